@@ -1,0 +1,17 @@
+// Bundles our own code. Packages stay outside: several find native code or protos beside their own files.
+import { chmodSync, rmSync } from 'node:fs';
+import { build } from 'esbuild';
+
+rmSync('dist', { recursive: true, force: true });
+await build({
+  entryPoints: { gpugate: 'cli/main.ts', 'gpu-worker': 'agent/gpu/main.ts' },
+  outdir: 'dist',
+  bundle: true,
+  splitting: true,
+  format: 'esm',
+  platform: 'node',
+  target: 'node20',
+  packages: 'external',
+  logLevel: 'warning',
+});
+chmodSync('dist/gpugate.js', 0o755);

@@ -1,0 +1,27 @@
+export function groupBy<T, K>(items: Iterable<T>, keyOf: (item: T) => K): Map<K, T[]> {
+  const groups = new Map<K, T[]>();
+  for (const item of items) append(groups, keyOf(item), item);
+  return groups;
+}
+
+export function append<K, T>(groups: Map<K, T[]>, key: K, item: T): void {
+  const group = groups.get(key);
+  if (group) group.push(item);
+  else groups.set(key, [item]);
+}
+
+export const unique = <T>(items: Iterable<T>): T[] => [...new Set(items)];
+
+export const range = (count: number): number[] => Array.from({ length: count }, (_, index) => index);
+
+export const isPresent = <T>(value: T | null | undefined): value is T => value !== null && value !== undefined;
+
+/** The items that share the commonest key. The earliest key wins a tie. */
+export function largestGroup<T>(items: Iterable<T>, keyOf: (item: T) => string): T[] {
+  let largest: T[] = [];
+  for (const group of groupBy(items, keyOf).values()) if (group.length > largest.length) largest = group;
+  return largest;
+}
+
+/** Orders gpu2 before gpu10. */
+export const naturalOrder: (a: string, b: string) => number = new Intl.Collator('en', { numeric: true }).compare;
