@@ -1,0 +1,40 @@
+import { oneLine } from '../text.ts';
+
+const MAX_LINE_LENGTH = 2000;
+const MAX_MESSAGES = 20;
+
+/** No tool's useful line is longer than the cap, and it bounds what any pattern can cost. */
+export const linesOf = (text: string): string[] => text.split('\n').map((line) => line.slice(0, MAX_LINE_LENGTH));
+
+export const wordsOf = (line: string): string[] => line.match(/\S+/g) ?? [];
+
+/** Stricter than Number(), which reads an empty cell as 0. */
+export function toNumber(text: string | null | undefined): number | null {
+  if (!text || !/^[-+]?\d+(?:\.\d*)?(?:e[-+]?\d+)?$/i.test(text)) return null;
+  return Number.isFinite(Number(text)) ? Number(text) : null;
+}
+
+export const toInteger = (text: string | null | undefined): number | null =>
+  text && /^(?:-?\d{1,15}|0x[0-9a-f]{1,12})$/i.test(text) ? Number(text) : null;
+
+export const toCounter = (text: string | null | undefined): string | null =>
+  text && /^\d{1,20}$/.test(text) ? text : null;
+
+/** The halves of a "name: value" line. */
+export function splitField(line: string): [name: string, value: string] {
+  const colon = line.indexOf(':');
+  return colon < 0 ? ['', ''] : [line.slice(0, colon).trim(), line.slice(colon + 1).trim()];
+}
+
+/** Keeps the first few distinct messages, since a thousand ranks may each print their own. */
+export function addMessage(messages: string[], line: string): void {
+  if (messages.length >= MAX_MESSAGES) return;
+  const message = oneLine(line.slice(0, MAX_LINE_LENGTH));
+  if (!messages.includes(message)) messages.push(message);
+}
+
+/** Null for no values. Spreading into Math.max overflows the stack on a long list. */
+export const maxOf = (values: readonly number[]): number | null =>
+  values.length === 0 ? null : values.reduce((a, b) => Math.max(a, b));
+
+export const ascending = (values: Iterable<number>): number[] => [...new Set(values)].sort((a, b) => a - b);
