@@ -97,7 +97,7 @@ export interface RunPeerRequest {
   lease: Lease | undefined;
   peerId: string;
   rendezvous: Buffer;
-  /** The agent ends the peer after this long, and reports a timeout in its fact. */
+  /** The agent ends the peer when no step finishes for this long, and reports a timeout in its fact. */
   deadlineMs: number;
 }
 

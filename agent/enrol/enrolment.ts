@@ -1,0 +1,92 @@
+import { X509Certificate } from 'node:crypto';
+import { z } from 'zod';
+import type { DataDir } from '../../shared/data-dir.ts';
+import { agentTlsName, announceResponseSchema, caPinIn, caPinOf, joinResponseSchema } from '../../shared/enrolment.ts';
+import { InputError } from '../../shared/errors.ts';
+import { createRestClient } from '../../shared/rest-client.ts';
+
+export interface Identity {
+  keyPem: string;
+  certificatePem: string;
+  caPem: string;
+}
+
+export interface EnrolmentOptions {
+  name: string;
+  serverUrl: string;
+  dataDir: DataDir;
+  /** Called only to join, so that the token can be deleted afterwards. */
+  readJoinToken?(): string;
+}
+
+/** An agent's standing with its server. The token is needed once; after that, the agent's key speaks for it. */
+export function createEnrolment({ name, serverUrl: url, dataDir, readJoinToken }: EnrolmentOptions) {
+  const anonymous = createRestClient({ url, unverified: true });
+
+  function stored(): Identity | null {
+    const [keyPem, certificatePem, caPem] = ['agent.key', 'agent.pem', 'ca.pem'].map(dataDir.read);
+    if (!keyPem || !certificatePem || !caPem) return null;
+    const renamed = !new X509Certificate(certificatePem).subjectAltName?.includes(`DNS:${agentTlsName(name)}`);
+    return renamed ? null : { keyPem, certificatePem, caPem };
+  }
+
+  async function join(): Promise<Identity> {
+    const joinToken = readJoinToken?.();
+    if (joinToken === undefined) {
+      throw new InputError(
+        `${name} has not joined yet: pass --join-token-file, with a token from \`gpugate token create --role join\``,
+      );
+    }
+    const pin = caPinIn(joinToken);
+    if (!pin) throw new InputError('the token is not a join token: make one with `gpugate token create --role join`');
+    const { caPem } = await anonymous('GET', '/v1/join/ca', z.object({ caPem: z.string() }));
+    if (caPinOf(caPem) !== pin)
+      throw new InputError(`the join token was not made by the server at ${url}: it pins another CA`);
+    return certify(new X509Certificate(caPem).toString(), joinToken);
+  }
+
+  async function signingRequest() {
+    const { generateKeyPem, importKeys, SIGNING, x509 } = await import('../../shared/x509.ts');
+    let keyPem = dataDir.read('agent.key');
+    if (!keyPem) {
+      keyPem = generateKeyPem();
+      dataDir.write('agent.key', keyPem, 'secret');
+    }
+    const keys = await importKeys(keyPem);
+    const csr = await x509.Pkcs10CertificateRequestGenerator.create({
+      name: `CN=${name}`,
+      keys,
+      signingAlgorithm: SIGNING,
+    });
+    return { keyPem, csrPem: csr.toString('pem') };
+  }
+
+  async function certify(caPem: string, token?: string): Promise<Identity> {
+    const { keyPem, csrPem } = await signingRequest();
+    const { certificatePem } = await createRestClient({ url, caPem, token })('POST', '/v1/join', joinResponseSchema, {
+      name,
+      csrPem,
+    });
+    dataDir.write('agent.pem', certificatePem, 'public');
+    dataDir.write('ca.pem', caPem, 'public');
+    return { keyPem, certificatePem, caPem };
+  }
+
+  return {
+    stored,
+    join,
+    renew: ({ caPem }: Identity): Promise<Identity> => certify(caPem),
+
+    /** Has the server dial this agent, and returns the host at which it got through. */
+    async announce({ caPem }: Identity, at: { host?: string; port: number }): Promise<string> {
+      const body = { name, csrPem: (await signingRequest()).csrPem, ...at };
+      return (await createRestClient({ url, caPem })('POST', '/v1/join/announce', announceResponseSchema, body)).host;
+    },
+  };
+}
+
+/** In the second half of its life, which leaves weeks to get through to the server. */
+export function isDueForRenewal({ certificatePem }: Identity, nowMs: number): boolean {
+  const { validFrom, validTo } = new X509Certificate(certificatePem);
+  return nowMs > (Date.parse(validFrom) + Date.parse(validTo)) / 2;
+}

@@ -1,0 +1,100 @@
+import { range } from '../../shared/collections.ts';
+import { actualSizeBytes, ELEMENT_BYTES, elementCount } from '../../shared/collectives.ts';
+import { required } from '../../shared/errors.ts';
+import type { NcclRow } from '../../shared/facts/nccl.ts';
+import { percentile, roundTo } from '../../shared/stats.ts';
+import type { Cuda } from './cuda.ts';
+import type { Pointer } from './native.ts';
+import type { Communicator, Nccl } from './nccl.ts';
+import { patternMask, segmentsOf } from './pattern.ts';
+import { loadPatternKernel } from './pattern-kernel.ts';
+import type { CollectivesRequest } from './protocol.ts';
+
+const MAX_IDLE_COMMUNICATORS = 8;
+const MIN_FREE_MEMORY_SHARE = 0.5;
+const NOT_A_NUMBER = 0xffff_ffff;
+
+/** Times collectives as nccl-tests does: warm up, line the ranks up, queue every iteration, wait once. */
+export function createCollectiveBench(cuda: Cuda, nccl: Nccl) {
+  const pattern = loadPatternKernel(cuda);
+  const counter = cuda.allocate(8);
+  const events: Pointer[] = [];
+  let buffers = { send: 0n, receive: 0n, bytes: 0 };
+  let idle: Communicator[] = [];
+
+  function reserve(bytes: number): void {
+    if (bytes <= buffers.bytes) return;
+    if (buffers.bytes > 0) for (const buffer of [buffers.send, buffers.receive]) cuda.free(buffer);
+    buffers = { send: cuda.allocate(bytes), receive: cuda.allocate(bytes), bytes };
+  }
+
+  // Closing a communicator takes half a second and frees GPU memory, which would disturb a measurement beside it.
+  // So they are closed together between rounds, and most runs end before any has to be.
+  async function closeIdleCommunicators(): Promise<void> {
+    if (idle.length < MAX_IDLE_COMMUNICATORS && cuda.freeMemoryShare() > MIN_FREE_MEMORY_SHARE) return;
+    await Promise.all(idle.map((comm) => comm.close()));
+    idle = [];
+  }
+
+  function measure(comm: Communicator, request: CollectivesRequest, stepIndex: number): NcclRow {
+    const { rank, ranks, iterations } = request;
+    const { collective, sizeBytes } = required(request.steps[stepIndex], 'the step');
+    const { send, receive } = buffers;
+    const count = elementCount(collective, sizeBytes, ranks);
+    const segments = segmentsOf(collective, rank, ranks, count);
+    const key = { salt: Math.imul(request.round * 4099 + stepIndex + 1, 0x2545f491) >>> 0, mask: patternMask(ranks) };
+    const start = () => comm.start(collective, send, receive, count);
+    // Polls, since a blocking wait would never see a dead peer.
+    const wait = () => {
+      while (!cuda.isIdle()) comm.throwIfFailed();
+      comm.throwIfFailed();
+    };
+
+    pattern.fill(send, segments.send, key);
+    for (let i = 0; i < request.warmupIterations; i++) start();
+    comm.start('all_reduce', counter, counter, 1);
+    wait();
+
+    while (events.length <= iterations) events.push(cuda.createEvent());
+    const event = (index: number) => required(events[index], 'an event');
+    const startMs = performance.now();
+    cuda.recordEvent(event(0));
+    for (let i = 1; i <= iterations; i++) {
+      start();
+      cuda.recordEvent(event(i));
+    }
+    wait();
+    const timeUs = ((performance.now() - startMs) * 1000) / iterations;
+    const timesUs = range(iterations).map((i) => cuda.elapsedUs(event(i), event(i + 1)));
+
+    const countWrong = () => {
+      for (const segment of segments.receive) pattern.countWrong(receive, segment, key, counter);
+    };
+    cuda.setWords(counter, 0, 2);
+    countWrong();
+    // Once more into a wiped buffer, so that a collective that delivers nothing cannot pass on old results.
+    cuda.setWords(receive, NOT_A_NUMBER, actualSizeBytes(collective, sizeBytes, ranks) / ELEMENT_BYTES);
+    if (request.corruptBuffer) cuda.setWords(send + BigInt((count >> 1) * ELEMENT_BYTES), 0, 1);
+    start();
+    countWrong();
+    wait();
+
+    return {
+      collective,
+      sizeBytes,
+      timeUs: roundTo(timeUs, 3),
+      p50Us: roundTo(percentile(timesUs, 0.5), 3),
+      p99Us: roundTo(percentile(timesUs, 0.99), 3),
+      wrongValues: Number(cuda.readUint64(counter)),
+    };
+  }
+
+  return async (request: CollectivesRequest, onRow: (row: NcclRow) => void): Promise<void> => {
+    const { steps, rank, ranks } = request;
+    await closeIdleCommunicators();
+    reserve(Math.max(...steps.map(({ collective, sizeBytes }) => actualSizeBytes(collective, sizeBytes, ranks))));
+    const comm = nccl.connect(Buffer.from(request.uniqueIdBase64, 'base64'), rank, ranks, cuda.stream);
+    for (const stepIndex of steps.keys()) onRow(measure(comm, request, stepIndex));
+    idle.push(comm);
+  };
+}

@@ -1,0 +1,72 @@
+import { loadLibrary, output, type Pointer, statusCalls, withPointersTo } from './native.ts';
+
+const NOT_READY = 600;
+const STREAM_NON_BLOCKING = 1;
+
+export type Cuda = ReturnType<typeof openCuda>;
+
+/** One GPU through CUDA's driver API, with one stream. */
+export function openCuda(pciAddress: string, uuid: string) {
+  const library = loadLibrary('libcuda.so.1', "Install NVIDIA's driver.");
+  const errorName = library.func('int cuGetErrorName(int, _Out_ const char**)');
+  const toError = (name: string, status: number) => {
+    const text: (string | null)[] = [null];
+    errorName(status, text);
+    return new Error(`${name} failed with ${text[0] ?? 'an unknown error'} (${status})`);
+  };
+  const bind = statusCalls(library, toError);
+
+  bind('cuInit', 'uint')(0);
+  // CUDA's device order need not be nvidia-smi's.
+  const device = Number(output((into) => bind('cuDeviceGetByPCIBusId', 'void*, const char*')(into, pciAddress)));
+  const found = Buffer.alloc(16);
+  bind('cuDeviceGetUuid_v2', 'void*, int')(found, device);
+  if (found.toString('hex') !== uuid.replace(/^GPU-|-/g, '').toLowerCase()) {
+    throw new Error(`CUDA's device at ${pciAddress} is ${found.toString('hex')}, not ${uuid}. Is MIG on?`);
+  }
+  bind('cuCtxSetCurrent', 'uint64_t')(output((into) => bind('cuDevicePrimaryCtxRetain', 'void*, int')(into, device)));
+  const stream = output((into) => bind('cuStreamCreate', 'void*, uint')(into, STREAM_NON_BLOCKING));
+
+  const streamQuery = library.func('int cuStreamQuery(uint64_t)');
+  const memAlloc = bind('cuMemAlloc_v2', 'void*, size_t');
+  const memFree = bind('cuMemFree_v2', 'uint64_t');
+  const memGetInfo = bind('cuMemGetInfo_v2', 'void*, void*');
+  const memset = bind('cuMemsetD32Async', 'uint64_t, uint, size_t, uint64_t');
+  const copyToHost = bind('cuMemcpyDtoH_v2', 'void*, uint64_t, size_t');
+  const eventCreate = bind('cuEventCreate', 'void*, uint');
+  const eventRecord = bind('cuEventRecord', 'uint64_t, uint64_t');
+  const eventElapsed = bind('cuEventElapsedTime', 'void*, uint64_t, uint64_t');
+  const launch = bind('cuLaunchKernel', 'uint64_t, uint, uint, uint, uint, uint, uint, uint, uint64_t, void*, void*');
+
+  return {
+    stream,
+    allocate: (bytes: number): Pointer => output((into) => memAlloc(into, bytes)),
+    free: (pointer: Pointer): void => memFree(pointer),
+    freeMemoryShare(): number {
+      const total = new BigUint64Array(1);
+      return Number(output((into) => memGetInfo(into, total))) / Number(total[0]);
+    },
+    setWords: (pointer: Pointer, word: number, count: number): void => memset(pointer, word, count, stream),
+    /** Only after the stream is idle. */
+    readUint64: (pointer: Pointer): bigint => output((into) => copyToHost(into, pointer, 8)),
+    isIdle(): boolean {
+      const status: number = streamQuery(stream);
+      if (status !== 0 && status !== NOT_READY) throw toError('cuStreamQuery', status);
+      return status === 0;
+    },
+    createEvent: (): Pointer => output((into) => eventCreate(into, 0)),
+    recordEvent: (event: Pointer): void => eventRecord(event, stream),
+    elapsedUs(start: Pointer, end: Pointer): number {
+      const milliseconds = new Float32Array(1);
+      eventElapsed(milliseconds, start, end);
+      return (milliseconds[0] ?? 0) * 1000;
+    },
+    /** Compiles PTX with the driver, and returns a launcher. Every kernel parameter takes a 64-bit slot. */
+    loadKernel(ptx: string, name: string) {
+      const module = output((into) => bind('cuModuleLoadData', 'void*, const char*')(into, ptx));
+      const kernel = output((into) => bind('cuModuleGetFunction', 'void*, uint64_t, const char*')(into, module, name));
+      return (blocks: number, threads: number, values: bigint[]): void =>
+        withPointersTo(values, (pointers) => launch(kernel, blocks, 1, 1, threads, 1, 1, 0, stream, pointers, null));
+    },
+  };
+}

@@ -1,0 +1,91 @@
+import { ELEMENT_BYTES } from '../../shared/collectives.ts';
+import type { Cuda } from './cuda.ts';
+import type { Pointer } from './native.ts';
+import type { Segment } from './pattern.ts';
+
+/** Writes the pattern, or with a counter counts the words that differ from it. PTX, so nodes need no compiler. */
+const PTX = `
+.version 6.0
+.target sm_60
+.address_size 64
+
+.visible .entry pattern(
+  .param .u64 p_data, .param .u64 p_count, .param .u64 p_first, .param .u64 p_counter,
+  .param .u32 p_salt, .param .u32 p_mask, .param .u32 p_scale, .param .u32 p_offset)
+{
+  .reg .pred %done, %filling, %differs;
+  .reg .u32 %salt, %mask, %scale, %offset, %block, %blocks, %thread, %threads, %hash, %shifted;
+  .reg .b32 %want, %have;
+  .reg .f32 %value;
+  .reg .u64 %data, %count, %first, %counter, %index, %stride, %scratch, %address, %wrong;
+
+  ld.param.u64 %data, [p_data];
+  ld.param.u64 %count, [p_count];
+  ld.param.u64 %first, [p_first];
+  ld.param.u64 %counter, [p_counter];
+  ld.param.u32 %salt, [p_salt];
+  ld.param.u32 %mask, [p_mask];
+  ld.param.u32 %scale, [p_scale];
+  ld.param.u32 %offset, [p_offset];
+  mov.u32 %block, %ctaid.x;
+  mov.u32 %blocks, %nctaid.x;
+  mov.u32 %thread, %tid.x;
+  mov.u32 %threads, %ntid.x;
+  cvt.u64.u32 %scratch, %thread;
+  mad.wide.u32 %index, %block, %threads, %scratch;
+  mul.wide.u32 %stride, %blocks, %threads;
+  setp.eq.u64 %filling, %counter, 0;
+  mov.u64 %wrong, 0;
+
+NEXT:
+  setp.ge.u64 %done, %index, %count;
+  @%done bra REPORT;
+  add.u64 %scratch, %first, %index;
+  cvt.u32.u64 %hash, %scratch;
+  mad.lo.u32 %hash, %hash, 0x9E3779B1, %salt;
+  shr.u32 %shifted, %hash, 15;
+  xor.b32 %hash, %hash, %shifted;
+  mul.lo.u32 %hash, %hash, 0x85EBCA6B;
+  shr.u32 %shifted, %hash, 13;
+  xor.b32 %hash, %hash, %shifted;
+  and.b32 %hash, %hash, %mask;
+  mad.lo.u32 %hash, %hash, %scale, %offset;
+  cvt.rn.f32.u32 %value, %hash;
+  mov.b32 %want, %value;
+  mad.lo.u64 %address, %index, 4, %data;
+  add.u64 %index, %index, %stride;
+  @%filling st.global.b32 [%address], %want;
+  @%filling bra NEXT;
+  ld.global.b32 %have, [%address];
+  setp.ne.b32 %differs, %have, %want;
+  @%differs add.u64 %wrong, %wrong, 1;
+  bra NEXT;
+
+REPORT:
+  setp.ne.u64 %differs, %wrong, 0;
+  @%differs red.global.add.u64 [%counter], %wrong;
+  ret;
+}
+`;
+
+const THREADS = 256;
+const MAX_BLOCKS = 2048;
+
+export interface PatternKey {
+  salt: number;
+  mask: number;
+}
+
+export function loadPatternKernel(cuda: Cuda) {
+  const launch = cuda.loadKernel(PTX, 'pattern');
+  const run = (buffer: Pointer, segment: Segment, { salt, mask }: PatternKey, counter: Pointer) => {
+    const { start, count, firstPosition, scale, offset } = segment;
+    const data = buffer + BigInt(start * ELEMENT_BYTES);
+    const values = [data, count, firstPosition, counter, salt, mask, scale, offset].map(BigInt);
+    launch(Math.min(MAX_BLOCKS, Math.ceil(count / THREADS)), THREADS, values);
+  };
+  return {
+    fill: (buffer: Pointer, segment: Segment, key: PatternKey) => run(buffer, segment, key, 0n),
+    countWrong: run,
+  };
+}

@@ -1,0 +1,57 @@
+import { z } from 'zod';
+import { COLLECTIVES } from '../../shared/collectives.ts';
+import { ncclRowSchema } from '../../shared/facts/nccl.ts';
+
+const openSchema = z.object({
+  type: z.literal('open'),
+  pciAddress: z.string(),
+  uuid: z.string(),
+  ncclLibrary: z.string(),
+  /** The CPUs beside the GPU, as sysfs lists them. */
+  cpuList: z.string().nullable(),
+});
+
+const collectivesSchema = z.object({
+  type: z.literal('collectives'),
+  uniqueIdBase64: z.string(),
+  rank: z.int(),
+  ranks: z.int(),
+  round: z.int(),
+  steps: z.array(z.object({ collective: z.enum(COLLECTIVES), sizeBytes: z.int() })),
+  warmupIterations: z.int(),
+  iterations: z.int(),
+  corruptBuffer: z.boolean(),
+});
+
+/** Requests are JSON lines on the worker's standard input. */
+export const workerRequestSchema = z.discriminatedUnion('type', [
+  openSchema,
+  z.object({ type: z.literal('unique-id') }),
+  collectivesSchema,
+]);
+
+const workerMessageSchema = z.discriminatedUnion('type', [
+  z.object({ type: z.literal('row'), row: ncclRowSchema }),
+  z.object({ type: z.literal('end'), ending: z.enum(['finished', 'nccl-error', 'local-error']), text: z.string() }),
+]);
+
+export type OpenRequest = z.infer<typeof openSchema>;
+export type CollectivesRequest = z.infer<typeof collectivesSchema>;
+export type WorkerRequest = z.infer<typeof workerRequestSchema>;
+export type WorkerMessage = z.infer<typeof workerMessageSchema>;
+
+// Messages share standard output with NCCL's log, so a reply never overtakes the lines that explain it.
+const MARK = '\x1egpugate ';
+
+export const workerLine = (message: WorkerMessage): string => `${MARK}${JSON.stringify(message)}\n`;
+
+export function splitWorkerLine(line: string): { text: string; message?: WorkerMessage } {
+  const start = line.indexOf(MARK);
+  if (start < 0) return { text: line };
+  try {
+    const message = workerMessageSchema.parse(JSON.parse(line.slice(start + MARK.length)));
+    return { text: line.slice(0, start), message };
+  } catch {
+    return { text: line };
+  }
+}

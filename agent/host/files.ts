@@ -1,0 +1,64 @@
+import { constants, realpathSync } from 'node:fs';
+import { open, readdir, realpath } from 'node:fs/promises';
+import { join, relative } from 'node:path';
+import type { Clock } from '../../shared/clock.ts';
+import { createLimiter } from '../../shared/concurrency.ts';
+import { codeOf, messageOf } from '../../shared/errors.ts';
+import type { Observed } from '../../shared/facts/index.ts';
+import { KiB, MiB } from '../../shared/units.ts';
+import type { HostFiles } from './host.ts';
+import { createOutstanding } from './outstanding.ts';
+
+const DEADLINE_MS = 10_000;
+const MAX_FILE_BYTES = 16 * MiB;
+const MAX_OPEN_FILES = 64;
+
+export function createHostFiles(hostRoot: string, clock: Clock): HostFiles {
+  const root = realpathSync(hostRoot);
+  const limit = createLimiter(MAX_OPEN_FILES);
+
+  function guarded<T>(operation: (path: string) => Promise<T>) {
+    const outstanding = createOutstanding<T>(clock);
+    const attempt = (path: string): Promise<Observed<T>> =>
+      // The inner join drops any "..", so that no path leaves the root.
+      operation(join(root, join('/', path))).then(
+        (value) => ({ value }),
+        (error: unknown) => fileError(path, error),
+      );
+    return (path: string) => limit(() => outstanding(path, DEADLINE_MS, () => ({ result: attempt(path) })));
+  }
+
+  return {
+    read: guarded(readCapped),
+    list: guarded(async (path) => (await readdir(path)).sort()),
+    resolve: guarded(async (path) => join('/', relative(root, await realpath(path)))),
+  };
+}
+
+function fileError(path: string, error: unknown): Observed<never> {
+  const code = codeOf(error);
+  return code === 'ENOENT' || code === 'ENOTDIR'
+    ? { error: { cause: 'missing', message: `${path} does not exist` } }
+    : { error: { cause: 'unreadable', message: `${path} cannot be read (${code ?? messageOf(error)})` } };
+}
+
+/** Reads what is there now: without blocking, a pipe or /dev/kmsg ends in EAGAIN rather than waiting for more. */
+async function readCapped(path: string): Promise<Buffer> {
+  const file = await open(path, constants.O_RDONLY | constants.O_NONBLOCK);
+  try {
+    const buffer = Buffer.allocUnsafe(64 * KiB);
+    const chunks: Buffer[] = [];
+    for (let totalBytes = 0; totalBytes <= MAX_FILE_BYTES; ) {
+      const { bytesRead } = await file.read(buffer, 0, buffer.length).catch((error: unknown) => {
+        if (codeOf(error) === 'EAGAIN') return { bytesRead: 0 };
+        throw error;
+      });
+      if (bytesRead === 0) return Buffer.concat(chunks);
+      chunks.push(Buffer.from(buffer.subarray(0, bytesRead)));
+      totalBytes += bytesRead;
+    }
+    throw new Error('it is too large');
+  } finally {
+    await file.close();
+  }
+}

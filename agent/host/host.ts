@@ -1,0 +1,60 @@
+import type { Clock } from '../../shared/clock.ts';
+import type { Observed } from '../../shared/facts/index.ts';
+import type { NcclRank, NcclRow } from '../../shared/facts/nccl.ts';
+import type { WorkerRequest } from '../gpu/protocol.ts';
+
+/** The agent's one door to the machine. It owns all waiting: every call answers by a deadline, and none rejects. */
+export interface Host {
+  readonly simulated: boolean;
+  readonly clock: Clock;
+  readonly files: HostFiles;
+  run(command: Command): Promise<CommandResult>;
+  startWorker(env: Record<string, string>): GpuWorker;
+  /** Takes the machine for benchmarks, and returns how to give it back; null if someone else has it. */
+  lock(): Promise<(() => Promise<void>) | null>;
+  interfaceWithAddress(address: string): string | null;
+}
+
+/** Paths are the machine's own, such as /sys/class, whatever the host root. */
+export interface HostFiles {
+  read(path: string): Promise<Observed<Buffer>>;
+  list(path: string): Promise<Observed<string[]>>;
+  /** Follows symbolic links. */
+  resolve(path: string): Promise<Observed<string>>;
+}
+
+export interface Command {
+  program: string;
+  args: readonly string[];
+  deadlineMs: number;
+}
+
+export interface CommandOutput {
+  exitCode: number;
+  stdout: string;
+  stderr: string;
+}
+
+export type CommandResult = Observed<CommandOutput>;
+
+export interface GpuWorker {
+  isAlive(): boolean;
+  /** One at a time. Any ending but `finished` leaves the worker dead. */
+  request(request: WorkerRequest, options: WorkerCall): Promise<WorkerEnd>;
+  kill(): Promise<void>;
+}
+
+export interface WorkerCall {
+  /** Starts again at every row, so that a long sweep needs no longer deadline. */
+  deadlineMs: number;
+  signal?: AbortSignal;
+  onRow?(row: NcclRow): void;
+}
+
+export interface WorkerEnd {
+  ending: NcclRank['ending'];
+  /** The reply when finished, and otherwise the reason. */
+  text: string;
+  /** What the libraries printed during the request. */
+  log: string;
+}

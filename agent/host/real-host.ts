@@ -1,0 +1,38 @@
+import { realpathSync, statSync } from 'node:fs';
+import { networkInterfaces } from 'node:os';
+import { type Clock, systemClock } from '../../shared/clock.ts';
+import { InputError } from '../../shared/errors.ts';
+import { packageFile } from '../../shared/package-files.ts';
+import { createCommandRunner } from './commands.ts';
+import { createHostFiles } from './files.ts';
+import type { Host } from './host.ts';
+import { lockMachine } from './machine-lock.ts';
+import { startWorkerProcess } from './worker-process.ts';
+
+export interface RealHostOptions {
+  root: string;
+  /** Gives agents that share a machine for a test a lock each. */
+  lockSuffix?: string;
+  clock?: Clock;
+  workerScript?: string;
+}
+
+export function createRealHost(options: RealHostOptions): Host {
+  const { root, lockSuffix = '', clock = systemClock, workerScript = packageFile('dist/gpu-worker.js') } = options;
+  if (!statSync(root, { throwIfNoEntry: false })?.isDirectory()) {
+    throw new InputError(`the host root ${root} is not a folder`);
+  }
+  const lockScope = `${realpathSync(root)}\0${lockSuffix}`;
+  return {
+    simulated: false,
+    clock,
+    files: createHostFiles(root, clock),
+    run: createCommandRunner(clock),
+    startWorker: (env) => startWorkerProcess(workerScript, env, clock),
+    lock: () => lockMachine(lockScope),
+    interfaceWithAddress: (address) =>
+      Object.entries(networkInterfaces()).find(([, entries]) =>
+        entries?.some((entry) => entry.address === address),
+      )?.[0] ?? null,
+  };
+}

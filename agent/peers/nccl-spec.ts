@@ -1,0 +1,52 @@
+import { z } from 'zod';
+import { AgentError } from '../../shared/agent-api.ts';
+import { COLLECTIVES, WIRE_COLLECTIVES } from '../../shared/collectives.ts';
+import type { NcclSpec } from '../../shared/gen/gpugate/v1/peer.ts';
+import { refuseNcclSetting } from '../../shared/nccl-variables.ts';
+import { PCI_ADDRESS } from '../../shared/pci.ts';
+import { GiB } from '../../shared/units.ts';
+
+const collective = z
+  .number()
+  .transform((wire) => COLLECTIVES.find((name) => WIRE_COLLECTIVES[name] === wire))
+  .pipe(z.enum(COLLECTIVES));
+
+const specSchema = z
+  .object({
+    gpus: z
+      .array(z.object({ pciAddress: z.string().regex(PCI_ADDRESS), uuid: z.string().max(64) }))
+      .min(1)
+      .max(64),
+    firstRank: z.int(),
+    // Beyond this, the test pattern's sums are no longer exact.
+    rankCount: z.int().max(65_536),
+    ports: z.array(z.string().regex(/^[\w.-]{1,64}:\d{1,3}$/)).max(64),
+    steps: z
+      .array(
+        z.object({
+          collective,
+          sizeBytes: z
+            .int()
+            .min(4)
+            .max(64 * GiB),
+        }),
+      )
+      .min(1)
+      .max(1024),
+    warmupIterations: z.int().max(10_000),
+    iterations: z.int().min(1).max(10_000),
+    settings: z.record(z.string(), z.string()).superRefine((settings, context) => {
+      for (const [name, value] of Object.entries(settings)) {
+        const message = refuseNcclSetting(name, value);
+        if (message) context.addIssue({ code: 'custom', message });
+      }
+    }),
+  })
+  .refine((spec) => spec.firstRank + spec.gpus.length <= spec.rankCount, 'the ranks exceed the rank count');
+
+export function validateNcclSpec(spec: NcclSpec): z.output<typeof specSchema> {
+  const result = specSchema.safeParse(spec);
+  if (!result.success)
+    throw new AgentError('invalid', `the agent refused the benchmark: ${z.prettifyError(result.error)}`);
+  return result.data;
+}

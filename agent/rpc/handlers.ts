@@ -1,0 +1,50 @@
+import type { handleUnaryCall, StatusObject } from '@grpc/grpc-js';
+import { AGENT_ERROR_CODES, type Agent, AgentError } from '../../shared/agent-api.ts';
+import { messageOf } from '../../shared/errors.ts';
+import type { AgentServiceServer } from '../../shared/gen/gpugate/v1/agent.ts';
+import type { Log } from '../../shared/log.ts';
+
+export function createHandlers(agent: Agent, log: Log): AgentServiceServer {
+  function statusOf(error: unknown): Partial<StatusObject> {
+    if (!(error instanceof AgentError)) log.error({ err: error }, 'a call failed');
+    return {
+      code: AGENT_ERROR_CODES[error instanceof AgentError ? error.reason : 'internal'],
+      details: messageOf(error),
+    };
+  }
+
+  const unary =
+    <In, Out>(work: (request: In) => Promise<Out>): handleUnaryCall<In, Out> =>
+    (call, reply) =>
+      work(call.request).then(
+        (response) => reply(null, response),
+        (error: unknown) => reply(statusOf(error)),
+      );
+  const empty = <In>(work: (request: In) => Promise<void>) => unary((request: In) => work(request).then(() => ({})));
+
+  return {
+    describe: unary(agent.describe),
+    probe: unary(agent.probe),
+    acquireLease: empty(agent.acquireLease),
+    renewLease: empty(agent.renewLease),
+    releaseLease: empty(agent.releaseLease),
+    preparePeer: unary(agent.preparePeer),
+    cancelPeer: empty(agent.cancelPeer),
+    async runPeer(call) {
+      // A server that has gone away will never read the result.
+      const cancel = () => agent.cancelPeer(call.request).catch(() => {});
+      call.once('cancelled', cancel);
+      try {
+        const fact = await agent.runPeer(call.request, (progress) =>
+          call.write({ event: { $case: 'progress', progress } }),
+        );
+        call.write({ event: { $case: 'fact', fact } });
+        call.end();
+      } catch (error) {
+        call.emit('error', statusOf(error));
+      } finally {
+        call.off('cancelled', cancel);
+      }
+    },
+  };
+}

@@ -1,0 +1,59 @@
+import { createServer } from 'node:net';
+import { Server, ServerCredentials, ServerInterceptingCall, type ServerInterceptor, status } from '@grpc/grpc-js';
+import { loadSync } from '@grpc/proto-loader';
+import { ReflectionService } from '@grpc/reflection';
+import { HealthImplementation, protoPath as healthProto } from 'grpc-health-check';
+import { type Address, formatAddress, listenError } from '../../shared/address.ts';
+import { type Agent, MAX_MESSAGE_BYTES } from '../../shared/agent-api.ts';
+import { SERVER_ROLE } from '../../shared/enrolment.ts';
+import { AgentServiceService } from '../../shared/gen/gpugate/v1/agent.ts';
+import type { Log } from '../../shared/log.ts';
+import { packageFile } from '../../shared/package-files.ts';
+import type { Identity } from '../enrol/enrolment.ts';
+import { createHandlers } from './handlers.ts';
+
+/** A certificate from the right CA is not enough: every agent has one. */
+const onlyTheServer: ServerInterceptor = (_method, call) =>
+  new ServerInterceptingCall(call, {
+    start(next) {
+      if (call.getAuthContext().sslPeerCertificate?.subject.OU === SERVER_ROLE) next();
+      else call.sendStatus({ code: status.PERMISSION_DENIED, details: 'only the gpugate server may call an agent' });
+    },
+  });
+
+/** Fails with a plain cause, and before the agent has joined; gRPC's own error would be neither. */
+export function assertCanListen(address: Address): Promise<void> {
+  return new Promise((resolve, reject) => {
+    const probe = createServer().on('error', (error) => reject(listenError(address, error)));
+    probe.listen(address, () => probe.close(() => resolve()));
+  });
+}
+
+export function createListener(agent: Agent, address: Address, log: Log) {
+  const server = new Server({ interceptors: [onlyTheServer], 'grpc.max_send_message_length': MAX_MESSAGE_BYTES });
+  server.addService(AgentServiceService, createHandlers(agent, log));
+  new HealthImplementation({ '': 'SERVING', 'gpugate.v1.AgentService': 'SERVING' }).addToServer(server);
+  const definitions = loadSync(['gpugate/v1/agent.proto', healthProto], {
+    includeDirs: [packageFile('proto')],
+    keepCase: true,
+  });
+  new ReflectionService(definitions).addToServer(server);
+  let bound: Address | null = null;
+
+  return {
+    /** Starts listening, or changes to a renewed certificate while calls in progress finish. Returns the port. */
+    serve({ caPem, certificatePem, keyPem }: Identity): Promise<number> {
+      const keys = [{ cert_chain: Buffer.from(certificatePem), private_key: Buffer.from(keyPem) }];
+      const credentials = ServerCredentials.createSsl(Buffer.from(caPem), keys, true);
+      if (bound) server.unbind(formatAddress(bound));
+      return new Promise((resolve, reject) => {
+        server.bindAsync(formatAddress(bound ?? address), credentials, (error, port) => {
+          if (error) return reject(listenError(address, error));
+          bound = { ...address, port };
+          resolve(port);
+        });
+      });
+    },
+    close: (): void => server.forceShutdown(),
+  };
+}

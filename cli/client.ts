@@ -1,0 +1,33 @@
+import { randomUUID } from 'node:crypto';
+import { z } from 'zod';
+import type { Role } from '../shared/enrolment.ts';
+import { EnvironmentError, InputError } from '../shared/errors.ts';
+import { createRestClient, RefusedError, type RestOptions } from '../shared/rest-client.ts';
+import { nodeSchema, type Plan, runSchema } from '../shared/verdict.ts';
+import { readUserText } from './user-files.ts';
+
+export type Client = ReturnType<typeof createClient>;
+
+export function createClient(options: RestOptions) {
+  const call = createRestClient(options);
+  const runPath = (id: string) => `/v1/runs/${encodeURIComponent(id)}`;
+  return {
+    nodes: async () => (await call('GET', '/v1/nodes', z.object({ nodes: z.array(nodeSchema) }))).nodes,
+    run: (id: string) => call('GET', runPath(id), runSchema),
+    cancel: (id: string) => call('POST', `${runPath(id)}/cancel`, runSchema),
+    startRun: (request: { nodes: string[]; profile?: object; plan: Plan }) =>
+      call('POST', '/v1/runs', runSchema, request, { 'idempotency-key': randomUUID() }).catch((error: unknown) => {
+        // Nodes in another run are no mistake of the caller's.
+        throw error instanceof RefusedError && error.status === 409 ? new EnvironmentError(error.message) : error;
+      }),
+    createToken: async (role: Role, lifetimeSeconds?: number) =>
+      (await call('POST', '/v1/tokens', z.object({ token: z.string() }), { role, lifetimeSeconds })).token,
+  };
+}
+
+export function clientFromEnvironment(): Client {
+  const { GPUGATE_URL: url, GPUGATE_TOKEN: token, GPUGATE_CA: caFile } = process.env;
+  if (!url) throw new InputError("set GPUGATE_URL to the server's URL, such as https://head:7400");
+  if (!token?.trim()) throw new InputError("set GPUGATE_TOKEN to a token; the first is in the server's admin.token");
+  return createClient({ url, token: token.trim(), caPem: caFile ? readUserText(caFile) : undefined });
+}

@@ -1,0 +1,60 @@
+import { mkdtempSync, rmSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { plural } from '../../shared/text.ts';
+import { parseSource } from '../../shared/yaml-file.ts';
+import { startSimFleet } from '../../sim/fleet.ts';
+import { DEMO_SCENARIO, type Fault, nodeName, nodeNumbers, scenarioSchema } from '../../sim/scenario.ts';
+import { createClient } from '../client.ts';
+import { daemonLog } from '../daemon-log.ts';
+import { EXIT, type ExitCode, exitForRun } from '../exit.ts';
+import { followRun } from '../follow-run.ts';
+import { printJson, printLines } from '../output/text.ts';
+import { runLines } from '../output/verdicts.ts';
+import { stopped, stopSignal } from '../signals.ts';
+import { readYamlSource } from '../user-files.ts';
+
+export async function demo(flags: { scenario?: string; json?: boolean }): Promise<ExitCode> {
+  const scenario =
+    flags.scenario === undefined ? DEMO_SCENARIO : parseSource(readYamlSource(flags.scenario), scenarioSchema);
+  const signal = stopSignal();
+  const dataDir = mkdtempSync(join(tmpdir(), 'gpugate-demo-'));
+  process.once('exit', () => rmSync(dataDir, { recursive: true, force: true }));
+
+  console.error(`Starting a server and ${plural(scenario.nodes, 'agent')}. Only the hardware is simulated.`);
+  const fleet = await startSimFleet(scenario, { dataDir, log: daemonLog('warn') });
+  try {
+    const client = createClient({ url: fleet.url, token: fleet.adminToken });
+    const run = await followRun(
+      client,
+      await client.startRun({ nodes: nodeNumbers(scenario).map(nodeName), plan: 'standard' }),
+      signal,
+    );
+    if (flags.json) {
+      printJson(run);
+      return exitForRun(run);
+    }
+
+    const token = await client.createToken('operator');
+    const example = (run.nodes.find(({ status }) => status === 'fail') ?? run.nodes[0])?.name;
+    printLines([
+      '',
+      `Planted, unknown to the server: ${scenario.faults.map(describeFault).join('; ') || 'nothing'}.`,
+      '',
+      ...runLines(run),
+      '',
+      'Serving until Ctrl-C. In another terminal, try:',
+      `  curl -H 'Authorization: Bearer ${token}' ${fleet.url}/v1/nodes/${example}`,
+      `  GPUGATE_URL=${fleet.url} GPUGATE_TOKEN=${token} node ${process.argv[1]} status`,
+    ]);
+    await stopped(signal);
+    return run.state === 'done' ? EXIT.ok : EXIT.noVerdict;
+  } finally {
+    await fleet.close();
+  }
+}
+
+function describeFault(fault: Fault): string {
+  const place = 'node' in fault ? nodeName(fault.node) : `leaf${fault.leaf}`;
+  return `${fault.kind} on ${place}${'rail' in fault ? ` rail ${fault.rail}` : ''}`;
+}

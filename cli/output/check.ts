@@ -1,0 +1,42 @@
+import type { Attempt } from '../../server/judge/evidence.ts';
+import { isNcclAttempt, measure } from '../../server/judge/nccl/measurement.ts';
+import type { Outcome } from '../../server/judge/record.ts';
+import { groupBy, unique } from '../../shared/collections.ts';
+import { oneLine } from '../../shared/text.ts';
+import { formatSize } from '../../shared/units.ts';
+import type { NodeVerdict } from '../../shared/verdict.ts';
+import { paint, table } from './text.ts';
+import { findingLines } from './verdicts.ts';
+
+const WORST_FIRST = ['fail', 'error', 'warn', 'pass', 'skip'];
+
+export function checkLines(node: NodeVerdict, outcomes: readonly Outcome[], attempts: readonly Attempt[]): string[] {
+  const scope = node.status === 'pass' ? 'fit on its own; its network was not tested' : (node.reason ?? '');
+  return [
+    ...(node.profile ? [...table([['CHECK', 'RESULT', ''], ...checkRows(outcomes)]), ''] : []),
+    ...figureLines(attempts),
+    ...node.findings.flatMap((finding) => [...findingLines(finding), '']),
+    `${node.name}: ${paint(node.status)}${node.profile ? ` under ${node.profile}` : ''}: ${scope}`,
+  ];
+}
+
+function checkRows(outcomes: readonly Outcome[]): string[][] {
+  return [...groupBy(outcomes, ({ check }) => check)].map(([check, parts]) => {
+    const worst = WORST_FIRST.find((result) => parts.some((part) => part.result === result)) ?? '';
+    const notes = unique(parts.flatMap(({ findings, reason }) => reason ?? findings.map(({ code }) => code)));
+    return [check, worst, oneLine(notes.join('; '), 90)];
+  });
+}
+
+/** The largest size of each collective, from the last attempt. */
+function figureLines(attempts: readonly Attempt[]): string[] {
+  const last = attempts.findLast(isNcclAttempt);
+  const largest = new Map((last ? measure(last).figures : []).map((figure) => [figure.collective, figure]));
+  if (largest.size === 0) return [];
+  const rows = [...largest.values()].map(({ collective, sizeBytes, timeUs, p99Us, algbwGBps, busbwGBps }) => [
+    collective,
+    formatSize(sizeBytes),
+    ...[timeUs, p99Us, algbwGBps, busbwGBps].map((value) => value.toFixed(1)),
+  ]);
+  return [...table([['COLLECTIVE', 'SIZE', 'TIME us', 'P99 us', 'ALGBW GB/s', 'BUSBW GB/s'], ...rows]), ''];
+}

@@ -1,0 +1,57 @@
+import { groupBy, unique } from '../../shared/collections.ts';
+import type { Finding } from '../../shared/finding.ts';
+import { compressHostlist } from '../../shared/hostlist.ts';
+import { oneLine, plural } from '../../shared/text.ts';
+import type { NodeVerdict, Run } from '../../shared/verdict.ts';
+import { paint, table } from './text.ts';
+
+const MAX_HOSTLIST_LENGTH = 32;
+
+export function findingLines({ severity, code, message, remedy }: Finding, subject = ''): string[] {
+  const head = [paint(severity, severity.toUpperCase()), oneLine(subject), oneLine(code)].filter(Boolean).join(' ');
+  return [head, `  ${oneLine(message, 1000)}`, `  -> ${oneLine(remedy, 1000)}`];
+}
+
+/** Nodes with the same verdict share a row, and those with the same finding an entry, so that the odd one stands out. */
+export function nodesLines(nodes: readonly NodeVerdict[]): string[] {
+  const names = (group: readonly { name: string }[]) => compressHostlist(group.map(({ name }) => name));
+  const rowOf = ({ status, gate, profile, findings, reason = '' }: NodeVerdict) => {
+    const codes = unique(findings.map(({ code }) => code)).join(', ');
+    const explained = findings.some(({ severity }) => severity !== 'warn');
+    return [
+      status,
+      gate,
+      profile ?? '-',
+      explained ? codes : [reason.replace(/^[\w.-]+: ([\w-]+\.[\w-]+):.*/, '$1'), codes].filter(Boolean).join('; '),
+    ];
+  };
+  const rows = [...groupBy(nodes, (node) => rowOf(node).join()).values()].flatMap((group) =>
+    inShortHostlists(group, names).flatMap((part) => part.slice(0, 1).map((first) => [names(part), ...rowOf(first)])),
+  );
+  const all = nodes.flatMap(({ name, findings }) => findings.map((finding) => ({ name, finding })));
+  const shared = [...groupBy(all, ({ finding }) => `${finding.code} ${finding.message}`).values()];
+  return [
+    ...table([['NODES', 'STATUS', 'GATE', 'PROFILE', 'WHY'], ...rows]),
+    ...shared.flatMap((group) =>
+      group.slice(0, 1).flatMap(({ finding }) => ['', ...findingLines(finding, names(group))]),
+    ),
+  ];
+}
+
+function inShortHostlists<T>(group: T[], names: (group: T[]) => string): T[][] {
+  if (group.length === 1 || names(group).length <= MAX_HOSTLIST_LENGTH) return [group];
+  const half = group.length >> 1;
+  return [group.slice(0, half), group.slice(half)].flatMap((part) => inShortHostlists(part, names));
+}
+
+export function runLines(run: Run): string[] {
+  const passed = run.nodes.filter(({ accepted }) => accepted).length;
+  const verdict = run.accepted ? paint('pass', 'ACCEPTED') : paint('fail', 'NOT ACCEPTED');
+  return [
+    ...nodesLines(run.nodes),
+    ...run.fabric.flatMap((finding) => ['', ...findingLines(finding, 'fabric')]),
+    '',
+    `${verdict}${run.simulated ? ' (simulated)' : ''}: ${passed} of ${plural(run.nodes.length, 'node')} passed, in ${plural(run.pairRounds, 'pair round')}. Run ${run.id}.`,
+    ...run.reasons.map((reason) => `  ${oneLine(reason)}`),
+  ];
+}

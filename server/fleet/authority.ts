@@ -1,0 +1,117 @@
+import { createHash } from 'node:crypto';
+import { isIP } from 'node:net';
+import type { Clock } from '../../shared/clock.ts';
+import type { DataDir } from '../../shared/data-dir.ts';
+import { agentTlsName, SERVER_ROLE } from '../../shared/enrolment.ts';
+import { InputError } from '../../shared/errors.ts';
+import { generateKeyPem, importKeys, SIGNING, x509 } from '../../shared/x509.ts';
+import { Refusal } from '../refusal.ts';
+
+const DAY_MS = 86_400_000;
+const CA_DAYS = 30 * 365;
+const SERVER_DAYS = 10 * 365;
+const AGENT_DAYS = 90;
+
+export interface KeyAndCertificate {
+  keyPem: string;
+  certificatePem: string;
+}
+
+export type Authority = Awaited<ReturnType<typeof openAuthority>>;
+
+/** The server's own small CA, made at the first start. */
+export async function openAuthority(dataDir: DataDir, clock: Clock) {
+  // A day's allowance for a node whose clock is behind.
+  const validity = (days: number) => ({
+    notBefore: new Date(clock.nowMs() - DAY_MS),
+    notAfter: new Date(clock.nowMs() + days * DAY_MS),
+  });
+
+  const storedKeyPem = dataDir.read('ca.key');
+  const storedCaPem = dataDir.read('ca.pem');
+  if (storedCaPem && !storedKeyPem)
+    throw new InputError(`${dataDir.path('ca.key')} is missing; restore it, or every agent must join again`);
+  const keyPem = storedKeyPem ?? generateKeyPem();
+  const keys = await importKeys(keyPem);
+  const ca = storedCaPem
+    ? new x509.X509Certificate(storedCaPem)
+    : await x509.X509CertificateGenerator.createSelfSigned({
+        name: 'CN=gpugate CA',
+        keys,
+        signingAlgorithm: SIGNING,
+        ...validity(CA_DAYS),
+        extensions: [
+          new x509.BasicConstraintsExtension(true, 0, true),
+          new x509.KeyUsagesExtension(x509.KeyUsageFlags.keyCertSign | x509.KeyUsageFlags.digitalSignature, true),
+          await x509.SubjectKeyIdentifierExtension.create(keys.publicKey),
+        ],
+      });
+  const caPem = `${ca.toString('pem')}\n`;
+  if (!storedCaPem) {
+    dataDir.write('ca.key', keyPem, 'secret');
+    dataDir.write('ca.pem', caPem, 'public');
+  }
+
+  async function issue(
+    publicKey: x509.PublicKeyType,
+    subject: string,
+    usage: 'serverAuth' | 'clientAuth',
+    names: string[],
+    days: number,
+  ) {
+    const alternativeNames = names.map((value) => ({ type: isIP(value) ? ('ip' as const) : ('dns' as const), value }));
+    const certificate = await x509.X509CertificateGenerator.create({
+      subject,
+      issuer: ca.subject,
+      publicKey,
+      signingKey: keys.privateKey,
+      signingAlgorithm: SIGNING,
+      ...validity(days),
+      extensions: [
+        new x509.BasicConstraintsExtension(false, undefined, true),
+        new x509.KeyUsagesExtension(x509.KeyUsageFlags.digitalSignature, true),
+        new x509.ExtendedKeyUsageExtension([x509.ExtendedKeyUsage[usage]]),
+        await x509.AuthorityKeyIdentifierExtension.create(keys.publicKey),
+        ...(names.length > 0 ? [new x509.SubjectAlternativeNameExtension(alternativeNames)] : []),
+      ],
+    });
+    return `${certificate.toString('pem')}\n`;
+  }
+
+  async function issueOwn(
+    subject: string,
+    usage: 'serverAuth' | 'clientAuth',
+    names: string[],
+  ): Promise<KeyAndCertificate> {
+    const ownKeyPem = generateKeyPem();
+    const { publicKey } = await importKeys(ownKeyPem);
+    return { keyPem: ownKeyPem, certificatePem: await issue(publicKey, subject, usage, names, SERVER_DAYS) };
+  }
+
+  return {
+    caPem,
+    issueHttps: (names: string[]) => issueOwn('CN=gpugate REST', 'serverAuth', names),
+    /** The only certificate that may be used as a client. */
+    issueGrpcClient: () => issueOwn(`CN=gpugate, OU=${SERVER_ROLE}`, 'clientAuth', []),
+
+    /** Takes nothing from the request but its key, once its signature shows that the sender holds it. */
+    async readSigningRequest(csrPem: string) {
+      const publicKey = await verifiedKeyIn(csrPem);
+      return {
+        keyHash: createHash('sha256').update(Buffer.from(publicKey.rawData)).digest('hex'),
+        issueFor: (node: string) =>
+          issue(publicKey, `CN=${node}, OU=gpugate agent`, 'serverAuth', [agentTlsName(node)], AGENT_DAYS),
+      };
+    },
+  };
+}
+
+async function verifiedKeyIn(csrPem: string): Promise<x509.PublicKey> {
+  try {
+    const request = new x509.Pkcs10CertificateRequest(csrPem);
+    if (await request.verify()) return request.publicKey;
+  } catch {
+    // Refused below, like a wrong signature.
+  }
+  throw new Refusal(400, 'csrPem is not a valid certificate signing request');
+}

@@ -1,0 +1,59 @@
+import type { HttpBindings } from '@hono/node-server';
+import type { OpenAPIHono } from '@hono/zod-openapi';
+import type { MiddlewareHandler } from 'hono';
+import { z } from 'zod';
+import type { Role } from '../../shared/enrolment.ts';
+import type { Log } from '../../shared/log.ts';
+import type { Enrolment } from '../fleet/enrolment.ts';
+import type { Fleet } from '../fleet/fleet.ts';
+import type { Tokens } from '../fleet/tokens.ts';
+import type { RunService } from '../runs/service.ts';
+import type { Store } from '../store/store.ts';
+
+// What the route files share.
+
+export interface Services {
+  store: Store;
+  fleet: Fleet;
+  runs: RunService;
+  tokens: Tokens;
+  enrolment: Enrolment;
+  log: Log;
+}
+
+export type Api = OpenAPIHono<{ Bindings: HttpBindings }>;
+
+const problemSchema = z
+  .object({ type: z.string(), title: z.string(), status: z.int(), detail: z.string() })
+  .meta({ id: 'Problem' });
+
+export const json = <S extends z.ZodType>(schema: S, description: string) => ({
+  description,
+  content: { 'application/json': { schema } },
+});
+
+export const jsonBody = <S extends z.ZodType>(schema: S) => ({
+  required: true,
+  content: { 'application/json': { schema } },
+});
+
+export const text = (description: string) => ({ description, content: { 'text/plain': { schema: z.string() } } });
+
+export const problem = (description: string) => ({
+  description,
+  content: { 'application/problem+json': { schema: problemSchema } },
+});
+
+export const TOKEN_PROBLEMS = {
+  401: problem('No token, or a refused one'),
+  403: problem("The token's role is too low"),
+};
+
+/** Spread into a route: both enforces the role and documents it. */
+export function needs(tokens: Tokens, role: Role) {
+  const middleware: MiddlewareHandler = (c, next) => {
+    tokens.authorise(c.req.header('authorization'), role);
+    return next();
+  };
+  return { middleware, security: [{ bearer: [role] }] };
+}

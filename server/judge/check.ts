@@ -1,0 +1,100 @@
+import type { FactKind, Facts, FactValue } from '../../shared/facts/index.ts';
+import type { Finding, Severity } from '../../shared/finding.ts';
+import type { Plan } from '../../shared/verdict.ts';
+import type { Limits, Profile } from '../profiles/profile.ts';
+import type { Attempt, RunSpec, Scope } from './evidence.ts';
+
+/** The nodes of one run that share a profile, and so are paired and compared with each other. */
+export interface Cohort {
+  spec: RunSpec;
+  profile: Profile;
+  nodes: string[];
+  /** The cohort's benchmarks, in order. */
+  attempts: readonly Attempt[];
+  probeOf(node: string): Attempt | undefined;
+  factsOf(node: string): Facts;
+  outcomesOf(node: string, check: string): CheckOutcome[];
+  /** Why the check cannot run on the node, or null if all that it depends on is well. */
+  obstacleTo(node: string, check: string): string | null;
+  /** Works an analysis out once, however many nodes ask. */
+  memo<T>(analyse: (cohort: Cohort) => T): T;
+}
+
+export type Result = 'pass' | 'warn' | 'fail' | 'error' | 'skip';
+
+export interface CheckOutcome {
+  /** Stable across runs, such as a rail's number. Empty for the node as a whole. */
+  part: string;
+  result: Result;
+  findings: Finding[];
+  /** For a skip, or an error whose cause is another check's finding. */
+  reason?: string;
+}
+
+export interface Subject<K extends FactKind> {
+  node: string;
+  profile: Profile;
+  facts: { [Kind in K]: FactValue<Kind> };
+  cohort: Cohort;
+}
+
+export interface CodeInfo {
+  meaning: string;
+  remedy: string;
+}
+
+export interface Check<K extends FactKind = never> {
+  id: string;
+  summary: string;
+  /** The least reach of a run, and the least plan, that include it. By default, any. */
+  scope?: Scope;
+  plan?: Plan;
+  /** Without these facts the check is an error, and its judge is not asked. */
+  needs: readonly K[];
+  /** While one of these fails or errs, this check is not judged: one cause gives one finding. */
+  dependsOn: readonly string[];
+  limits: readonly Limits[];
+  codes: readonly { table: Record<string, CodeInfo> }[];
+  /** Whether the profile asks for it. A check without this guards every node, but alone earns no pass. */
+  requiredBy?(profile: Profile): boolean;
+  judge(subject: Subject<K>): CheckOutcome[];
+  /** Findings that belong to no single node. */
+  judgeFabric?(cohort: Cohort): Finding[];
+}
+
+export const defineCheck = <K extends FactKind = never>(check: Check<K>): Check<K> => check;
+
+export type FindingDetails = Omit<Finding, 'code' | 'severity' | 'remedy' | 'evidence'> &
+  Partial<Pick<Finding, 'remedy' | 'evidence'>>;
+
+/** Declares finding codes as data, and makes findings of them. */
+export function defineCodes<Code extends string>(table: Record<Code, CodeInfo>) {
+  const at = (severity: Severity, code: Code, details: FindingDetails): Finding => ({
+    code,
+    severity,
+    ...details,
+    remedy: details.remedy ?? table[code].remedy,
+    evidence: details.evidence ?? [],
+  });
+  const withSeverity = (severity: Severity) => (code: Code, details: FindingDetails) => at(severity, code, details);
+  return { table, at, fail: withSeverity('fail'), error: withSeverity('error'), warn: withSeverity('warn') };
+}
+
+/** The worst of the findings; a pass if there are none. Call it only on what was really observed. */
+export function outcome(candidates: readonly (Finding | false | null | undefined)[], part = ''): CheckOutcome {
+  const findings = candidates.filter((finding): finding is Finding => Boolean(finding));
+  const has = (severity: Severity) => findings.some((finding) => finding.severity === severity);
+  return { part, findings, result: has('fail') ? 'fail' : has('error') ? 'error' : has('warn') ? 'warn' : 'pass' };
+}
+
+export const skip = (reason: string, part = ''): CheckOutcome => ({ part, result: 'skip', findings: [], reason });
+
+/** Not measured, for a cause that another finding names. */
+export const unmeasured = (reason: string, part = ''): CheckOutcome => ({
+  part,
+  result: 'error',
+  findings: [],
+  reason,
+});
+
+export const isClear = ({ result }: CheckOutcome): boolean => result !== 'fail' && result !== 'error';

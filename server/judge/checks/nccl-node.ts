@@ -1,0 +1,68 @@
+import type { Finding } from '../../../shared/finding.ts';
+import { isBad, isGood } from '../../locate/symptom.ts';
+import { needsGpus } from '../../profiles/hardware.ts';
+import { type Cohort, defineCheck, defineCodes, outcome, skip, unmeasured } from '../check.ts';
+import { ncclCodes } from '../nccl/codes.ts';
+import { ncclHistoryOf } from '../nccl/history.ts';
+import { ncclLimits } from '../nccl/limits.ts';
+import { type NodeConclusion, nodeAnalysisOf, nodeLimits } from '../nccl/node-analysis.ts';
+import { describeSymptom, evidenceOf, shortfallDetails, troubleFinding } from '../nccl/reading.ts';
+
+const codes = defineCodes({
+  'nccl.node-bandwidth': {
+    meaning: "Collectives over the node's own GPUs are slow",
+    remedy: 'Check the NVLinks (`nvidia-smi nvlink -s`), Fabric Manager, and whether a GPU is throttled.',
+  },
+});
+
+const SUBJECT = 'collectives over its own GPUs';
+
+export const ncclNode = defineCheck({
+  id: 'nccl.node',
+  summary: "Collectives over all the node's GPUs finish, with the right data, fast enough.",
+  scope: 'node',
+  needs: ['gpus'],
+  dependsOn: ['gpu.idle'],
+  limits: [ncclLimits, nodeLimits],
+  codes: [codes, ncclCodes],
+  requiredBy: needsGpus,
+  judge({ node, facts, cohort }) {
+    const conclusion = cohort.memo(nodeAnalysisOf).get(node);
+    if (!conclusion || conclusion.state === 'doubt') {
+      const dropped = cohort.memo(ncclHistoryOf).dropped.get(node);
+      return [dropped ? outcome([dropped]) : unmeasured('the run ended before it was measured')];
+    }
+    const findings = findingsOf(conclusion, cohort);
+    if (facts.gpus.gpus.length > 1) return [outcome(findings)];
+    // One rank still shows that NCCL loads and that the GPU moves data correctly.
+    return [outcome(findings, 'one GPU'), skip('a collective of one rank has no bandwidth to judge')];
+  },
+});
+
+function findingsOf({ state, symptom, readings }: NodeConclusion, cohort: Cohort): (Finding | false | null)[] {
+  const evidence = evidenceOf(readings);
+  const slowness = (some: typeof readings) => shortfallDetails(some, 'the node');
+  if (state === 'good' || symptom === null) {
+    const belowProvisional =
+      readings.filter(isGood).every(({ shortfall }) => shortfall) && slowness(readings.filter(isGood));
+    const message = `${readings.filter(isBad).length} of ${readings.length} ${SUBJECT} went badly`;
+    return [
+      belowProvisional && codes.warn('nccl.node-bandwidth', belowProvisional),
+      readings.some((reading) => isBad(reading) && reading.symptom !== 'slow') &&
+        ncclCodes.warn('nccl.unsteady', { message, evidence }),
+    ];
+  }
+  if (state !== 'guilty') {
+    return [
+      ncclCodes.error('nccl.unsettled', { message: `${SUBJECT} sometimes ${describeSymptom(symptom)}`, evidence }),
+    ];
+  }
+  if (symptom === 'slow') {
+    const details = slowness(readings.filter(isBad));
+    return [details && codes.fail('nccl.node-bandwidth', { ...details, evidence })];
+  }
+  // An error that no node is free of may come from our settings or the site's software, not from this node.
+  const someNodeIsGood = [...cohort.memo(nodeAnalysisOf).values()].some((other) => other.state === 'good');
+  const finding = troubleFinding(symptom, SUBJECT, readings);
+  return [symptom === 'error' && !someNodeIsGood ? { ...finding, severity: 'error' } : finding];
+}

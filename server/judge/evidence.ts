@@ -1,0 +1,92 @@
+import type { AgentErrorReason } from '../../shared/agent-api.ts';
+import type { Collective } from '../../shared/collectives.ts';
+import type { Facts } from '../../shared/facts/index.ts';
+import type { Gpu } from '../../shared/gen/gpugate/v1/peer.ts';
+import type { Plan } from '../../shared/verdict.ts';
+import type { Candidate } from '../profiles/choose.ts';
+import type { Profile } from '../profiles/profile.ts';
+
+// A run is a frozen spec plus appended attempts. All of it is plain JSON, and is stored as it is.
+
+/** How far a run reaches: `check` stops at the node, or with --probes-only at the probes. */
+export const SCOPES = ['probes', 'node', 'fleet'] as const;
+export type Scope = (typeof SCOPES)[number];
+
+/** Each node's leaf switch, by rail. */
+export type Topology = Record<string, string[]>;
+
+export interface RunSpec {
+  /** In name order. */
+  nodes: string[];
+  plan: Plan;
+  scope: Scope;
+  /** The profile that was named, if any. */
+  profile: Profile | null;
+  /** Otherwise a node keeps the profile of its last run, or is given one of the candidates by its hardware. */
+  formerProfiles: { profile: Profile; nodes: string[] }[];
+  candidates: Candidate[];
+  topology: Topology;
+}
+
+export type Stage = 'probe' | 'node' | 'pairs' | 'retest' | 'all-nodes';
+
+export interface ProbeTask {
+  kind: 'probe';
+  node: string;
+}
+
+export interface NcclMember {
+  node: string;
+  gpus: Gpu[];
+  ports: string[];
+}
+
+export interface NcclStep {
+  collective: Collective;
+  sizeBytes: number;
+}
+
+export interface NcclTask {
+  kind: 'nccl';
+  /** In rank order. */
+  members: NcclMember[];
+  steps: NcclStep[];
+  warmupIterations: number;
+  iterations: number;
+  settings: Record<string, string>;
+  deadlineMs: number;
+  rail?: number;
+  alone?: boolean;
+  soloOnUplink?: boolean;
+}
+
+export type Task = ProbeTask | NcclTask;
+
+/** Tasks that run at the same time. */
+export interface Round {
+  index: number;
+  stage: Stage;
+  tasks: Task[];
+}
+
+export interface MemberResult {
+  node: string;
+  facts: Facts;
+  /** Why the agent gave no answer. `cancelled` is our own doing. */
+  interruption?: { reason: AgentErrorReason | 'cancelled'; message: string };
+}
+
+export interface Attempt<T extends Task = Task> {
+  round: number;
+  index: number;
+  stage: Stage;
+  task: T;
+  startedAtMs: number;
+  endedAtMs: number;
+  results: MemberResult[];
+}
+
+export const attemptId = ({ round, index }: Pick<Attempt, 'round' | 'index'>): string => `${round}.${index}`;
+
+export const roundsIn = (attempts: readonly Attempt[], ...stages: Stage[]): number =>
+  new Set(attempts.filter(({ stage }) => stages.includes(stage)).map(({ round }) => round)).size;

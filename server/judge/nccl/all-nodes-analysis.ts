@@ -1,0 +1,49 @@
+import { z } from 'zod';
+import { gbpsToGBps } from '../../../shared/units.ts';
+import { type Narrowing, narrow } from '../../locate/narrow.ts';
+import { fabricPortCount } from '../../profiles/hardware.ts';
+import { defineLimits, shareSchema } from '../../profiles/profile.ts';
+import type { Cohort } from '../check.ts';
+import { lineRateGbpsOf } from '../rails.ts';
+import { ncclHistoryOf } from './history.ts';
+import { collectiveLimits, requiresRdma } from './limits.ts';
+import { type NcclReading, nodesOnSocket, profileFloor, profileFloors, readingOf } from './reading.ts';
+
+export const allNodesLimits = defineLimits('nccl', {
+  allNodes: z
+    .strictObject({
+      ...collectiveLimits(['all_reduce', 'all_gather', 'reduce_scatter']),
+      minShare: shareSchema
+        .optional()
+        .describe("The all-reduce floor, as a share of the line rate of all a node's fabric ports"),
+    })
+    .prefault({}),
+});
+
+export interface AllNodesAnalysis extends Narrowing<NcclReading> {
+  /** Nodes that fell back to TCP, each with the attempt that shows it. */
+  onSocket: Map<string, string>;
+}
+
+export function allNodesAnalysisOf(cohort: Cohort): AllNodesAnalysis {
+  const { profile } = cohort;
+  const { usable, dropped } = cohort.memo(ncclHistoryOf);
+  const { minShare, minBusbwGBps } = allNodesLimits.of(profile).allNodes;
+  const lineRateGBps = gbpsToGBps(cohort.memo(lineRateGbpsOf) ?? 0) * fabricPortCount(profile);
+  const floors = [
+    ...profileFloors(profile, 'nccl.allNodes.minBusbwGBps', minBusbwGBps),
+    ...profileFloor(profile, 'nccl.allNodes.minShare', 'all_reduce', minShare && minShare * lineRateGBps),
+  ];
+
+  const onSocket = new Map<string, string>();
+  const readings: NcclReading[] = [];
+  for (const each of usable.filter(({ attempt }) => attempt.stage === 'all-nodes')) {
+    const fallen = requiresRdma(profile) ? nodesOnSocket(each) : [];
+    for (const node of fallen) onSocket.set(node, each.id);
+    if (fallen.length === 0) readings.push(readingOf(each, floors));
+  }
+  const survivors = cohort.nodes.filter(
+    (node) => !dropped.has(node) && !onSocket.has(node) && !cohort.obstacleTo(node, 'nccl.all-nodes'),
+  );
+  return { ...narrow(survivors, readings), onSocket };
+}

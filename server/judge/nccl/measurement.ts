@@ -1,0 +1,127 @@
+import { bandwidths } from '../../../shared/collectives.ts';
+import type { NcclRank } from '../../../shared/facts/nccl.ts';
+import { mean, roundTo, sum } from '../../../shared/stats.ts';
+import { plural } from '../../../shared/text.ts';
+import type { Symptom } from '../../locate/symptom.ts';
+import {
+  type Attempt,
+  attemptId,
+  type MemberResult,
+  type NcclMember,
+  type NcclStep,
+  type NcclTask,
+} from '../evidence.ts';
+
+export interface Figure extends NcclStep {
+  timeUs: number;
+  algbwGBps: number;
+  busbwGBps: number;
+  p50Us: number;
+  p99Us: number;
+}
+
+/** A node whose own tooling kept an attempt from measuring anything. */
+export interface Hitch {
+  node: string;
+  kind: 'unreachable' | 'busy' | 'worker';
+  message: string;
+}
+
+export interface Measurement {
+  id: string;
+  attempt: Attempt<NcclTask>;
+  nodes: string[];
+  /** An attempt that is not usable blames nobody: its hitches say why, or else it was cancelled. */
+  usable: boolean;
+  hitches: Hitch[];
+  trouble: { symptom: Exclude<Symptom, 'slow'>; detail: string } | null;
+  figures: Figure[];
+}
+
+export const isNcclAttempt = (attempt: Attempt): attempt is Attempt<NcclTask> => attempt.task.kind === 'nccl';
+
+export const ranksOf = (result: MemberResult | undefined): NcclRank[] => result?.facts.nccl?.value?.ranks ?? [];
+
+/** Joins the ranks' reports into one account of an attempt. */
+export function measure(attempt: Attempt<NcclTask>): Measurement {
+  const { task, results } = attempt;
+  const ranks = results.flatMap(ranksOf);
+  const trouble = troubleIn(ranks);
+  const hitches = task.members.flatMap((member, index) => hitchOf(task, member, results[index]) ?? []);
+  const whole = task.members.every((_, index) => ranksOf(results[index]).length > 0);
+  const finished = whole && ranks.every(({ ending }) => ending === 'finished');
+  const cancelled = results.some(({ interruption }) => interruption?.reason === 'cancelled');
+  // Ranks that stopped with no cause to be seen anywhere: this bounds the retries.
+  if (hitches.length === 0 && !cancelled && !trouble && !finished) {
+    hitches.push(
+      ...task.members.map(({ node }): Hitch => ({ node, kind: 'worker', message: 'the benchmark stopped early' })),
+    );
+  }
+  const usable = hitches.length === 0 && !cancelled;
+  return {
+    id: attemptId(attempt),
+    attempt,
+    nodes: task.members.map(({ node }) => node),
+    usable,
+    hitches,
+    trouble,
+    figures: usable && finished ? task.steps.map((step, index) => figureOf(step, index, ranks)) : [],
+  };
+}
+
+/** As nccl-tests does, from the mean of the ranks' times. The percentiles are those of the slowest rank. */
+function figureOf(step: NcclStep, index: number, ranks: NcclRank[]): Figure {
+  const rows = ranks.flatMap(({ rows }) => rows[index] ?? []);
+  const timeUs = mean(rows.map((row) => row.timeUs));
+  const { algbwGBps, busbwGBps } = bandwidths(step.collective, step.sizeBytes, ranks.length, timeUs);
+  return {
+    ...step,
+    timeUs: roundTo(timeUs, 2),
+    algbwGBps: Number(algbwGBps.toPrecision(5)),
+    busbwGBps: Number(busbwGBps.toPrecision(5)),
+    p50Us: Math.max(...rows.map((row) => row.p50Us)),
+    p99Us: Math.max(...rows.map((row) => row.p99Us)),
+  };
+}
+
+function troubleIn(ranks: NcclRank[]): Measurement['trouble'] {
+  const wrong = sum(ranks.flatMap(({ rows }) => rows.map((row) => row.wrongValues)));
+  if (wrong > 0) return { symptom: 'wrong-data', detail: plural(wrong, 'wrong value') };
+  // At the deadline the first rank to be killed makes the others report errors, so a timeout comes first.
+  const hung = ranks.find(({ ending }) => ending === 'timeout');
+  if (hung) return { symptom: 'hang', detail: hung.message ?? 'no progress' };
+  const broken = ranks.find(({ ending }) => ending === 'nccl-error');
+  return broken
+    ? { symptom: 'error', detail: [broken.message, broken.log.warnings[0]].filter(Boolean).join(': ') }
+    : null;
+}
+
+function hitchOf(task: NcclTask, member: NcclMember, result: MemberResult | undefined): Hitch | null {
+  const { node } = member;
+  if (result?.interruption) {
+    const { reason, message } = result.interruption;
+    if (reason === 'cancelled') return null;
+    return { node, message, kind: reason === 'unreachable' || reason === 'busy' ? reason : 'worker' };
+  }
+  const message = result?.facts.nccl?.error?.message ?? flawIn(task, member, ranksOf(result));
+  return message ? { node, kind: 'worker', message } : null;
+}
+
+function flawIn(task: NcclTask, member: NcclMember, ranks: NcclRank[]): string | null {
+  if (ranks.length !== member.gpus.length)
+    return `${ranks.length} of its ${plural(member.gpus.length, 'rank')} reported`;
+  const stopped = ranks.find(({ ending }) => ending === 'died' || ending === 'local-error');
+  if (stopped) return `GPU ${stopped.pciAddress}: ${stopped.message}`;
+  if (ranks.some(({ ending }) => ending !== 'finished')) return null;
+
+  const isComplete = ({ rows }: NcclRank) =>
+    task.steps.every((step, i) => rows[i]?.collective === step.collective && rows[i].sizeBytes === step.sizeBytes);
+  if (!ranks.every(isComplete)) return 'a rank finished without reporting every size';
+  if (task.members.length === 1) return null;
+
+  const transports = ranks.flatMap(({ log }) => log.netTransports);
+  // Ranks of one NVLink domain need no network, but a rail's pair is set up so that it must.
+  if (task.rail !== undefined && transports.length === 0) return "NCCL's log shows no data crossing the network";
+  const unused = member.ports.find((port) => !ranks.some(({ log }) => log.ports?.includes(port)));
+  return unused && transports.some((name) => name.startsWith('IB')) ? `NCCL did not open the port ${unused}` : null;
+}

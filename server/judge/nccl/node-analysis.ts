@@ -1,0 +1,61 @@
+import { z } from 'zod';
+import { groupBy } from '../../../shared/collections.ts';
+import { COLLECTIVES } from '../../../shared/collectives.ts';
+import { outlierFloor } from '../../locate/outliers.ts';
+import { confirmedSymptom, isBad, type Symptom } from '../../locate/symptom.ts';
+import { defineLimits } from '../../profiles/profile.ts';
+import type { Cohort } from '../check.ts';
+import { ncclHistoryOf } from './history.ts';
+import { collectiveLimits } from './limits.ts';
+import { judgedFigure, type NcclReading, peerFloor, profileFloors, readingOf } from './reading.ts';
+
+const MAX_READINGS = 7;
+
+export const nodeLimits = defineLimits('nccl', { node: z.strictObject(collectiveLimits(COLLECTIVES)).prefault({}) });
+
+export interface NodeConclusion {
+  state: 'good' | 'guilty' | 'doubt' | 'unsettled';
+  symptom: Symptom | null;
+  readings: NcclReading[];
+}
+
+/** NCCL over each node's own GPUs, against the profile and against nodes with the same GPUs. */
+export function nodeAnalysisOf(cohort: Cohort): Map<string, NodeConclusion> {
+  const { profile } = cohort;
+  const own = cohort.memo(ncclHistoryOf).usable.filter(({ attempt }) => attempt.stage === 'node');
+  const byNode = groupBy(own, ({ nodes }) => nodes[0]);
+  const gpusOf = (node: string) => cohort.factsOf(node).gpus?.value?.gpus ?? [];
+  const conclusions = new Map<string, NodeConclusion>();
+
+  for (const alike of groupBy(cohort.nodes, (node) =>
+    gpusOf(node)
+      .map(({ model }) => model)
+      .join(),
+  ).values()) {
+    const firsts = alike.flatMap((node) => byNode.get(node)?.[0] ?? []);
+    const floors = [
+      ...profileFloors(profile, 'nccl.node.minBusbwGBps', nodeLimits.of(profile).node.minBusbwGBps),
+      ...COLLECTIVES.map((collective) =>
+        peerFloor(
+          collective,
+          outlierFloor(firsts.flatMap((first) => judgedFigure(first, collective)?.busbwGBps ?? [])),
+        ),
+      ),
+    ];
+    for (const node of alike) {
+      // A collective of one rank is only a copy, and has no bus bandwidth to judge.
+      const readings = (byNode.get(node) ?? []).map((each) => readingOf(each, gpusOf(node).length > 1 ? floors : []));
+      conclusions.set(node, conclude(readings));
+    }
+  }
+  return conclusions;
+}
+
+function conclude(readings: NcclReading[]): NodeConclusion {
+  const bad = readings.filter(isBad);
+  const symptom = confirmedSymptom(bad);
+  if (symptom) return { state: 'guilty', symptom, readings };
+  const good = readings.length > 2 * bad.length && !bad.some((reading) => reading.symptom === 'wrong-data');
+  const state = good ? 'good' : readings.length >= MAX_READINGS ? 'unsettled' : 'doubt';
+  return { state, symptom: bad[0]?.symptom ?? null, readings };
+}

@@ -1,0 +1,137 @@
+import { isPresent, largestGroup, naturalOrder, range } from '../../shared/collections.ts';
+import type { Facts } from '../../shared/facts/index.ts';
+import type { RdmaPort } from '../../shared/facts/rdma.ts';
+import { byPciAddress } from '../../shared/pci.ts';
+import { fabricPortCount, rdmaHardware } from '../profiles/hardware.ts';
+import type { Profile } from '../profiles/profile.ts';
+import type { Cohort } from './check.ts';
+import { createPciDistance, type PciDistance, SAME_SWITCH } from './pci-distance.ts';
+
+export interface Rail {
+  rail: number;
+  /** Null where the node lacks it. */
+  port: RdmaPort | null;
+  gpuAddress: string | null;
+}
+
+type Link = Omit<Rail, 'rail'> & { port: RdmaPort };
+
+export const railPart = (rail: number): string => `rail ${rail}`;
+
+/** Each node's rails. A node that lacks a port takes its numbering from the complete nodes, so it is not renumbered. */
+export function railsOf(cohort: Cohort): Map<string, Rail[]> {
+  const { profile } = cohort;
+  const count = fabricPortCount(profile);
+  const { rails: mapped } = rdmaHardware.of(profile);
+  if (mapped) return new Map(cohort.nodes.map((node) => [node, mappedRails(cohort.factsOf(node), mapped)]));
+
+  const found = cohort.nodes.map((node) => ({ node, links: linksOf(cohort.factsOf(node), profile) }));
+  const complete = found
+    .filter(({ links }) => links.length === count)
+    .map(({ links }) => links.map(({ port }) => slotOf(port)));
+  const [usual = []] = largestGroup(complete, (slots) => slots.join());
+  return new Map(
+    found.map(({ node, links }) => [node, numbered(links, count, usual, gpuAddressesOf(cohort.factsOf(node)))]),
+  );
+}
+
+/** The profile's rate, or else the commonest among the fabric ports that are up. */
+export function lineRateGbpsOf(cohort: Cohort): number | null {
+  const ports = [...cohort.memo(railsOf).values()].flat().map(({ port }) => port);
+  const rates = ports.map((port) => (port?.state === 'ACTIVE' ? port.rateGbps : null)).filter(isPresent);
+  return (
+    rdmaHardware.of(cohort.profile).rateGbps ??
+    largestGroup(
+      rates.sort((a, b) => b - a),
+      String,
+    )[0] ??
+    null
+  );
+}
+
+export function leafOf({ spec }: Cohort, node: string, rail: number): string | null {
+  return (Object.hasOwn(spec.topology, node) && spec.topology[node]?.[rail]) || null;
+}
+
+const slotOf = (port: RdmaPort) => `${port.pciAddress ?? port.name}/${port.name.split(':').at(-1)}`;
+
+function gpuAddressesOf(facts: Facts): string[] {
+  const onBus = facts.pci?.value?.devices.filter(({ role }) => role === 'gpu').map(({ address }) => address) ?? [];
+  const driven = facts.gpus?.value?.gpus.map(({ pciAddress }) => pciAddress).filter(isPresent) ?? [];
+  return [...new Set([...onBus, ...driven])].sort(byPciAddress);
+}
+
+function isNamed(port: RdmaPort, pattern: string): boolean {
+  const wildcard = new RegExp(`^${pattern.replace(/[^\w*]/g, '\\$&').replace(/\*+/g, '.*')}$`);
+  return [port.name, port.name.split(':')[0], port.pciAddress].some((name) => name && wildcard.test(name));
+}
+
+function mappedRails(facts: Facts, mapped: { port: string; gpu: number }[]): Rail[] {
+  const gpus = gpuAddressesOf(facts);
+  return mapped.map(({ port: name, gpu }, rail) => ({
+    rail,
+    port: facts.rdma?.value?.ports.find((port) => isNamed(port, name)) ?? null,
+    gpuAddress: gpus[gpu] ?? null,
+  }));
+}
+
+/** The fabric ports in PCI order, each with the nearest GPU that no nearer port has taken. */
+function linksOf(facts: Facts, profile: Profile): Link[] {
+  const count = fabricPortCount(profile);
+  const gpus = gpuAddressesOf(facts);
+  const distance = createPciDistance(facts.pci?.value?.devices ?? []);
+  const inOrder = (a: RdmaPort, b: RdmaPort) =>
+    byPciAddress(a.pciAddress ?? '', b.pciAddress ?? '') || naturalOrder(a.name, b.name);
+  const ports = candidatesOf(facts, profile, gpus, distance).sort(inOrder);
+
+  // Among more ports than are needed, an uncabled twin yields to the one that is up. Other ties go by address.
+  const idleness = (port: RdmaPort) => Number(ports.length > count && port.state !== 'ACTIVE');
+  const options = ports
+    .flatMap((port) =>
+      gpus.map((gpuAddress) => ({ port, gpuAddress, distance: distance(port.pciAddress, gpuAddress) })),
+    )
+    .sort((a, b) => a.distance - b.distance || idleness(a.port) - idleness(b.port));
+  const links: Link[] = [];
+  for (const { port, gpuAddress } of options) {
+    if (!links.some((link) => link.port === port || link.gpuAddress === gpuAddress)) links.push({ port, gpuAddress });
+  }
+  const spare = ports
+    .filter((port) => !links.some((link) => link.port === port))
+    .map((port) => ({ port, gpuAddress: null }));
+  return [...links, ...spare].slice(0, count).sort((a, b) => inOrder(a.port, b.port));
+}
+
+/** Tells fabric ports from storage and management ones by where and what they are, so that none stands in for a missing one. */
+function candidatesOf(facts: Facts, profile: Profile, gpus: string[], distance: PciDistance): RdmaPort[] {
+  const { names, linkLayer } = rdmaHardware.of(profile);
+  const all = facts.rdma?.value?.ports ?? [];
+  if (names) return all.filter((port) => names.some((name) => isNamed(port, name)));
+
+  const ofLayer = all.filter((port) => port.linkLayer === linkLayer);
+  const ports = ofLayer.length > 0 ? ofLayer : [...all];
+  const count = fabricPortCount(profile);
+  const most = (some: RdmaPort[], others: RdmaPort[]) => (some.length > count / 2 ? some : others);
+  const near = most(
+    ports.filter((port) => gpus.some((gpu) => distance(port.pciAddress, gpu) <= SAME_SWITCH)),
+    ports,
+  );
+  const sameLayer = most(
+    largestGroup(near, (port) => String(port.linkLayer)),
+    near,
+  );
+  // A replacement adapter may be another board, so boards only decide among more ports than are needed.
+  return sameLayer.length > count
+    ? most(
+        largestGroup(sameLayer, (port) => String(port.board)),
+        sameLayer,
+      )
+    : sameLayer;
+}
+
+function numbered(links: Link[], count: number, usualSlots: string[], gpus: string[]): Rail[] {
+  const bySlot = links.map(({ port }) => usualSlots.indexOf(slotOf(port)));
+  const byGpu = links.map(({ gpuAddress }) => (gpus.length === count ? gpus.indexOf(gpuAddress ?? '') : -1));
+  const known = links.length < count ? [bySlot, byGpu].find((numbers) => !numbers.includes(-1)) : undefined;
+  const numbers = known ?? range(links.length);
+  return range(count).map((rail) => ({ rail, port: null, gpuAddress: null, ...links[numbers.indexOf(rail)] }));
+}

@@ -1,0 +1,68 @@
+import { groupBy } from '../../shared/collections.ts';
+import { NO_PROFILE, type Profile } from '../profiles/profile.ts';
+import type { CheckOutcome } from './check.ts';
+import { changesBetween, type Fingerprint } from './fingerprint.ts';
+import type { NodeJudgement } from './judge-run.ts';
+
+export interface Outcome extends CheckOutcome {
+  check: string;
+  run: string | null;
+  atMs: number;
+  /** What has changed in the node since, if anything. */
+  outdatedBy?: string;
+}
+
+/** All that is known of a node, across runs. */
+export interface NodeRecord {
+  profile: Profile;
+  fingerprint: Fingerprint;
+  outcomes: Outcome[];
+  /** When its last run finished. */
+  testedAtMs: number | null;
+}
+
+export const EMPTY_RECORD: NodeRecord = { profile: NO_PROFILE, fingerprint: {}, outcomes: [], testedAtMs: null };
+
+export interface RunEnd {
+  run: string | null;
+  atMs: number;
+  cancelled: boolean;
+}
+
+/** Folds a run's judgement into a node's record. Of a cancelled run, only confirmed faults and what changed are kept. */
+export function applyJudgement(
+  record: NodeRecord,
+  judged: NodeJudgement,
+  { run, atMs, cancelled }: RunEnd,
+): NodeRecord {
+  const fresh = judged.outcomes
+    .filter(({ result }) => !cancelled || result === 'fail')
+    .map((each) => ({ ...each, run, atMs }));
+  const freshByCheck = groupBy(fresh, ({ check }) => check);
+  const sameProfile = cancelled || JSON.stringify(record.profile) === JSON.stringify(judged.profile);
+  const [change] = changesBetween(record.fingerprint, judged.fingerprint);
+
+  const kept = record.outcomes.filter((old) => {
+    const retest = freshByCheck.get(old.check);
+    if (old.result === 'fail') return !retest || !settles(retest, old);
+    return sameProfile && !retest;
+  });
+  const stillFailing = (each: Outcome) => kept.some(({ check, part }) => check === each.check && part === each.part);
+
+  return {
+    profile: cancelled && record.profile.name ? record.profile : judged.profile,
+    fingerprint: { ...record.fingerprint, ...judged.fingerprint },
+    outcomes: [
+      ...kept.map((old) => (change ? { outdatedBy: change, ...old } : old)),
+      ...fresh.filter((each) => !stillFailing(each)),
+    ],
+    testedAtMs: cancelled ? record.testedAtMs : atMs,
+  };
+}
+
+/** Only a real measurement of the same part replaces a failure: never an error, a skip or silence. */
+function settles(retest: readonly Outcome[], failure: Outcome): boolean {
+  const measured = ({ result }: Outcome) => result !== 'error' && result !== 'skip';
+  const samePart = retest.find(({ part }) => part === failure.part);
+  return samePart ? measured(samePart) : failure.part === '' && retest.every(measured);
+}

@@ -1,0 +1,96 @@
+import { groupBy, unique } from '../../shared/collections.ts';
+import { confirmedSymptom, isBad, isGood, partnerIn, type Reading, type Symptom } from './symptom.ts';
+
+/** Bad runs of the whole group that show it is no passing dip. */
+const WHOLE_GROUP_TRIES = 3;
+
+export interface Narrowing<R> {
+  /** Disjoint groups to run next. Empty once there is nothing more to learn. */
+  next: string[][];
+  guilty: Map<string, { symptom: Symptom; readings: R[] }>;
+  /** The nodes left after taking out the guilty, and their runs together. */
+  group: string[];
+  readings: R[];
+  passed: boolean;
+}
+
+const keyOf = (nodes: readonly string[]) => [...nodes].sort().join();
+
+/** Runs all nodes together; if that goes wrong, halves the group until the cause is found, then runs the rest again. */
+export function narrow<R extends Reading>(nodes: readonly string[], all: readonly R[]): Narrowing<R> {
+  const byGroup = groupBy(all, (reading) => keyOf(reading.nodes));
+  const readingsOf = (group: readonly string[]) => byGroup.get(keyOf(group)) ?? [];
+  const guilty: Narrowing<R>['guilty'] = new Map();
+
+  for (;;) {
+    const group = nodes.filter((node) => !guilty.has(node));
+    const readings = readingsOf(group);
+    const result = (next: string[][], passed = false) => ({ next, guilty, group, readings, passed });
+    if (group.length < 2) return result([]);
+
+    const bad = readings.filter(isBad);
+    const goods = readings.length - bad.length;
+    if (bad.every(({ symptom }) => symptom === 'slow') && bad.length < WHOLE_GROUP_TRIES) {
+      return goods > 0 ? result([], true) : result([group]);
+    }
+
+    const found = search(group, readingsOf);
+    for (const [node, guilt] of found.guilty) guilty.set(node, guilt);
+    if (found.next.length > 0) return result(disjoint(found.next));
+    if (found.guilty.size > 0) continue;
+
+    // No smaller group shows it. Wrong data is never forgiven, even once.
+    if (bad.length >= WHOLE_GROUP_TRIES || bad.some(({ symptom }) => symptom === 'wrong-data')) return result([]);
+    return goods > bad.length ? result([], true) : result([group]);
+  }
+}
+
+function search<R extends Reading>(whole: string[], readingsOf: (group: readonly string[]) => R[]) {
+  const next: string[][] = [];
+  const suspects = new Set<string>();
+  const shownGood = new Set<string>();
+
+  function descend(group: string[]): void {
+    if (group.length <= 2) return void group.map((node) => suspects.add(node));
+    for (const parts of splitsOf(group)) {
+      const untried = parts.filter((part) => readingsOf(part).length === 0);
+      if (untried.length > 0) return void next.push(...untried);
+      const failing = parts.filter((part) => readingsOf(part).slice(0, 1).some(isBad));
+      for (const part of parts) if (!failing.includes(part)) for (const node of part) shownGood.add(node);
+      for (const part of failing) descend(part);
+      if (failing.length > 0) return;
+    }
+  }
+  descend(whole);
+
+  const guilty: Narrowing<R>['guilty'] = new Map();
+  if (next.length > 0) return { next, guilty };
+  const partners = [...shownGood];
+  for (const [index, node] of [...suspects].filter((suspect) => !shownGood.has(suspect)).entries()) {
+    const readings = partners.flatMap((partner) => readingsOf([node, partner]));
+    if (partners.length === 0 || readings.some(isGood)) continue;
+    const symptom = confirmedSymptom(readings);
+    const met = unique(readings.map((reading) => partnerIn(reading, node)));
+    const fresh = partners.filter((partner) => !met.includes(partner));
+    const choices = fresh.length > 0 ? fresh : partners;
+    if (symptom && met.length >= 2) guilty.set(node, { symptom, readings });
+    else next.push([node, choices[index % choices.length] ?? '']);
+  }
+  return { next, guilty };
+}
+
+/** Halves; and, for when both of those pass, halves that mix them. Three nodes split into their three pairs. */
+function splitsOf(group: string[]): string[][][] {
+  if (group.length === 3) return [group.map((left) => group.filter((node) => node !== left))];
+  const half = group.length >> 1;
+  return [[group.slice(0, half), group.slice(half)], [0, 1].map((parity) => group.filter((_, i) => i % 2 === parity))];
+}
+
+function disjoint(groups: string[][]): string[][] {
+  const taken = new Set<string>();
+  return groups.filter((group) => {
+    if (group.some((node) => taken.has(node))) return false;
+    for (const node of group) taken.add(node);
+    return true;
+  });
+}

@@ -1,0 +1,89 @@
+import { append, unique } from '../../shared/collections.ts';
+import type { LeafOf } from './pairing.ts';
+import { CONFIRMATIONS, confirmedSymptom, isBad, isGood, partnerIn, type Symptom } from './symptom.ts';
+import { concludeUplinks, leavesCrossedBy, type PairReading, type Uplinks } from './uplinks.ts';
+
+/** Readings that say something about a port, after which more will not settle it. */
+const MAX_READINGS = 9;
+
+export interface RailEvidence<R extends PairReading = PairReading> {
+  /** The nodes whose port on this rail can still be tested, in name order. */
+  nodes: readonly string[];
+  leafOf: LeafOf;
+  readings: readonly R[];
+}
+
+export interface PortConclusion<R> {
+  /** `doubt` wants another test; `unsettled` has had all that could help. */
+  state: 'good' | 'guilty' | 'doubt' | 'unsettled';
+  symptom: Symptom | null;
+  readings: R[];
+  /** Bad readings with a partner that is known to work, on a path that is not in doubt. */
+  charges: R[];
+}
+
+export interface RailConclusions<R extends PairReading = PairReading> {
+  ports: Map<string, PortConclusion<R>>;
+  /** Ports that have had a good reading and are not guilty. */
+  trusted: Set<string>;
+  uplinks: Uplinks<R>;
+}
+
+/** A good reading clears both of its ports, while a bad one has three suspects: either port, and the path. */
+export function concludeRail<R extends PairReading>({ nodes, leafOf, readings }: RailEvidence<R>): RailConclusions<R> {
+  const byNode = new Map<string, R[]>(nodes.map((node) => [node, []]));
+  for (const reading of readings) for (const node of reading.nodes) append(byNode, node, reading);
+  const readingsOf = (node: string) => byNode.get(node) ?? [];
+
+  const trusted = new Set(readings.filter(isGood).flatMap((reading) => reading.nodes));
+  const uplinks = concludeUplinks(readings, leafOf, trusted);
+  const doubted = new Set(uplinks.doubts.filter(({ state }) => state !== 'congested').map(({ leaf }) => leaf));
+  const congested = new Set(uplinks.doubts.flatMap((doubt) => doubt.readings));
+
+  // Wrong data is never put down to a path: the links check their own packets.
+  const pathExplains = (reading: R) =>
+    reading.symptom !== 'wrong-data' &&
+    (congested.has(reading) || leavesCrossedBy(reading, leafOf).some((leaf) => doubted.has(leaf)));
+  const chargesOf = (node: string) =>
+    readingsOf(node).filter(
+      (reading) => isBad(reading) && trusted.has(partnerIn(reading, node)) && !pathExplains(reading),
+    );
+
+  function guiltOf(node: string): Symptom | null {
+    const charges = chargesOf(node);
+    const symptom = confirmedSymptom(charges);
+    if (!symptom || unique(charges.map((reading) => partnerIn(reading, node))).length < 2) return null;
+    if (symptom !== 'slow') return symptom;
+    // Rails share PCIe switches, and a port that was only ever slow through an unproven uplink may be innocent.
+    const onKnownPath = (reading: R) => leavesCrossedBy(reading, leafOf).every((leaf) => uplinks.proven.has(leaf));
+    return charges.some((reading) => reading.alone) && charges.some(onKnownPath) ? symptom : null;
+  }
+
+  // The most charged first, since a guilty port's readings stop counting against its partners.
+  const guilty = new Map<string, { symptom: Symptom; charges: R[] }>();
+  const accused = [...byNode.keys()]
+    .map((node) => ({ node, count: chargesOf(node).length }))
+    .filter(({ count }) => count > 1);
+  for (const { node } of accused.sort((a, b) => b.count - a.count)) {
+    const symptom = guiltOf(node);
+    if (!symptom) continue;
+    guilty.set(node, { symptom, charges: chargesOf(node) });
+    trusted.delete(node);
+  }
+
+  function conclude(node: string, own: R[]): PortConclusion<R> {
+    const guilt = guilty.get(node);
+    if (guilt) return { state: 'guilty', readings: own, ...guilt };
+    const charges = chargesOf(node);
+    const open = own.filter((reading) => !guilty.has(partnerIn(reading, node)));
+    const wrongData = open.some((reading) => reading.symptom === 'wrong-data');
+    const goods = own.filter(isGood).length;
+    const good = goods > charges.length && charges.length < CONFIRMATIONS.slow && !wrongData;
+    const symptom = wrongData ? 'wrong-data' : (open.findLast(isBad)?.symptom ?? null);
+    const spent =
+      open.length >= MAX_READINGS || (trusted.size === 0 && open.length >= CONFIRMATIONS[symptom ?? 'slow']);
+    return { state: good ? 'good' : spent ? 'unsettled' : 'doubt', symptom, readings: own, charges };
+  }
+
+  return { ports: new Map([...byNode].map(([node, own]) => [node, conclude(node, own)])), trusted, uplinks };
+}

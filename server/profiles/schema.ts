@@ -1,0 +1,17 @@
+import { z } from 'zod';
+import { groupBy } from '../../shared/collections.ts';
+import { CHECKS } from '../judge/checks/index.ts';
+import { profileHeadShape } from './profile.ts';
+
+const sections = [
+  ...groupBy(
+    CHECKS.flatMap((check) => check.limits),
+    (limits) => limits.section,
+  ),
+].map(([section, parts]) => {
+  const shape: z.ZodRawShape = Object.assign({}, ...parts.map((limits) => limits.shape));
+  return [section, z.strictObject(shape).optional()] as const;
+});
+
+/** Derived from the table of checks. */
+export const profileSchema = z.strictObject({ ...profileHeadShape, ...Object.fromEntries(sections) });

@@ -1,0 +1,147 @@
+import { type Agent, AgentError } from '../../shared/agent-api.ts';
+import { WIRE_COLLECTIVES } from '../../shared/collectives.ts';
+import { messageOf } from '../../shared/errors.ts';
+import { openFacts } from '../../shared/facts/envelope.ts';
+import type { Fact } from '../../shared/gen/gpugate/v1/fact.ts';
+import type { PeerSpec } from '../../shared/gen/gpugate/v1/peer.ts';
+import { sum } from '../../shared/stats.ts';
+import type { MemberResult, NcclTask, Task } from '../judge/evidence.ts';
+import { ranksOf } from '../judge/nccl/measurement.ts';
+import type { RunLeases } from './leases.ts';
+
+export interface TaskContext {
+  agentOf(node: string): Agent;
+  leases: RunLeases;
+  round: number;
+  peerId: string;
+  signal: AbortSignal;
+  onProgress(shareDone: number): void;
+}
+
+/** A member's result, with its envelopes as they arrived. */
+export interface Answer extends MemberResult {
+  envelopes: Fact[];
+}
+
+const answer = (node: string, envelopes: Fact[]): Answer => ({ node, envelopes, facts: openFacts(envelopes) });
+
+const cancelled = (node: string): Answer => ({
+  ...answer(node, []),
+  interruption: { reason: 'cancelled', message: 'cancelled' },
+});
+
+function interrupted(node: string, error: unknown): Answer {
+  const reason = error instanceof AgentError ? error.reason : 'internal';
+  return { ...answer(node, []), interruption: { reason, message: messageOf(error) } };
+}
+
+/** Carries out one task. It never rejects: whatever happened is in the answers, one a member. */
+export async function execute(task: Task, context: TaskContext): Promise<Answer[]> {
+  if (task.kind === 'nccl')
+    return runGroup(
+      task.members.map(({ node }) => node),
+      ncclSpecs(task, context.round),
+      task.deadlineMs,
+      context,
+    );
+  const probing = context
+    .agentOf(task.node)
+    .probe({ kinds: [] })
+    .then(
+      ({ facts }) => answer(task.node, facts),
+      (error: unknown) => interrupted(task.node, error),
+    );
+  // A probe is harmless, so a cancelled run need not wait for it.
+  return [await untilAborted(probing, context.signal, () => cancelled(task.node))];
+}
+
+function ncclSpecs({ members, steps, warmupIterations, iterations, settings }: NcclTask, round: number): PeerSpec[] {
+  const rankCount = sum(members.map(({ gpus }) => gpus.length));
+  const wireSteps = steps.map(({ collective, sizeBytes }) => ({ collective: WIRE_COLLECTIVES[collective], sizeBytes }));
+  let nextRank = 0;
+  return members.map(({ gpus, ports }) => {
+    const nccl = {
+      gpus,
+      ports,
+      firstRank: nextRank,
+      rankCount,
+      steps: wireSteps,
+      warmupIterations,
+      iterations,
+      settings,
+    };
+    nextRank += gpus.length;
+    return { round, benchmark: { $case: 'nccl', nccl } };
+  });
+}
+
+/** Prepares every member, relays the first one's rendezvous, and runs them all. One failure stops the rest. */
+async function runGroup(
+  nodes: string[],
+  specs: PeerSpec[],
+  deadlineMs: number,
+  context: TaskContext,
+): Promise<Answer[]> {
+  const { agentOf, leases, peerId, signal } = context;
+  const peer = { lease: leases.lease, peerId };
+  let stopping: Promise<unknown> | undefined;
+  const stop = () => {
+    stopping ??= Promise.allSettled(nodes.map((node) => agentOf(node).cancelPeer(peer)));
+  };
+  const fail = (node: string, error: unknown) => {
+    leases.doubt(node, error);
+    return interrupted(node, error);
+  };
+
+  async function prepare(node: string, index: number): Promise<Buffer | Answer> {
+    try {
+      await leases.take(node);
+      if (signal.aborted) return cancelled(node);
+      const { rendezvous, failure } = await agentOf(node).preparePeer({ ...peer, spec: specs[index] });
+      return failure ? answer(node, [failure]) : rendezvous;
+    } catch (error) {
+      return fail(node, error);
+    }
+  }
+
+  async function run(node: string, index: number, rendezvous: Buffer): Promise<Answer> {
+    const result = await agentOf(node)
+      .runPeer(
+        { ...peer, rendezvous, deadlineMs },
+        ({ stepsDone, stepsTotal }) => index === 0 && context.onProgress(stepsDone / stepsTotal),
+      )
+      .then(
+        (fact) => answer(node, [fact]),
+        (error: unknown) => fail(node, error),
+      );
+    const ranks = ranksOf(result);
+    if (ranks.length === 0 || ranks.some(({ ending }) => ending !== 'finished')) stop();
+    return result;
+  }
+
+  signal.addEventListener('abort', stop);
+  try {
+    const prepared = await Promise.all(nodes.map(prepare));
+    const [rendezvous] = prepared;
+    const answers =
+      Buffer.isBuffer(rendezvous) && prepared.every(Buffer.isBuffer) && !signal.aborted
+        ? await Promise.all(nodes.map((node, index) => run(node, index, rendezvous)))
+        : prepared.map((each, index) => (Buffer.isBuffer(each) ? cancelled(nodes[index] ?? '') : each));
+    if (answers.some(({ interruption }) => interruption)) stop();
+    await stopping;
+    // What a cancel did to the workers says nothing of their nodes.
+    return signal.aborted
+      ? answers.map((each) => ({ ...each, interruption: cancelled(each.node).interruption }))
+      : answers;
+  } finally {
+    signal.removeEventListener('abort', stop);
+  }
+}
+
+function untilAborted<T>(work: Promise<T>, signal: AbortSignal, otherwise: () => T): Promise<T> {
+  return new Promise((resolve) => {
+    const onAbort = () => resolve(otherwise());
+    signal.addEventListener('abort', onAbort);
+    work.then(resolve).finally(() => signal.removeEventListener('abort', onAbort));
+  });
+}

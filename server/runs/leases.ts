@@ -1,0 +1,46 @@
+import { type Agent, AgentError } from '../../shared/agent-api.ts';
+import type { Clock } from '../../shared/clock.ts';
+import type { Lease } from '../../shared/gen/gpugate/v1/agent.ts';
+
+/** How long a node stays lent, and its workers live, after the server has gone. */
+const LIFETIME_MS = 60_000;
+const RENEW_EVERY_MS = 15_000;
+
+export type RunLeases = ReturnType<typeof createRunLeases>;
+
+/** Holds a run's leases: taken when a node is first needed, renewed until the end. */
+export function createRunLeases(lease: Lease, agentOf: (node: string) => Agent, clock: Clock) {
+  const held = new Map<string, Promise<void>>();
+  const asked = new Set<string>();
+
+  /** After this, the next task takes the lease anew. Taking one that is still held is harmless. */
+  const doubt = (node: string, error: unknown) =>
+    error instanceof AgentError && error.reason !== 'invalid' && held.delete(node);
+
+  const renewLater = (): (() => void) =>
+    clock.after(RENEW_EVERY_MS, () => {
+      for (const node of held.keys()) {
+        agentOf(node)
+          .renewLease({ lease, lifetimeMs: LIFETIME_MS })
+          .catch((error: unknown) => doubt(node, error));
+      }
+      stopRenewing = renewLater();
+    });
+  let stopRenewing = renewLater();
+
+  return {
+    lease,
+    doubt,
+    take(node: string): Promise<void> {
+      const taking = held.get(node) ?? agentOf(node).acquireLease({ lease, lifetimeMs: LIFETIME_MS });
+      held.set(node, taking);
+      asked.add(node);
+      return taking;
+    },
+    /** A lease that cannot be released lapses by itself. */
+    async releaseAll(): Promise<void> {
+      stopRenewing();
+      await Promise.allSettled([...asked].map((node) => agentOf(node).releaseLease({ lease })));
+    },
+  };
+}

@@ -1,0 +1,92 @@
+import { setMaxListeners } from 'node:events';
+import type { Agent } from '../../shared/agent-api.ts';
+import type { Clock } from '../../shared/clock.ts';
+import type { Lease } from '../../shared/gen/gpugate/v1/agent.ts';
+import { sum } from '../../shared/stats.ts';
+import type { Progress } from '../../shared/verdict.ts';
+import type { Attempt, Round, RunSpec } from '../judge/evidence.ts';
+import { type Answer, execute } from './execute.ts';
+import { createRunLeases } from './leases.ts';
+import { next } from './next.ts';
+
+export interface Journal {
+  /** Called before the round is sent. */
+  addRound(round: Round): void;
+  addAttempt(attempt: Attempt, answers: readonly Answer[]): void;
+}
+
+export interface RunnerOptions {
+  spec: RunSpec;
+  lease: Lease;
+  agentOf(node: string): Agent;
+  clock: Clock;
+  signal: AbortSignal;
+  journal?: Journal;
+  /** What a former server had stored. Of its last round, the tasks without an attempt run again. */
+  resume?: { attempts: Attempt[]; round: Round | null };
+  /** Given a way to read the progress, each time that a round starts. */
+  onRound?(progress: () => Progress): void;
+}
+
+/** The one pipeline behind `run` and `check`: asks for the next round, and carries it out, until the end or a cancel. */
+export async function driveRun({
+  spec,
+  lease,
+  agentOf,
+  clock,
+  signal,
+  journal,
+  resume,
+  onRound,
+}: RunnerOptions): Promise<Attempt[]> {
+  const attempts = [...(resume?.attempts ?? [])];
+  const leases = createRunLeases(lease, agentOf, clock);
+  setMaxListeners(0, signal);
+
+  async function runRound({ index: round, stage, tasks }: Round): Promise<void> {
+    const done = new Set(attempts.filter((attempt) => attempt.round === round).map(({ index }) => index));
+    const shares = new Map<number, number>();
+    onRound?.(() => {
+      const shareDone = (done.size + sum([...shares.values()])) / tasks.length;
+      return { stage, round, tasksDone: done.size, tasksTotal: tasks.length, shareDone };
+    });
+
+    const settled = await Promise.allSettled(
+      tasks.map(async (task, index) => {
+        if (done.has(index)) return;
+        const startedAtMs = clock.nowMs();
+        const onProgress = (share: number) => shares.set(index, share);
+        const answers = await execute(task, {
+          agentOf,
+          leases,
+          round,
+          peerId: `${round}.${index}`,
+          signal,
+          onProgress,
+        });
+        const results = answers.map(({ envelopes: _, ...result }) => result);
+        const attempt = { round, index, stage, task, startedAtMs, endedAtMs: clock.nowMs(), results };
+        journal?.addAttempt(attempt, answers);
+        attempts.push(attempt);
+        shares.delete(index);
+        done.add(index);
+      }),
+    );
+    for (const each of settled) if (each.status === 'rejected') throw each.reason;
+    // The order in which tasks happened to end must not change what comes next.
+    attempts.sort((a, b) => a.round - b.round || a.index - b.index);
+  }
+
+  try {
+    if (resume?.round && !signal.aborted) await runRound(resume.round);
+    while (!signal.aborted) {
+      const round = next(spec, attempts);
+      if (!round) break;
+      journal?.addRound(round);
+      await runRound(round);
+    }
+    return attempts;
+  } finally {
+    await leases.releaseAll();
+  }
+}

@@ -1,0 +1,49 @@
+import { groupBy, naturalOrder, unique } from '../../shared/collections.ts';
+import type { Plan } from '../../shared/verdict.ts';
+import type { RunSpec, Scope, Topology } from '../judge/evidence.ts';
+import { BUILT_IN } from '../profiles/built-in.ts';
+import type { Profile } from '../profiles/profile.ts';
+import { builtInProfile } from '../profiles/resolve.ts';
+
+export interface RunRequest {
+  nodes: readonly string[];
+  plan: Plan;
+  scope: Scope;
+  profile: Profile | null;
+  topology?: Topology;
+  formerProfileOf?(node: string): Profile;
+}
+
+/** Freezes all that a run depends on, the built-in profiles too, so that an upgrade cannot change a run under way. */
+export function freezeSpec({
+  nodes: names,
+  plan,
+  scope,
+  profile,
+  topology = {},
+  formerProfileOf,
+}: RunRequest): RunSpec {
+  const nodes = unique(names).sort(naturalOrder);
+  const spec = {
+    nodes,
+    plan,
+    scope,
+    profile,
+    topology: Object.fromEntries(nodes.map((node) => [node, leavesOf(topology, node)])),
+  };
+  if (profile) return { ...spec, formerProfiles: [], candidates: [] };
+
+  const former = nodes.flatMap((node) => {
+    const own = formerProfileOf?.(node);
+    return own?.name ? [{ node, own }] : [];
+  });
+  return {
+    ...spec,
+    formerProfiles: [...groupBy(former, ({ own }) => JSON.stringify(own)).values()].flatMap((group) =>
+      group.slice(0, 1).map(({ own }) => ({ profile: own, nodes: group.map(({ node }) => node) })),
+    ),
+    candidates: BUILT_IN.map(({ deviceIds = [], profile: { name } }) => ({ deviceIds, profile: builtInProfile(name) })),
+  };
+}
+
+const leavesOf = (topology: Topology, node: string) => (Object.hasOwn(topology, node) && topology[node]) || [];

@@ -1,0 +1,51 @@
+import { unique } from '../../../shared/collections.ts';
+import { COLLECTIVES, type Collective } from '../../../shared/collectives.ts';
+import type { Cohort } from '../../judge/check.ts';
+import type { NcclMember, NcclStep, NcclTask } from '../../judge/evidence.ts';
+import { ncclLimits } from '../../judge/nccl/limits.ts';
+import { railsOf } from '../../judge/rails.ts';
+import { bytesOf } from '../../profiles/profile.ts';
+
+export function ncclTask({ profile }: Cohort, members: NcclMember[], steps: NcclStep[], stageSettings = {}): NcclTask {
+  const { iterations, warmupIterations, deadlineSeconds, env } = ncclLimits.of(profile);
+  const settings = Object.fromEntries(
+    Object.entries({ ...env, ...stageSettings }).map(([name, value]) => [name, String(value)]),
+  );
+  return {
+    kind: 'nccl',
+    members,
+    steps,
+    iterations,
+    warmupIterations,
+    settings,
+    deadlineMs: Math.round(deadlineSeconds * 1000),
+  };
+}
+
+/** All the node's GPUs, and all its fabric ports. */
+export function wholeNode(cohort: Cohort, node: string): NcclMember {
+  const gpus = (cohort.factsOf(node).gpus?.value?.gpus ?? []).flatMap(({ pciAddress, uuid }) =>
+    pciAddress && uuid ? [{ pciAddress, uuid }] : [],
+  );
+  const ports = (cohort.memo(railsOf).get(node) ?? []).flatMap(({ port }) => port?.name ?? []);
+  return { node, gpus, ports };
+}
+
+interface CollectiveLimits {
+  collectives: Collective[];
+  size: string;
+  minBusbwGBps: Partial<Record<Collective, number>>;
+  minShare?: number;
+}
+
+/** Each collective in rising sizes up to the judged one, or without `sweep` at that size alone. */
+export function stepsOf({ profile }: Cohort, limits: CollectiveLimits, sweep: boolean): NcclStep[] {
+  const { from, factor } = ncclLimits.of(profile).sweep;
+  const largest = bytesOf(limits.size);
+  const sizes: number[] = [];
+  if (sweep) for (let size = bytesOf(from); size < largest; size *= factor) sizes.push(size);
+  const floored = COLLECTIVES.filter((name) => limits.minBusbwGBps[name] ?? (name === 'all_reduce' && limits.minShare));
+  return unique([...limits.collectives, ...floored]).flatMap((collective) =>
+    [...sizes, largest].map((sizeBytes) => ({ collective, sizeBytes })),
+  );
+}

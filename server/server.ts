@@ -1,0 +1,78 @@
+import { hostname } from 'node:os';
+import { type Address, formatAddress, isLoopback, isWildcard } from '../shared/address.ts';
+import { type Clock, systemClock } from '../shared/clock.ts';
+import { openDataDir } from '../shared/data-dir.ts';
+import type { Log } from '../shared/log.ts';
+import { type ServerConfig, serverConfigSchema } from './config.ts';
+import { type KeyAndCertificate, openAuthority } from './fleet/authority.ts';
+import { createEnrolment } from './fleet/enrolment.ts';
+import { createFleet } from './fleet/fleet.ts';
+import { createDialler } from './fleet/remote-agent.ts';
+import { createTokens } from './fleet/tokens.ts';
+import { createApp } from './http/app.ts';
+import { listen, tlsNamesFor } from './http/listen.ts';
+import type { Topology } from './judge/evidence.ts';
+import { createRunService } from './runs/service.ts';
+import { openStore } from './store/store.ts';
+
+export interface ServerOptions {
+  dataDir: string;
+  listen: Address;
+  log: Log;
+  config?: ServerConfig;
+  tlsNames?: readonly string[];
+  /** A site's own, for REST. */
+  tls?: KeyAndCertificate;
+  simulated?: boolean;
+  topology?: Topology;
+  clock?: Clock;
+}
+
+export type RunningServer = Awaited<ReturnType<typeof startServer>>;
+
+export async function startServer(options: ServerOptions) {
+  const { log, clock = systemClock, config = serverConfigSchema.parse({}), topology = {} } = options;
+  const dataDir = openDataDir(options.dataDir);
+  const store = openStore(dataDir.path('gpugate.db'), options.simulated ?? false);
+  try {
+    const authority = await openAuthority(dataDir, clock);
+    const tokens = createTokens(store, authority.caPem, clock);
+    // Deleting the file is how an administrator who has lost the token gets another.
+    let adminToken = dataDir.read('admin.token')?.trim();
+    if (!adminToken || !tokens.knows(adminToken)) {
+      adminToken = tokens.create('admin').token;
+      dataDir.write('admin.token', `${adminToken}\n`, 'secret');
+    }
+
+    // On disk only so that grpcurl can speak to an agent as the server does.
+    const client = await authority.issueGrpcClient();
+    dataDir.write('grpc-client.pem', client.keyPem + client.certificatePem, 'secret');
+    const dial = createDialler(authority.caPem, client);
+    const fleet = createFleet({ store, dial, clock, gateRequires: config.gate.require });
+    const enrolment = createEnrolment({ store, authority, fleet, dial, log });
+    const runs = createRunService({ store, fleet, clock, log, topology });
+
+    const { host } = options.listen;
+    const tls =
+      options.tls ??
+      (isLoopback(host) ? null : await authority.issueHttps(tlsNamesFor(options.listen, options.tlsNames ?? [])));
+    const http = await listen(createApp({ store, fleet, runs, tokens, enrolment, log }), options.listen, tls);
+    const url = `${tls ? 'https' : 'http'}://${formatAddress({ host: isWildcard(host) ? hostname() : host, port: http.port })}`;
+    log.info({ url, dataDir: options.dataDir }, 'listening');
+    runs.resumeAll();
+
+    return {
+      url,
+      adminToken,
+      async close(): Promise<void> {
+        await http.close();
+        await runs.close();
+        fleet.close();
+        store.close();
+      },
+    };
+  } catch (error) {
+    store.close();
+    throw error;
+  }
+}

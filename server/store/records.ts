@@ -1,0 +1,49 @@
+import { createHash } from 'node:crypto';
+import type { Database } from 'better-sqlite3';
+import { groupBy } from '../../shared/collections.ts';
+import { required } from '../../shared/errors.ts';
+import type { NodeRecord } from '../judge/record.ts';
+import type { Profile } from '../profiles/profile.ts';
+
+export function recordTables(db: Database) {
+  const putProfile = db.prepare('INSERT OR IGNORE INTO profiles VALUES (?, ?)');
+  const putNode = db.prepare('REPLACE INTO nodes VALUES (?, ?, ?, ?)');
+  const clearOutcomes = db.prepare('DELETE FROM outcomes WHERE node = ?');
+  const addOutcome = db.prepare('INSERT INTO outcomes VALUES (?, ?, ?, ?)');
+
+  return {
+    put: db.transaction((name: string, { profile, fingerprint, outcomes, testedAtMs }: NodeRecord) => {
+      const profileJson = JSON.stringify(profile);
+      const profileHash = createHash('sha256').update(profileJson).digest('hex');
+      putProfile.run(profileHash, profileJson);
+      clearOutcomes.run(name);
+      putNode.run(name, profileHash, JSON.stringify(fingerprint), testedAtMs);
+      for (const outcome of outcomes) addOutcome.run(name, outcome.check, outcome.part, JSON.stringify(outcome));
+    }),
+
+    all(): Map<string, NodeRecord> {
+      const profileRows = db.prepare<[], { hash: string; json: string }>('SELECT * FROM profiles').all();
+      const profiles = new Map<string, Profile>(profileRows.map(({ hash, json }) => [hash, JSON.parse(json)]));
+      const outcomeRows = db
+        .prepare<[], { node: string; json: string }>('SELECT node, json FROM outcomes ORDER BY rowid')
+        .all();
+      const outcomes = groupBy(outcomeRows, ({ node }) => node);
+      const nodes = db
+        .prepare<[], { name: string; profile_hash: string; fingerprint_json: string; tested_at_ms: number | null }>(
+          'SELECT * FROM nodes',
+        )
+        .all();
+      return new Map(
+        nodes.map((row) => [
+          row.name,
+          {
+            profile: required(profiles.get(row.profile_hash), "a node's profile"),
+            fingerprint: JSON.parse(row.fingerprint_json),
+            outcomes: (outcomes.get(row.name) ?? []).map(({ json }) => JSON.parse(json)),
+            testedAtMs: row.tested_at_ms,
+          },
+        ]),
+      );
+    },
+  };
+}

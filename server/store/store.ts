@@ -1,0 +1,40 @@
+import Database from 'better-sqlite3';
+import { InputError } from '../../shared/errors.ts';
+import { agentTable, tokenTable } from './access.ts';
+import { evidenceTables } from './evidence.ts';
+import { migrate } from './migrations.ts';
+import { recordTables } from './records.ts';
+import { runTable } from './runs.ts';
+
+export type Store = ReturnType<typeof openStore>;
+
+export function openStore(file: string, simulated: boolean) {
+  const db = new Database(file);
+  try {
+    db.pragma('journal_mode = WAL');
+    db.pragma('synchronous = NORMAL');
+    db.pragma('foreign_keys = ON');
+    migrate(db);
+    assertKind(db, simulated ? 'simulated' : 'real');
+  } catch (error) {
+    db.close();
+    throw error instanceof Database.SqliteError ? new InputError(`cannot open ${file}: ${error.message}`) : error;
+  }
+  return {
+    simulated,
+    tokens: tokenTable(db),
+    agents: agentTable(db),
+    records: recordTables(db),
+    runs: runTable(db),
+    evidence: evidenceTables(db),
+    transaction: (work: () => void): void => db.transaction(work)(),
+    close: (): void => void db.close(),
+  };
+}
+
+/** Simulated and real results never share a database. */
+function assertKind(db: Database.Database, kind: string): void {
+  db.prepare("INSERT OR IGNORE INTO settings VALUES ('results', ?)").run(kind);
+  const held = db.prepare("SELECT value FROM settings WHERE name = 'results'").pluck().get();
+  if (held !== kind) throw new InputError(`${db.name} holds ${held} results, and cannot take ${kind} ones`);
+}

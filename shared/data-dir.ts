@@ -1,0 +1,31 @@
+import { existsSync, mkdirSync, readFileSync, renameSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { codeOf, InputError, messageOf } from './errors.ts';
+
+export type DataDir = ReturnType<typeof openDataDir>;
+
+/** A daemon's own state: keys, certificates and tokens. */
+export function openDataDir(folder: string) {
+  const path = (name: string) => join(folder, name);
+  const guarded = <T>(work: () => T): T => {
+    try {
+      return work();
+    } catch (error) {
+      throw new InputError(`cannot use the data directory ${folder}: ${codeOf(error) ?? messageOf(error)}`);
+    }
+  };
+  guarded(() => mkdirSync(folder, { recursive: true, mode: 0o700 }));
+
+  return {
+    path,
+    read: (name: string): string | null =>
+      guarded(() => (existsSync(path(name)) ? readFileSync(path(name), 'utf8') : null)),
+    /** Whole or not at all, so that a crash never leaves half a key. */
+    write(name: string, text: string, access: 'secret' | 'public'): void {
+      guarded(() => {
+        writeFileSync(path(`${name}.new`), text, { mode: access === 'secret' ? 0o600 : 0o644, flush: true });
+        renameSync(path(`${name}.new`), path(name));
+      });
+    },
+  };
+}

@@ -1,0 +1,47 @@
+import { promisify } from 'node:util';
+import { gunzipSync, gzip } from 'node:zlib';
+import { z } from 'zod';
+import { messageOf } from '../errors.ts';
+import type { Fact } from '../gen/gpugate/v1/fact.ts';
+import { MiB } from '../units.ts';
+import {
+  FACTS,
+  type FactKind,
+  type Facts,
+  type FactValue,
+  factErrorSchema,
+  isFactKind,
+  type Observed,
+} from './index.ts';
+
+const MAX_RAW_BYTES = 512 * MiB;
+const bodySchema = z.object({ value: z.unknown().optional(), error: factErrorSchema.optional() });
+
+export async function sealFact<K extends FactKind>(
+  kind: K,
+  { value, error }: Observed<FactValue<K>>,
+  raw: string,
+): Promise<Fact> {
+  const json = JSON.stringify({ value, error });
+  return { kind, version: FACTS[kind].version, json, rawGzip: await promisify(gzip)(raw) };
+}
+
+export const rawTextOf = (fact: Pick<Fact, 'rawGzip'>): string =>
+  fact.rawGzip.length === 0 ? '' : gunzipSync(fact.rawGzip, { maxOutputLength: MAX_RAW_BYTES }).toString();
+
+/** Validates envelopes. A kind from a newer agent is passed over; a body that does not fit becomes an error. */
+export function openFacts(envelopes: readonly Omit<Fact, 'rawGzip'>[]): Facts {
+  const facts: Record<string, Observed<unknown>> = {};
+  for (const { kind, version, json } of envelopes) {
+    if (!isFactKind(kind)) continue;
+    try {
+      if (version !== FACTS[kind].version) throw new Error(`it is version ${version}, not ${FACTS[kind].version}`);
+      const { value, error } = bodySchema.parse(JSON.parse(json));
+      facts[kind] = error ? { error } : { value: FACTS[kind].schema.parse(value) };
+    } catch (error) {
+      const why = error instanceof z.ZodError ? z.prettifyError(error) : messageOf(error);
+      facts[kind] = { error: { cause: 'unreadable', message: `the agent's ${kind} fact cannot be read: ${why}` } };
+    }
+  }
+  return facts;
+}

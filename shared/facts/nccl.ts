@@ -1,0 +1,42 @@
+import { z } from 'zod';
+import { COLLECTIVES } from '../collectives.ts';
+
+/** What NCCL's own log says that it did. */
+export const ncclLogSchema = z.object({
+  version: z.string().nullable(),
+  /** From "Using network": what it would use between nodes, even where it never had to. */
+  networks: z.array(z.string()),
+  /** From channel lines: what carried data between nodes. */
+  netTransports: z.array(z.string()),
+  gdrdma: z.boolean(),
+  /** The RDMA ports that it opened, or null if it never said. */
+  ports: z.array(z.string()).nullable(),
+  warnings: z.array(z.string()),
+});
+
+export const ncclRowSchema = z.object({
+  collective: z.enum(COLLECTIVES),
+  /** As asked for; see actualSizeBytes. */
+  sizeBytes: z.int(),
+  timeUs: z.number().positive(),
+  p50Us: z.number(),
+  p99Us: z.number(),
+  wrongValues: z.int(),
+});
+
+const ncclRankSchema = z.object({
+  rank: z.int(),
+  pciAddress: z.string(),
+  ending: z.enum(['finished', 'timeout', 'nccl-error', 'local-error', 'died', 'cancelled']),
+  message: z.string().nullable(),
+  rows: z.array(ncclRowSchema),
+  log: ncclLogSchema,
+});
+
+/** One node's ranks in one communicator. */
+export const ncclSchema = z.object({ ranks: z.array(ncclRankSchema) });
+
+export type NcclLog = z.infer<typeof ncclLogSchema>;
+export type NcclRow = z.infer<typeof ncclRowSchema>;
+export type NcclRank = z.infer<typeof ncclRankSchema>;
+export type Nccl = z.infer<typeof ncclSchema>;

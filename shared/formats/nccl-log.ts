@@ -1,0 +1,47 @@
+import type { NcclLog } from '../facts/nccl.ts';
+import { oneLine } from '../text.ts';
+
+const MAX_WARNINGS = 20;
+const MAX_LINE_LENGTH = 4096;
+
+export const isNcclLog = (text: string): boolean => /NCCL (INFO|WARN) /.test(text);
+
+/** Reads what NCCL prints under NCCL_DEBUG=INFO or WARN, from one rank or many. */
+export function parseNcclLog(text: string): NcclLog {
+  const networks = new Set<string>();
+  const netTransports = new Set<string>();
+  const warnings = new Set<string>();
+  let ports: Set<string> | null = null;
+  let version: string | null = null;
+  let gdrdma = false;
+
+  for (const whole of text.split('\n')) {
+    const line = whole.slice(0, MAX_LINE_LENGTH);
+    version ??= /NCCL version (\d+\.\d+\.\d+)/.exec(line)?.[1] ?? null;
+
+    const [, transport, options = ''] = / via NET\/([^/]{1,40})\/\d(\S*)/.exec(line) ?? [];
+    if (transport) netTransports.add(transport);
+    gdrdma ||= options.includes('/GDRDMA');
+
+    const network = /NCCL INFO Using network (.{1,40})/.exec(line)?.[1];
+    if (network) networks.add(network.trim());
+
+    // Printed even with no device, as "Using [RO]; OOB ...".
+    const devices = /NET\/IB : Using([^;]*)/.exec(line)?.[1];
+    if (devices !== undefined) {
+      ports ??= new Set();
+      for (const [, port = ''] of devices.matchAll(/\[\d+\]([\w.-]{1,64}:\d+)\//g)) ports.add(port);
+    }
+
+    const warning = /NCCL WARN (.+)/.exec(line)?.[1];
+    if (warning && warnings.size < MAX_WARNINGS) warnings.add(oneLine(warning));
+  }
+  return {
+    version,
+    networks: [...networks],
+    netTransports: [...netTransports].sort(),
+    gdrdma,
+    ports: ports && [...ports],
+    warnings: [...warnings],
+  };
+}

@@ -1,0 +1,111 @@
+import { request as httpRequest } from 'node:http';
+import { request as httpsRequest } from 'node:https';
+import { text as readText } from 'node:stream/consumers';
+import { rootCertificates } from 'node:tls';
+import { z } from 'zod';
+import { isLoopback } from './address.ts';
+import { codeOf, EnvironmentError, InputError, messageOf } from './errors.ts';
+import { oneLine } from './text.ts';
+
+const TIMEOUT_MS = 60_000;
+const problemSchema = z.object({ detail: z.string() });
+
+const CONNECT_CAUSES: Record<string, string> = {
+  ECONNREFUSED: 'nothing is listening there',
+  ENOTFOUND: 'the host name is unknown',
+  EPROTO: 'it does not speak HTTPS; a server on a loopback address takes http://',
+  UNABLE_TO_VERIFY_LEAF_SIGNATURE: "its certificate is not trusted; set GPUGATE_CA to the server's ca.pem",
+  SELF_SIGNED_CERT_IN_CHAIN: "its certificate is not trusted; set GPUGATE_CA to the server's ca.pem",
+  ERR_TLS_CERT_ALTNAME_INVALID: 'its certificate is not for that name; start the server with --tls-name',
+};
+
+/** The server understood the request and said no. */
+export class RefusedError extends InputError {
+  readonly status: number;
+
+  constructor(status: number, message: string) {
+    super(message);
+    this.status = status;
+  }
+}
+
+export interface RestOptions {
+  url: string;
+  token?: string;
+  caPem?: string;
+  /** Only for fetching the CA itself, which is then checked against its pin. */
+  unverified?: boolean;
+}
+
+export type RestClient = ReturnType<typeof createRestClient>;
+
+export function createRestClient({ url, token, caPem, unverified = false }: RestOptions) {
+  const base = parseServerUrl(url);
+  if (token !== undefined && !/^[!-~]+$/.test(token))
+    throw new InputError('the token holds spaces or characters that no token has');
+
+  function send(method: string, path: string, body: unknown, headers: Record<string, string>) {
+    return new Promise<{ status: number; text: string }>((resolve, reject) => {
+      const options = {
+        method,
+        timeout: TIMEOUT_MS,
+        agent: false,
+        rejectUnauthorized: !unverified,
+        // The usual roots too, for a site that brings its own certificate.
+        ca: caPem === undefined ? undefined : [caPem, ...rootCertificates],
+        headers: {
+          ...headers,
+          ...(token !== undefined && { authorization: `Bearer ${token}` }),
+          ...(body !== undefined && { 'content-type': 'application/json' }),
+        },
+      };
+      const request = (base.startsWith('https:') ? httpsRequest : httpRequest)(base + path, options, (response) => {
+        readText(response).then((text) => resolve({ status: response.statusCode ?? 0, text }), reject);
+      });
+      request.on('timeout', () => request.destroy(new Error(`no answer in ${TIMEOUT_MS / 1000} s`)));
+      request.on('error', reject);
+      request.end(body === undefined ? undefined : JSON.stringify(body));
+    });
+  }
+
+  return async <S extends z.ZodType>(
+    method: 'GET' | 'POST' | 'DELETE',
+    path: string,
+    schema: S,
+    body?: unknown,
+    headers: Record<string, string> = {},
+  ): Promise<z.output<S>> => {
+    const { status, text } = await send(method, path, body, headers).catch((error: unknown) => {
+      const cause = CONNECT_CAUSES[codeOf(error) ?? ''] ?? oneLine(messageOf(error));
+      throw new EnvironmentError(`cannot reach the server at ${base}: ${cause}`);
+    });
+    const json = parseJson(text);
+    const answer = schema.safeParse(json);
+    if (status < 300 && answer.success) return answer.data;
+    const detail = problemSchema.safeParse(json).data?.detail;
+    if (detail === undefined)
+      throw new EnvironmentError(`${base} gave an answer that is not gpugate's (HTTP ${status})`);
+    throw status < 500 ? new RefusedError(status, detail) : new EnvironmentError(detail);
+  };
+}
+
+function parseServerUrl(text: string): string {
+  const url = URL.canParse(text) ? new URL(text) : null;
+  if (!url || !/^https?:$/.test(url.protocol)) {
+    throw new InputError(`"${oneLine(text, 80)}" is not a server URL such as https://head:7400`);
+  }
+  if (url.protocol === 'http:' && !isLoopback(url.hostname)) {
+    throw new InputError(
+      `use https:// for ${url.host}: plain HTTP is only for loopback, since it would expose the token`,
+    );
+  }
+  return url.origin + url.pathname.replace(/\/+$/, '');
+}
+
+function parseJson(text: string): unknown {
+  try {
+    return JSON.parse(text);
+  } catch {
+    return undefined;
+  }
+}

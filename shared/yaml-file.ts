@@ -1,0 +1,61 @@
+import { isMap, isNode, isScalar, LineCounter, parseDocument } from 'yaml';
+import type { z } from 'zod';
+import { InputError, messageOf } from './errors.ts';
+
+export interface Problem {
+  path: readonly PropertyKey[];
+  message: string;
+}
+
+/** Data that a user wrote, and a way to refuse it that says where the mistake is. */
+export interface Source {
+  data: unknown;
+  refuse(problems: readonly Problem[]): InputError;
+}
+
+const describe = ({ path, message }: Problem) => (path.length > 0 ? `${path.join('.')}: ${message}` : message);
+
+export function objectSource(data: unknown, label: string): Source {
+  return { data, refuse: (problems) => new InputError(problems.map((p) => `${label}: ${describe(p)}`).join('\n')) };
+}
+
+/** YAML, or JSON, which is YAML too. */
+export function yamlSource(text: string, file: string): Source {
+  const lineCounter = new LineCounter();
+  const document = parseDocument(text, { lineCounter, prettyErrors: false, merge: true });
+  const place = (offset: number) => `${file}:${lineCounter.linePos(offset).line}`;
+  const [syntax] = document.errors;
+  if (syntax) throw new InputError(`${place(syntax.pos[0])}: ${syntax.message}`);
+
+  const offsetOf = (path: readonly PropertyKey[]): number => {
+    if (path.length === 0) return 0;
+    const parent = document.getIn(path.slice(0, -1), true);
+    const node = isMap(parent)
+      ? parent.items.find(({ key }) => isScalar(key) && String(key.value) === path.at(-1))?.key
+      : document.getIn(path, true);
+    return isNode(node) && node.range ? node.range[0] : offsetOf(path.slice(0, -1));
+  };
+  try {
+    return {
+      data: document.toJS({ maxAliasCount: 100 }),
+      refuse: (problems) =>
+        new InputError(problems.map((p) => `${place(offsetOf(p.path))}: ${describe(p)}`).join('\n')),
+    };
+  } catch (error) {
+    throw new InputError(`${file}: ${messageOf(error)}`);
+  }
+}
+
+export function problemsOf(error: z.ZodError): Problem[] {
+  return error.issues.flatMap((issue) =>
+    issue.code === 'unrecognized_keys'
+      ? issue.keys.map((key) => ({ path: [...issue.path, key], message: 'unknown key' }))
+      : [{ path: issue.path, message: issue.message }],
+  );
+}
+
+export function parseSource<S extends z.ZodType>(source: Source, schema: S): z.output<S> {
+  const result = schema.safeParse(source.data);
+  if (!result.success) throw source.refuse(problemsOf(result.error));
+  return result.data;
+}

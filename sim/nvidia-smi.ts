@@ -1,0 +1,62 @@
+import type { Machine, SimGpu } from './machine.ts';
+
+export const DRIVER = '570.172.08';
+
+interface Elements {
+  [name: string]: string | number | Elements;
+}
+
+function xml(elements: Elements, depth: number): string {
+  const indent = '\t'.repeat(depth);
+  return Object.entries(elements)
+    .map(
+      ([name, value]) =>
+        `${indent}<${name}>${typeof value === 'object' ? `\n${xml(value, depth + 1)}${indent}` : value}</${name}>\n`,
+    )
+    .join('');
+}
+
+const busId = (gpu: SimGpu) => `0000${gpu.address.toUpperCase()}`;
+
+function gpuElements(gpu: SimGpu): Elements {
+  const noErrors = { sram_correctable: 0, sram_uncorrectable_parity: 0, dram_correctable: 0, dram_uncorrectable: 0 };
+  return {
+    product_name: 'NVIDIA H800',
+    persistence_mode: 'Enabled',
+    mig_mode: { current_mig: 'Disabled' },
+    serial: gpu.serial,
+    uuid: gpu.uuid,
+    vbios_version: '96.00.74.00.0B',
+    gpu_virtualization_mode: { virtualization_mode: 'None' },
+    gpu_recovery_action: 'None',
+    pci: {
+      pci_device_id: '232410DE',
+      pci_bus_id: busId(gpu),
+      pci_gpu_link_info: {
+        pcie_gen: { max_link_gen: 5, current_link_gen: 5 },
+        link_widths: { max_link_width: '16x', current_link_width: '16x' },
+      },
+      replay_counter: 0,
+    },
+    clocks_event_reasons: { clocks_event_reason_gpu_idle: 'Active', clocks_event_reason_hw_slowdown: 'Not Active' },
+    fb_memory_usage: { total: '81559 MiB' },
+    ecc_mode: { current_ecc: 'Enabled' },
+    ecc_errors: { volatile: noErrors, aggregate: { ...noErrors, sram_threshold_exceeded: 'No' } },
+    remapped_rows: { remapped_row_unc: 0, remapped_row_pending: 'No', remapped_row_failure: 'No' },
+    temperature: { gpu_temp: '34 C', memory_temp: '41 C' },
+    gpu_power_readings: {
+      average_power_draw: '72.00 W',
+      current_power_limit: '700.00 W',
+      default_power_limit: '700.00 W',
+    },
+    fabric: { state: 'Completed', status: 'Success' },
+    processes: {},
+  };
+}
+
+/** `nvidia-smi -q -x`. */
+export function nvidiaSmiXml({ gpus }: Machine): string {
+  const head = xml({ driver_version: DRIVER, cuda_version: '12.8', attached_gpus: gpus.length }, 1);
+  const body = gpus.map((gpu) => `\t<gpu id="${busId(gpu)}">\n${xml(gpuElements(gpu), 2)}\t</gpu>\n`).join('');
+  return `<?xml version="1.0" ?>\n<!-- simulated -->\n<nvidia_smi_log>\n${head}${body}</nvidia_smi_log>\n`;
+}

@@ -1,0 +1,33 @@
+import type { Tree } from './files.ts';
+import type { Machine, PciPlace } from './machine.ts';
+
+export function sysfsOf({ gpus, ports, nvswitches }: Machine): Tree {
+  const tree: Tree = { files: {}, links: {} };
+  const put = (folder: string, files: Record<string, string | number>) => {
+    for (const [name, value] of Object.entries(files)) tree.files[`${folder}/${name}`] = String(value);
+  };
+  const realPath = ({ path }: PciPlace) => `/sys/devices/${path.join('/')}`;
+
+  function putDevice(place: PciPlace, vendor: string, device: string, pciClass: string): void {
+    const folder = `/sys/bus/pci/devices/${place.address}`;
+    const local_cpulist = place.numaNode === 0 ? '0-55' : '56-111';
+    put(folder, { vendor, device, class: pciClass, numa_node: place.numaNode, local_cpulist });
+    tree.links[folder] = realPath(place);
+  }
+
+  for (const gpu of gpus) putDevice(gpu, '0x10de', '0x2324', '0x030200');
+  for (const nvswitch of nvswitches) putDevice(nvswitch, '0x10de', '0x22a3', '0x068000');
+  for (const port of ports) {
+    putDevice(port, '0x15b3', '0x1021', '0x020700');
+    const folder = `/sys/class/infiniband/${port.device}`;
+    put(folder, { node_guid: port.guid, board_id: 'MT_0000000838', fw_ver: '28.41.1000' });
+    put(`${folder}/ports/1`, {
+      link_layer: 'InfiniBand',
+      state: port.up ? '4: ACTIVE' : '1: DOWN',
+      phys_state: port.up ? '5: LinkUp' : '2: Polling',
+      rate: port.up ? '400 Gb/sec (4X NDR)' : '10 Gb/sec (4X SDR)',
+    });
+    tree.links[`${folder}/device`] = realPath(port);
+  }
+  return tree;
+}

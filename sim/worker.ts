@@ -1,0 +1,85 @@
+import type { CollectivesRequest, OpenRequest } from '../agent/gpu/protocol.ts';
+import type { GpuWorker, WorkerCall, WorkerEnd } from '../agent/host/host.ts';
+import { actualSizeBytes, busFactor } from '../shared/collectives.ts';
+import { roundTo } from '../shared/stats.ts';
+import type { SimFabric } from './fabric.ts';
+import type { Machine } from './machine.ts';
+
+const LATENCY_US = 15;
+
+/** Answers as the real worker does, in NCCL's own log format, and at once however long that would have taken. */
+export function startSimWorker(machine: Machine, fabric: SimFabric, env: Record<string, string>): GpuWorker {
+  const life = new AbortController();
+  const wanted = env.NCCL_IB_HCA?.replace(/^=/, '').split(',');
+  // NCCL silently skips a port that is down.
+  const ports = machine.ports.filter(
+    ({ device, up }) => up && !machine.fault('no-verbs') && (wanted?.includes(`${device}:1`) ?? true),
+  );
+  const line = (text: string) => `${machine.name}:4242:4242 [0] NCCL ${text}\n`;
+  const network = ports.length > 0 ? 'IB' : 'Socket';
+  let startupLog =
+    line('INFO NCCL version 2.26.2+cuda12.8 (simulated)') +
+    line(
+      `INFO NET/IB : Using${ports.map(({ device }, i) => ` [${i}]${device}:1/IB`).join('')} [RO]; OOB eth0:192.0.2.1<0>`,
+    );
+
+  function open({ pciAddress, uuid, ncclLibrary }: OpenRequest): WorkerEnd {
+    const refuse = (text: string): WorkerEnd => ({ ending: 'local-error', text, log: '' });
+    if (machine.fault('no-nccl')) return refuse(`${ncclLibrary} cannot be loaded (cannot open shared object file)`);
+    const found = machine.gpus.some((gpu) => gpu.address === pciAddress && gpu.uuid === uuid);
+    return found
+      ? { ending: 'finished', text: '', log: '' }
+      : refuse('cuDeviceGetByPCIBusId failed with CUDA_ERROR_INVALID_DEVICE (101)');
+  }
+
+  async function collectives(request: CollectivesRequest, { deadlineMs, onRow }: WorkerCall): Promise<WorkerEnd> {
+    const { rank, ranks } = request;
+    const fate = await fabric.join(request.uniqueIdBase64, ranks, request.round, { machine, ports });
+    let log = `${startupLog}${line(`INFO Using network ${network}`)}${line(`INFO ncclCommInitRank rank ${rank} nranks ${ranks} - Init START`)}`;
+    startupLog = '';
+    if (fate.kind === 'hang') return { ending: 'timeout', text: `no progress for ${deadlineMs / 1000} s`, log };
+    if (fate.kind === 'refused') {
+      log += line('WARN socketFinalizeAccept: wrong type 3 != 4');
+      return { ending: 'nccl-error', text: 'ncclAllReduce: internal error', log };
+    }
+
+    const gdr = network === 'IB' && !machine.fault('no-gpudirect') ? '/GDRDMA' : '';
+    const route = fate.nodes > 1 ? `[send] via NET/${network}/0${gdr}` : 'via P2P/CUMEM';
+    log += line(`INFO Channel 00/0 : ${rank}[0] -> ${(rank + 1) % ranks}[0] ${route}`);
+    for (const { collective, sizeBytes } of request.steps) {
+      const busBytes = actualSizeBytes(collective, sizeBytes, ranks) * busFactor(collective, ranks);
+      const timeUs = roundTo(LATENCY_US + busBytes / fate.busbwGBps / 1e3, 3);
+      onRow?.({
+        collective,
+        sizeBytes,
+        timeUs,
+        p50Us: timeUs,
+        p99Us: roundTo(timeUs * 1.03, 3),
+        wrongValues: fate.wrongData ? 1 : 0,
+      });
+    }
+    return { ending: 'finished', text: '', log };
+  }
+
+  return {
+    isAlive: () => !life.signal.aborted,
+    kill: async () => life.abort(),
+    async request(request, call) {
+      const end = await new Promise<WorkerEnd>((resolve) => {
+        const cancel = () => resolve({ ending: 'cancelled', text: 'cancelled', log: '' });
+        if (call.signal?.aborted || life.signal.aborted) return cancel();
+        if (request.type === 'open') return resolve(open(request));
+        if (request.type === 'unique-id')
+          return resolve({ ending: 'finished', text: fabric.uniqueId().toString('base64'), log: '' });
+        const signals = [life.signal, call.signal];
+        for (const signal of signals) signal?.addEventListener('abort', cancel);
+        collectives(request, call).then((result) => {
+          for (const signal of signals) signal?.removeEventListener('abort', cancel);
+          resolve(result);
+        });
+      });
+      if (end.ending !== 'finished') life.abort();
+      return end;
+    },
+  };
+}
