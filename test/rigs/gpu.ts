@@ -1,0 +1,211 @@
+// npm run test:gpu [-- PATH_TO_LIBNCCL]. Needs one idle NVIDIA GPU, NCCL and curl.
+import assert from 'node:assert/strict';
+import { execFileSync } from 'node:child_process';
+import { readdirSync, readFileSync, readlinkSync } from 'node:fs';
+import { setTimeout as delay } from 'node:timers/promises';
+import { COLLECTIVES } from '../../shared/collectives.ts';
+import { MiB } from '../../shared/units.ts';
+import { NODES, startSharedGpuFleet } from './shared-gpu.ts';
+
+const DEADLINE_SECONDS = 6;
+const ncclLibrary = process.argv[2] ?? 'libnccl.so.2';
+const { sandbox, server, agents, restartAgent, lease } = await startSharedGpuFleet(ncclLibrary);
+const agentPids = new Set<number>();
+
+function profile(nccl = {}) {
+  const sizes = {
+    node: { size: '16MiB' },
+    rails: { size: '32MiB' },
+    allNodes: { size: '4MiB', collectives: COLLECTIVES },
+  };
+  const timing = {
+    deadlineSeconds: DEADLINE_SECONDS,
+    iterations: 10,
+    warmupIterations: 2,
+    sweep: { from: '1KiB', factor: 4096 },
+  };
+  return sandbox.write('profile.json', {
+    name: 'shared-gpu',
+    gpus: { minCount: 1 },
+    rdma: { ports: 0 },
+    nccl: { ...sizes, ...timing, ...nccl },
+  });
+}
+
+async function run(nccl = {}) {
+  const { code, stdout, stderr } = await server.cli('run', 'n[1-4]', '--profile', profile(nccl), '--json');
+  assert.ok(stdout, stderr);
+  const result = JSON.parse(stdout);
+  const { attempts } = await server.get(`/v1/runs/${result.id}/attempts`);
+  const verdicts = Object.fromEntries(
+    result.nodes.map(({ name, status, findings }) => [
+      name,
+      [status, ...findings.filter(isNoWarning).map((f) => f.code)].join(' '),
+    ]),
+  );
+  console.log(`  exit ${code}, ${result.pairRounds} pair rounds: ${JSON.stringify(verdicts)}`);
+  for (const { name, findings } of result.nodes)
+    for (const { code, message } of findings) console.log(`    ${name} ${code}: ${message}`);
+  assert.deepEqual(workers(), [], 'no worker is left after the run');
+  return { code, result, attempts, verdicts };
+}
+
+const isNoWarning = ({ severity }) => severity !== 'warn';
+const everyNode = (verdict: string, odd = {}) => ({
+  ...Object.fromEntries(NODES.map((node) => [node, verdict])),
+  ...odd,
+});
+const curl = (path: string) =>
+  execFileSync('curl', ['-sSf', '-H', `Authorization: Bearer ${server.token}`, server.url + path]).toString();
+
+/** The live workers of this rig's agents, each of which has its agent's pid as its argument. */
+function workers() {
+  for (const { pid } of agents.values()) agentPids.add(pid);
+  return readdirSync('/proc').flatMap((pid) => {
+    try {
+      const [, script, agentPid] = readFileSync(`/proc/${pid}/cmdline`, 'utf8').split('\0');
+      if (!script.endsWith('gpu-worker.js') || !agentPids.has(Number(agentPid))) return [];
+      const inPairs = readFileSync(`/proc/${pid}/environ`, 'utf8').includes('NCCL_ALGO=Ring');
+      const sockets = readdirSync(`/proc/${pid}/fd`).filter((fd) =>
+        readlinkSync(`/proc/${pid}/fd/${fd}`).startsWith('socket:'),
+      );
+      return [{ pid: Number(pid), agentPid: Number(agentPid), connected: inPairs && sockets.length > 24 }];
+    } catch {
+      return [];
+    }
+  });
+}
+
+/** Signals the node's worker each time that it has connected to a partner, up to `times`. */
+async function sabotaged<T>(node: string, signal: NodeJS.Signals, times: number, work: () => Promise<T>) {
+  const hit = new Set<number>();
+  const timer = setInterval(() => {
+    for (const { pid, agentPid, connected } of workers()) {
+      if (!connected || agentPid !== agents.get(node)?.pid || hit.has(pid) || hit.size >= times) continue;
+      hit.add(pid);
+      process.kill(pid, signal);
+    }
+  }, 10);
+  const result = await work().finally(() => clearInterval(timer));
+  assert.ok(hit.size > 0, 'a worker was signalled');
+  return result;
+}
+
+async function until(what: string, condition: () => boolean) {
+  for (let tries = 0; !condition(); tries++) {
+    assert.ok(tries < 3000, `timed out waiting until ${what}`);
+    await delay(10);
+  }
+}
+
+function assertEndedInTime(attempts, result: string, leastSeconds: number) {
+  const durations = attempts.filter((each) => each.result === result).map(({ durationMs }) => durationMs / 1000);
+  console.log(
+    `  ${result} attempts took ${durations.join(', ')} s, with starting workers; the deadline is ${DEADLINE_SECONDS} s`,
+  );
+  assert.ok(durations.length > 0);
+  assert.ok(durations.every((seconds) => seconds >= leastSeconds && seconds < DEADLINE_SECONDS + 5));
+}
+
+const CASES: Record<string, () => Promise<void>> = {
+  async 'four nodes pass pairwise and all-node NCCL, and curl returns each verdict'() {
+    const { code, result, attempts, verdicts } = await run();
+    assert.deepEqual([code, result.accepted, result.simulated, verdicts], [0, true, false, everyNode('pass')]);
+    assert.equal(attempts.filter(({ stage, figures }) => stage === 'pairs' && figures[0]?.busbwGBps > 0).length, 4);
+    const all = attempts.find(({ stage }) => stage === 'all-nodes');
+    assert.deepEqual([all.nodes, [...new Set(all.figures.map((figure) => figure.collective))]], [NODES, COLLECTIVES]);
+    const { facts } = await server.get(`/v1/runs/${result.id}/attempts/${all.id}`);
+    assert.ok(facts.every(({ raw }) => raw.includes('via NET/Socket')));
+    for (const node of NODES) {
+      assert.equal(JSON.parse(curl(`/v1/nodes/${node}`)).status, 'pass');
+      assert.equal(curl(`/v1/nodes/${node}/gate`), 'allow\n');
+    }
+  },
+
+  async 'a worker killed once costs a retest, and nobody is blamed'() {
+    const { attempts, verdicts } = await sabotaged('n2', 'SIGKILL', 1, run);
+    assert.deepEqual(verdicts, everyNode('pass'));
+    assertEndedInTime(attempts, 'interrupted', 0);
+  },
+
+  async 'a worker killed every time leaves its node inconclusive, and no other'() {
+    const { code, verdicts } = await sabotaged('n2', 'SIGKILL', Infinity, run);
+    assert.deepEqual([code, verdicts], [3, everyNode('pass', { n2: 'inconclusive nccl.worker' })]);
+  },
+
+  async 'a worker stopped every time ends at the deadline, and fails its node alone'() {
+    const { code, attempts, verdicts } = await sabotaged('n2', 'SIGSTOP', Infinity, run);
+    assert.deepEqual([code, verdicts], [1, everyNode('pass', { n2: 'fail nccl.hang' })]);
+    assertEndedInTime(attempts, 'hang', DEADLINE_SECONDS);
+    assert.match(curl('/v1/nodes/n2/gate'), /^deny nccl\.hang/);
+  },
+
+  async 'a corrupted buffer is caught in every collective, and fails its node alone'() {
+    await restartAgent('n3', { corruptBuffer: true });
+    const { code, verdicts } = await run();
+    assert.deepEqual([code, verdicts], [1, everyNode('pass', { n3: 'fail nccl.wrong-data' })]);
+    const held = await lease();
+    for (const collective of COLLECTIVES) {
+      const { trouble } = await held.collectives(['n3', 'n1', 'n2'], [{ collective, sizeBytes: MiB + 4 }], {
+        iterations: 1,
+      });
+      console.log(`  ${collective}: ${trouble?.detail}`);
+      assert.equal(trouble?.symptom, 'wrong-data');
+    }
+    await held.release();
+    await restartAgent('n3');
+  },
+
+  async 'a profile that requires RDMA fails on the Socket transport'() {
+    const { code, verdicts } = await run({ transport: 'rdma' });
+    assert.deepEqual([code, verdicts], [1, everyNode('fail nccl.transport')]);
+  },
+
+  async 'a cancel leaves no worker, and a stopped worker dies with its agent'() {
+    const start = async () => {
+      const { stdout } = await server.cli(
+        'run',
+        'n[1-2]',
+        '--profile',
+        profile({ iterations: 1000, deadlineSeconds: 120, node: { size: '1KiB' } }),
+        '--detach',
+      );
+      await until('a pair is connected', () => workers().filter(({ connected }) => connected).length === 2);
+      return stdout.trim();
+    };
+    await server.cli('cancel', await start());
+    assert.deepEqual(workers(), []);
+
+    const id = await start();
+    const own = () => workers().filter(({ agentPid }) => agentPid === agents.get('n1')?.pid);
+    process.kill(own()[0].pid, 'SIGSTOP');
+    await agents.get('n1')?.stop('SIGKILL');
+    await until('its worker is gone', () => own().length === 0);
+    await server.cli('cancel', id);
+    await restartAgent('n1');
+  },
+
+  async 'check passes this machine, and names a missing libnccl'() {
+    const check = (library: string) =>
+      sandbox.run(['check', '--profile', 'pcie-gpu', '--config', sandbox.write('check.yaml', { nccl: { library } })]);
+    const healthy = await check(ncclLibrary);
+    console.log(healthy.stdout.replace(/^/gm, '  '));
+    assert.equal(healthy.code, 0);
+    const { code, stdout, stderr } = await check('/nowhere/libnccl.so.2');
+    assert.equal(code, 3);
+    assert.match(stdout, /libnccl\.so\.2 cannot be loaded/);
+    assert.equal(stderr, '');
+  },
+};
+
+let failed = 0;
+for (const [name, body] of Object.entries(CASES)) {
+  console.log(name);
+  await body().catch((error) => {
+    failed++;
+    console.log('  FAILED', error);
+  });
+}
+await sandbox.close();
+console.log(`${Object.keys(CASES).length - failed} passed, ${failed} failed`);
+process.exit(failed > 0 ? 1 : 0);
