@@ -66,5 +66,5 @@ export async function startSimFleet(scenario: Scenario, { wrapHost = (host) => h
     await close();
     throw error;
   }
-  return { url: server.url, adminToken: server.adminToken, close };
+  return { url: server.url, adminToken: server.adminToken, server, close };
 }

@@ -1,7 +1,7 @@
 import type { Finding } from '../../../shared/finding.ts';
 import type { PortConclusion } from '../../locate/rail.ts';
 import { isGood } from '../../locate/symptom.ts';
-import { needsGpus } from '../../profiles/hardware.ts';
+import { needsGpus, needsRdma } from '../../profiles/hardware.ts';
 import { type CheckOutcome, type Cohort, defineCheck, defineCodes, outcome, unmeasured } from '../check.ts';
 import { ncclCodes } from '../nccl/codes.ts';
 import { fabricCodes, fabricFindingsOf } from '../nccl/fabric-findings.ts';
@@ -37,14 +37,15 @@ export const rail = defineCheck({
   dependsOn: ['nccl.node'],
   limits: [railLimits],
   codes: [codes, ncclCodes, fabricCodes],
-  requiredBy: needsGpus,
+  requiredBy: (profile) => needsGpus(profile) || needsRdma(profile),
   judgeFabric: (cohort) => cohort.memo(fabricFindingsOf),
   judge: ({ node, cohort }) => cohort.memo(railAnalysisOf).map((analysis) => judgeRail(cohort, node, analysis)),
 });
 
 function judgeRail(cohort: Cohort, node: string, analysis: RailAnalysis): CheckOutcome {
   const { rail, pathFaults, conclusions, evidence } = analysis;
-  const part = railPart(rail);
+  // Without fabric ports no particular rail is measured, so no rail's failure can be cleared.
+  const part = needsRdma(cohort.profile) ? railPart(rail) : '';
   const obstacle = railObstacle(cohort, node, rail);
   if (obstacle) return unmeasured(obstacle, part);
   const pathFault = pathFaults.get(node)?.[0]?.fault;

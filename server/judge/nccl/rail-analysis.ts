@@ -4,7 +4,7 @@ import { gbpsToGBps } from '../../../shared/units.ts';
 import { outlierFloor } from '../../locate/outliers.ts';
 import { concludeRail, type RailConclusions, type RailEvidence } from '../../locate/rail.ts';
 import type { PairReading } from '../../locate/uplinks.ts';
-import { fabricPortCount, needsRdma } from '../../profiles/hardware.ts';
+import { fabricPortCount, needsGpus, needsRdma } from '../../profiles/hardware.ts';
 import { defineLimits, shareSchema, sizeSchema } from '../../profiles/profile.ts';
 import { type Cohort, isClear } from '../check.ts';
 import { leafOf, lineRateGbpsOf, railPart, railsOf } from '../rails.ts';
@@ -52,6 +52,7 @@ export const railCountOf = (cohort: Cohort): number => Math.max(1, fabricPortCou
 
 export function railObstacle(cohort: Cohort, node: string, rail: number): string | null {
   if (!needsRdma(cohort.profile)) return null;
+  if (!needsGpus(cohort.profile)) return 'ports are measured with NCCL, and the profile states no GPU';
   const own = cohort.memo(railsOf).get(node)?.[rail];
   if (!own?.port) return 'its port was not found';
   const spoilt = PORT_CHECKS.flatMap((check) => cohort.outcomesOf(node, check)).find(

@@ -1,0 +1,59 @@
+import { writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { expect, test } from 'vitest';
+import { loadProfile } from '../../cli/load-profile.ts';
+import { BUILT_IN_NAMES, resolveProfile } from '../../server/profiles/resolve.ts';
+import { objectSource } from '../../shared/yaml-file.ts';
+import { scratchDir } from '../support/scratch.ts';
+
+function load(text, others = {}) {
+  const dir = scratchDir();
+  for (const [name, content] of Object.entries({ 'p.yaml': text, ...others })) writeFileSync(join(dir, name), content);
+  return loadProfile(join(dir, 'p.yaml'));
+}
+
+test.each(BUILT_IN_NAMES)('%s is valid, and is unchanged by being sent to a server', (name) => {
+  const profile = loadProfile(name);
+  expect(JSON.stringify(resolveProfile(objectSource(JSON.parse(JSON.stringify(profile)), name)))).toBe(
+    JSON.stringify(profile),
+  );
+});
+
+test('a profile extends a file that extends a built-in one; its own limits are firm, and null removes one', () => {
+  const profile = load(
+    'name: child\nextends: base.yaml\nnccl: {node: {minBusbwGBps: {all_reduce: 200}}, rails: {minShare: null}}',
+    {
+      'base.yaml': 'name: base\nextends: h800-sxm\nrdma: {rateGbps: 200}',
+    },
+  );
+  expect(profile).toMatchObject({
+    name: 'child',
+    gpus: { count: 8 },
+    rdma: { ports: 8, rateGbps: 200 },
+    nccl: { node: { size: '8GiB' } },
+  });
+  expect(profile.provisional).not.toContain('nccl.node.minBusbwGBps.all_reduce');
+  expect(profile.provisional).toContain('nccl.allNodes.minShare');
+  expect(profile.nccl.rails.minShare).toBeUndefined();
+});
+
+test('a file saved on Windows reads the same', () => {
+  const text = 'name: x\ngpus:\n  count: 8\n';
+  expect(load(Buffer.from(`\ufeff${text.replaceAll('\n', '\r\n')}`, 'utf16le'))).toEqual(load(text));
+});
+
+test.each([
+  ['name: x\ngpus:\n  cuont: 8', /p.yaml:3: gpus.cuont: unknown key/],
+  ['name: x\nnccl:\n  rails:\n    size: 512MB', /p.yaml:4: nccl.rails.size: .*512MiB/],
+  ['name: x\nnccl:\n  rails: {minShare: 85}', /p.yaml:3: .*write 0.85/],
+  ['name: x\nnccl:\n  env:\n    NCCL_TIMEOUT: 20', /p.yaml:4: .*not a variable that NCCL knows/],
+  ['name: x\nnccl: {env: {NCCL_TOPO_FILE: /x}}', /only in the agent's own config/],
+  ['name: x\nname: y', /p.yaml:2: .*unique/],
+  ['name: x\nextends: h900', /p.yaml:2: extends: there is no built-in profile "h900"/],
+  ['name: x\nextends: p.yaml', /extends itself/],
+  ['name: x\nrdma: {rateGbps: 400}', /state ports too/],
+  ['name: x\nprovisional: [nccl.nothing]', /there is no limit nccl.nothing/],
+  ['', /a profile is a mapping/],
+])('%j is refused with its place and cause', (text, message) => {
+  expect(() => load(text)).toThrow(message);
+});

@@ -1,0 +1,69 @@
+import { expect, test } from 'vitest';
+import { cohortsOf } from '../../server/judge/cohort.ts';
+import { railsOf } from '../../server/judge/rails.ts';
+import { simulate } from '../support/in-process.ts';
+
+const IN_PCI_ORDER = [0, 3, 4, 5, 6, 9, 10, 11].map((number) => `mlx5_${number}:1`);
+
+async function railsOfFirstNode(scenario, options = {}) {
+  const { spec, attempts } = await simulate(scenario, { scope: 'probes', ...options });
+  return railsOf(cohortsOf(spec, attempts)[0]).get('gpu0001');
+}
+const portsOf = (rails) => rails.map(({ port }) => port?.name ?? null);
+
+test('rails follow PCI order, leave storage ports out, and give tied ports a GPU each', async () => {
+  const rails = await railsOfFirstNode({ nodes: 1 });
+  expect(portsOf(rails)).toEqual(IN_PCI_ORDER);
+  expect(rails.slice(0, 4).map(({ gpuAddress }) => gpuAddress)).toEqual([
+    '0000:15:00.0',
+    '0000:16:00.0',
+    '0000:45:00.0',
+    '0000:46:00.0',
+  ]);
+});
+
+test.each([2, 3])(
+  'a node that lacks the port of rail %d is not renumbered, and no storage port stands in',
+  async (rail) => {
+    const rails = await railsOfFirstNode({ nodes: 3, faults: [{ kind: 'missing-port', node: 1, rail }] });
+    expect(portsOf(rails)).toEqual(IN_PCI_ORDER.with(rail, null));
+  },
+);
+
+test('on its own, such a node keeps the numbers of the rails on its other switches', async () => {
+  const ports = portsOf(await railsOfFirstNode({ nodes: 1, faults: [{ kind: 'missing-port', node: 1, rail: 3 }] }));
+  expect(ports).toEqual(IN_PCI_ORDER.with(3, null));
+});
+
+test('a port that is down stays on its rail', async () => {
+  expect(portsOf(await railsOfFirstNode({ nodes: 1, faults: [{ kind: 'port-down', node: 1, rail: 0 }] }))).toEqual(
+    IN_PCI_ORDER,
+  );
+});
+
+test('a profile may name the ports, or map them', async () => {
+  const named = { gpus: { count: 8 }, rdma: { ports: 2, names: ['mlx5_1', '0000:89:*'] } };
+  expect(portsOf(await railsOfFirstNode({ nodes: 1 }, { profile: named }))).toEqual(['mlx5_1:1', 'mlx5_7:1']);
+  const mapped = { gpus: { count: 8 }, rdma: { rails: [{ port: 'mlx5_11', gpu: 1 }] } };
+  expect(await railsOfFirstNode({ nodes: 1 }, { profile: mapped })).toMatchObject([
+    { port: { name: 'mlx5_11:1' }, gpuAddress: '0000:16:00.0' },
+  ]);
+});
+
+test('a fabric port that no GPU can drive prevents a pass', async () => {
+  const run = await simulate({ nodes: 2 }, { profile: { gpus: { count: 8 }, rdma: { ports: 10, names: ['*'] } } });
+  expect(run.node(1)).toMatchObject({ status: 'inconclusive', reason: expect.stringContaining('no GPU is left') });
+});
+
+test('nor does a profile with ports and no GPUs pass on probes alone', async () => {
+  expect((await simulate({ nodes: 2 }, { profile: { gpus: { count: 0 }, rdma: { ports: 8 } } })).node(1).status).toBe(
+    'inconclusive',
+  );
+});
+
+test('a whole leaf down is a fault of the fabric', async () => {
+  const faults = [1, 2, 3].map((node) => ({ kind: 'port-down', node, rail: 4 }));
+  const run = await simulate({ nodes: 6, nodesPerLeaf: 3, faults });
+  expect(run.notPassed).toEqual({ gpu0001: 'inconclusive', gpu0002: 'inconclusive', gpu0003: 'inconclusive' });
+  expect(run.fabric).toMatchObject([{ code: 'fabric.down', leaf: 'leaf0', rail: 4 }]);
+});

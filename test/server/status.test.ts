@@ -1,0 +1,115 @@
+import { expect, test } from 'vitest';
+import { EMPTY_RECORD } from '../../server/judge/record.ts';
+import { verdictOf } from '../../server/judge/status.ts';
+import { AgentError } from '../../shared/agent-api.ts';
+import { DAY_MS, manualClock } from '../support/clock.ts';
+import { simulate } from '../support/in-process.ts';
+
+const HEALTHY = { nodes: 4 };
+const SLOW = { nodes: 4, faults: [{ kind: 'slow-nic', node: 1, rail: 3, factor: 0.5 }] };
+const unreachable = (agent, name) =>
+  name === 'gpu0001' ? { ...agent, probe: () => Promise.reject(new AgentError('unreachable', 'down')) } : agent;
+
+function cancelAt(stage) {
+  const controller = new AbortController();
+  return {
+    signal: controller.signal,
+    journal: { addRound: (round) => round.stage === stage && controller.abort(), addAttempt() {} },
+  };
+}
+
+test('an untested node is not accepted, and is denied only where the site asks', () => {
+  const verdict = (gateRequires) =>
+    verdictOf('n', EMPTY_RECORD, { nowMs: 0, simulated: false, scope: 'fleet', gateRequires });
+  expect(verdict('not-failed')).toMatchObject({ status: 'untested', accepted: false, gate: 'allow' });
+  expect(verdict('accepted').gate).toBe('deny');
+});
+
+test('a pass expires with time, and a failure does not', async () => {
+  const clock = manualClock();
+  const run = await simulate(SLOW, { clock });
+  clock.advance(30 * DAY_MS - 1);
+  expect(run.node(2).status).toBe('pass');
+  clock.advance(1);
+  expect([run.node(1), run.node(2)]).toMatchObject([
+    { status: 'fail', gate: 'deny' },
+    { status: 'expired', accepted: false, gate: 'allow' },
+  ]);
+});
+
+test('a replaced part expires a pass, until everything has run again', async () => {
+  const editMachine = (machine) => ({
+    ...machine,
+    gpus: machine.gpus.map((gpu, i) => (i === 0 ? { ...gpu, uuid: `${gpu.uuid}f` } : gpu)),
+  });
+  const { records } = await simulate(HEALTHY);
+  expect((await simulate(HEALTHY, { records, plan: 'quick' })).node(1).status).toBe('pass');
+  const quick = await simulate(HEALTHY, { records, editMachine, plan: 'quick' });
+  expect(quick.node(1)).toMatchObject({ status: 'expired', reason: expect.stringMatching(/GPU 0000:\S+ changed/) });
+  expect((await simulate(HEALTHY, { records: quick.records, editMachine })).node(1).status).toBe('pass');
+});
+
+test('the quick plan earns a pass only where the profile says so', async () => {
+  expect((await simulate(HEALTHY, { plan: 'quick' })).node(1)).toMatchObject({
+    status: 'inconclusive',
+    unmeasured: [{ check: 'nccl.all-nodes' }],
+  });
+  expect(
+    (await simulate(HEALTHY, { plan: 'quick', profile: { extends: 'h800-sxm', plan: 'quick' } })).notPassed,
+  ).toEqual({});
+});
+
+test.each([
+  ['an unreachable agent', HEALTHY, { wrapAgent: unreachable }],
+  ['a retest with no partner', { nodes: 1 }, {}],
+  ['a profile that omits the check', HEALTHY, { profile: { gpus: { count: 0 } } }],
+  ['a profile that omits the rail', HEALTHY, { profile: { gpus: { count: 8 }, rdma: { ports: 0 } } }],
+  ['a cancelled run', HEALTHY, cancelAt('all-nodes')],
+])('a failure survives %s', async (_, scenario, options) => {
+  const { records } = await simulate(SLOW);
+  expect((await simulate(scenario, { records, ...options })).node(1)).toMatchObject({
+    status: 'fail',
+    findings: expect.arrayContaining([expect.objectContaining({ code: 'rail.bandwidth' })]),
+  });
+});
+
+test('a failure on rail 0 is not cleared by a profile that measures no port', async () => {
+  const { records } = await simulate({ nodes: 4, faults: [{ kind: 'slow-nic', node: 1, rail: 0, factor: 0.5 }] });
+  expect((await simulate(HEALTHY, { records, profile: { gpus: { count: 8 } } })).node(1).status).toBe('fail');
+});
+
+test('a passing retest clears a failure', async () => {
+  const { records } = await simulate(SLOW);
+  expect((await simulate(HEALTHY, { records })).node(1)).toMatchObject({ status: 'pass', findings: [] });
+});
+
+test('a node that passed is not accepted by a run that cannot reach it', async () => {
+  const { records } = await simulate(HEALTHY);
+  expect((await simulate(HEALTHY, { records, wrapAgent: unreachable })).notPassed).toEqual({
+    gpu0001: 'inconclusive agent.unreachable',
+  });
+});
+
+test('a cancelled run keeps confirmed faults, and changes nothing else', async () => {
+  const run = await simulate(SLOW, cancelAt('all-nodes'));
+  expect(run.nodes.map(({ status }) => status)).toEqual(['fail', 'untested', 'untested', 'untested']);
+  const { records } = await simulate(HEALTHY);
+  expect((await simulate(SLOW, { records, ...cancelAt('retest') })).notPassed).toEqual({});
+});
+
+test('a profile that requires nothing accepts nothing', async () => {
+  expect((await simulate(HEALTHY, { profile: {} })).node(1)).toMatchObject({
+    status: 'inconclusive',
+    reason: expect.stringContaining('requires nothing'),
+  });
+});
+
+test("a node keeps the site's profile when a later run names none", async () => {
+  const { records } = await simulate(HEALTHY, { profile: { name: 'site', extends: 'h800-sxm' } });
+  expect((await simulate(HEALTHY, { records })).node(1)).toMatchObject({ status: 'pass', profile: 'site' });
+});
+
+test('tested and new nodes with one built-in profile are paired with each other', async () => {
+  const { records } = await simulate({ nodes: 1 });
+  expect((await simulate({ nodes: 2 }, { records })).notPassed).toEqual({});
+});

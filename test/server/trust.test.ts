@@ -1,0 +1,151 @@
+import { X509Certificate } from 'node:crypto';
+import { readFileSync, statSync } from 'node:fs';
+import { join } from 'node:path';
+import { type Client, credentials, makeGenericClientConstructor } from '@grpc/grpc-js';
+import { service as healthService } from 'grpc-health-check';
+import { expect, onTestFinished, test, vi } from 'vitest';
+import { defaultAgentConfig } from '../../agent/config.ts';
+import { runAgentDaemon } from '../../agent/daemon.ts';
+import { openAuthority } from '../../server/fleet/authority.ts';
+import { startServer } from '../../server/server.ts';
+import { openDataDir } from '../../shared/data-dir.ts';
+import { agentTlsName } from '../../shared/enrolment.ts';
+import { AgentServiceClient } from '../../shared/gen/gpugate/v1/agent.ts';
+import { generateKeyPem, importKeys, SIGNING, x509 } from '../../shared/x509.ts';
+import { createSimFabric } from '../../sim/fabric.ts';
+import { createSimHost } from '../../sim/host.ts';
+import { machineOf } from '../../sim/machine.ts';
+import { scenarioSchema } from '../../sim/scenario.ts';
+import { DAY_MS, EVENTUALLY, manualClock } from '../support/clock.ts';
+import { restOf, silent } from '../support/fleet.ts';
+import { scratchDir } from '../support/scratch.ts';
+
+const listen = { host: '127.0.0.1', port: 0 };
+
+async function setUp() {
+  const dir = scratchDir();
+  const clock = manualClock();
+  const server = await startServer({ dataDir: dir, listen, log: silent, simulated: true, clock });
+  onTestFinished(server.close);
+  const rest = restOf(server);
+  const { token } = (await rest.call('POST', '/v1/tokens', { role: 'join' })).body;
+  const scenario = scenarioSchema.parse({ nodes: 1, faults: [{ kind: 'missing-gpu', node: 1, rail: 0 }] });
+
+  function startAgent(folder, joinToken = token, agentClock = manualClock()) {
+    const stop = new AbortController();
+    const ports = [];
+    const log = { ...silent, warn() {}, info: ({ port }) => ports.push(port) };
+    const host = createSimHost(machineOf(scenario, 1), createSimFabric(scenario), agentClock);
+    const options = {
+      name: 'n1',
+      host,
+      config: defaultAgentConfig(),
+      dataDir: join(dir, folder),
+      listen,
+      serverUrl: server.url,
+      log,
+    };
+    return new Promise((resolve, reject) => {
+      const close = () => {
+        stop.abort();
+        return ended;
+      };
+      const onListed = () => resolve({ ports, close });
+      const ended = runAgentDaemon({ ...options, readJoinToken: () => joinToken, signal: stop.signal, onListed }).catch(
+        reject,
+      );
+      onTestFinished(close);
+    });
+  }
+  return { ...rest, dir, clock, token, server, startAgent, read: (name) => readFileSync(join(dir, name)) };
+}
+
+function callAgent(port, tls, Type = AgentServiceClient, method = 'describe') {
+  const client: Client = new Type(`127.0.0.1:${port}`, tls, { 'grpc.ssl_target_name_override': agentTlsName('n1') });
+  onTestFinished(() => client.close());
+  return new Promise((resolve) => client[method]({}, (error, value) => resolve(error ? { code: error.code } : value)));
+}
+
+test("an agent obeys the server's certificate and no other", async () => {
+  const { dir, read, startAgent } = await setUp();
+  const [port] = (await startAgent('a')).ports;
+  const ca = read('ca.pem');
+  const asServer = credentials.createSsl(ca, read('grpc-client.pem'), read('grpc-client.pem'));
+  expect(await callAgent(port, asServer)).toMatchObject({ name: 'n1' });
+  expect(await callAgent(port, asServer, makeGenericClientConstructor(healthService, 'Health'), 'check')).toEqual({
+    status: 'SERVING',
+  });
+
+  const stranger = await (await openAuthority(openDataDir(join(dir, 'other')), manualClock())).issueGrpcClient();
+  for (const tls of [
+    credentials.createInsecure(),
+    credentials.createSsl(ca),
+    credentials.createSsl(ca, read('a/agent.key'), read('a/agent.pem')),
+    credentials.createSsl(ca, Buffer.from(stranger.keyPem), Buffer.from(stranger.certificatePem)),
+  ]) {
+    expect(await callAgent(port, tls)).toEqual({ code: 14 });
+  }
+
+  // One that TLS itself lets in, from the right CA, but without the server's role.
+  const keyPem = generateKeyPem();
+  const roleless = await x509.X509CertificateGenerator.create({
+    subject: 'CN=someone',
+    issuer: 'CN=gpugate CA',
+    notBefore: new Date(Date.now() - DAY_MS),
+    publicKey: (await importKeys(keyPem)).publicKey,
+    signingKey: (await importKeys(read('ca.key').toString())).privateKey,
+    signingAlgorithm: SIGNING,
+  });
+  expect(
+    await callAgent(port, credentials.createSsl(ca, Buffer.from(keyPem), Buffer.from(roleless.toString('pem')))),
+  ).toEqual({ code: 7 });
+});
+
+test('secrets are private on disk, and tokens are stored only as hashes', async () => {
+  const { dir, read, token, server, startAgent } = await setUp();
+  await startAgent('a');
+  for (const name of ['ca.key', 'admin.token', 'grpc-client.pem', 'a/agent.key'])
+    expect(statSync(join(dir, name)).mode & 0o077).toBe(0);
+  const stored = Buffer.concat([read('gpugate.db'), read('gpugate.db-wal')]);
+  expect([stored.includes('n1'), stored.includes(token), stored.includes(server.adminToken)]).toEqual([
+    true,
+    false,
+    false,
+  ]);
+});
+
+test('joining takes a live join token that pins this CA', async () => {
+  const { clock, token, server, startAgent, get } = await setUp();
+  await expect(startAgent('a', server.adminToken)).rejects.toThrow('not a join token');
+  await expect(startAgent('a', token.replace(/.{64}$/, '0'.repeat(64)))).rejects.toThrow('pins another CA');
+  await expect(startAgent('a', token.replace('join_', 'join_0'))).rejects.toThrow('refused the token');
+  clock.advance(DAY_MS);
+  await expect(startAgent('a')).rejects.toThrow('expired');
+  expect((await get('/v1/nodes')).nodes).toEqual([]);
+});
+
+test('a restart needs no token; a token cannot take a name over; a failure survives rejoining', async () => {
+  const { startAgent, run, call, get } = await setUp();
+  await (await startAgent('a')).close();
+  await startAgent('a', 'long gone');
+  expect((await run({ nodes: 'n1' })).nodes[0].status).toBe('fail');
+
+  await expect(startAgent('b')).rejects.toThrow('already joined with another key');
+  expect((await call('DELETE', '/v1/nodes/n1')).status).toBe(204);
+  expect((await get('/v1/nodes')).nodes).toEqual([]);
+  await startAgent('b');
+  expect((await get('/v1/nodes/n1')).status).toBe('fail');
+});
+
+test('an agent renews its certificate by itself, and goes on serving', async () => {
+  const { read, token, startAgent, run } = await setUp();
+  const agentClock = manualClock();
+  const { ports } = await startAgent('a', token, agentClock);
+  const serial = () => new X509Certificate(read('a/agent.pem')).serialNumber;
+  const before = serial();
+  expect((await run({ nodes: 'n1' })).state).toBe('done');
+  agentClock.advance(50 * DAY_MS);
+  await vi.waitUntil(() => ports.length === 2, EVENTUALLY);
+  expect([serial() === before, ports[1]]).toEqual([false, ports[0]]);
+  expect((await run({ nodes: 'n1' })).nodes[0].findings[0].code).toBe('gpu.count');
+});

@@ -1,0 +1,29 @@
+import { mkdirSync, symlinkSync, writeFileSync } from 'node:fs';
+import { dirname, join, relative } from 'node:path';
+import { machineOf } from '../../sim/machine.ts';
+import { nvidiaSmiXml } from '../../sim/nvidia-smi.ts';
+import { scenarioSchema } from '../../sim/scenario.ts';
+import { sysfsOf } from '../../sim/sysfs.ts';
+
+export function writeTool(bin: string, name: string, script: string) {
+  mkdirSync(bin, { recursive: true });
+  writeFileSync(join(bin, name), `#!/bin/sh\n${script}\n`, { mode: 0o755 });
+}
+
+/** A simulated node written to disk, with real links and a nvidia-smi script, for the real host door to read. */
+export function writeHostRoot(root: string, faults = []) {
+  const machine = machineOf(scenarioSchema.parse({ nodes: 1, faults }), 1);
+  const { files, links } = sysfsOf(machine);
+  for (const [link, target] of Object.entries(links)) {
+    mkdirSync(join(root, target), { recursive: true });
+    mkdirSync(dirname(join(root, link)), { recursive: true });
+    symlinkSync(relative(dirname(link), target), join(root, link));
+  }
+  for (const [path, text] of Object.entries(files)) {
+    mkdirSync(dirname(join(root, path)), { recursive: true });
+    writeFileSync(join(root, path), `${text}\n`);
+  }
+  writeFileSync(join(root, 'smi.xml'), nvidiaSmiXml(machine));
+  writeTool(join(root, 'bin'), 'nvidia-smi', `exec /bin/cat ${join(root, 'smi.xml')}`);
+  return { flags: ['--host-root', root], env: { PATH: join(root, 'bin') } };
+}

@@ -1,0 +1,100 @@
+import { createAgent } from '../../agent/agent.ts';
+import { agentConfigSchema } from '../../agent/config.ts';
+import { roundsIn } from '../../server/judge/evidence.ts';
+import { judgeRun } from '../../server/judge/judge-run.ts';
+import { applyJudgement, EMPTY_RECORD } from '../../server/judge/record.ts';
+import { verdictOf } from '../../server/judge/status.ts';
+import { resolveProfile } from '../../server/profiles/resolve.ts';
+import { driveRun } from '../../server/runs/runner.ts';
+import { freezeSpec } from '../../server/runs/spec.ts';
+import { objectSource } from '../../shared/yaml-file.ts';
+import { createSimFabric } from '../../sim/fabric.ts';
+import { createSimHost } from '../../sim/host.ts';
+import { machineOf } from '../../sim/machine.ts';
+import { nodeName, nodeNumbers, scenarioSchema, topologyOf } from '../../sim/scenario.ts';
+import { manualClock } from './clock.ts';
+
+export const profileOf = (data) => resolveProfile(objectSource({ name: 'test', ...data }, 'test'));
+
+/** The whole pipeline on simulated machines, without gRPC or a store. Pass a result's `records` on to run again. */
+export async function simulate(scenarioData, options = {}) {
+  const {
+    profile = null,
+    plan = 'standard',
+    scope = 'fleet',
+    knowsTopology = true,
+    records: former = new Map(),
+    clock = manualClock(),
+    config = {},
+    editMachine = (machine) => machine,
+    wrapHost = (host) => host,
+    wrapAgent = (agent) => agent,
+    signal = new AbortController().signal,
+    journal,
+  } = options;
+  const scenario = scenarioSchema.parse(scenarioData);
+  const fabric = createSimFabric(scenario);
+  const agents = new Map(
+    nodeNumbers(scenario).map((number) => {
+      const name = nodeName(number);
+      const host = wrapHost(createSimHost(editMachine(machineOf(scenario, number)), fabric, clock), name);
+      return [name, wrapAgent(createAgent({ name, host, config: agentConfigSchema.parse(config) }), name)];
+    }),
+  );
+  const recordOf = (node) => former.get(node) ?? EMPTY_RECORD;
+  const spec = freezeSpec({
+    nodes: [...agents.keys()],
+    plan,
+    scope,
+    profile: profile && profileOf(profile),
+    topology: knowsTopology ? topologyOf(scenario) : {},
+    formerProfileOf: (node) => recordOf(node).profile,
+  });
+  const attempts = await driveRun({
+    spec,
+    lease: { holder: 'test', epoch: 1 },
+    agentOf: (node) => agents.get(node),
+    clock,
+    signal,
+    journal,
+  });
+
+  const judgement = judgeRun(spec, attempts);
+  const end = { run: 'test', atMs: clock.nowMs(), cancelled: signal.aborted };
+  const records = new Map(
+    judgement.nodes.map((judged) => [judged.node, applyJudgement(recordOf(judged.node), judged, end)]),
+  );
+  const context = { simulated: true, scope, gateRequires: 'not-failed' };
+  const verdictNow = (name) => verdictOf(name, records.get(name), { ...context, nowMs: clock.nowMs() });
+  const nodes = spec.nodes.map(verdictNow);
+  return {
+    spec,
+    attempts,
+    records,
+    nodes,
+    fabric: judgement.fabric,
+    pairRounds: roundsIn(attempts, 'pairs', 'retest'),
+    node: (number: number) => verdictNow(nodeName(number)),
+    /** Every node that did not pass, as "status code code". */
+    notPassed: Object.fromEntries(
+      nodes
+        .filter(({ status }) => status !== 'pass')
+        .map(({ name, status, findings }) => [
+          name,
+          [status, ...findings.filter((f) => f.severity !== 'warn').map((f) => f.code)].join(' '),
+        ]),
+    ),
+  };
+}
+
+/** For `wrapHost`: changes one node's GPU workers. */
+export const onWorkersOf = (node: string, edit) => (host, name) =>
+  name !== node
+    ? host
+    : {
+        ...host,
+        startWorker(env) {
+          const worker = host.startWorker(env);
+          return { ...worker, request: (request, call) => edit(request, call, worker) };
+        },
+      };
