@@ -1,16 +1,15 @@
 import { createServer } from 'node:net';
 import { Server, ServerCredentials, ServerInterceptingCall, type ServerInterceptor, status } from '@grpc/grpc-js';
-import { loadSync } from '@grpc/proto-loader';
 import { ReflectionService } from '@grpc/reflection';
-import { HealthImplementation, protoPath as healthProto } from 'grpc-health-check';
+import { HealthImplementation } from 'grpc-health-check';
 import { type Address, formatAddress, listenError } from '../../shared/address.ts';
 import { type Agent, MAX_MESSAGE_BYTES } from '../../shared/agent-api.ts';
 import { SERVER_ROLE } from '../../shared/enrolment.ts';
 import { AgentServiceService } from '../../shared/gen/gpugate/v1/agent.ts';
 import type { Log } from '../../shared/log.ts';
-import { packageFile } from '../../shared/package-files.ts';
 import type { Identity } from '../enrol/enrolment.ts';
 import { createHandlers } from './handlers.ts';
+import { loadReflectedProtos } from './reflection.ts';
 
 /** A certificate from the right CA is not enough: every agent has one. */
 const onlyTheServer: ServerInterceptor = (_method, call) =>
@@ -33,11 +32,7 @@ export function createListener(agent: Agent, address: Address, log: Log) {
   const server = new Server({ interceptors: [onlyTheServer], 'grpc.max_send_message_length': MAX_MESSAGE_BYTES });
   server.addService(AgentServiceService, createHandlers(agent, log));
   new HealthImplementation({ '': 'SERVING', 'gpugate.v1.AgentService': 'SERVING' }).addToServer(server);
-  const definitions = loadSync(['gpugate/v1/agent.proto', healthProto], {
-    includeDirs: [packageFile('proto')],
-    keepCase: true,
-  });
-  new ReflectionService(definitions).addToServer(server);
+  new ReflectionService(loadReflectedProtos()).addToServer(server);
   let bound: Address | null = null;
 
   return {
