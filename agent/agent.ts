@@ -1,4 +1,5 @@
 import type { Agent } from '../shared/agent-api.ts';
+import type { BootLog } from '../shared/facts/boot-log.ts';
 import { VERSION } from '../shared/version.ts';
 import type { AgentConfig } from './config.ts';
 import type { Host } from './host/host.ts';
@@ -10,6 +11,7 @@ export interface NodeOptions {
   name: string;
   host: Host;
   config: AgentConfig;
+  logAtEnrolment?: BootLog | null;
 }
 
 export interface LocalAgent extends Agent {
@@ -20,7 +22,7 @@ export interface LocalAgent extends Agent {
 }
 
 /** All that an agent does, apart from talking gRPC. It measures and never judges. */
-export function createAgent({ name, host, config }: NodeOptions): LocalAgent {
+export function createAgent({ name, host, config, logAtEnrolment = null }: NodeOptions): LocalAgent {
   let address: string | null = null;
   const leases = createLeases(host, () => createSession({ name, host, config, address }));
 
@@ -31,7 +33,7 @@ export function createAgent({ name, host, config }: NodeOptions): LocalAgent {
       simulated: host.simulated,
       probes: PROBES.map(({ kind }) => kind),
     }),
-    probe: async ({ kinds }) => ({ facts: await runProbes(host, config, kinds) }),
+    probe: async ({ kinds }) => ({ facts: await runProbes({ name, host, config, logAtEnrolment }, kinds) }),
     acquireLease: ({ lease, lifetimeMs }) => leases.acquire(lease, lifetimeMs),
     renewLease: async ({ lease, lifetimeMs }) => leases.renew(lease, lifetimeMs),
     releaseLease: ({ lease }) => leases.release(lease),

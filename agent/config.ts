@@ -12,6 +12,26 @@ export const agentConfigSchema = z.strictObject({
     .prefault({}),
   /** A healthy nvidia-smi can take 30 s without persistence mode. */
   commandDeadlineSeconds: z.number().positive().max(100).default(40),
+  /** An image that is already on the node, and holds a C library; the runtime lends it nvidia-smi. */
+  container: z
+    .strictObject({
+      runtime: z.enum(['docker', 'containerd']).default('docker'),
+      image: z.string().regex(/^\w/),
+      namespace: z.string().default('k8s.io'),
+    })
+    .optional(),
+  kubernetes: z.strictObject({ kubeconfig: z.string().optional(), nodeName: z.string().optional() }).prefault({}),
+  siteChecks: z
+    .array(
+      z.strictObject({
+        name: z.string().min(1),
+        command: z.tuple([z.string().min(1)], z.union([z.string(), z.number()]).transform(String)),
+        deadlineSeconds: z.number().positive().max(240).default(60),
+        /** NHC exits 1 for a failure, where Nagios means a warning. */
+        warningFails: z.boolean().default(false),
+      }),
+    )
+    .default([]),
   test: z
     .strictObject({
       /** Several agents on one machine pose as separate hosts on one GPU. */

@@ -6,6 +6,7 @@ import type { Log } from '../shared/log.ts';
 import { RefusedError } from '../shared/rest-client.ts';
 import { createAgent, type NodeOptions } from './agent.ts';
 import { createEnrolment, type Identity, isDueForRenewal } from './enrol/enrolment.ts';
+import { logAtEnrolmentOf } from './enrol/log-mark.ts';
 import { assertCanListen, createListener } from './rpc/listener.ts';
 
 const FIRST_RETRY_MS = 250;
@@ -28,9 +29,13 @@ export interface DaemonOptions extends NodeOptions {
 export async function runAgentDaemon(options: DaemonOptions): Promise<void> {
   const { listen, advertise, log, signal } = options;
   const { clock } = options.host;
-  const enrolment = createEnrolment({ ...options, dataDir: openDataDir(options.dataDir) });
+  const dataDir = openDataDir(options.dataDir);
+  const enrolment = createEnrolment({ ...options, dataDir });
   await assertCanListen(listen);
-  const agent = createAgent(options);
+  const agent = createAgent({
+    ...options,
+    logAtEnrolment: await logAtEnrolmentOf(options, dataDir, enrolment.stored() !== null),
+  });
   const listener = createListener(agent, listen, log);
 
   async function persistently<T>(work: () => Promise<T>): Promise<T> {

@@ -20,6 +20,8 @@ export function createClient(options: RestOptions) {
         // Nodes in another run are no mistake of the caller's.
         throw error instanceof RefusedError && error.status === 409 ? new EnvironmentError(error.message) : error;
       }),
+    draftProfile: (name: string, nodes: string[]) =>
+      call('POST', '/v1/profiles/draft', z.record(z.string(), z.unknown()), { name, nodes }),
     createToken: async (role: Role, lifetimeSeconds?: number) =>
       (await call('POST', '/v1/tokens', z.object({ token: z.string() }), { role, lifetimeSeconds })).token,
   };

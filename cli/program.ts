@@ -106,6 +106,47 @@ export async function runProgram(argv: string[]): Promise<ExitCode> {
     .addOption(jsonOption())
     .action(action(async () => (await import('./commands/status.ts')).status));
 
+  program
+    .command('inspect')
+    .description('read and judge saved tool output')
+    .argument(
+      '<FILE...>',
+      'from nccl-tests, NCCL, nvidia-smi, dcgmi, dmesg, ibstat, perftest, iperf3, ibnetdiscover or Slurm',
+    )
+    .option('--profile <P>', 'also judge floors and transport, by a built-in profile or a YAML file')
+    .addOption(jsonOption())
+    .action(action(async () => (await import('./commands/inspect.ts')).inspect));
+
+  const profile = program.command('profile').description('list, show, validate and draft profiles');
+  const profileCommands = () => import('./commands/profile.ts');
+  profile
+    .command('list')
+    .description('list the built-in profiles')
+    .addOption(jsonOption())
+    .action(action(async () => (await profileCommands()).listProfiles));
+  profile
+    .command('show')
+    .description("print a profile whole, with each limit's source")
+    .argument('<P>', "a built-in profile's name, or a YAML file")
+    .addOption(jsonOption())
+    .action(action(async () => (await profileCommands()).showProfile));
+  profile
+    .command('validate')
+    .description('check profiles for mistakes')
+    .argument('<FILE...>')
+    .action(action(async () => (await profileCommands()).validateProfiles));
+  profile
+    .command('learn')
+    .description('draft a profile from known-good nodes')
+    .argument('<HOSTLIST>')
+    .option('--name <NAME>', "the profile's name", 'learnt')
+    .addOption(jsonOption())
+    .action(action(async () => (await profileCommands()).learnProfile));
+  profile
+    .command('schema')
+    .description("print the profiles' JSON Schema")
+    .action(action(async () => (await profileCommands()).printProfileSchema));
+
   await program.parseAsync(argv);
   return exitCode;
 }

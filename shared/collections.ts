@@ -25,3 +25,9 @@ export function largestGroup<T>(items: Iterable<T>, keyOf: (item: T) => string):
 
 /** Orders gpu2 before gpu10. */
 export const naturalOrder: (a: string, b: string) => number = new Intl.Collator('en', { numeric: true }).compare;
+
+/** The value that more than half share, or null. */
+export function majorityOf<T extends string | number>(values: readonly T[]): T | null {
+  const largest = largestGroup(values, String);
+  return largest.length > values.length / 2 ? (largest[0] ?? null) : null;
+}

@@ -25,3 +25,10 @@ export const SEVERITIES: readonly Severity[] = ['fail', 'error', 'warn'];
 
 export const bySeverity = (a: Finding, b: Finding): number =>
   SEVERITIES.indexOf(a.severity) - SEVERITIES.indexOf(b.severity);
+
+/** One cause can stand in several outcomes, such as a hang on every rail, and is listed once. */
+export function distinctFindings(findings: readonly Finding[]): Finding[] {
+  return [
+    ...new Map(findings.map((finding) => [`${finding.code} ${finding.part} ${finding.message}`, finding])).values(),
+  ];
+}

@@ -1,6 +1,7 @@
 import { stripVTControlCharacters } from 'node:util';
 
-export const plural = (count: number, noun: string): string => `${count} ${noun}${count === 1 ? '' : 's'}`;
+export const plural = (count: number, noun: string): string =>
+  `${count} ${noun}${count === 1 ? '' : noun.endsWith('s') ? 'es' : 's'}`;
 
 /** Outside text made safe for a terminal, a log or a drain reason. */
 export function oneLine(text: string, maxLength = 400): string {
@@ -8,4 +9,17 @@ export function oneLine(text: string, maxLength = 400): string {
     .replace(/[\p{Cc}\s]+/gu, ' ')
     .trim();
   return line.length > maxLength ? `${line.slice(0, maxLength - 3)}...` : line;
+}
+
+/** Whether the whole text fits a pattern in which * stands for anything. */
+export function matchesWildcard(text: string, pattern: string): boolean {
+  const [head = '', ...rest] = pattern.split('*');
+  const tail = rest.pop();
+  if (tail === undefined) return text === pattern;
+  let position = text.startsWith(head) ? head.length : -1;
+  for (const part of rest) {
+    const found = position < 0 ? -1 : text.indexOf(part, position);
+    position = found < 0 ? -1 : found + part.length;
+  }
+  return position >= 0 && text.endsWith(tail) && position <= text.length - tail.length;
 }

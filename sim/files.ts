@@ -16,6 +16,7 @@ export function createSimFiles({ files, links }: Tree): HostFiles {
       const text = files[path];
       return text === undefined ? missing(path) : { value: Buffer.from(`${text}\n`) };
     },
+    freeBytes: async () => ({ value: 2 ** 40 }),
     async list(folder) {
       const prefix = `${folder}/`;
       const names = paths

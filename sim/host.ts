@@ -3,14 +3,9 @@ import { type Clock, systemClock } from '../shared/clock.ts';
 import type { SimFabric } from './fabric.ts';
 import { createSimFiles } from './files.ts';
 import type { Machine } from './machine.ts';
-import { nvidiaSmiXml } from './nvidia-smi.ts';
-import { sysfsOf } from './sysfs.ts';
+import { fileTreeOf } from './sysfs.ts';
+import { TOOLS } from './tools.ts';
 import { startSimWorker } from './worker.ts';
-
-/** What each command line prints. Any other is a tool that is not installed. */
-const TOOLS: Record<string, (machine: Machine) => string> = {
-  'nvidia-smi -q -x': nvidiaSmiXml,
-};
 
 /** Replaces the agent's door to the machine, and nothing else. */
 export function createSimHost(machine: Machine, fabric: SimFabric, clock: Clock = systemClock): Host {
@@ -18,7 +13,7 @@ export function createSimHost(machine: Machine, fabric: SimFabric, clock: Clock 
   return {
     simulated: true,
     clock,
-    files: createSimFiles(sysfsOf(machine)),
+    files: createSimFiles(fileTreeOf(machine)),
     async run({ program, args }) {
       const tool = TOOLS[[program, ...args].join(' ')];
       return tool

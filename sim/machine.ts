@@ -29,6 +29,8 @@ export interface SimPort extends PciPlace {
 export interface Machine {
   number: number;
   name: string;
+  /** In the range that is set aside for benchmarks. Nothing is ever sent there. */
+  address: string;
   gpus: SimGpu[];
   ports: SimPort[];
   nvswitches: PciPlace[];
@@ -85,5 +87,13 @@ export function machineOf(scenario: Scenario, number: number): Machine {
     up: true,
   }));
   const nvswitches = range(4).map((index) => onRootComplex(0xe0 + 2 * index, 1));
-  return { number, name: nodeName(number), gpus, ports: [...fabric, ...storage], nvswitches, fault };
+  return {
+    number,
+    name: nodeName(number),
+    address: `198.18.${1 + (number >> 8)}.${number & 255}`,
+    gpus,
+    ports: [...fabric, ...storage],
+    nvswitches,
+    fault,
+  };
 }

@@ -1,4 +1,5 @@
-import type { Machine, SimGpu } from './machine.ts';
+import { range } from '../shared/collections.ts';
+import type { Machine, PciPlace, SimGpu } from './machine.ts';
 
 export const DRIVER = '570.172.08';
 
@@ -59,4 +60,34 @@ export function nvidiaSmiXml({ gpus }: Machine): string {
   const head = xml({ driver_version: DRIVER, cuda_version: '12.8', attached_gpus: gpus.length }, 1);
   const body = gpus.map((gpu) => `\t<gpu id="${busId(gpu)}">\n${xml(gpuElements(gpu), 2)}\t</gpu>\n`).join('');
   return `<?xml version="1.0" ?>\n<!-- simulated -->\n<nvidia_smi_log>\n${head}${body}</nvidia_smi_log>\n`;
+}
+
+const NVLINKS = 8;
+
+/** `nvidia-smi nvlink`, with these lines for each link. */
+export function nvidiaSmiNvlink({ gpus }: Machine, lines: string[]): string {
+  const links = range(NVLINKS).flatMap((link) => lines.map((line) => `\t Link ${link}: ${line}\n`));
+  return gpus.map(({ uuid }, index) => `GPU ${index}: NVIDIA H800 (UUID: ${uuid})\n${links.join('')}`).join('');
+}
+
+/** `nvidia-smi topo -m`. */
+export function nvidiaSmiTopo({ gpus, ports }: Machine): string {
+  const pciLink = (a: PciPlace, b: PciPlace) =>
+    a.path[0] === b.path[0] ? 'PIX' : a.numaNode === b.numaNode ? 'NODE' : 'SYS';
+  const head = [
+    '',
+    ...gpus.map((_, i) => `GPU${i}`),
+    ...ports.map((_, i) => `NIC${i}`),
+    'CPU Affinity',
+    'NUMA Affinity',
+  ];
+  const rows = gpus.map((gpu, i) => [
+    `GPU${i}`,
+    ...gpus.map((other) => (other === gpu ? ' X ' : `NV${NVLINKS}`)),
+    ...ports.map((port) => pciLink(gpu, port)),
+    gpu.numaNode === 0 ? '0-55' : '56-111',
+    gpu.numaNode,
+  ]);
+  const legend = ports.map(({ device }, i) => `  NIC${i}: ${device}\n`).join('');
+  return `${[head, ...rows].map((cells) => cells.join('\t')).join('\n')}\n\nLegend:\n\n  X    = Self\n\nNIC Legend:\n\n${legend}`;
 }

@@ -20,6 +20,7 @@ const faultSchema = z.discriminatedUnion('kind', [
   onNode('missing-gpu').extend({ rail }),
   onNode('missing-port').extend({ rail }),
   onNode('port-down').extend({ rail }),
+  onNode('xid').extend({ code: z.int().min(1) }),
   onNode('no-verbs'),
   onNode('no-gpudirect'),
   onNode('no-nccl'),

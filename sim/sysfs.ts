@@ -1,8 +1,10 @@
 import type { Tree } from './files.ts';
 import type { Machine, PciPlace } from './machine.ts';
+import { systemFilesOf } from './procfs.ts';
 
-export function sysfsOf({ gpus, ports, nvswitches }: Machine): Tree {
-  const tree: Tree = { files: {}, links: {} };
+export function fileTreeOf(machine: Machine): Tree {
+  const { gpus, ports, nvswitches } = machine;
+  const tree: Tree = { files: systemFilesOf(machine), links: {} };
   const put = (folder: string, files: Record<string, string | number>) => {
     for (const [name, value] of Object.entries(files)) tree.files[`${folder}/${name}`] = String(value);
   };
@@ -12,6 +14,12 @@ export function sysfsOf({ gpus, ports, nvswitches }: Machine): Tree {
     const folder = `/sys/bus/pci/devices/${place.address}`;
     const local_cpulist = place.numaNode === 0 ? '0-55' : '56-111';
     put(folder, { vendor, device, class: pciClass, numa_node: place.numaNode, local_cpulist });
+    put(folder, {
+      current_link_width: 16,
+      max_link_width: 16,
+      current_link_speed: '32.0 GT/s PCIe',
+      max_link_speed: '32.0 GT/s PCIe',
+    });
     tree.links[folder] = realPath(place);
   }
 
@@ -23,6 +31,9 @@ export function sysfsOf({ gpus, ports, nvswitches }: Machine): Tree {
     put(folder, { node_guid: port.guid, board_id: 'MT_0000000838', fw_ver: '28.41.1000' });
     put(`${folder}/ports/1`, {
       link_layer: 'InfiniBand',
+      'pkeys/0': '0xffff',
+      'counters/symbol_error': 0,
+      'counters/link_downed': 0,
       state: port.up ? '4: ACTIVE' : '1: DOWN',
       phys_state: port.up ? '5: LinkUp' : '2: Polling',
       rate: port.up ? '400 Gb/sec (4X NDR)' : '10 Gb/sec (4X SDR)',

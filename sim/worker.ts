@@ -5,6 +5,7 @@ import { roundTo } from '../shared/stats.ts';
 import type { SimFabric } from './fabric.ts';
 import type { Machine } from './machine.ts';
 
+const NCCL_VERSION = '2.26.2';
 const LATENCY_US = 15;
 
 /** Answers as the real worker does, in NCCL's own log format, and at once however long that would have taken. */
@@ -18,7 +19,7 @@ export function startSimWorker(machine: Machine, fabric: SimFabric, env: Record<
   const line = (text: string) => `${machine.name}:4242:4242 [0] NCCL ${text}\n`;
   const network = ports.length > 0 ? 'IB' : 'Socket';
   let startupLog =
-    line('INFO NCCL version 2.26.2+cuda12.8 (simulated)') +
+    line(`INFO NCCL version ${NCCL_VERSION}+cuda12.8 (simulated)`) +
     line(
       `INFO NET/IB : Using${ports.map(({ device }, i) => ` [${i}]${device}:1/IB`).join('')} [RO]; OOB eth0:192.0.2.1<0>`,
     );
@@ -68,6 +69,12 @@ export function startSimWorker(machine: Machine, fabric: SimFabric, env: Record<
       const end = await new Promise<WorkerEnd>((resolve) => {
         const cancel = () => resolve({ ending: 'cancelled', text: 'cancelled', log: '' });
         if (call.signal?.aborted || life.signal.aborted) return cancel();
+        if (request.type === 'nccl-version')
+          return resolve({
+            ending: machine.fault('no-nccl') ? 'local-error' : 'finished',
+            text: NCCL_VERSION,
+            log: '',
+          });
         if (request.type === 'open') return resolve(open(request));
         if (request.type === 'unique-id')
           return resolve({ ending: 'finished', text: fabric.uniqueId().toString('base64'), log: '' });

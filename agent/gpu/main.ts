@@ -26,6 +26,7 @@ let gpu: ReturnType<typeof open> | undefined;
 const send = (message: WorkerMessage) => writeSync(1, workerLine(message));
 
 async function handle(request: WorkerRequest): Promise<string> {
+  if (request.type === 'nccl-version') return openNccl(request.ncclLibrary).version();
   if (request.type === 'open') gpu = open(request);
   const { nccl, runCollectives } = required(gpu, 'the open request');
   if (request.type === 'collectives') await runCollectives(request, (row) => send({ type: 'row', row }));

@@ -1,5 +1,6 @@
 import koffi from 'koffi';
 import { type Collective, ELEMENT_BYTES } from '../../shared/collectives.ts';
+import { ncclVersionOf } from '../../shared/nccl-version.ts';
 import { loadLibrary, output, type Pointer, statusCalls } from './native.ts';
 
 const FLOAT32 = 7;
@@ -85,6 +86,7 @@ export function openNccl(path: string) {
 
   return {
     connect,
+    version: (): string => ncclVersionOf(Number(output(bind('ncclGetVersion', 'void*')))),
     /** This process must outlive the set-up of the communicator. */
     uniqueId(): Buffer {
       const id = Buffer.alloc(UNIQUE_ID_BYTES);

@@ -26,6 +26,7 @@ const collectivesSchema = z.object({
 /** Requests are JSON lines on the worker's standard input. */
 export const workerRequestSchema = z.discriminatedUnion('type', [
   openSchema,
+  z.object({ type: z.literal('nccl-version'), ncclLibrary: z.string() }),
   z.object({ type: z.literal('unique-id') }),
   collectivesSchema,
 ]);

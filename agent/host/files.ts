@@ -6,30 +6,46 @@ import { createLimiter } from '../../shared/concurrency.ts';
 import { codeOf, messageOf } from '../../shared/errors.ts';
 import type { Observed } from '../../shared/facts/index.ts';
 import { KiB, MiB } from '../../shared/units.ts';
-import type { HostFiles } from './host.ts';
+import type { Host, HostFiles } from './host.ts';
 import { createOutstanding } from './outstanding.ts';
 
 const DEADLINE_MS = 10_000;
-const MAX_FILE_BYTES = 16 * MiB;
+const MAX_FILE_BYTES = 256 * MiB;
 const MAX_OPEN_FILES = 64;
 
-export function createHostFiles(hostRoot: string, clock: Clock): HostFiles {
+export function createHostFiles(hostRoot: string, clock: Clock, run: Host['run']): HostFiles {
   const root = realpathSync(hostRoot);
+  // The inner join drops any "..", so that no path leaves the root.
+  const inRoot = (path: string) => join(root, join('/', path));
   const limit = createLimiter(MAX_OPEN_FILES);
 
   function guarded<T>(operation: (path: string) => Promise<T>) {
     const outstanding = createOutstanding<T>(clock);
     const attempt = (path: string): Promise<Observed<T>> =>
-      // The inner join drops any "..", so that no path leaves the root.
-      operation(join(root, join('/', path))).then(
+      operation(inRoot(path)).then(
         (value) => ({ value }),
         (error: unknown) => fileError(path, error),
       );
     return (path: string) => limit(() => outstanding(path, DEADLINE_MS, () => ({ result: attempt(path) })));
   }
 
+  const read = guarded(readCapped);
+  const restricted = new Map<string, Observed<Buffer>>();
+
   return {
-    read: guarded(readCapped),
+    async read(path) {
+      const result = restricted.get(path) ?? (await read(path));
+      // Each read of a restricted counter logs a kernel error, so once is enough.
+      if (result.error?.cause === 'unreadable' && path.includes('counters/')) restricted.set(path, result);
+      return result;
+    },
+    // In another process, since a dead file server would hold one of this one's few threads for ever.
+    async freeBytes(path) {
+      const { value, error } = await run({ program: 'df', args: ['-Pk', inRoot(path)], deadlineMs: DEADLINE_MS });
+      const freeKiB = / (\d+) +(?:\d+%|-) /.exec(value?.stdout ?? '')?.[1];
+      if (freeKiB !== undefined) return { value: Number(freeKiB) * KiB };
+      return { error: error ?? { cause: 'unreadable', message: `df cannot read ${path}` } };
+    },
     list: guarded(async (path) => (await readdir(path)).sort()),
     resolve: guarded(async (path) => join('/', relative(root, await realpath(path)))),
   };
@@ -46,11 +62,13 @@ function fileError(path: string, error: unknown): Observed<never> {
 async function readCapped(path: string): Promise<Buffer> {
   const file = await open(path, constants.O_RDONLY | constants.O_NONBLOCK);
   try {
-    const buffer = Buffer.allocUnsafe(64 * KiB);
+    const buffer = Buffer.allocUnsafe(16 * KiB);
     const chunks: Buffer[] = [];
     for (let totalBytes = 0; totalBytes <= MAX_FILE_BYTES; ) {
       const { bytesRead } = await file.read(buffer, 0, buffer.length).catch((error: unknown) => {
         if (codeOf(error) === 'EAGAIN') return { bytesRead: 0 };
+        // The kernel overwrote the next record of /dev/kmsg; reading goes on from the oldest that is left.
+        if (codeOf(error) === 'EPIPE') return file.read(buffer, 0, buffer.length);
         throw error;
       });
       if (bytesRead === 0) return Buffer.concat(chunks);

@@ -18,6 +18,8 @@ export interface Host {
 /** Paths are the machine's own, such as /sys/class, whatever the host root. */
 export interface HostFiles {
   read(path: string): Promise<Observed<Buffer>>;
+  /** Of the file system that is mounted there. */
+  freeBytes(path: string): Promise<Observed<number>>;
   list(path: string): Promise<Observed<string[]>>;
   /** Follows symbolic links. */
   resolve(path: string): Promise<Observed<string>>;

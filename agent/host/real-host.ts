@@ -23,11 +23,12 @@ export function createRealHost(options: RealHostOptions): Host {
     throw new InputError(`the host root ${root} is not a folder`);
   }
   const lockScope = `${realpathSync(root)}\0${lockSuffix}`;
+  const run = createCommandRunner(clock);
   return {
     simulated: false,
     clock,
-    files: createHostFiles(root, clock),
-    run: createCommandRunner(clock),
+    files: createHostFiles(root, clock, run),
+    run,
     startWorker: (env) => startWorkerProcess(workerScript, env, clock),
     lock: () => lockMachine(lockScope),
     interfaceWithAddress: (address) =>

@@ -1,4 +1,5 @@
 import { isLoopback } from '../../shared/address.ts';
+import { parseNcclConf } from '../../shared/formats/nccl-conf.ts';
 import type { NcclSpec } from '../../shared/gen/gpugate/v1/peer.ts';
 import type { PeerContext } from './peer.ts';
 
@@ -27,5 +28,5 @@ async function bootstrapInterface({ host, address }: PeerContext): Promise<Recor
   const name = address && !isLoopback(address) ? host.interfaceWithAddress(address) : null;
   if (!name || process.env.NCCL_SOCKET_IFNAME) return {};
   const siteConfig = await host.files.read('/etc/nccl.conf');
-  return /^NCCL_SOCKET_IFNAME=/m.test(siteConfig.value?.toString() ?? '') ? {} : { NCCL_SOCKET_IFNAME: `=${name}` };
+  return parseNcclConf(siteConfig.value?.toString() ?? '').NCCL_SOCKET_IFNAME ? {} : { NCCL_SOCKET_IFNAME: `=${name}` };
 }

@@ -1,4 +1,58 @@
+import type { FactError } from '../../shared/facts/index.ts';
+import { parseNvidiaSmiNvlink } from '../../shared/formats/nvidia-smi-nvlink.ts';
+import { parseNvidiaSmiTopo } from '../../shared/formats/nvidia-smi-topo.ts';
 import { parseNvidiaSmiXml } from '../../shared/formats/nvidia-smi-xml.ts';
-import type { Probe } from './probe.ts';
+import { numberIn, type Probe, type Reader, unparsed } from './probe.ts';
 
-export const probeGpus: Probe<'gpus'> = (reader) => reader.parse(parseNvidiaSmiXml, 'nvidia-smi', '-q', '-x');
+const SIGKILL_BIT = 1n << 8n;
+
+export const probeGpus: Probe<'gpus'> = async (reader) => {
+  const error = await stuckCallOf(reader);
+  return error ? { error } : reader.parse(parseNvidiaSmiXml, 'nvidia-smi', '-q', '-x');
+};
+
+/** A nvidia-smi that was killed and cannot die. It may be from before a restart, and another would only join it. */
+async function stuckCallOf(reader: Reader): Promise<FactError | null> {
+  const sleepers = (await reader.processTable())?.filter(
+    ({ program, state }) => program === 'nvidia-smi' && state === 'D',
+  );
+  for (const { pid, startedAtUptimeSeconds } of sleepers ?? []) {
+    const pending = /^ShdPnd:\s+([0-9a-f]+)$/m.exec((await reader.text(`/proc/${pid}/status`)) ?? '')?.[1] ?? '0';
+    const uptimeSeconds = numberIn(await reader.text('/proc/uptime'));
+    if (!(BigInt(`0x${pending}`) & SIGKILL_BIT) || uptimeSeconds === null) continue;
+    const seconds = Math.round(uptimeSeconds - startedAtUptimeSeconds);
+    return {
+      cause: 'timeout',
+      message: `nvidia-smi (pid ${pid}) has not answered for ${seconds} s, and cannot be killed`,
+      stuckMs: seconds * 1000,
+    };
+  }
+  return null;
+}
+
+// These ask the driver only once it has answered the first call, and one at a time, so that none piles up behind another.
+
+export const probeGpuTopology: Probe<'gpuTopology'> = async (reader) => {
+  const { error } = await reader.resultOf(probeGpus);
+  return error ? { error } : reader.parse(parseNvidiaSmiTopo, 'nvidia-smi', 'topo', '-m');
+};
+
+export const probeNvlink: Probe<'nvlink'> = async (reader) => {
+  const earlier = (await reader.resultOf(probeGpus)).error ?? (await reader.resultOf(probeGpuTopology)).error;
+  if (earlier?.cause === 'timeout' || earlier?.cause === 'missing') return { error: earlier };
+  const status = await reader.run(['nvidia-smi', 'nvlink', '-s']);
+  if (status.error) return status;
+  const counters = await reader.run(['nvidia-smi', 'nvlink', '-e']);
+  const value = parseNvidiaSmiNvlink(`${status.value.stdout}\n${counters.value?.stdout ?? ''}`);
+  return value ? { value } : unparsed('nvidia-smi nvlink', status.value);
+};
+
+export const probeFabricManager: Probe<'fabricManager'> = (reader) =>
+  reader.parse(
+    (stdout) => {
+      const version = /version is\s*:\s*(\d[\d.]*)/i.exec(stdout)?.[1];
+      return version ? { version } : null;
+    },
+    'nv-fabricmanager',
+    '--version',
+  );

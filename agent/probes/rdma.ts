@@ -1,6 +1,7 @@
 import type { RdmaPort } from '../../shared/facts/rdma.ts';
 import { PCI_ADDRESS, pciPathOf } from '../../shared/pci.ts';
 import { numberIn, type Probe, type Reader } from './probe.ts';
+import { readCounters, readGids, readPkeys } from './rdma-port-tables.ts';
 
 const DEVICES = '/sys/class/infiniband';
 
@@ -41,6 +42,9 @@ async function readDevice(reader: Reader, device: string): Promise<RdmaPort[]> {
         state: withoutCode(state),
         physicalState: withoutCode(physicalState),
         rateGbps: numberIn(rate),
+        pkeys: linkLayer === 'InfiniBand' ? await readPkeys(text) : null,
+        gids: linkLayer === 'Ethernet' ? await readGids(text) : null,
+        counters: await readCounters(text),
       };
     }),
   );

@@ -24,7 +24,8 @@ function checkRows(outcomes: readonly Outcome[]): string[][] {
   return [...groupBy(outcomes, ({ check }) => check)].map(([check, parts]) => {
     const worst = WORST_FIRST.find((result) => parts.some((part) => part.result === result)) ?? '';
     const notes = unique(parts.flatMap(({ findings, reason }) => reason ?? findings.map(({ code }) => code)));
-    return [check, worst, oneLine(notes.join('; '), 90)];
+    const untested = worst === 'error' && parts.every(({ findings }) => findings.length === 0);
+    return [check, untested ? '-' : worst, oneLine(notes.join('; '), 90)];
   });
 }
 

@@ -10,6 +10,7 @@ import type { Api, Services } from './api.ts';
 import { addAccessRoutes } from './routes/access.ts';
 import { addAttemptRoutes } from './routes/attempts.ts';
 import { addNodeRoutes } from './routes/nodes.ts';
+import { addProfileRoutes } from './routes/profiles.ts';
 import { addRunRoutes } from './routes/runs.ts';
 import { addServiceRoutes } from './routes/service.ts';
 
@@ -40,7 +41,14 @@ export function createApp(services: Services): Api {
       onError: () => problemResponse(413, `the body is over ${formatSize(MAX_BODY_BYTES)}`),
     }),
   );
-  for (const add of [addNodeRoutes, addRunRoutes, addAttemptRoutes, addAccessRoutes, addServiceRoutes])
+  for (const add of [
+    addNodeRoutes,
+    addRunRoutes,
+    addAttemptRoutes,
+    addProfileRoutes,
+    addAccessRoutes,
+    addServiceRoutes,
+  ])
     add(app, services);
 
   app.notFound((c) => problemResponse(404, `there is no route ${c.req.method} ${c.req.path}`));

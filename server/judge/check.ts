@@ -29,6 +29,8 @@ export interface CheckOutcome {
   findings: Finding[];
   /** For a skip, or an error whose cause is another check's finding. */
   reason?: string;
+  /** The boot that it was judged in. A failure with this clears only in another. */
+  bootId?: string;
 }
 
 export interface Subject<K extends FactKind> {
@@ -49,10 +51,16 @@ export interface Check<K extends FactKind = never> {
   /** The least reach of a run, and the least plan, that include it. By default, any. */
   scope?: Scope;
   plan?: Plan;
-  /** Without these facts the check is an error, and its judge is not asked. */
+  /** It judges only files given to `inspect`. */
+  savedOnly?: boolean;
+  /** Without these facts its judge is not asked: it is an error if the profile requires it, and otherwise skipped. */
   needs: readonly K[];
+  /** The facts that are enough for `inspect` to ask it, where they are not the ones that it needs. */
+  inspects?: readonly FactKind[];
   /** While one of these fails or errs, this check is not judged: one cause gives one finding. */
   dependsOn: readonly string[];
+  /** The same, but only a failure of these stands in its way: it can do without knowing. */
+  spoiltBy?: readonly string[];
   limits: readonly Limits[];
   codes: readonly { table: Record<string, CodeInfo> }[];
   /** Whether the profile asks for it. A check without this guards every node, but alone earns no pass. */
@@ -80,8 +88,11 @@ export function defineCodes<Code extends string>(table: Record<Code, CodeInfo>) 
   return { table, at, fail: withSeverity('fail'), error: withSeverity('error'), warn: withSeverity('warn') };
 }
 
+/** So that a judge can list `condition && finding`. */
+export type MaybeFinding = Finding | false | null | undefined | 0 | '';
+
 /** The worst of the findings; a pass if there are none. Call it only on what was really observed. */
-export function outcome(candidates: readonly (Finding | false | null | undefined)[], part = ''): CheckOutcome {
+export function outcome(candidates: readonly MaybeFinding[], part = ''): CheckOutcome {
   const findings = candidates.filter((finding): finding is Finding => Boolean(finding));
   const has = (severity: Severity) => findings.some((finding) => finding.severity === severity);
   return { part, findings, result: has('fail') ? 'fail' : has('error') ? 'error' : has('warn') ? 'warn' : 'pass' };

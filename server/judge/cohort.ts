@@ -1,17 +1,33 @@
 import { groupBy } from '../../shared/collections.ts';
 import { required } from '../../shared/errors.ts';
-import type { FactKind } from '../../shared/facts/index.ts';
+import type { FactKind, Facts } from '../../shared/facts/index.ts';
 import { chooseProfile } from '../profiles/choose.ts';
-import { type Check, type CheckOutcome, type Cohort, isClear, outcome, type Subject, unmeasured } from './check.ts';
+import {
+  type Check,
+  type CheckOutcome,
+  type Cohort,
+  isClear,
+  outcome,
+  type Subject,
+  skip,
+  unmeasured,
+} from './check.ts';
 import { CHECKS, isRequired } from './checks/index.ts';
-import { probeFailure } from './checks/probe.ts';
-import { type Attempt, attemptId, type RunSpec } from './evidence.ts';
+import { noSuchProbe, probeFailure } from './checks/probe.ts';
+import { type Attempt, attemptId, type MemberResult, type ProbeTask, type RunSpec } from './evidence.ts';
 
 const CHECKS_BY_ID = new Map(CHECKS.map((check) => [check.id, check]));
 
 export function cohortsOf(spec: RunSpec, attempts: readonly Attempt[]): Cohort[] {
   const probes = new Map<string, Attempt>();
-  for (const attempt of attempts) if (attempt.task.kind === 'probe') probes.set(attempt.task.node, attempt);
+  const facts = new Map<string, Facts>();
+  for (const attempt of attempts) {
+    const { task, results } = attempt;
+    if (task.kind !== 'probe') continue;
+    if (!task.kinds) probes.set(task.node, attempt);
+    facts.set(task.node, { ...facts.get(task.node), ...results[0]?.facts, ...unansweredIn(task, results[0]) });
+  }
+  const factsOf = (node: string) => facts.get(node) ?? {};
 
   // Equal profiles make one cohort, wherever each copy came from.
   const known = [...spec.candidates, ...spec.formerProfiles].map(({ profile }) => profile);
@@ -20,24 +36,32 @@ export function cohortsOf(spec: RunSpec, attempts: readonly Attempt[]): Cohort[]
   const former = new Map(
     spec.formerProfiles.flatMap(({ profile, nodes }) => nodes.map((node) => [node, firstCopy.get(profile)])),
   );
-  const profileOf = (node: string) =>
-    spec.profile ?? chooseProfile(probes.get(node)?.results[0]?.facts ?? {}, spec.candidates, former.get(node));
+  const profileOf = (node: string) => spec.profile ?? chooseProfile(factsOf(node), spec.candidates, former.get(node));
 
   return [...groupBy(spec.nodes, profileOf)].map(([profile, nodes]) => {
     const members = new Set(nodes);
     const own = attempts.filter(({ task, results }) => task.kind !== 'probe' && members.has(results[0]?.node ?? ''));
-    return createCohort({ spec, profile, nodes, attempts: own, probeOf: (node) => probes.get(node) });
+    return createCohort({ spec, profile, nodes, attempts: own, factsOf, probeOf: (node) => probes.get(node) });
   });
 }
 
-function createCohort(base: Pick<Cohort, 'spec' | 'profile' | 'nodes' | 'attempts' | 'probeOf'>): Cohort {
+/** Facts that were asked for by name and did not come, as errors, so that they are not asked for again. */
+function unansweredIn({ kinds = [] }: ProbeTask, result: MemberResult | undefined): Facts {
+  const absent = kinds.filter((kind) => !result?.facts[kind]);
+  const errorOf = (kind: FactKind) => ({
+    cause: 'missing',
+    message: result?.interruption?.message ?? noSuchProbe(kind),
+  });
+  return Object.fromEntries(absent.map((kind) => [kind, { error: errorOf(kind) }]));
+}
+
+export function createCohort(base: Omit<Cohort, 'outcomesOf' | 'obstacleTo' | 'memo'>): Cohort {
   const analyses = new Map<unknown, unknown>();
   const judged = new Map<string, CheckOutcome[]>();
   const checkOf = (id: string) => required(CHECKS_BY_ID.get(id), `the check ${id}`);
 
   const cohort: Cohort = {
     ...base,
-    factsOf: (node) => base.probeOf(node)?.results[0]?.facts ?? {},
 
     outcomesOf(node, id) {
       const key = `${node} ${id}`;
@@ -47,8 +71,11 @@ function createCohort(base: Pick<Cohort, 'spec' | 'profile' | 'nodes' | 'attempt
     },
 
     obstacleTo(node, id) {
-      for (const dependency of ['probe', ...checkOf(id).dependsOn]) {
-        const bad = dependency === id ? [] : cohort.outcomesOf(node, dependency).filter((each) => !isClear(each));
+      const { dependsOn, spoiltBy = [] } = checkOf(id);
+      for (const dependency of id === 'probe' ? [] : ['probe', ...dependsOn, ...spoiltBy]) {
+        const blocks = (each: CheckOutcome) =>
+          spoiltBy.includes(dependency) ? each.result === 'fail' : !isClear(each);
+        const bad = cohort.outcomesOf(node, dependency).filter(blocks);
         const finding = bad.flatMap(({ findings }) => findings).find(({ severity }) => severity !== 'warn');
         if (bad.length > 0) return finding ? `not tested because of ${finding.code}` : (bad[0]?.reason ?? 'not tested');
       }
@@ -64,25 +91,24 @@ function createCohort(base: Pick<Cohort, 'spec' | 'profile' | 'nodes' | 'attempt
 }
 
 function judge(cohort: Cohort, node: string, check: Check<FactKind>): CheckOutcome[] {
-  const { profile } = cohort;
-  if (!isRequired(check, profile)) return [];
+  if (!isRequired(check, cohort.profile)) return [];
   const obstacle = cohort.obstacleTo(node, check.id);
   if (obstacle) return [unmeasured(obstacle)];
 
-  const observed = cohort.factsOf(node);
-  const lacking = check.needs.filter((kind) => observed[kind]?.value === undefined);
-  // The values of the kinds that it needs, all of which are there once nothing is lacking.
-  const facts = Object.fromEntries(
-    check.needs.map((kind) => [kind, observed[kind]?.value]),
-  ) as Subject<FactKind>['facts'];
-  const outcomes =
-    lacking.length > 0
-      ? [outcome(lacking.map((kind) => probeFailure(kind, observed[kind]?.error)))]
-      : check.judge({ node, profile, facts, cohort });
-
+  const outcomes = askCheck(check, cohort, node);
   const probe = cohort.probeOf(node);
   for (const finding of outcomes.flatMap(({ findings }) => findings)) {
     if (probe && finding.evidence.length === 0) finding.evidence = [`attempt ${attemptId(probe)}: the probes`];
   }
   return outcomes.length > 0 ? outcomes : [unmeasured('there was nothing to judge')];
+}
+
+/** Asks the check's judge, if the facts that it needs are there. */
+export function askCheck(check: Check<FactKind>, cohort: Cohort, node: string): CheckOutcome[] {
+  const observed = cohort.factsOf(node);
+  const lacking = check.needs.filter((kind) => observed[kind]?.value === undefined);
+  const failures = lacking.map((kind) => probeFailure(kind, observed[kind]?.error));
+  if (failures[0]) return [check.requiredBy ? outcome(failures) : skip(failures[0].message)];
+  const facts = Object.fromEntries(check.needs.map((kind) => [kind, observed[kind]?.value]));
+  return check.judge({ node, profile: cohort.profile, facts: facts as Subject<FactKind>['facts'], cohort });
 }

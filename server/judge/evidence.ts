@@ -1,6 +1,6 @@
 import type { AgentErrorReason } from '../../shared/agent-api.ts';
 import type { Collective } from '../../shared/collectives.ts';
-import type { Facts } from '../../shared/facts/index.ts';
+import type { FactKind, Facts } from '../../shared/facts/index.ts';
 import type { Gpu } from '../../shared/gen/gpugate/v1/peer.ts';
 import type { Plan } from '../../shared/verdict.ts';
 import type { Candidate } from '../profiles/choose.ts';
@@ -33,6 +33,8 @@ export type Stage = 'probe' | 'node' | 'pairs' | 'retest' | 'all-nodes';
 export interface ProbeTask {
   kind: 'probe';
   node: string;
+  /** By default, all that need no request. */
+  kinds?: FactKind[];
 }
 
 export interface NcclMember {

@@ -2,6 +2,7 @@ import { isPresent, largestGroup, naturalOrder, range } from '../../shared/colle
 import type { Facts } from '../../shared/facts/index.ts';
 import type { RdmaPort } from '../../shared/facts/rdma.ts';
 import { byPciAddress } from '../../shared/pci.ts';
+import { matchesWildcard } from '../../shared/text.ts';
 import { fabricPortCount, rdmaHardware } from '../profiles/hardware.ts';
 import type { Profile } from '../profiles/profile.ts';
 import type { Cohort } from './check.ts';
@@ -62,8 +63,7 @@ function gpuAddressesOf(facts: Facts): string[] {
 }
 
 function isNamed(port: RdmaPort, pattern: string): boolean {
-  const wildcard = new RegExp(`^${pattern.replace(/[^\w*]/g, '\\$&').replace(/\*+/g, '.*')}$`);
-  return [port.name, port.name.split(':')[0], port.pciAddress].some((name) => name && wildcard.test(name));
+  return [port.name, port.name.split(':')[0], port.pciAddress].some((name) => name && matchesWildcard(name, pattern));
 }
 
 function mappedRails(facts: Facts, mapped: { port: string; gpu: number }[]): Rail[] {
@@ -84,8 +84,11 @@ function linksOf(facts: Facts, profile: Profile): Link[] {
     byPciAddress(a.pciAddress ?? '', b.pciAddress ?? '') || naturalOrder(a.name, b.name);
   const ports = candidatesOf(facts, profile, gpus, distance).sort(inOrder);
 
-  // Among more ports than are needed, an uncabled twin yields to the one that is up. Other ties go by address.
-  const idleness = (port: RdmaPort) => Number(ports.length > count && port.state !== 'ACTIVE');
+  // Among more ports than are needed, the fastest come first, then those that are down, and slower networks last.
+  const fastestGbps = Math.max(...ports.map((port) => (port.state === 'ACTIVE' && port.rateGbps) || 0));
+  const idleness = (port: RdmaPort) =>
+    ports.length <= count ? 0 : port.state !== 'ACTIVE' ? 1 : port.rateGbps === fastestGbps ? 0 : 2;
+  // The sort is stable, so other ties go by address.
   const options = ports
     .flatMap((port) =>
       gpus.map((gpuAddress) => ({ port, gpuAddress, distance: distance(port.pciAddress, gpuAddress) })),
@@ -97,6 +100,7 @@ function linksOf(facts: Facts, profile: Profile): Link[] {
   }
   const spare = ports
     .filter((port) => !links.some((link) => link.port === port))
+    .sort((a, b) => idleness(a) - idleness(b))
     .map((port) => ({ port, gpuAddress: null }));
   return [...links, ...spare].slice(0, count).sort((a, b) => inOrder(a.port, b.port));
 }

@@ -60,9 +60,10 @@ export function applyJudgement(
   };
 }
 
-/** Only a real measurement of the same part replaces a failure: never an error, a skip or silence. */
+/** Only a real measurement of the same part replaces a failure: never an error, a skip or silence. A fatal event also needs a reboot. */
 function settles(retest: readonly Outcome[], failure: Outcome): boolean {
   const measured = ({ result }: Outcome) => result !== 'error' && result !== 'skip';
+  if (failure.bootId && retest.some(({ bootId }) => bootId === failure.bootId)) return false;
   const samePart = retest.find(({ part }) => part === failure.part);
   return samePart ? measured(samePart) : failure.part === '' && retest.every(measured);
 }

@@ -1,4 +1,4 @@
-import { bySeverity, type Finding } from '../../shared/finding.ts';
+import { bySeverity, distinctFindings, type Finding } from '../../shared/finding.ts';
 import { oneLine } from '../../shared/text.ts';
 import type { NodeVerdict, Status } from '../../shared/verdict.ts';
 import { checksIn } from './checks/index.ts';
@@ -69,12 +69,9 @@ function statusOf(
   return { status: 'pass' };
 }
 
-/** One cause can stand in several outcomes, such as a hang on every rail, and is listed once. */
 function findingsOf(outcomes: readonly Outcome[]): Finding[] {
   const all = outcomes.flatMap(({ findings, run }) => findings.map((finding) => (run ? { ...finding, run } : finding)));
-  return [
-    ...new Map(all.map((finding) => [`${finding.code} ${finding.part} ${finding.message}`, finding])).values(),
-  ].sort(bySeverity);
+  return distinctFindings(all).sort(bySeverity);
 }
 
 function unmeasuredOf({ outcomes, profile, testedAtMs }: NodeRecord, scope: Scope): NodeVerdict['unmeasured'] {
@@ -83,7 +80,7 @@ function unmeasuredOf({ outcomes, profile, testedAtMs }: NodeRecord, scope: Scop
     result === 'error' && reason ? [{ check, ...(part && { part }), reason }] : [],
   );
   const neverRun = checksIn(profile, scope, profile.plan)
-    .filter(({ id }) => !outcomes.some(({ check }) => check === id))
+    .filter(({ id, requiredBy }) => requiredBy && !outcomes.some(({ check }) => check === id))
     .map(({ id }) => ({ check: id, reason: `it needs a run with the ${profile.plan} plan` }));
   return [...blocked, ...neverRun];
 }

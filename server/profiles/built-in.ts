@@ -7,67 +7,132 @@ export interface BuiltIn {
 
 export const GENERIC_PROFILE = 'pcie-gpu';
 
-interface SxmNode {
-  model: string;
-  deviceIds: string[];
-  rateGbps: number;
-  allReduce: { GBps: number; source: string; provisional?: boolean };
+type Limit = [value: number | string | boolean, source: string, standing?: 'provisional'];
+
+/** Builds a profile from limits by dotted path, so that none can be added without its source. */
+function profileOf(name: string, description: string, limits: Record<string, Limit>): BuiltIn['profile'] {
+  const sections: Record<string, unknown> = {};
+  for (const [path, [value]] of Object.entries(limits)) {
+    const keys = path.split('.');
+    const parent = keys.slice(0, -1).reduce((mapping, key) => {
+      mapping[key] ??= {};
+      return mapping[key] as Record<string, unknown>;
+    }, sections);
+    parent[keys.at(-1) ?? ''] = value;
+  }
+  const paths = Object.keys(limits);
+  const sources = Object.fromEntries(paths.map((path) => [path, limits[path]?.[1]]));
+  return { name, description, ...sections, provisional: paths.filter((path) => limits[path]?.[2]), sources };
 }
 
-function sxm({ model, deviceIds, rateGbps, allReduce }: SxmNode): BuiltIn {
-  const allReducePath = 'nccl.node.minBusbwGBps.all_reduce';
-  return {
-    deviceIds,
-    profile: {
-      name: `${model.toLowerCase()}-sxm`,
-      description: `8 ${model} SXM GPUs on NVSwitch, with a ${rateGbps} Gb/s fabric port each`,
-      gpus: { count: 8, model },
-      rdma: { ports: 8, rateGbps },
-      nccl: {
-        node: { size: '8GiB', minBusbwGBps: { all_reduce: allReduce.GBps } },
-        rails: { minShare: 0.85 },
-        allNodes: { size: '8GiB', minShare: 0.75 },
-      },
-      provisional: ['nccl.allNodes.minShare', ...(allReduce.provisional ? [allReducePath] : [])],
-      sources: {
-        'gpus.count': 'An HGX baseboard holds 8 GPUs',
-        'rdma.ports': 'The usual build: one fabric port for each GPU',
-        'rdma.rateGbps': 'The usual adapter for this generation',
-        [allReducePath]: allReduce.source,
-        'nccl.rails.minShare':
-          'Published nccl-tests logs reach 92% of line rate on one healthy 400 Gb/s port, and 96% on 200',
-        'nccl.allNodes.minShare':
-          'One published log of ten H100 nodes reaches 91%; larger fleets and other fabrics vary',
-      },
-    },
-  };
-}
+const ANY_GPU: Record<string, Limit> = {
+  'gpus.persistence': [true, 'Without it nvidia-smi can take 30 s (aks-gpu#105), but the node works', 'provisional'],
+  'host.kernelLog': [true, 'Some GPU faults show nowhere else'],
+};
 
 const PEERS = 'The lowest floor among azurehpc-health-checks, oci-hpc and sichek';
+const OCI = 'The figure that oci-hpc checks';
+const REPORTED = 'Its 400 GB/s of NVLink, at 50 for each link both ways; no checker publishes a count';
+
+interface SxmNode {
+  deviceIds: string[];
+  rateGbps: number;
+  links: Limit;
+  linkGBps: Limit;
+  allReduceGBps: Limit;
+}
+
+function sxm(model: string, { deviceIds, rateGbps, links, linkGBps, allReduceGBps }: SxmNode): BuiltIn {
+  const description = `8 ${model} SXM GPUs on NVSwitch, with a ${rateGbps} Gb/s fabric port each`;
+  const profile = profileOf(`${model.toLowerCase()}-sxm`, description, {
+    'gpus.count': [8, 'An HGX baseboard holds 8 GPUs'],
+    'gpus.model': [model, 'The name of the product'],
+    'gpus.pcieWidth': [16, 'Each GPU of an HGX baseboard has 16 lanes'],
+    'gpus.mig': [false, 'NCCL cannot use a GPU in MIG mode'],
+    'gpus.ecc': [true, 'The default on these GPUs'],
+    'gpus.maxRepairs': [60, 'Well above what healthy GPUs show; NVIDIA goes by the failure flag', 'provisional'],
+    ...ANY_GPU,
+    'nvlink.links': links,
+    'nvlink.minGBps': linkGBps,
+    'nvlink.allToAll': [true, 'NVSwitch joins every GPU to every other'],
+    'rdma.ports': [8, 'The usual build: one fabric port for each GPU'],
+    'rdma.rateGbps': [rateGbps, 'The usual adapter for this generation'],
+    'rdma.write.minShare': [0.875, 'The lowest of the 87.5 to 96% of line rate that published checkers ask'],
+    'rdma.maxBitErrorRate': [1e-12, "Ethernet's usual objective; vendors differ", 'provisional'],
+    'nccl.node.size': ['8GiB', 'The size at which the published floors hold'],
+    'nccl.node.minBusbwGBps.all_reduce': allReduceGBps,
+    'nccl.rails.minShare': [
+      0.85,
+      'Published nccl-tests logs reach 92% of line rate on one healthy 400 Gb/s port, and 96% on 200',
+    ],
+    'nccl.allNodes.size': ['8GiB', 'Large enough to fill eight ports'],
+    'nccl.allNodes.minShare': [
+      0.75,
+      'One published log of ten H100 nodes reaches 91%; larger fleets and other fabrics vary',
+      'provisional',
+    ],
+  });
+  return { deviceIds, profile };
+}
 
 export const BUILT_IN: BuiltIn[] = [
-  sxm({ model: 'A100', deviceIds: ['20b0', '20b2'], rateGbps: 200, allReduce: { GBps: 185, source: PEERS } }),
-  sxm({
-    model: 'A800',
+  sxm('A100', {
+    deviceIds: ['20b0', '20b2'],
+    rateGbps: 200,
+    links: [12, OCI],
+    linkGBps: [25, OCI],
+    allReduceGBps: [185, PEERS],
+  }),
+  sxm('A800', {
     deviceIds: ['20f3', '20bd'],
     rateGbps: 200,
-    allReduce: { GBps: 140, source: 'Users report about 160; no floor is published', provisional: true },
+    links: [8, REPORTED, 'provisional'],
+    linkGBps: [25, "The A100's figure", 'provisional'],
+    allReduceGBps: [140, 'Users report about 160; no floor is published', 'provisional'],
   }),
-  sxm({ model: 'H100', deviceIds: ['2330'], rateGbps: 400, allReduce: { GBps: 440, source: PEERS } }),
-  sxm({ model: 'H200', deviceIds: ['2335'], rateGbps: 400, allReduce: { GBps: 431, source: PEERS } }),
-  sxm({
-    model: 'H800',
+  sxm('H100', {
+    deviceIds: ['2330'],
+    rateGbps: 400,
+    links: [18, OCI],
+    linkGBps: [25, OCI],
+    allReduceGBps: [440, PEERS],
+  }),
+  sxm('H200', {
+    deviceIds: ['2335'],
+    rateGbps: 400,
+    links: [18, OCI],
+    linkGBps: [25, OCI],
+    allReduceGBps: [431, PEERS],
+  }),
+  sxm('H800', {
     deviceIds: ['2324'],
     rateGbps: 400,
-    allReduce: { GBps: 190, source: 'One user reports 215 (nccl#1374); no floor is published', provisional: true },
+    links: [8, REPORTED, 'provisional'],
+    linkGBps: [25, "The H100's figure", 'provisional'],
+    allReduceGBps: [190, 'One user reports 215 (nccl#1374); no floor is published', 'provisional'],
   }),
-  sxm({ model: 'B200', deviceIds: ['2901'], rateGbps: 400, allReduce: { GBps: 440, source: PEERS } }),
+  sxm('B200', {
+    deviceIds: ['2901'],
+    rateGbps: 400,
+    links: [18, OCI],
+    linkGBps: [50, OCI],
+    allReduceGBps: [440, PEERS],
+  }),
   {
-    profile: {
-      name: GENERIC_PROFILE,
-      description: 'Any node with NVIDIA GPUs: they must work, and keep up with the other nodes in the run',
-      gpus: { minCount: 1 },
-      sources: { 'gpus.minCount': 'A GPU node has at least one' },
-    },
+    profile: profileOf(
+      GENERIC_PROFILE,
+      'Any node with NVIDIA GPUs: they must work, and keep up with the other nodes in the run',
+      {
+        'gpus.minCount': [1, 'A GPU node has at least one'],
+        ...ANY_GPU,
+      },
+    ),
+  },
+  {
+    profile: profileOf('lab-100g', 'Two nodes back to back on one 100 Gb/s port each, with or without GPUs', {
+      'rdma.ports': [1, 'One cable'],
+      'rdma.rateGbps': [100, 'EDR InfiniBand, or 100 Gb/s Ethernet'],
+      'rdma.write.minShare': [0.9228, '11,000 MiB/s, within the 87.5 to 96% of line rate that published checkers ask'],
+    }),
   },
 ];

@@ -53,6 +53,10 @@ export function isProvisional(profile: Profile, path: string): boolean {
 
 const SIZE_RULE = 'write a size from 4B to 64GiB with one of the units B, KiB, MiB and GiB, such as 512MiB';
 
+/** How a missed limit counts: a provisional one only warns. */
+export const severityOf = (profile: Profile, path: string): 'warn' | 'fail' =>
+  isProvisional(profile, path) ? 'warn' : 'fail';
+
 export const sizeSchema = z.string(SIZE_RULE).refine((text) => {
   const bytes = parseSizeBytes(text);
   return bytes !== null && bytes >= 4 && bytes <= 2 ** 36;

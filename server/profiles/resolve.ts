@@ -49,11 +49,12 @@ function merge(parent: unknown, child: unknown): unknown {
 function contradictionsIn(profile: Profile): Problem[] {
   const problems: Problem[] = [];
   const gpus = gpuHardware.of(profile);
-  if (gpus.model !== undefined && (gpus.count ?? gpus.minCount) === undefined) {
+  // Limits on hardware that is not required would never be judged.
+  if (Object.keys(profile.gpus ?? {}).length > 0 && (gpus.count ?? gpus.minCount) === undefined) {
     problems.push({ path: ['gpus'], message: 'state count or minCount too' });
   }
-  const { ports, rails, ...rest } = rdmaHardware.of(profile);
-  if (ports === undefined && !rails && Object.keys(rest).length > 0)
+  const { ports, rails } = rdmaHardware.of(profile);
+  if (ports === undefined && !rails && Object.keys(profile.rdma ?? profile.roce ?? {}).length > 0)
     problems.push({ path: ['rdma'], message: 'state ports too' });
   if (rails && rails.length !== (ports ?? rails.length)) {
     problems.push({ path: ['rdma', 'rails'], message: `it maps ${rails.length} rails, but rdma.ports is ${ports}` });

@@ -15,3 +15,8 @@ const sections = [
 
 /** Derived from the table of checks. */
 export const profileSchema = z.strictObject({ ...profileHeadShape, ...Object.fromEntries(sections) });
+
+export const profileJsonSchema = () => ({
+  title: 'gpugate profile',
+  ...z.toJSONSchema(profileSchema, { io: 'input' }),
+});

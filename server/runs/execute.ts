@@ -46,7 +46,7 @@ export async function execute(task: Task, context: TaskContext): Promise<Answer[
     );
   const probing = context
     .agentOf(task.node)
-    .probe({ kinds: [] })
+    .probe({ kinds: task.kinds ?? [] })
     .then(
       ({ facts }) => answer(task.node, facts),
       (error: unknown) => interrupted(task.node, error),

@@ -5,10 +5,11 @@ import type { Attempt, Round, RunSpec, Stage, Task } from '../judge/evidence.ts'
 import { planAllNodes } from './stages/all-nodes.ts';
 import { planNode } from './stages/node.ts';
 import { planPairs, planRetest } from './stages/pairs.ts';
-import { planProbes } from './stages/probe.ts';
+import { planProbes, planRequestedProbes } from './stages/probe.ts';
 
 /** In order. A stage runs when the check that it measures for is part of the run. */
 const STAGES: { stage: Stage; check: string; plan(cohort: Cohort): Task[] }[] = [
+  { stage: 'probe', check: 'probe', plan: planRequestedProbes },
   { stage: 'node', check: 'nccl.node', plan: planNode },
   { stage: 'pairs', check: 'rail', plan: planPairs },
   { stage: 'retest', check: 'rail', plan: planRetest },

@@ -1,8 +1,23 @@
 import { z } from 'zod';
+import { bootLogSchema } from './boot-log.ts';
+import { dcgmiDiagSchema } from './dcgmi-diag.ts';
+import { cablesSchema, roceSchema } from './fabric.ts';
+import { gpuTopologySchema } from './gpu-topology.ts';
 import { gpusSchema } from './gpus.ts';
-import { ncclSchema } from './nccl.ts';
+import { hostSchema, mountsSchema, processesSchema } from './host.ts';
+import { ibnetdiscoverSchema } from './ibnetdiscover.ts';
+import { ibstatSchema } from './ibstat.ts';
+import { ibvDevinfoSchema } from './ibv-devinfo.ts';
+import { ipAddrSchema, ipRouteSchema } from './ip.ts';
+import { iperf3Schema } from './iperf3.ts';
+import { ncclLogSchema, ncclSchema } from './nccl.ts';
+import { ncclTestsSchema } from './nccl-tests.ts';
+import { nvlinkSchema } from './nvlink.ts';
 import { pciSchema } from './pci.ts';
+import { perftestSchema } from './perftest.ts';
 import { rdmaSchema } from './rdma.ts';
+import { slurmTopologySchema } from './slurm-topology.ts';
+import { fabricManagerSchema, ncclSetupSchema, offeredGpusSchema, sharpSchema, siteChecksSchema } from './software.ts';
 
 /** Every kind of fact. Raise a version when a schema changes so that older stored facts no longer fit it. */
 export const FACTS = {
@@ -10,6 +25,32 @@ export const FACTS = {
   pci: { version: 1, schema: pciSchema },
   rdma: { version: 1, schema: rdmaSchema },
   nccl: { version: 1, schema: ncclSchema },
+  nvlink: { version: 1, schema: nvlinkSchema },
+  gpuTopology: { version: 1, schema: gpuTopologySchema },
+  fabricManager: { version: 1, schema: fabricManagerSchema },
+  bootLog: { version: 1, schema: bootLogSchema },
+  verbs: { version: 1, schema: ibvDevinfoSchema },
+  roce: { version: 1, schema: roceSchema },
+  cables: { version: 1, schema: cablesSchema },
+  sharp: { version: 1, schema: sharpSchema },
+  host: { version: 1, schema: hostSchema },
+  processes: { version: 1, schema: processesSchema },
+  mounts: { version: 1, schema: mountsSchema },
+  interfaces: { version: 1, schema: ipAddrSchema },
+  routes: { version: 1, schema: ipRouteSchema },
+  ncclSetup: { version: 1, schema: ncclSetupSchema },
+  container: { version: 1, schema: offeredGpusSchema },
+  slurm: { version: 1, schema: offeredGpusSchema },
+  kubernetes: { version: 1, schema: offeredGpusSchema },
+  siteChecks: { version: 1, schema: siteChecksSchema },
+  ncclTests: { version: 1, schema: ncclTestsSchema },
+  ncclLog: { version: 1, schema: ncclLogSchema },
+  perftest: { version: 1, schema: perftestSchema },
+  iperf3: { version: 1, schema: iperf3Schema },
+  dcgm: { version: 1, schema: dcgmiDiagSchema },
+  ibstat: { version: 1, schema: ibstatSchema },
+  ibnetdiscover: { version: 1, schema: ibnetdiscoverSchema },
+  slurmTopology: { version: 1, schema: slurmTopologySchema },
 } as const;
 
 export type FactKind = keyof typeof FACTS;

@@ -1,5 +1,7 @@
 import { z } from 'zod';
 
+const number = z.number().nullable();
+
 const pciDeviceSchema = z.object({
   address: z.string(),
   role: z.enum(['gpu', 'nvswitch', 'network']),
@@ -7,10 +9,17 @@ const pciDeviceSchema = z.object({
   /** From the root complex down to the device itself. */
   path: z.array(z.string()),
   numaNode: z.int().nullable(),
+  link: z.object({ width: number, maxWidth: number, speedGTps: number, maxSpeedGTps: number }),
+  /** Its IOMMU domain: identity, DMA or DMA-FQ. Null with no IOMMU. */
+  iommu: z.string().nullable(),
 });
 
 /** NVIDIA's devices and the network adapters, as the bus shows them whether or not a driver works. */
-export const pciSchema = z.object({ devices: z.array(pciDeviceSchema) });
+export const pciSchema = z.object({
+  devices: z.array(pciDeviceSchema),
+  /** For each bridge above them, whether ACS sends peer traffic up to the CPU. Null where its config cannot be read whole. */
+  acsRedirects: z.record(z.string(), z.boolean().nullable()),
+});
 
 export type PciDevice = z.infer<typeof pciDeviceSchema>;
 export type Pci = z.infer<typeof pciSchema>;

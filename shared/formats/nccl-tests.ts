@@ -1,5 +1,6 @@
 import { unique } from '../collections.ts';
 import type { NcclTests, NcclTestsRow, NcclTestsRun } from '../facts/nccl-tests.ts';
+import { ncclVersionOf } from '../nccl-version.ts';
 import { sum } from '../stats.ts';
 import { findCollective } from './nccl-tests-collective.ts';
 import { type Copy, separateCopies } from './nccl-tests-copies.ts';
@@ -36,12 +37,6 @@ function toRun({ section, ranAlone }: Copy): NcclTestsRun {
     errors: section.errors,
     ranAlone,
   };
-}
-
-/** The code gave the minor version one digit until 2.8, and two since. */
-function ncclVersionOf(code: number): string {
-  const major = code < 10_000 ? 1000 : 10_000;
-  return `${Math.floor(code / major)}.${Math.floor((code % major) / 100)}.${code % 100}`;
 }
 
 function statusOf({ errors, footers, averages, rows }: Section): NcclTestsRun['status'] {

@@ -1,9 +1,9 @@
 import { mkdirSync, symlinkSync, writeFileSync } from 'node:fs';
 import { dirname, join, relative } from 'node:path';
 import { machineOf } from '../../sim/machine.ts';
-import { nvidiaSmiXml } from '../../sim/nvidia-smi.ts';
 import { scenarioSchema } from '../../sim/scenario.ts';
-import { sysfsOf } from '../../sim/sysfs.ts';
+import { fileTreeOf } from '../../sim/sysfs.ts';
+import { TOOLS } from '../../sim/tools.ts';
 
 export function writeTool(bin: string, name: string, script: string) {
   mkdirSync(bin, { recursive: true });
@@ -13,7 +13,7 @@ export function writeTool(bin: string, name: string, script: string) {
 /** A simulated node written to disk, with real links and a nvidia-smi script, for the real host door to read. */
 export function writeHostRoot(root: string, faults = []) {
   const machine = machineOf(scenarioSchema.parse({ nodes: 1, faults }), 1);
-  const { files, links } = sysfsOf(machine);
+  const { files, links } = fileTreeOf(machine);
   for (const [link, target] of Object.entries(links)) {
     mkdirSync(join(root, target), { recursive: true });
     mkdirSync(dirname(join(root, link)), { recursive: true });
@@ -23,7 +23,11 @@ export function writeHostRoot(root: string, faults = []) {
     mkdirSync(dirname(join(root, path)), { recursive: true });
     writeFileSync(join(root, path), `${text}\n`);
   }
-  writeFileSync(join(root, 'smi.xml'), nvidiaSmiXml(machine));
-  writeTool(join(root, 'bin'), 'nvidia-smi', `exec /bin/cat ${join(root, 'smi.xml')}`);
+  mkdirSync(join(root, 'output'));
+  for (const [command, print] of Object.entries(TOOLS)) {
+    const [program] = command.split(' ');
+    writeFileSync(join(root, 'output', command), print(machine));
+    writeTool(join(root, 'bin'), program, `exec /bin/cat "${root}/output/${program}\${1:+ $*}"`);
+  }
   return { flags: ['--host-root', root], env: { PATH: join(root, 'bin') } };
 }

@@ -8,13 +8,18 @@ import { type Api, json, jsonBody, needs, problem, type Services, TOKEN_PROBLEMS
 
 const RECENT_RUNS = 100;
 
+export const nodesSchema = z
+  .union(
+    [z.string(), z.array(z.string().regex(NODE_NAME, NODE_NAME_RULE)).min(1).max(MAX_HOSTS)],
+    'give a hostlist or an array of names',
+  )
+  .describe('A Slurm hostlist, or names');
+
+export const namesIn = (nodes: string | string[]): string[] =>
+  typeof nodes === 'string' ? expandHostlist(nodes) : nodes;
+
 const runRequestSchema = z.strictObject({
-  nodes: z
-    .union(
-      [z.string(), z.array(z.string().regex(NODE_NAME, NODE_NAME_RULE)).min(1).max(MAX_HOSTS)],
-      'give a hostlist or an array of names',
-    )
-    .describe('A Slurm hostlist, or names'),
+  nodes: nodesSchema,
   profile: z
     .union([z.string(), z.record(z.string(), z.unknown())], "give a built-in profile's name or a profile object")
     .nullish()
@@ -47,7 +52,7 @@ export function addRunRoutes(app: Api, { runs, tokens, store }: Services): void 
     (c) => {
       const { nodes, profile, plan } = c.req.valid('json');
       const request = {
-        nodes: typeof nodes === 'string' ? expandHostlist(nodes) : nodes,
+        nodes: namesIn(nodes),
         profile:
           typeof profile === 'string'
             ? builtInProfile(profile)

@@ -1,9 +1,9 @@
 import { unique } from '../../../shared/collections.ts';
-import type { Gpu } from '../../../shared/facts/gpus.ts';
 import { plural } from '../../../shared/text.ts';
 import { gpuHardware, leastGpus, needsGpus } from '../../profiles/hardware.ts';
 import { defineCheck, defineCodes, outcome } from '../check.ts';
-import { probeFailure } from './probe.ts';
+import { gpuName } from '../parts.ts';
+import { unreadable } from './probe.ts';
 
 const codes = defineCodes({
   'gpu.count': {
@@ -21,12 +21,11 @@ const codes = defineCodes({
   },
 });
 
-export const gpuName = (gpu: Gpu): string => `GPU ${gpu.index}${gpu.pciAddress ? ` (${gpu.pciAddress})` : ''}`;
-
 export const gpuCount = defineCheck({
   id: 'gpu.count',
   summary: 'Every GPU is there, and is the right model.',
   needs: [],
+  inspects: ['gpus'],
   dependsOn: ['gpu.driver'],
   limits: [gpuHardware],
   codes: [codes],
@@ -69,11 +68,9 @@ export const gpuCount = defineCheck({
             expected: model,
             message: `found ${strangers.join(', ')}, not ${model}`,
           }),
-        working.some((gpu) => !gpu.uuid || !gpu.pciAddress || (model && !gpu.model)) &&
-          probeFailure('gpus', {
-            cause: 'unreadable',
-            message: "nvidia-smi does not give every GPU's model, UUID and PCI address",
-          }),
+        needsGpus(profile) &&
+          working.some((gpu) => !gpu.uuid || !gpu.pciAddress || (model && !gpu.model)) &&
+          unreadable("a GPU's model, UUID or PCI address"),
       ]),
     ];
   },

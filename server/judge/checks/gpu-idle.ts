@@ -1,6 +1,6 @@
 import { needsGpus } from '../../profiles/hardware.ts';
 import { defineCheck, defineCodes, outcome } from '../check.ts';
-import { gpuName } from './gpu-count.ts';
+import { gpuName } from '../parts.ts';
 
 const codes = defineCodes({
   'gpu.busy': {

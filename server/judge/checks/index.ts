@@ -5,14 +5,51 @@ import type { Check } from '../check.ts';
 import { SCOPES, type Scope } from '../evidence.ts';
 import { gpuCount } from './gpu-count.ts';
 import { gpuDriver } from './gpu-driver.ts';
+import { gpuFabric } from './gpu-fabric.ts';
 import { gpuIdle } from './gpu-idle.ts';
+import { gpuLeftovers } from './gpu-leftovers.ts';
+import { gpuMemory } from './gpu-memory.ts';
+import { gpuMode } from './gpu-mode.ts';
+import { gpuPcie } from './gpu-pcie.ts';
+import { gpuThermal } from './gpu-thermal.ts';
+import { gpuTopology } from './gpu-topology.ts';
+import { gpudirect } from './gpudirect.ts';
+import { hostClock } from './host-clock.ts';
+import { hostCpu } from './host-cpu.ts';
+import { hostMemlock, slurmMemlock } from './host-memlock.ts';
+import { hostMounts } from './host-mounts.ts';
+import { hostServices } from './host-services.ts';
+import { hostSize } from './host-size.ts';
+import { kernel } from './kernel.ts';
 import { ncclAllNodes } from './nccl-all-nodes.ts';
 import { ncclNode } from './nccl-node.ts';
+import { ncclSettings } from './nccl-settings.ts';
+import { networks } from './networks.ts';
+import { nvlink } from './nvlink.ts';
+import { pciAcs } from './pci-acs.ts';
 import { probe } from './probe.ts';
 import { profileChosen } from './profile-chosen.ts';
 import { rail } from './rail.ts';
+import { rdmaAddress } from './rdma-address.ts';
+import { rdmaCable } from './rdma-cable.ts';
 import { rdmaCount } from './rdma-count.ts';
+import { rdmaCounters } from './rdma-counters.ts';
+import { rdmaMtu } from './rdma-mtu.ts';
+import { rdmaPcie } from './rdma-pcie.ts';
 import { rdmaPort } from './rdma-port.ts';
+import { containerReady, kubernetesReady, slurmReady } from './readiness.ts';
+import { roce } from './roce.ts';
+import { savedDcgm } from './saved-dcgm.ts';
+import { savedIbstat } from './saved-ibstat.ts';
+import { savedIperf3 } from './saved-iperf3.ts';
+import { savedNcclLog } from './saved-nccl-log.ts';
+import { savedNcclTests } from './saved-nccl-tests.ts';
+import { savedPerftest } from './saved-perftest.ts';
+import { savedSlurmTopology, savedTopology } from './saved-topology.ts';
+import { sharp } from './sharp.ts';
+import { siteChecks } from './site-checks.ts';
+import { uniformity } from './uniformity.ts';
+import { versions } from './versions.ts';
 
 /** Every check, each after those that it depends on. The profile's schema and docs/checks.md derive from this. */
 export const CHECKS: readonly Check<FactKind>[] = [
@@ -20,12 +57,53 @@ export const CHECKS: readonly Check<FactKind>[] = [
   gpuDriver,
   profileChosen,
   gpuCount,
-  gpuIdle,
+  gpuMemory,
+  gpuThermal,
+  gpuMode,
+  gpuPcie,
+  gpuFabric,
+  nvlink,
+  gpuTopology,
+  gpuLeftovers,
+  kernel,
   rdmaCount,
   rdmaPort,
+  rdmaAddress,
+  rdmaMtu,
+  rdmaPcie,
+  rdmaCounters,
+  rdmaCable,
+  roce,
+  pciAcs,
+  gpudirect,
+  sharp,
+  versions,
+  hostSize,
+  hostCpu,
+  hostClock,
+  hostMemlock,
+  slurmMemlock,
+  hostMounts,
+  hostServices,
+  networks,
+  ncclSettings,
+  containerReady,
+  slurmReady,
+  kubernetesReady,
+  siteChecks,
+  uniformity,
+  gpuIdle,
   ncclNode,
   rail,
   ncclAllNodes,
+  savedNcclTests,
+  savedNcclLog,
+  savedPerftest,
+  savedIperf3,
+  savedDcgm,
+  savedIbstat,
+  savedTopology,
+  savedSlurmTopology,
 ];
 
 export const isRequired = (check: Check<FactKind>, profile: Profile): boolean => check.requiredBy?.(profile) ?? true;
@@ -33,6 +111,7 @@ export const isRequired = (check: Check<FactKind>, profile: Profile): boolean =>
 export function checksIn(profile: Profile, scope: Scope, plan: Plan): Check<FactKind>[] {
   return CHECKS.filter(
     (check) =>
+      !check.savedOnly &&
       isRequired(check, profile) &&
       SCOPES.indexOf(check.scope ?? 'probes') <= SCOPES.indexOf(scope) &&
       PLANS.indexOf(check.plan ?? 'quick') <= PLANS.indexOf(plan),

@@ -17,8 +17,14 @@ export const agentCodes = defineCodes({
   },
 });
 
+export const noSuchProbe = (kind: FactKind): string => `the agent has no ${kind} probe; upgrade it`;
+
+/** For a value that the profile asks about and that the node does not give. */
+export const unreadable = (what: string): Finding =>
+  agentCodes.error('probe.failed', { message: `${what} cannot be read` });
+
 export function probeFailure(kind: FactKind, error: FactError | undefined): Finding {
-  return agentCodes.error('probe.failed', { message: error?.message ?? `the agent has no ${kind} probe; upgrade it` });
+  return agentCodes.error('probe.failed', { message: error?.message ?? noSuchProbe(kind) });
 }
 
 export const probe = defineCheck({

@@ -22,11 +22,6 @@ const codes = defineCodes({
     meaning: 'A port is slow with several partners that are fast with others',
     remedy: "Check the adapter's PCIe width and its error counters. Reseat or replace the cable, then the adapter.",
   },
-  'nccl.gpudirect': {
-    meaning: 'NCCL copied through host memory in place of GPUDirect RDMA',
-    remedy:
-      'Load nvidia_peermem, or use the open driver with DMA-BUF, and remove any NCCL_NET_GDR_LEVEL that turns it off.',
-  },
 });
 
 export const rail = defineCheck({
@@ -34,7 +29,8 @@ export const rail = defineCheck({
   summary: 'On each rail, an all-reduce with another node finishes, with the right data, over RDMA, fast enough.',
   scope: 'fleet',
   needs: [],
-  dependsOn: ['nccl.node'],
+  dependsOn: ['nccl.node', 'host.memlock'],
+  spoiltBy: ['gpu.pcie'],
   limits: [railLimits],
   codes: [codes, ncclCodes, fabricCodes],
   requiredBy: (profile) => needsGpus(profile) || needsRdma(profile),
@@ -116,7 +112,7 @@ function pathFinding(cohort: Cohort, node: string, fault: PathFault): Finding {
   const rails = alike.map(({ rail }) => rail);
   const place = placeOf(cohort, node, rails);
   if (fault === 'socket') return transportFinding(ids, place);
-  return codes.fail('nccl.gpudirect', {
+  return ncclCodes.fail('nccl.gpudirect', {
     ...place,
     message: `NCCL did not use GPUDirect RDMA on rail ${rails.join(', ')}`,
     evidence: ids.map((id) => `attempt ${id}: no channel in NCCL's log has GDRDMA`),

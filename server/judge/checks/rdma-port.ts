@@ -5,12 +5,12 @@ import { plural } from '../../../shared/text.ts';
 import { fabricPortCount, needsRdma, rdmaHardware } from '../../profiles/hardware.ts';
 import { type Cohort, defineCheck, defineCodes, outcome, unmeasured } from '../check.ts';
 import { leafOf, lineRateGbpsOf, railPart, railsOf } from '../rails.ts';
-import { probeFailure } from './probe.ts';
+import { unreadable } from './probe.ts';
 
 /** This many ports of one switch down together, and none up, is the switch's doing. */
 const MIN_PORTS_FOR_OUTAGE = 3;
 
-const codes = defineCodes({
+export const portCodes = defineCodes({
   'rdma.port-down': {
     meaning: 'A fabric port has no link',
     remedy: "Reseat or replace the cable and its transceivers, and check that the switch's port is enabled.",
@@ -49,7 +49,7 @@ function outagesOf(cohort: Cohort): Finding[] {
       if (nodes.length < MIN_PORTS_FOR_OUTAGE || nodes.some((node) => portOf(node)?.state === 'ACTIVE')) return [];
       const message = `all ${plural(nodes.length, 'port')} of rail ${rail}${leaf ? ` on ${leaf}` : ''} are inactive`;
       const evidence = nodes.map((node) => `${node}: ${portOf(node)?.name} is ${portOf(node)?.state}`);
-      return codes.fail('fabric.down', { rail, ...(leaf && { leaf }), nodes, message, evidence });
+      return portCodes.fail('fabric.down', { rail, ...(leaf && { leaf }), nodes, message, evidence });
     });
   });
 }
@@ -60,7 +60,7 @@ export const rdmaPort = defineCheck({
   needs: ['rdma'],
   dependsOn: [],
   limits: [],
-  codes: [codes],
+  codes: [portCodes],
   requiredBy: needsRdma,
   judgeFabric: (cohort) => cohort.memo(outagesOf),
   judge({ node, profile, cohort }) {
@@ -72,25 +72,31 @@ export const rdmaPort = defineCheck({
     function faultOf(port: RdmaPort, rail: number): Finding | null {
       const { name: part, state, physicalState, rateGbps } = port;
       if (state === null || (state === 'ACTIVE' && rateGbps === null)) {
-        return probeFailure('rdma', { cause: 'unreadable', message: `the state or rate of ${part} cannot be read` });
+        return unreadable(`the state or rate of ${part}`);
       }
       if (linkLayer && port.linkLayer && port.linkLayer !== linkLayer) {
         const message = `${part} runs ${port.linkLayer}, not ${linkLayer}`;
-        return codes.fail('rdma.link-layer', { part, rail, observed: port.linkLayer, expected: linkLayer, message });
+        return portCodes.fail('rdma.link-layer', {
+          part,
+          rail,
+          observed: port.linkLayer,
+          expected: linkLayer,
+          message,
+        });
       }
       if (awaitsManager(port) && !anyActive) {
-        return codes.error('rdma.subnet-manager', {
+        return portCodes.error('rdma.subnet-manager', {
           message: 'the links are up, but no subnet manager has configured any port',
         });
       }
       if (state !== 'ACTIVE') {
         const message = `${part} is ${state} (${physicalState ?? 'physical state unknown'})`;
         const code = awaitsManager(port) ? 'rdma.subnet-manager' : 'rdma.port-down';
-        return codes.fail(code, { part, rail, observed: state, expected: 'ACTIVE', message });
+        return portCodes.fail(code, { part, rail, observed: state, expected: 'ACTIVE', message });
       }
       if (rateGbps === null || expected === null || rateGbps >= expected) return null;
       const message = `${part} runs at ${rateGbps} Gb/s, not ${expected}`;
-      return codes.fail('rdma.rate', { part, rail, observed: rateGbps, expected, unit: 'Gb/s', message });
+      return portCodes.fail('rdma.rate', { part, rail, observed: rateGbps, expected, unit: 'Gb/s', message });
     }
 
     return rails.map(({ rail, port }) => {

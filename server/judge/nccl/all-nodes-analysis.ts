@@ -2,12 +2,12 @@ import { z } from 'zod';
 import { gbpsToGBps } from '../../../shared/units.ts';
 import { type Narrowing, narrow } from '../../locate/narrow.ts';
 import { fabricPortCount } from '../../profiles/hardware.ts';
-import { defineLimits, shareSchema } from '../../profiles/profile.ts';
+import { defineLimits, type Profile, shareSchema } from '../../profiles/profile.ts';
 import type { Cohort } from '../check.ts';
 import { lineRateGbpsOf } from '../rails.ts';
 import { ncclHistoryOf } from './history.ts';
 import { collectiveLimits, requiresRdma } from './limits.ts';
-import { type NcclReading, nodesOnSocket, profileFloor, profileFloors, readingOf } from './reading.ts';
+import { type Floor, type NcclReading, nodesOnSocket, profileFloor, profileFloors, readingOf } from './reading.ts';
 
 export const allNodesLimits = defineLimits('nccl', {
   allNodes: z
@@ -25,15 +25,19 @@ export interface AllNodesAnalysis extends Narrowing<NcclReading> {
   onSocket: Map<string, string>;
 }
 
+export function allNodesFloors(profile: Profile, lineRateGbps: number | null): Floor[] {
+  const { minShare, minBusbwGBps } = allNodesLimits.of(profile).allNodes;
+  const ofLineRate = (minShare ?? 0) * gbpsToGBps(lineRateGbps ?? 0) * fabricPortCount(profile);
+  return [
+    ...profileFloors(profile, 'nccl.allNodes.minBusbwGBps', minBusbwGBps),
+    ...profileFloor(profile, 'nccl.allNodes.minShare', 'all_reduce', ofLineRate || undefined),
+  ];
+}
+
 export function allNodesAnalysisOf(cohort: Cohort): AllNodesAnalysis {
   const { profile } = cohort;
   const { usable, dropped } = cohort.memo(ncclHistoryOf);
-  const { minShare, minBusbwGBps } = allNodesLimits.of(profile).allNodes;
-  const lineRateGBps = gbpsToGBps(cohort.memo(lineRateGbpsOf) ?? 0) * fabricPortCount(profile);
-  const floors = [
-    ...profileFloors(profile, 'nccl.allNodes.minBusbwGBps', minBusbwGBps),
-    ...profileFloor(profile, 'nccl.allNodes.minShare', 'all_reduce', minShare && minShare * lineRateGBps),
-  ];
+  const floors = allNodesFloors(profile, cohort.memo(lineRateGbpsOf));
 
   const onSocket = new Map<string, string>();
   const readings: NcclReading[] = [];

@@ -19,6 +19,11 @@ export const ncclCodes = defineCodes({
     meaning: 'NCCL fell back to TCP where the profile requires RDMA',
     remedy: 'Install libibverbs and its providers, check `ibv_devinfo`, and remove NCCL_IB_DISABLE or NCCL_NET=Socket.',
   },
+  'nccl.gpudirect': {
+    meaning: 'NCCL copied through host memory in place of GPUDirect RDMA',
+    remedy:
+      'Load nvidia_peermem, or use the open driver with DMA-BUF, and remove any NCCL_NET_GDR_LEVEL that turns it off.',
+  },
   'nccl.worker': {
     meaning: 'The GPU worker could not start or did not survive, so nothing was measured',
     remedy: 'Mend the cause that the message names, and run again.',

@@ -3,11 +3,11 @@ import { groupBy } from '../../../shared/collections.ts';
 import { COLLECTIVES } from '../../../shared/collectives.ts';
 import { outlierFloor } from '../../locate/outliers.ts';
 import { confirmedSymptom, isBad, type Symptom } from '../../locate/symptom.ts';
-import { defineLimits } from '../../profiles/profile.ts';
+import { defineLimits, type Profile } from '../../profiles/profile.ts';
 import type { Cohort } from '../check.ts';
 import { ncclHistoryOf } from './history.ts';
 import { collectiveLimits } from './limits.ts';
-import { judgedFigure, type NcclReading, peerFloor, profileFloors, readingOf } from './reading.ts';
+import { type Floor, judgedFigure, type NcclReading, peerFloor, profileFloors, readingOf } from './reading.ts';
 
 const MAX_READINGS = 7;
 
@@ -18,6 +18,9 @@ export interface NodeConclusion {
   symptom: Symptom | null;
   readings: NcclReading[];
 }
+
+export const nodeFloors = (profile: Profile): Floor[] =>
+  profileFloors(profile, 'nccl.node.minBusbwGBps', nodeLimits.of(profile).node.minBusbwGBps);
 
 /** NCCL over each node's own GPUs, against the profile and against nodes with the same GPUs. */
 export function nodeAnalysisOf(cohort: Cohort): Map<string, NodeConclusion> {
@@ -34,7 +37,7 @@ export function nodeAnalysisOf(cohort: Cohort): Map<string, NodeConclusion> {
   ).values()) {
     const firsts = alike.flatMap((node) => byNode.get(node)?.[0] ?? []);
     const floors = [
-      ...profileFloors(profile, 'nccl.node.minBusbwGBps', nodeLimits.of(profile).node.minBusbwGBps),
+      ...nodeFloors(profile),
       ...COLLECTIVES.map((collective) =>
         peerFloor(
           collective,

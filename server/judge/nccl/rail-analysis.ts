@@ -5,7 +5,7 @@ import { outlierFloor } from '../../locate/outliers.ts';
 import { concludeRail, type RailConclusions, type RailEvidence } from '../../locate/rail.ts';
 import type { PairReading } from '../../locate/uplinks.ts';
 import { fabricPortCount, needsGpus, needsRdma } from '../../profiles/hardware.ts';
-import { defineLimits, shareSchema, sizeSchema } from '../../profiles/profile.ts';
+import { defineLimits, type Profile, shareSchema, sizeSchema } from '../../profiles/profile.ts';
 import { type Cohort, isClear } from '../check.ts';
 import { leafOf, lineRateGbpsOf, railPart, railsOf } from '../rails.ts';
 import { ncclHistoryOf } from './history.ts';
@@ -34,7 +34,7 @@ export const railLimits = defineLimits('nccl', {
 });
 
 /** The checks whose failure on a port keeps that rail, and no other, out of the benchmarks. */
-const PORT_CHECKS = ['rdma.port'];
+const PORT_CHECKS = ['rdma.port', 'rdma.address', 'rdma.mtu', 'rdma.pcie', 'pci.acs'];
 
 export type RailReading = NcclReading & PairReading;
 export type PathFault = 'socket' | 'no-gpudirect';
@@ -55,9 +55,10 @@ export function railObstacle(cohort: Cohort, node: string, rail: number): string
   if (!needsGpus(cohort.profile)) return 'ports are measured with NCCL, and the profile states no GPU';
   const own = cohort.memo(railsOf).get(node)?.[rail];
   if (!own?.port) return 'its port was not found';
-  const spoilt = PORT_CHECKS.flatMap((check) => cohort.outcomesOf(node, check)).find(
-    (each) => !isClear(each) && [railPart(rail), ''].includes(each.part),
-  );
+  // Only a port's own state must be known; of the others, only a failure stands in the way.
+  const spoilt = PORT_CHECKS.flatMap((check) =>
+    cohort.outcomesOf(node, check).filter((each) => (check === 'rdma.port' ? !isClear(each) : each.result === 'fail')),
+  ).find(({ part }) => part === railPart(rail) || part === '');
   if (spoilt) return spoilt.reason ?? `not tested because of ${spoilt.findings[0]?.code}`;
   return own.gpuAddress ? null : `no GPU is left to drive ${own.port.name}`;
 }
@@ -92,17 +93,19 @@ export function railAnalysisOf(cohort: Cohort): RailAnalysis[] {
   });
 }
 
-/** Peers are judged by the opening rounds alone, so that retests of bad ports do not drag the bar down. */
-function floorsOf(cohort: Cohort, opening: Measurement[]): Floor[] {
-  const { profile } = cohort;
+export function railFloors(profile: Profile, lineRateGbps: number | null): Floor[] {
   const { minShare, minBusbwGBps } = railLimits.of(profile).rails;
-  const lineRateGbps = cohort.memo(lineRateGbpsOf);
   const ofLineRate = minShare && lineRateGbps ? minShare * gbpsToGBps(lineRateGbps) : undefined;
   return [
     ...profileFloor(profile, 'nccl.rails.minShare', 'all_reduce', ofLineRate),
     ...profileFloor(profile, 'nccl.rails.minBusbwGBps', 'all_reduce', minBusbwGBps),
-    peerFloor('all_reduce', outlierFloor(opening.flatMap((each) => judgedFigure(each, 'all_reduce')?.busbwGBps ?? []))),
   ];
+}
+
+/** Peers are judged by the opening rounds alone, so that retests of bad ports do not drag the bar down. */
+function floorsOf(cohort: Cohort, opening: Measurement[]): Floor[] {
+  const figures = opening.flatMap((each) => judgedFigure(each, 'all_reduce')?.busbwGBps ?? []);
+  return [...railFloors(cohort.profile, cohort.memo(lineRateGbpsOf)), peerFloor('all_reduce', outlierFloor(figures))];
 }
 
 function pathFaultsIn({ profile }: Cohort, measurement: Measurement): { node: string; fault: PathFault }[] {

@@ -2,7 +2,7 @@ import { readFileSync } from 'node:fs';
 import { expect, test } from 'vitest';
 import { parseNcclLog } from '../../../shared/formats/nccl-log.ts';
 
-const fixture = (name) => parseNcclLog(readFileSync(`test/fixtures/h100/${name}`, 'utf8'));
+const fixture = (name) => parseNcclLog(readFileSync(`test/fixtures/formats/other/${name}`, 'utf8'));
 
 test('"NET/IB : Using" with no device is not RDMA', () => {
   expect(fixture('nccl-info-socket.log')).toMatchObject({

@@ -3,7 +3,7 @@ import { expect, test } from 'vitest';
 import { gpusSchema } from '../../../shared/facts/gpus.ts';
 import { parseNvidiaSmiXml } from '../../../shared/formats/nvidia-smi-xml.ts';
 
-const xml = readFileSync('test/fixtures/h100/nvidia-smi-q-x.xml', 'utf8');
+const xml = readFileSync('test/fixtures/formats/other/nvidia-smi-q-x.xml', 'utf8');
 
 test('it reads a real H100', () => {
   expect(gpusSchema.parse(parseNvidiaSmiXml(xml))).toMatchObject({

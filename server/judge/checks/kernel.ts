@@ -1,0 +1,134 @@
+import { z } from 'zod';
+import { groupBy, unique } from '../../../shared/collections.ts';
+import type { BootEvent } from '../../../shared/facts/boot-log.ts';
+import type { Facts } from '../../../shared/facts/index.ts';
+import type { Finding } from '../../../shared/finding.ts';
+import { defineLimits } from '../../profiles/profile.ts';
+import { defineCheck, defineCodes, outcome, skip } from '../check.ts';
+import { XIDS } from '../xids.ts';
+import { probeFailure } from './probe.ts';
+
+/** Every link corrects an error now and then. */
+const MANY_CORRECTED_PCIE_ERRORS = 100;
+
+const limits = defineLimits('host', {
+  kernelLog: z.boolean().optional().describe('Whether a kernel log that cannot be read prevents a pass'),
+});
+
+const codes = defineCodes({
+  'kernel.xid': {
+    meaning: 'The driver logged a GPU error in this boot. Those that applications cause are ignored',
+    remedy: 'Drain the node and reboot it, which resets the GPU. If the same Xid returns, have the GPU replaced.',
+  },
+  'kernel.gpu-off-bus': {
+    meaning: 'A GPU fell off the PCIe bus',
+    remedy: 'Power-cycle the node. If it happens again, have its power, cooling and seating checked.',
+  },
+  'kernel.sxid': {
+    meaning: 'An NVSwitch logged an error',
+    remedy:
+      'If it is fatal, reboot: restarting Fabric Manager alone does not mend it. If it returns, have the baseboard checked.',
+  },
+  'kernel.pcie': {
+    meaning: 'A PCIe link logged an uncorrected error, or many corrected ones',
+    remedy: 'Have the device, its riser and its cables reseated, and reboot.',
+  },
+  'kernel.machine-check': {
+    meaning: 'The CPU or its memory logged a hardware error',
+    remedy:
+      "Read the BMC's event log for the DIMM or socket, and have it replaced if the error is uncorrected or repeats.",
+  },
+  'kernel.mlx5': {
+    meaning: "A network adapter's driver logged a fault",
+    remedy: "Reboot, and check the adapter's firmware, cooling and cable.",
+  },
+});
+
+interface Classed {
+  event: BootEvent;
+  code: keyof typeof codes.table;
+  fatal: boolean;
+  what: string;
+}
+
+function classify(event: BootEvent): Classed | null {
+  const { kind, code, level, topic, count } = event;
+  const as = (finding: Classed['code'], fatal: boolean, what: string) => ({ event, code: finding, fatal, what });
+  if (kind === 'fallen-off-bus') return as('kernel.gpu-off-bus', true, 'fallen off the bus');
+  if (kind === 'sxid') return as('kernel.sxid', level === 'fatal', `SXid ${code}`);
+  if (kind === 'mce')
+    return as(
+      'kernel.machine-check',
+      level === 'fatal' || level === 'uncorrected',
+      `machine check (${level ?? 'logged'})`,
+    );
+  if (kind === 'mlx5') return as('kernel.mlx5', topic === 'health', `adapter ${topic} event`);
+  if (kind === 'aer') {
+    const trivial = level === 'corrected' && count < MANY_CORRECTED_PCIE_ERRORS;
+    return trivial ? null : as('kernel.pcie', level === 'fatal', `PCIe error (${level ?? 'logged'})`);
+  }
+  const xid = XIDS.get(code ?? 0);
+  if (xid?.kind === 'application') return null;
+  const fatal = (xid?.kind === 'reset' || xid?.kind === 'reboot') && level !== 'corrected';
+  return as('kernel.xid', fatal, `Xid ${code}${xid ? ` (${xid.meaning})` : ''}`);
+}
+
+/** Whether the probes still see the part as broken. */
+function isConfirmed({ kind, pciAddress }: BootEvent, facts: Facts): boolean {
+  if (kind === 'mlx5')
+    return facts.rdma?.value?.ports.some((port) => port.pciAddress === pciAddress && port.state !== 'ACTIVE') ?? false;
+  const gpus = facts.gpus?.value?.gpus;
+  if (kind === 'sxid')
+    return (
+      gpus?.some(({ fabric }) => fabric.problems.length > 0 || (fabric.status ?? 'Success') !== 'Success') ?? false
+    );
+  if (kind !== 'xid' && kind !== 'fallen-off-bus') return false;
+  if (!gpus) return facts.gpus?.error?.cause === 'timeout' || facts.gpus?.error?.cause === 'failed';
+  const gpu = gpus.find((each) => each.pciAddress === pciAddress);
+  if (!gpu) return pciAddress !== null;
+  const { lost, recoveryAction, repairs, ecc } = gpu;
+  return Boolean(
+    lost || (recoveryAction ?? 'None') !== 'None' || repairs.pending || repairs.failed || ecc.sinceBoot.uncorrectable,
+  );
+}
+
+/** One finding for each device, from its gravest event, since one fault logs many. */
+function findingOf(events: Classed[], facts: Facts): Finding[] {
+  const counts = (each: Classed) => each.fatal && (!each.event.beforeEnrolment || isConfirmed(each.event, facts));
+  const gravest = events.find(counts) ?? events.find(({ fatal }) => fatal) ?? events[0];
+  if (!gravest) return [];
+  const { pciAddress, kind, code } = gravest.event;
+  const excused = gravest.fatal && !counts(gravest) ? ', before the node joined, and nothing confirms it now' : '';
+  const finding = codes.at(counts(gravest) ? 'fail' : 'warn', gravest.code, {
+    ...(pciAddress && { part: pciAddress }),
+    ...(code !== null && { observed: code }),
+    ...(kind === 'xid' &&
+      XIDS.get(code ?? 0)?.kind === 'reboot' && { remedy: codes.table['kernel.gpu-off-bus'].remedy }),
+    ...(kind === 'xid' && !gravest.fatal && { remedy: 'Nothing now. Watch for a repeat.' }),
+    message: `${pciAddress ?? 'the kernel'} logged ${unique(events.map(({ what }) => what)).join(', ')}${excused}`,
+    evidence: events.map(({ event }) => `${event.count} x ${event.line}`),
+  });
+  return [finding];
+}
+
+export const kernel = defineCheck({
+  id: 'kernel',
+  summary: 'The kernel has logged no fatal event in this boot. It guards every node, whatever its profile.',
+  needs: [],
+  inspects: ['bootLog'],
+  dependsOn: [],
+  limits: [limits],
+  codes: [codes],
+  judge({ node, profile, cohort }) {
+    const facts = cohort.factsOf(node);
+    const log = facts.bootLog?.value;
+    if (!log) {
+      const failure = probeFailure('bootLog', facts.bootLog?.error);
+      return [limits.of(profile).kernelLog ? outcome([failure]) : skip(failure.message)];
+    }
+    const classed = log.events.flatMap((event) => classify(event) ?? []);
+    const byDevice = groupBy(classed, ({ event }) => event.pciAddress ?? event.kind);
+    const findings = [...byDevice.values()].flatMap((events) => findingOf(events, facts));
+    return [{ ...outcome(findings), ...(log.bootId && { bootId: log.bootId }) }];
+  },
+});

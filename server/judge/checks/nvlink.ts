@@ -1,0 +1,104 @@
+import { z } from 'zod';
+import type { NvlinkGpu } from '../../../shared/facts/nvlink.ts';
+import { plural } from '../../../shared/text.ts';
+import { defineLimits, type Profile, severityOf } from '../../profiles/profile.ts';
+import { defineCheck, defineCodes, type MaybeFinding, outcome } from '../check.ts';
+import { unreadable } from './probe.ts';
+
+export const nvlinkLimits = defineLimits('nvlink', {
+  links: z.int().min(1).max(64).optional().describe('Active NVLinks on each GPU'),
+  minGBps: z.number().positive().max(1000).optional().describe('The speed of each'),
+  allToAll: z.boolean().optional().describe('Whether every GPU reaches every other over NVLink'),
+});
+
+const codes = defineCodes({
+  'nvlink.down': {
+    meaning: "A GPU has fewer active NVLinks than the profile states, or than the node's other GPUs",
+    remedy: 'Power-cycle the node. If the links stay down, have the GPU reseated or the baseboard replaced.',
+  },
+  'nvlink.speed': {
+    meaning: 'An NVLink runs below its speed',
+    remedy: 'Power-cycle the node, and have the baseboard checked if it stays slow.',
+  },
+  'nvlink.errors': {
+    meaning: 'NVLinks have counted errors since the driver loaded',
+    remedy: 'Compare `nvidia-smi nvlink -e` before and after a job. If the counts rise, have the GPU reseated.',
+  },
+});
+
+/** Null where only error counters were printed. */
+const activeCountOf = ({ links, allInactive }: NvlinkGpu) =>
+  !allInactive && links.length > 0 && links.every(({ active }) => active === null)
+    ? null
+    : links.filter(({ active }) => active).length;
+
+export const nvlink = defineCheck({
+  id: 'nvlink',
+  summary: 'Every NVLink is up, at its speed.',
+  needs: ['nvlink'],
+  dependsOn: ['gpu.count', 'gpu.fabric'],
+  limits: [nvlinkLimits],
+  codes: [codes],
+  requiredBy: (profile) => (nvlinkLimits.of(profile).links ?? nvlinkLimits.of(profile).minGBps) !== undefined,
+  judge({ node, facts, profile, cohort }) {
+    const { gpus } = facts.nvlink;
+    const most = Math.max(...gpus.map((gpu) => activeCountOf(gpu) ?? 0));
+    const unlisted = (cohort.factsOf(node).gpus?.value?.gpus ?? []).filter(
+      ({ index }) => !gpus.some((gpu) => gpu.index === index),
+    );
+    return [
+      ...gpus.map((gpu) =>
+        outcome([countFault(gpu, most, profile), speedFault(gpu, profile), errorFault(gpu)], `GPU ${gpu.index}`),
+      ),
+      ...unlisted.map(({ index }) => outcome([unreadable(`the NVLinks of GPU ${index}`)], `GPU ${index}`)),
+    ];
+  },
+});
+
+function countFault(gpu: NvlinkGpu, mostInNode: number, profile: Profile): MaybeFinding {
+  const part = `GPU ${gpu.index}`;
+  const { links } = nvlinkLimits.of(profile);
+  const observed = activeCountOf(gpu);
+  if (observed === null) return links && unreadable(`the state of the NVLinks of ${part}`);
+  // A PCIe card may have no bridge fitted, but an SXM module always has its links.
+  const isSxm = /SXM|HBM3/.test(gpu.model);
+  const isBroken = (isSxm || links !== undefined) && (observed === 0 || observed < mostInNode);
+  const expected = Math.max(links ?? 0, mostInNode);
+  if (!isBroken && observed >= (links ?? 0)) return null;
+  return codes.at(isBroken ? 'fail' : severityOf(profile, 'nvlink.links'), 'nvlink.down', {
+    part,
+    observed,
+    ...(expected > 0 && { expected }),
+    unit: 'links',
+    message: `${part} has ${plural(observed, 'active NVLink')}${expected > 0 ? `, not ${expected}` : ''}`,
+  });
+}
+
+function speedFault({ index, links }: NvlinkGpu, profile: Profile): MaybeFinding {
+  const { minGBps: expected } = nvlinkLimits.of(profile);
+  const observed = Math.min(
+    ...links.flatMap(({ active, speedGBps }) => (active && speedGBps !== null ? [speedGBps] : [])),
+  );
+  if (expected === undefined || observed >= expected) return null;
+  const message = `an NVLink of GPU ${index} runs at ${observed} GB/s, not ${expected}`;
+  return codes.at(severityOf(profile, 'nvlink.minGBps'), 'nvlink.speed', {
+    part: `GPU ${index}`,
+    observed,
+    expected,
+    unit: 'GB/s',
+    message,
+  });
+}
+
+function errorFault({ index, links }: NvlinkGpu): MaybeFinding {
+  const counts = links.flatMap(({ link, errors }) =>
+    Object.entries(errors).flatMap(([name, count]) => (BigInt(count) > 0n ? [`link ${link} ${name} ${count}`] : [])),
+  );
+  return (
+    counts.length > 0 &&
+    codes.warn('nvlink.errors', {
+      part: `GPU ${index}`,
+      message: `GPU ${index} has counted ${counts.slice(0, 6).join(', ')}`,
+    })
+  );
+}

@@ -1,0 +1,45 @@
+import type { Gpu } from '../../shared/facts/gpus.ts';
+import type { RdmaPort } from '../../shared/facts/rdma.ts';
+import { type CheckOutcome, type Cohort, type MaybeFinding, outcome, skip } from './check.ts';
+import { type Rail, railPart, railsOf } from './rails.ts';
+
+// Judging part by part. A part that is missing or down is another check's finding, and is skipped.
+
+/** Enough to find the GPU, and to ask for another. */
+export function gpuName({ index, pciAddress, serial }: Gpu): string {
+  const details = [pciAddress, serial && `serial ${serial}`].filter(Boolean).join(', ');
+  return `GPU ${index}${details ? ` (${details})` : ''}`;
+}
+
+export function eachGpu(gpus: readonly Gpu[], judge: (gpu: Gpu, part: string) => MaybeFinding[]): CheckOutcome[] {
+  return gpus.map((gpu) =>
+    gpu.lost ? skip('it is lost', `GPU ${gpu.index}`) : outcome(judge(gpu, gpuName(gpu)), `GPU ${gpu.index}`),
+  );
+}
+
+export interface ActivePort {
+  port: RdmaPort;
+  gpuAddress: Rail['gpuAddress'];
+  /** Spread into a finding. */
+  place: { part: string; rail: number };
+}
+
+/** The judge returns its findings, or the reason why it does not apply. */
+export function eachActivePort(
+  cohort: Cohort,
+  node: string,
+  judge: (active: ActivePort) => MaybeFinding[] | string,
+): CheckOutcome[] {
+  const rails = cohort.memo(railsOf).get(node) ?? [];
+  if (rails.length === 0) return [skip('the profile has no fabric ports')];
+  return rails.map(({ rail, port, gpuAddress }) => {
+    const judged =
+      port?.state === 'ACTIVE'
+        ? judge({ port, gpuAddress, place: { part: port.name, rail } })
+        : 'the port is not active';
+    return typeof judged === 'string' ? skip(judged, railPart(rail)) : outcome(judged, railPart(rail));
+  });
+}
+
+export const fabricPortsOf = (cohort: Cohort, node: string): RdmaPort[] =>
+  (cohort.memo(railsOf).get(node) ?? []).flatMap(({ port }) => port ?? []);

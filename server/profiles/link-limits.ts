@@ -1,0 +1,31 @@
+import { z } from 'zod';
+import { defineLimits, type Profile, shareSchema } from './profile.ts';
+
+// Floors for the layers beneath NCCL. They hold for a live run and for saved output alike.
+
+export const rdmaLimits = defineLimits('rdma', {
+  write: z
+    .strictObject({
+      minShare: shareSchema.optional().describe("The floor for ib_write_bw, as a share of a port's line rate"),
+      maxLatencyUs: z
+        .number()
+        .positive()
+        .optional()
+        .describe('The typical latency of ib_write_lat, at its smallest size'),
+    })
+    .optional(),
+});
+
+export const tcpLimits = defineLimits('tcp', {
+  minGbps: z
+    .number()
+    .positive()
+    .max(10_000)
+    .optional()
+    .describe("The floor for iperf3, each way, between the agents' own addresses"),
+});
+
+export function writeFloorGbps(profile: Profile, lineRateGbps: number | null | undefined): number | undefined {
+  const share = rdmaLimits.of(profile).write?.minShare;
+  return share && lineRateGbps ? share * lineRateGbps : undefined;
+}

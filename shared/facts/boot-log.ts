@@ -1,0 +1,11 @@
+import { z } from 'zod';
+import { kernelEventSchema } from './kernel-log.ts';
+
+/** The kernel's events, from the running machine or from a saved log. */
+export const bootLogSchema = z.object({
+  bootId: z.string().nullable(),
+  events: z.array(kernelEventSchema.extend({ beforeEnrolment: z.boolean() })),
+});
+
+export type BootLog = z.infer<typeof bootLogSchema>;
+export type BootEvent = BootLog['events'][number];

@@ -1,0 +1,25 @@
+import { z } from 'zod';
+
+const settings = z.record(z.string(), z.string());
+
+export const ncclSetupSchema = z.object({
+  /** Of the library that the agent would load. Null if it cannot be loaded. */
+  version: z.string().nullable(),
+  /** What every job on the node gets, from /etc/nccl.conf. */
+  fileSettings: settings,
+  /** What only gpugate's workers get, from the agent's config. */
+  agentSettings: settings,
+});
+
+export const fabricManagerSchema = z.object({ version: z.string() });
+
+export const sharpSchema = z.object({ available: z.boolean(), detail: z.string() });
+
+/** How many GPUs a container, Slurm or Kubernetes offers to jobs. */
+export const offeredGpusSchema = z.object({ gpus: z.int(), detail: z.string() });
+
+export const siteChecksSchema = z.object({
+  checks: z.array(
+    z.object({ name: z.string(), exitCode: z.int().nullable(), warningFails: z.boolean(), output: z.string() }),
+  ),
+});
