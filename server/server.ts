@@ -13,6 +13,7 @@ import { createApp } from './http/app.ts';
 import { listen, tlsNamesFor } from './http/listen.ts';
 import type { Topology } from './judge/evidence.ts';
 import { createRunService } from './runs/service.ts';
+import { lockDataDir } from './store/lock.ts';
 import { openStore } from './store/store.ts';
 
 export interface ServerOptions {
@@ -33,8 +34,13 @@ export type RunningServer = Awaited<ReturnType<typeof startServer>>;
 export async function startServer(options: ServerOptions) {
   const { log, clock = systemClock, config = serverConfigSchema.parse({}), topology = {} } = options;
   const dataDir = openDataDir(options.dataDir);
-  const store = openStore(dataDir.path('gpugate.db'), options.simulated ?? false);
+  const closers = [lockDataDir(dataDir.path('server.lock'), options.dataDir)];
+  const closeAll = () => {
+    for (const close of closers.splice(0).reverse()) close();
+  };
   try {
+    const store = openStore(dataDir.path('gpugate.db'), options.simulated ?? false);
+    closers.push(store.close);
     const authority = await openAuthority(dataDir, clock);
     const tokens = createTokens(store, authority.caPem, clock);
     // Deleting the file is how an administrator who has lost the token gets another.
@@ -68,11 +74,11 @@ export async function startServer(options: ServerOptions) {
         await http.close();
         await runs.close();
         fleet.close();
-        store.close();
+        closeAll();
       },
     };
   } catch (error) {
-    store.close();
+    closeAll();
     throw error;
   }
 }

@@ -31,3 +31,13 @@ export function majorityOf<T extends string | number>(values: readonly T[]): T |
   const largest = largestGroup(values, String);
   return largest.length > values.length / 2 ? (largest[0] ?? null) : null;
 }
+
+/** Each stretch of items in a row that pass the test. */
+export function runsOf<T>(items: readonly T[], test: (item: T) => boolean): T[][] {
+  const runs: T[][] = [[]];
+  for (const item of items) {
+    if (test(item)) runs.at(-1)?.push(item);
+    else runs.push([]);
+  }
+  return runs.filter((run) => run.length > 0);
+}

@@ -1,3 +1,4 @@
+import { existsSync, readFileSync } from 'node:fs';
 import { request as httpRequest } from 'node:http';
 import { request as httpsRequest } from 'node:https';
 import { text as readText } from 'node:stream/consumers';
@@ -52,7 +53,7 @@ export function createRestClient({ url, token, caPem, unverified = false }: Rest
         agent: false,
         rejectUnauthorized: !unverified,
         // The usual roots too, for a site that brings its own certificate.
-        ca: caPem === undefined ? undefined : [caPem, ...rootCertificates],
+        ca: caPem === undefined ? undefined : [caPem, ...usualRoots()],
         headers: {
           ...headers,
           ...(token !== undefined && { authorization: `Bearer ${token}` }),
@@ -87,6 +88,12 @@ export function createRestClient({ url, token, caPem, unverified = false }: Rest
       throw new EnvironmentError(`${base} gave an answer that is not gpugate's (HTTP ${status})`);
     throw status < 500 ? new RefusedError(status, detail) : new EnvironmentError(detail);
   };
+}
+
+/** Naming a CA replaces all the others, the ones in NODE_EXTRA_CA_CERTS too. */
+function usualRoots(): string[] {
+  const extra = process.env.NODE_EXTRA_CA_CERTS;
+  return [...rootCertificates, ...(extra && existsSync(extra) ? [readFileSync(extra, 'utf8')] : [])];
 }
 
 function parseServerUrl(text: string): string {

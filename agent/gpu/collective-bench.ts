@@ -8,10 +8,11 @@ import type { Pointer } from './native.ts';
 import type { Communicator, Nccl } from './nccl.ts';
 import { patternMask, segmentsOf } from './pattern.ts';
 import { loadPatternKernel } from './pattern-kernel.ts';
-import type { CollectivesRequest } from './protocol.ts';
+import type { CollectivesRequest, WorkerMessage } from './protocol.ts';
 
 const MAX_IDLE_COMMUNICATORS = 8;
 const MIN_FREE_MEMORY_SHARE = 0.5;
+const BEAT_EVERY_MS = 500;
 const NOT_A_NUMBER = 0xffff_ffff;
 
 /** Times collectives as nccl-tests does: warm up, line the ranks up, queue every iteration, wait once. */
@@ -36,34 +37,44 @@ export function createCollectiveBench(cuda: Cuda, nccl: Nccl) {
     idle = [];
   }
 
-  function measure(comm: Communicator, request: CollectivesRequest, stepIndex: number): NcclRow {
+  function measure(comm: Communicator, request: CollectivesRequest, stepIndex: number, onBeat: () => void): NcclRow {
     const { rank, ranks, iterations } = request;
     const { collective, sizeBytes } = required(request.steps[stepIndex], 'the step');
     const { send, receive } = buffers;
     const count = elementCount(collective, sizeBytes, ranks);
     const segments = segmentsOf(collective, rank, ranks, count);
     const key = { salt: Math.imul(request.round * 4099 + stepIndex + 1, 0x2545f491) >>> 0, mask: patternMask(ranks) };
-    const start = () => comm.start(collective, send, receive, count);
+    while (events.length <= Math.max(iterations, request.warmupIterations, 1)) events.push(cuda.createEvent());
+    const event = (index: number) => required(events[index], 'an event');
+    /** Queues operations, with an event before the first and after each. */
+    const queue = (operations: number) => {
+      cuda.recordEvent(event(0));
+      for (let i = 1; i <= operations; i++) {
+        comm.start(collective, send, receive, count);
+        cuda.recordEvent(event(i));
+      }
+    };
     // Polls, since a blocking wait would never see a dead peer.
-    const wait = () => {
-      while (!cuda.isIdle()) comm.throwIfFailed();
+    const wait = (operations: number) => {
+      let finished = 0;
+      for (let lookAtMs = performance.now() + BEAT_EVERY_MS; !cuda.isIdle(); comm.throwIfFailed()) {
+        if (performance.now() < lookAtMs) continue;
+        lookAtMs += BEAT_EVERY_MS;
+        const before = finished;
+        while (finished < operations && cuda.hasHappened(event(finished + 1))) finished++;
+        if (finished > before) onBeat();
+      }
       comm.throwIfFailed();
     };
 
     pattern.fill(send, segments.send, key);
-    for (let i = 0; i < request.warmupIterations; i++) start();
+    queue(request.warmupIterations);
     comm.start('all_reduce', counter, counter, 1);
-    wait();
+    wait(request.warmupIterations);
 
-    while (events.length <= iterations) events.push(cuda.createEvent());
-    const event = (index: number) => required(events[index], 'an event');
     const startMs = performance.now();
-    cuda.recordEvent(event(0));
-    for (let i = 1; i <= iterations; i++) {
-      start();
-      cuda.recordEvent(event(i));
-    }
-    wait();
+    queue(iterations);
+    wait(iterations);
     const timeUs = ((performance.now() - startMs) * 1000) / iterations;
     const timesUs = range(iterations).map((i) => cuda.elapsedUs(event(i), event(i + 1)));
 
@@ -75,9 +86,9 @@ export function createCollectiveBench(cuda: Cuda, nccl: Nccl) {
     // Once more into a wiped buffer, so that a collective that delivers nothing cannot pass on old results.
     cuda.setWords(receive, NOT_A_NUMBER, actualSizeBytes(collective, sizeBytes, ranks) / ELEMENT_BYTES);
     if (request.corruptBuffer) cuda.setWords(send + BigInt((count >> 1) * ELEMENT_BYTES), 0, 1);
-    start();
+    queue(1);
     countWrong();
-    wait();
+    wait(1);
 
     return {
       collective,
@@ -89,12 +100,13 @@ export function createCollectiveBench(cuda: Cuda, nccl: Nccl) {
     };
   }
 
-  return async (request: CollectivesRequest, onRow: (row: NcclRow) => void): Promise<void> => {
+  return async (request: CollectivesRequest, report: (message: WorkerMessage) => void): Promise<void> => {
     const { steps, rank, ranks } = request;
     await closeIdleCommunicators();
     reserve(Math.max(...steps.map(({ collective, sizeBytes }) => actualSizeBytes(collective, sizeBytes, ranks))));
     const comm = nccl.connect(Buffer.from(request.uniqueIdBase64, 'base64'), rank, ranks, cuda.stream);
-    for (const stepIndex of steps.keys()) onRow(measure(comm, request, stepIndex));
+    for (const stepIndex of steps.keys())
+      report({ type: 'row', row: measure(comm, request, stepIndex, () => report({ type: 'beat' })) });
     idle.push(comm);
   };
 }

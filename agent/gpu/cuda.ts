@@ -28,6 +28,11 @@ export function openCuda(pciAddress: string, uuid: string) {
   const stream = output((into) => bind('cuStreamCreate', 'void*, uint')(into, STREAM_NON_BLOCKING));
 
   const streamQuery = library.func('int cuStreamQuery(uint64_t)');
+  const eventQuery = library.func('int cuEventQuery(uint64_t)');
+  const isDone = (name: string, status: number) => {
+    if (status !== 0 && status !== NOT_READY) throw toError(name, status);
+    return status === 0;
+  };
   const memAlloc = bind('cuMemAlloc_v2', 'void*, size_t');
   const memFree = bind('cuMemFree_v2', 'uint64_t');
   const memGetInfo = bind('cuMemGetInfo_v2', 'void*, void*');
@@ -49,11 +54,8 @@ export function openCuda(pciAddress: string, uuid: string) {
     setWords: (pointer: Pointer, word: number, count: number): void => memset(pointer, word, count, stream),
     /** Only after the stream is idle. */
     readUint64: (pointer: Pointer): bigint => output((into) => copyToHost(into, pointer, 8)),
-    isIdle(): boolean {
-      const status: number = streamQuery(stream);
-      if (status !== 0 && status !== NOT_READY) throw toError('cuStreamQuery', status);
-      return status === 0;
-    },
+    isIdle: (): boolean => isDone('cuStreamQuery', streamQuery(stream)),
+    hasHappened: (event: Pointer): boolean => isDone('cuEventQuery', eventQuery(event)),
     createEvent: (): Pointer => output((into) => eventCreate(into, 0)),
     recordEvent: (event: Pointer): void => eventRecord(event, stream),
     elapsedUs(start: Pointer, end: Pointer): number {

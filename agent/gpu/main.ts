@@ -29,7 +29,7 @@ async function handle(request: WorkerRequest): Promise<string> {
   if (request.type === 'nccl-version') return openNccl(request.ncclLibrary).version();
   if (request.type === 'open') gpu = open(request);
   const { nccl, runCollectives } = required(gpu, 'the open request');
-  if (request.type === 'collectives') await runCollectives(request, (row) => send({ type: 'row', row }));
+  if (request.type === 'collectives') await runCollectives(request, send);
   return request.type === 'unique-id' ? nccl.uniqueId().toString('base64') : '';
 }
 

@@ -32,6 +32,8 @@ export const workerRequestSchema = z.discriminatedUnion('type', [
 ]);
 
 const workerMessageSchema = z.discriminatedUnion('type', [
+  /** An operation has finished, so the collective is slow at worst, and not hung. */
+  z.object({ type: z.literal('beat') }),
   z.object({ type: z.literal('row'), row: ncclRowSchema }),
   z.object({ type: z.literal('end'), ending: z.enum(['finished', 'nccl-error', 'local-error']), text: z.string() }),
 ]);

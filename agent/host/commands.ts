@@ -10,11 +10,30 @@ const MAX_OUTPUT_BYTES = 16 * MiB;
 
 export function createCommandRunner(clock: Clock): Host['run'] {
   const outstanding = createOutstanding<CommandOutput>(clock);
-  return (command) =>
-    outstanding([command.program, ...command.args].join(' '), command.deadlineMs, () => start(command));
+  const running = new Set<() => void>();
+  const stopAll = () => {
+    for (const stop of running) stop();
+  };
+
+  function startTracked(command: Command): Started<CommandOutput> {
+    const { result, stop } = start(command);
+    // A detached child would otherwise outlive an interrupted `check`.
+    if (running.add(stop).size === 1) process.once('exit', stopAll);
+    command.signal?.addEventListener('abort', stop);
+    const untrack = () => {
+      command.signal?.removeEventListener('abort', stop);
+      if (running.delete(stop) && running.size === 0) process.off('exit', stopAll);
+    };
+    return { result: result.finally(untrack), stop };
+  }
+
+  return async (command) => {
+    if (command.signal?.aborted) return { error: { cause: 'unreadable', message: `${command.program} was cancelled` } };
+    return outstanding([command.program, ...command.args].join(' '), command.deadlineMs, () => startTracked(command));
+  };
 }
 
-function start({ program, args }: Command): Started<CommandOutput> {
+function start({ program, args }: Command): Required<Started<CommandOutput>> {
   const child = spawn(program, args, {
     detached: true,
     stdio: ['ignore', 'pipe', 'pipe'],
@@ -24,8 +43,6 @@ function start({ program, args }: Command): Started<CommandOutput> {
     killGroup(child);
     abandon(child);
   };
-  // A detached child would otherwise outlive an interrupted `check`.
-  process.once('exit', stop);
 
   const result = new Promise<CommandResult>((resolve) => {
     const fail = (cause: 'missing' | 'unreadable', why: string) =>
@@ -54,5 +71,5 @@ function start({ program, args }: Command): Started<CommandOutput> {
       resolve({ value: { exitCode, stdout, stderr } });
     });
   });
-  return { result: result.finally(() => process.off('exit', stop)), stop };
+  return { result, stop };
 }

@@ -29,6 +29,7 @@ export interface Command {
   program: string;
   args: readonly string[];
   deadlineMs: number;
+  signal?: AbortSignal;
 }
 
 export interface CommandOutput {
@@ -47,10 +48,11 @@ export interface GpuWorker {
 }
 
 export interface WorkerCall {
-  /** Starts again at every row, so that a long sweep needs no longer deadline. */
+  /** Starts again at every sign of progress, so that neither a long sweep nor a slow link needs a longer one. */
   deadlineMs: number;
   signal?: AbortSignal;
   onRow?(row: NcclRow): void;
+  onBeat?(): void;
 }
 
 export interface WorkerEnd {

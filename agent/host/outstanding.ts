@@ -1,6 +1,9 @@
 import { type Clock, within } from '../../shared/clock.ts';
 import type { Observed } from '../../shared/facts/index.ts';
 
+/** Timeouts further apart than this are separate slow calls, not one stuck driver. */
+const SAME_SPELL_MS = 300_000;
+
 export interface Started<T> {
   result: Promise<Observed<T>>;
   /** Tries to end the work. What is stuck in the kernel will not end. */
@@ -15,6 +18,7 @@ export function createOutstanding<T>(clock: Clock) {
   const calls = new Map<string, Promise<Observed<T>>>();
   const hung = new Set<string>();
   const stuckSinceMs = new Map<string, number>();
+  const killedAtMs = new Map<string, number>();
 
   const timeout = (what: string): Observed<T> => {
     const stuckMs = Math.round(clock.monotonicMs() - (stuckSinceMs.get(what) ?? 0));
@@ -28,11 +32,13 @@ export function createOutstanding<T>(clock: Clock) {
     const current = calls.get(what);
     if (current) return current;
 
-    if (!stuckSinceMs.has(what)) stuckSinceMs.set(what, clock.monotonicMs());
+    const startMs = clock.monotonicMs();
+    if (startMs - (killedAtMs.get(what) ?? -Infinity) > SAME_SPELL_MS) stuckSinceMs.set(what, startMs);
     const { result, stop } = start();
     const settled = result.finally(() => {
       // Only an answer in time shows that it is no longer stuck; one that we killed does not.
-      if (!hung.delete(what)) stuckSinceMs.delete(what);
+      if (hung.delete(what)) killedAtMs.set(what, clock.monotonicMs());
+      else for (const times of [stuckSinceMs, killedAtMs]) times.delete(what);
       calls.delete(what);
     });
     const answer = within(clock, deadlineMs, settled, () => {

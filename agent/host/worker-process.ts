@@ -53,7 +53,7 @@ export function startWorkerProcess(script: string, env: Record<string, string>, 
   return {
     isAlive: () => death === null && !killed,
     kill,
-    request: (request, { deadlineMs, signal, onRow }) =>
+    request: (request, { deadlineMs, signal, onRow, onBeat }) =>
       new Promise<WorkerEnd>((resolve) => {
         const end = async (ending: WorkerEnd['ending'], text: string) => {
           listener = null;
@@ -77,7 +77,8 @@ export function startWorkerProcess(script: string, env: Record<string, string>, 
             if (message.type === 'end') return void end(message.ending, message.text);
             cancelDeadline();
             cancelDeadline = startDeadline();
-            onRow?.(message.row);
+            if (message.type === 'row') onRow?.(message.row);
+            else onBeat?.();
           },
         };
         child.stdin.write(`${JSON.stringify(request)}\n`);

@@ -49,7 +49,8 @@ export async function prepareNccl(wireSpec: NcclSpec, context: PeerContext): Pro
         };
         let stepsDone = 0;
         const onRow = () => index === 0 && onProgress({ stepsDone: ++stepsDone, stepsTotal: steps.length });
-        const call = { deadlineMs, signal: siblings.signal, onRow };
+        const onBeat = () => index === 0 && onProgress({ stepsDone, stepsTotal: steps.length });
+        const call = { deadlineMs, signal: siblings.signal, onRow, onBeat };
         const result = await runRank(pooled, request, call, pooled === leader ? (id?.log ?? '') : '');
         if (result.rank.ending !== 'finished') stop();
         return result;

@@ -31,7 +31,13 @@ export interface CheckOutcome {
   reason?: string;
   /** The boot that it was judged in. A failure with this clears only in another. */
   bootId?: string;
+  /** For a failure: the figure that fell short, whose floor it missed, and that floor. */
+  bar?: { figure: string; basis: Basis; value: number };
+  /** For a pass: each figure, and whose floors it was held to. */
+  figures?: Record<string, { value: number; heldTo: Basis[] }>;
 }
+
+export type Basis = 'profile' | 'peers';
 
 export interface Subject<K extends FactKind> {
   node: string;

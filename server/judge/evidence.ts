@@ -25,6 +25,8 @@ export interface RunSpec {
   /** Otherwise a node keeps the profile of its last run, or is given one of the candidates by its hardware. */
   formerProfiles: { profile: Profile; nodes: string[] }[];
   candidates: Candidate[];
+  /** How many GPUs each node is known to have had, for a profile that states no count. */
+  formerGpuCounts: Record<string, number>;
   topology: Topology;
 }
 

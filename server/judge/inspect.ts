@@ -16,6 +16,7 @@ export function judgeSaved(facts: Facts, profile: Profile): Finding[] {
     profile,
     formerProfiles: [],
     candidates: [],
+    formerGpuCounts: {},
     topology: {},
   };
   const cohort = createCohort({

@@ -13,10 +13,13 @@ export interface Rail {
   /** Null where the node lacks it. */
   port: RdmaPort | null;
   gpuAddress: string | null;
+  /** Another port that fits just as well, so that this choice is a guess. */
+  rival?: string;
 }
 
 type Link = Omit<Rail, 'rail'> & { port: RdmaPort };
 
+export const isRailPart = (part: string): boolean => part.startsWith('rail ');
 export const railPart = (rail: number): string => `rail ${rail}`;
 
 /** Each node's rails. A node that lacks a port takes its numbering from the complete nodes, so it is not renumbered. */
@@ -26,13 +29,23 @@ export function railsOf(cohort: Cohort): Map<string, Rail[]> {
   const { rails: mapped } = rdmaHardware.of(profile);
   if (mapped) return new Map(cohort.nodes.map((node) => [node, mappedRails(cohort.factsOf(node), mapped)]));
 
-  const found = cohort.nodes.map((node) => ({ node, links: linksOf(cohort.factsOf(node), profile) }));
-  const complete = found
-    .filter(({ links }) => links.length === count)
-    .map(({ links }) => links.map(({ port }) => slotOf(port)));
-  const [usual = []] = largestGroup(complete, (slots) => slots.join());
+  const linksByNode = new Map(cohort.nodes.map((node) => [node, linksOf(cohort.factsOf(node), profile)]));
+  const complete = [...linksByNode].filter(([, links]) => links.length === count);
+  const [[model, modelLinks] = []] = largestGroup(complete, ([, links]) =>
+    links.map(({ port }) => slotOf(port)).join(),
+  );
+  const usual = modelLinks?.map(({ port }) => slotOf(port)) ?? [];
+  // What is a storage port on the other nodes must not stand in for a missing one here.
+  const others = (cohort.factsOf(model ?? '').rdma?.value?.ports ?? [])
+    .map(slotOf)
+    .filter((slot) => !usual.includes(slot));
+
   return new Map(
-    found.map(({ node, links }) => [node, numbered(links, count, usual, gpuAddressesOf(cohort.factsOf(node)))]),
+    [...linksByNode].map(([node, links]) => {
+      const facts = cohort.factsOf(node);
+      const own = links.some(({ port }) => others.includes(slotOf(port))) ? linksOf(facts, profile, others) : links;
+      return [node, numbered(own, count, usual, gpuAddressesOf(facts))];
+    }),
   );
 }
 
@@ -76,13 +89,15 @@ function mappedRails(facts: Facts, mapped: { port: string; gpu: number }[]): Rai
 }
 
 /** The fabric ports in PCI order, each with the nearest GPU that no nearer port has taken. */
-function linksOf(facts: Facts, profile: Profile): Link[] {
+function linksOf(facts: Facts, profile: Profile, excludedSlots: string[] = []): Link[] {
   const count = fabricPortCount(profile);
   const gpus = gpuAddressesOf(facts);
   const distance = createPciDistance(facts.pci?.value?.devices ?? []);
   const inOrder = (a: RdmaPort, b: RdmaPort) =>
     byPciAddress(a.pciAddress ?? '', b.pciAddress ?? '') || naturalOrder(a.name, b.name);
-  const ports = candidatesOf(facts, profile, gpus, distance).sort(inOrder);
+  const ports = candidatesOf(facts, profile, gpus, distance)
+    .filter((port) => !excludedSlots.includes(slotOf(port)))
+    .sort(inOrder);
 
   // Among more ports than are needed, the fastest come first, then those that are down, and slower networks last.
   const fastestGbps = Math.max(...ports.map((port) => (port.state === 'ACTIVE' && port.rateGbps) || 0));
@@ -102,7 +117,15 @@ function linksOf(facts: Facts, profile: Profile): Link[] {
     .filter((port) => !links.some((link) => link.port === port))
     .sort((a, b) => idleness(a) - idleness(b))
     .map((port) => ({ port, gpuAddress: null }));
-  return [...links, ...spare].slice(0, count).sort((a, b) => inOrder(a.port, b.port));
+  const chosen = [...links, ...spare].slice(0, count).sort((a, b) => inOrder(a.port, b.port));
+
+  const passedOver = ports.filter((port) => idleness(port) === 0 && !chosen.some((link) => link.port === port));
+  return chosen.map((link) => {
+    const rival = passedOver.find(
+      (port) => distance(port.pciAddress, link.gpuAddress) <= distance(link.port.pciAddress, link.gpuAddress),
+    );
+    return rival ? { ...link, rival: rival.name } : link;
+  });
 }
 
 /** Tells fabric ports from storage and management ones by where and what they are, so that none stands in for a missing one. */

@@ -25,7 +25,15 @@ export function narrow<R extends Reading>(nodes: readonly string[], all: readonl
   for (;;) {
     const group = nodes.filter((node) => !guilty.has(node));
     const readings = readingsOf(group);
-    const result = (next: string[][], passed = false) => ({ next, guilty, group, readings, passed });
+    // Wrong data is never forgiven, in however small a group it was seen.
+    const tainted = all.filter((each) => each.symptom === 'wrong-data' && !each.nodes.some((node) => guilty.has(node)));
+    const result = (next: string[][], passed = false) => ({
+      next,
+      guilty,
+      group,
+      readings: unique([...readings, ...tainted]),
+      passed: passed && tainted.length === 0,
+    });
     if (group.length < 2) return result([]);
 
     const bad = readings.filter(isBad);
@@ -39,8 +47,8 @@ export function narrow<R extends Reading>(nodes: readonly string[], all: readonl
     if (found.next.length > 0) return result(disjoint(found.next));
     if (found.guilty.size > 0) continue;
 
-    // No smaller group shows it. Wrong data is never forgiven, even once.
-    if (bad.length >= WHOLE_GROUP_TRIES || bad.some(({ symptom }) => symptom === 'wrong-data')) return result([]);
+    // No smaller group shows it.
+    if (bad.length >= WHOLE_GROUP_TRIES || tainted.length > 0) return result([]);
     return goods > bad.length ? result([], true) : result([group]);
   }
 }
@@ -65,16 +73,17 @@ function search<R extends Reading>(whole: string[], readingsOf: (group: readonly
 
   const guilty: Narrowing<R>['guilty'] = new Map();
   if (next.length > 0) return { next, guilty };
-  const partners = [...shownGood];
-  for (const [index, node] of [...suspects].filter((suspect) => !shownGood.has(suspect)).entries()) {
+  const positions = new Map(whole.map((node, position) => [node, position]));
+  for (const node of [...suspects].filter((suspect) => !shownGood.has(suspect))) {
+    // The nearest in name first: a distant partner would also put the spine on trial.
+    const gap = (other: string) => Math.abs((positions.get(other) ?? 0) - (positions.get(node) ?? 0));
+    const partners = [...shownGood].sort((a, b) => gap(a) - gap(b));
     const readings = partners.flatMap((partner) => readingsOf([node, partner]));
     if (partners.length === 0 || readings.some(isGood)) continue;
     const symptom = confirmedSymptom(readings);
     const met = unique(readings.map((reading) => partnerIn(reading, node)));
-    const fresh = partners.filter((partner) => !met.includes(partner));
-    const choices = fresh.length > 0 ? fresh : partners;
     if (symptom && met.length >= 2) guilty.set(node, { symptom, readings });
-    else next.push([node, choices[index % choices.length] ?? '']);
+    else next.push([node, partners.find((partner) => !met.includes(partner)) ?? partners[0] ?? '']);
   }
   return { next, guilty };
 }

@@ -1,5 +1,6 @@
 import { append, unique } from '../../shared/collections.ts';
 import type { LeafOf } from './pairing.ts';
+import { type Dispute, disputesIn, neighboursOf } from './paths.ts';
 import { CONFIRMATIONS, confirmedSymptom, isBad, isGood, partnerIn, type Symptom } from './symptom.ts';
 import { concludeUplinks, leavesCrossedBy, type PairReading, type Uplinks } from './uplinks.ts';
 
@@ -20,6 +21,8 @@ export interface PortConclusion<R> {
   readings: R[];
   /** Bad readings with a partner that is known to work, on a path that is not in doubt. */
   charges: R[];
+  /** Where only certain partners can settle the doubt. */
+  partners?: string[];
 }
 
 export interface RailConclusions<R extends PairReading = PairReading> {
@@ -27,6 +30,7 @@ export interface RailConclusions<R extends PairReading = PairReading> {
   /** Ports that have had a good reading and are not guilty. */
   trusted: Set<string>;
   uplinks: Uplinks<R>;
+  disputes: Dispute<R>[];
 }
 
 /** A good reading clears both of its ports, while a bad one has three suspects: either port, and the path. */
@@ -38,21 +42,32 @@ export function concludeRail<R extends PairReading>({ nodes, leafOf, readings }:
   const trusted = new Set(readings.filter(isGood).flatMap((reading) => reading.nodes));
   const uplinks = concludeUplinks(readings, leafOf, trusted);
   const doubted = new Set(uplinks.doubts.filter(({ state }) => state !== 'congested').map(({ leaf }) => leaf));
-  const congested = new Set(uplinks.doubts.flatMap((doubt) => doubt.readings));
+  const testable = new Set(nodes);
+  const disputes = disputesIn(readings, leafOf, (node) => trusted.has(node) && testable.has(node));
+  const onDoubtfulPath = new Set([...uplinks.doubts, ...disputes].flatMap((doubt) => doubt.readings));
 
   // Wrong data is never put down to a path: the links check their own packets.
   const pathExplains = (reading: R) =>
     reading.symptom !== 'wrong-data' &&
-    (congested.has(reading) || leavesCrossedBy(reading, leafOf).some((leaf) => doubted.has(leaf)));
+    (onDoubtfulPath.has(reading) || leavesCrossedBy(reading, leafOf).some((leaf) => doubted.has(leaf)));
   const chargesOf = (node: string) =>
     readingsOf(node).filter(
       (reading) => isBad(reading) && trusted.has(partnerIn(reading, node)) && !pathExplains(reading),
     );
 
+  /** With its leaf unknown, a port that has never worked may only have met partners beyond a slow uplink. */
+  const unmetNeighboursOf = (node: string) =>
+    leafOf(node) !== null || trusted.has(node)
+      ? []
+      : neighboursOf(node, nodes, trusted).filter(
+          (other) => !readingsOf(node).some((reading) => reading.nodes.includes(other)),
+        );
+
   function guiltOf(node: string): Symptom | null {
     const charges = chargesOf(node);
     const symptom = confirmedSymptom(charges);
     if (!symptom || unique(charges.map((reading) => partnerIn(reading, node))).length < 2) return null;
+    if (symptom !== 'wrong-data' && unmetNeighboursOf(node).length > 0) return null;
     if (symptom !== 'slow') return symptom;
     // Rails share PCIe switches, and a port that was only ever slow through an unproven uplink may be innocent.
     const onKnownPath = (reading: R) => leavesCrossedBy(reading, leafOf).every((leaf) => uplinks.proven.has(leaf));
@@ -78,12 +93,20 @@ export function concludeRail<R extends PairReading>({ nodes, leafOf, readings }:
     const open = own.filter((reading) => !guilty.has(partnerIn(reading, node)));
     const wrongData = open.some((reading) => reading.symptom === 'wrong-data');
     const goods = own.filter(isGood).length;
-    const good = goods > charges.length && charges.length < CONFIRMATIONS.slow && !wrongData;
+    const disputed = disputes.filter(
+      (dispute) => dispute.nodes.includes(node) && !dispute.nodes.some((each) => guilty.has(each)),
+    );
+    const good = goods > charges.length && charges.length < CONFIRMATIONS.slow && !wrongData && disputed.length === 0;
     const symptom = wrongData ? 'wrong-data' : (open.findLast(isBad)?.symptom ?? null);
     const spent =
-      open.length >= MAX_READINGS || (trusted.size === 0 && open.length >= CONFIRMATIONS[symptom ?? 'slow']);
-    return { state: good ? 'good' : spent ? 'unsettled' : 'doubt', symptom, readings: own, charges };
+      disputed.some(({ confirmed }) => confirmed) ||
+      open.length >= MAX_READINGS ||
+      (trusted.size === 0 && open.length >= CONFIRMATIONS[symptom ?? 'slow']);
+    if (good || spent) return { state: good ? 'good' : 'unsettled', symptom, readings: own, charges };
+    const rivals = disputed.flatMap((dispute) => dispute.nodes.filter((other) => other !== node));
+    const partners = rivals.length > 0 ? rivals : unmetNeighboursOf(node);
+    return { state: 'doubt', symptom, readings: own, charges, ...(partners.length > 0 && { partners }) };
   }
 
-  return { ports: new Map([...byNode].map(([node, own]) => [node, conclude(node, own)])), trusted, uplinks };
+  return { ports: new Map([...byNode].map(([node, own]) => [node, conclude(node, own)])), trusted, uplinks, disputes };
 }

@@ -111,7 +111,7 @@ function choosePartner(
 
   const costOf = (other: string, otherPosition: number): number | null => {
     const state = conclusions.ports.get(other)?.state;
-    if (other === node || state === 'guilty') return null;
+    if (other === node || state === 'guilty' || port.partners?.includes(other) === false) return null;
     const crosses = leafOf(other) !== leaf;
     const times = met.get(other)?.length ?? 0;
     // Where no port of a leaf is known to work, its ports try each other: the uplink may be what hides a good one.

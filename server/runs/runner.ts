@@ -1,6 +1,6 @@
 import { setMaxListeners } from 'node:events';
 import type { Agent } from '../../shared/agent-api.ts';
-import type { Clock } from '../../shared/clock.ts';
+import { type Clock, sleep } from '../../shared/clock.ts';
 import type { Lease } from '../../shared/gen/gpugate/v1/agent.ts';
 import { sum } from '../../shared/stats.ts';
 import type { Progress } from '../../shared/verdict.ts';
@@ -22,6 +22,8 @@ export interface RunnerOptions {
   clock: Clock;
   signal: AbortSignal;
   journal?: Journal;
+  /** The pause after a round in which an agent was unreachable or busy, so that a restart does not use up its tries. */
+  retryDelayMs?: number;
   /** What a former server had stored. Of its last round, the tasks without an attempt run again. */
   resume?: { attempts: Attempt[]; round: Round | null };
   /** Given a way to read the progress, each time that a round starts. */
@@ -36,6 +38,7 @@ export async function driveRun({
   clock,
   signal,
   journal,
+  retryDelayMs = 0,
   resume,
   onRound,
 }: RunnerOptions): Promise<Attempt[]> {
@@ -82,6 +85,14 @@ export async function driveRun({
     while (!signal.aborted) {
       const round = next(spec, attempts);
       if (!round) break;
+      const last = attempts.filter((attempt) => attempt.round === round.index - 1).flatMap(({ results }) => results);
+      if (
+        retryDelayMs > 0 &&
+        last.some(({ interruption }) => interruption?.reason === 'unreachable' || interruption?.reason === 'busy')
+      ) {
+        await sleep(clock, retryDelayMs, signal);
+        if (signal.aborted) break;
+      }
       journal?.addRound(round);
       await runRound(round);
     }

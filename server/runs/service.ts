@@ -15,6 +15,8 @@ import type { Store } from '../store/store.ts';
 import { driveRun, type Journal } from './runner.ts';
 import { freezeSpec } from './spec.ts';
 
+const RETRY_DELAY_MS = 3000;
+
 interface ActiveRun {
   run: Run;
   spec: RunSpec;
@@ -73,6 +75,7 @@ export function createRunService({ store, fleet, clock, log, topology }: RunServ
       clock,
       signal: controller.signal,
       journal,
+      retryDelayMs: RETRY_DELAY_MS,
       resume,
       onRound(progress) {
         entry.progress = progress;
@@ -148,7 +151,7 @@ export function createRunService({ store, fleet, clock, log, topology }: RunServ
         ...request,
         scope: 'fleet',
         topology,
-        formerProfileOf: (node) => fleet.recordOf(node).profile,
+        recordOf: fleet.recordOf,
       });
       const startedAt = new Date(clock.nowMs()).toISOString();
       const run: Run = {

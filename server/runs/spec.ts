@@ -1,6 +1,7 @@
 import { groupBy, naturalOrder, unique } from '../../shared/collections.ts';
 import type { Plan } from '../../shared/verdict.ts';
 import type { RunSpec, Scope, Topology } from '../judge/evidence.ts';
+import { EMPTY_RECORD, type NodeRecord } from '../judge/record.ts';
 import { BUILT_IN } from '../profiles/built-in.ts';
 import type { Profile } from '../profiles/profile.ts';
 import { builtInProfile } from '../profiles/resolve.ts';
@@ -11,7 +12,7 @@ export interface RunRequest {
   scope: Scope;
   profile: Profile | null;
   topology?: Topology;
-  formerProfileOf?(node: string): Profile;
+  recordOf?(node: string): NodeRecord;
 }
 
 /** Freezes all that a run depends on, the built-in profiles too, so that an upgrade cannot change a run under way. */
@@ -21,7 +22,7 @@ export function freezeSpec({
   scope,
   profile,
   topology = {},
-  formerProfileOf,
+  recordOf = () => EMPTY_RECORD,
 }: RunRequest): RunSpec {
   const nodes = unique(names).sort(naturalOrder);
   const spec = {
@@ -29,13 +30,14 @@ export function freezeSpec({
     plan,
     scope,
     profile,
+    formerGpuCounts: Object.fromEntries(nodes.map((node) => [node, recordOf(node).gpuCount])),
     topology: Object.fromEntries(nodes.map((node) => [node, leavesOf(topology, node)])),
   };
   if (profile) return { ...spec, formerProfiles: [], candidates: [] };
 
   const former = nodes.flatMap((node) => {
-    const own = formerProfileOf?.(node);
-    return own?.name ? [{ node, own }] : [];
+    const own = recordOf(node).profile;
+    return own.name ? [{ node, own }] : [];
   });
   return {
     ...spec,

@@ -23,6 +23,7 @@ export const MIGRATIONS: readonly string[] = [
     name TEXT PRIMARY KEY,
     profile_hash TEXT NOT NULL REFERENCES profiles,
     fingerprint_json TEXT NOT NULL,
+    gpu_count INTEGER NOT NULL,
     tested_at_ms INTEGER
   ) STRICT;
 

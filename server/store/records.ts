@@ -7,17 +7,17 @@ import type { Profile } from '../profiles/profile.ts';
 
 export function recordTables(db: Database) {
   const putProfile = db.prepare('INSERT OR IGNORE INTO profiles VALUES (?, ?)');
-  const putNode = db.prepare('REPLACE INTO nodes VALUES (?, ?, ?, ?)');
+  const putNode = db.prepare('REPLACE INTO nodes VALUES (?, ?, ?, ?, ?)');
   const clearOutcomes = db.prepare('DELETE FROM outcomes WHERE node = ?');
   const addOutcome = db.prepare('INSERT INTO outcomes VALUES (?, ?, ?, ?)');
 
   return {
-    put: db.transaction((name: string, { profile, fingerprint, outcomes, testedAtMs }: NodeRecord) => {
+    put: db.transaction((name: string, { profile, fingerprint, outcomes, gpuCount, testedAtMs }: NodeRecord) => {
       const profileJson = JSON.stringify(profile);
       const profileHash = createHash('sha256').update(profileJson).digest('hex');
       putProfile.run(profileHash, profileJson);
       clearOutcomes.run(name);
-      putNode.run(name, profileHash, JSON.stringify(fingerprint), testedAtMs);
+      putNode.run(name, profileHash, JSON.stringify(fingerprint), gpuCount, testedAtMs);
       for (const outcome of outcomes) addOutcome.run(name, outcome.check, outcome.part, JSON.stringify(outcome));
     }),
 
@@ -29,9 +29,16 @@ export function recordTables(db: Database) {
         .all();
       const outcomes = groupBy(outcomeRows, ({ node }) => node);
       const nodes = db
-        .prepare<[], { name: string; profile_hash: string; fingerprint_json: string; tested_at_ms: number | null }>(
-          'SELECT * FROM nodes',
-        )
+        .prepare<
+          [],
+          {
+            name: string;
+            profile_hash: string;
+            fingerprint_json: string;
+            gpu_count: number;
+            tested_at_ms: number | null;
+          }
+        >('SELECT * FROM nodes')
         .all();
       return new Map(
         nodes.map((row) => [
@@ -40,6 +47,7 @@ export function recordTables(db: Database) {
             profile: required(profiles.get(row.profile_hash), "a node's profile"),
             fingerprint: JSON.parse(row.fingerprint_json),
             outcomes: (outcomes.get(row.name) ?? []).map(({ json }) => JSON.parse(json)),
+            gpuCount: row.gpu_count,
             testedAtMs: row.tested_at_ms,
           },
         ]),

@@ -72,7 +72,9 @@ function createXidReader() {
     const [, isSwitch, address, code, word = ''] = XID.exec(text) ?? [];
     if (address === undefined) return null;
     const known = { code: Number(code), pciAddress: completeAddress(address) };
-    if (!isSwitch) return sighting('xid', known);
+    // NVLink's Xids say whether they are fatal, and Xid 154 also reports that no action is needed any more.
+    if (!isSwitch)
+      return sighting('xid', { ...known, level: /\bNonfatal\b|to 0x0 \(None\)/.test(text) ? 'corrected' : null });
     // An SXid's first line is followed by others with the same code that only dump registers.
     if (/^(?:Severity|Data)/.test(word) && reported.has(`${address} ${code}`)) return null;
     reported.add(`${address} ${code}`);

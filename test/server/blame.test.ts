@@ -131,6 +131,48 @@ describe('no node is failed for', () => {
     ]);
   });
 
+  test('a slow uplink where the topology is unknown', async () => {
+    const faults = [{ kind: 'slow-uplink', leaf: 1, rail: 2, factor: 0.5 }];
+    const run = await simulate({ nodes: 21, nodesPerLeaf: 7, dipRate: 0.02, faults }, { knowsTopology: false });
+    expect(run.nodes.filter(({ status }) => status === 'fail')).toEqual([]);
+    expect(run.fabric.filter(({ severity }) => severity === 'fail')).toMatchObject([{ code: 'fabric.path', rail: 2 }]);
+  });
+
+  test('a spine that slows only whole nodes', async () => {
+    const ranksById = new Map();
+    const wrapHost = (host, name) =>
+      onWorkersOf(name, (request, call, worker) => {
+        const leaves = ranksById.get(request.uniqueIdBase64) ?? new Set();
+        ranksById.set(request.uniqueIdBase64, leaves.add((Number(name.slice(3)) - 1) >> 2));
+        const onRow = (row) =>
+          call.onRow({ ...row, timeUs: row.timeUs * (request.ranks > 8 && leaves.size > 1 ? 2 : 1) });
+        return worker.request(request, { ...call, onRow });
+      })(host, name);
+    const profile = { extends: 'h800-sxm', nccl: { allNodes: { minShare: 0.75 } } };
+    const run = await simulate({ nodes: 12, nodesPerLeaf: 4 }, { profile, wrapHost });
+    onlyInconclusive(run, 12);
+    expect(codesOf(run.fabric)).toEqual(['fabric.all-nodes']);
+  });
+
+  test('a link that drops after the probes', async () => {
+    const wrapHost = (host) => ({
+      ...host,
+      startWorker: (env) => host.startWorker(env.NCCL_IB_HCA === '=mlx5_4:1' ? { NCCL_IB_HCA: '=gone' } : env),
+    });
+    onlyInconclusive(await simulate({ nodes: 4 }, { wrapHost }), 4);
+  });
+
+  test('a hang within every node, which may be our own settings', async () => {
+    const hang = async (request, call, worker) => ({
+      ...(await worker.request(request, call)),
+      ...(request.ranks && { ending: 'timeout' }),
+    });
+    onlyInconclusive(
+      await simulate({ nodes: 3 }, { wrapHost: (host, name) => onWorkersOf(name, hang)(host, name) }),
+      3,
+    );
+  });
+
   test('a slow pair with no third node', async () => {
     onlyInconclusive(await simulate({ nodes: 2, faults: [slowNic(1, 0)] }), 2);
   });
@@ -187,6 +229,13 @@ describe('no node is failed for', () => {
     ['reports no row', (request, call, worker) => worker.request(request, { ...call, onRow() {} })],
     ['keeps no log', async (request, call, worker) => ({ ...(await worker.request(request, call)), log: '' })],
     [
+      'uses a plugin that does not name its port',
+      async (request, call, worker) => {
+        const end = await worker.request(request, call);
+        return { ...end, log: end.log.replace(/.*NET\/IB : Using.*/, '').replace('NET/IB/', 'NET/AWS Libfabric/') };
+      },
+    ],
+    [
       'opens another port',
       async (request, call, worker) => {
         const end = await worker.request(request, call);
@@ -210,6 +259,26 @@ describe('no node is failed for', () => {
   });
 });
 
+test.each([
+  ['just before its worker dies', (request) => request.round === 1, (request) => request.round === 1 && 'local-error'],
+  [
+    'in one half of a group that hung once',
+    (request) => request.round === 5,
+    (request) => request.round === 4 && 'timeout',
+  ],
+])('wrong data %s is not forgotten', async (_, isWrong, endingOf) => {
+  const edit = async (request, call, worker) => {
+    const end = await worker.request(request, {
+      ...call,
+      onRow: (row) => call.onRow({ ...row, wrongValues: Number(isWrong(request)) }),
+    });
+    return { ...end, ending: endingOf(request) || end.ending };
+  };
+  expect((await simulate({ nodes: 8 }, { wrapHost: onWorkersOf('gpu0002', edit) })).node(2).status).toBe(
+    'inconclusive',
+  );
+});
+
 test('in any fleet, the run ends, no faulty node is accepted, and no healthy one is failed', async () => {
   const scenarios = fc
     .record({ nodes: fc.integer({ min: 2, max: 14 }), nodesPerLeaf: fc.integer({ min: 1, max: 6 }), seed: fc.nat() })
@@ -230,9 +299,11 @@ test('in any fleet, the run ends, no faulty node is accepted, and no healthy one
       return fc.array(fault, { maxLength: 4 }).map((faults) => ({ ...base, noise: 0.01, dipRate: 0.01, faults }));
     });
   await fc.assert(
-    fc.asyncProperty(scenarios, async (scenario) => {
+    fc.asyncProperty(scenarios, fc.boolean(), async (scenario, mapped) => {
+      // Without a map, a leaf of one or two nodes cannot be told from their own ports.
+      const knowsTopology = mapped || scenario.nodesPerLeaf < 5 || scenario.nodes % scenario.nodesPerLeaf > 0;
       const faulty = new Set(scenario.faults.map((fault) => fault.node && nodeName(fault.node)));
-      const { nodes, pairRounds } = await simulate(JSON.parse(JSON.stringify(scenario)));
+      const { nodes, pairRounds } = await simulate(JSON.parse(JSON.stringify(scenario)), { knowsTopology });
       expect(nodes.filter(({ name, status }) => status === (faulty.has(name) ? 'pass' : 'fail'))).toEqual([]);
       expect(pairRounds).toBeLessThan(30);
     }),

@@ -67,3 +67,32 @@ test('a whole leaf down is a fault of the fabric', async () => {
   expect(run.notPassed).toEqual({ gpu0001: 'inconclusive', gpu0002: 'inconclusive', gpu0003: 'inconclusive' });
   expect(run.fabric).toMatchObject([{ code: 'fabric.down', leaf: 'leaf0', rail: 4 }]);
 });
+
+test('so is a row of nodes down on one rail, where the leaves are unknown', async () => {
+  const faults = [2, 3, 4, 6].map((node) => ({ kind: 'port-down', node, rail: 4 }));
+  const run = await simulate({ nodes: 8, faults }, { knowsTopology: false });
+  expect(run.nodes.slice(1, 6).map(({ status }) => status)).toEqual([
+    'inconclusive',
+    'inconclusive',
+    'inconclusive',
+    'pass',
+    'fail',
+  ]);
+});
+
+/** Moves the first storage port under the first GPUs' switch, with this many more bridges above it. */
+const withStorageNearby = (extraBridges) => (machine) => {
+  const path = ['pci0000:10', '0000:10:01.0', '0000:11:00.0', '0000:12:09.0', ...extraBridges, '0000:1f:00.0'];
+  return {
+    ...machine,
+    ports: machine.ports.map((port) => (port.device === 'mlx5_1' ? { ...port, path, address: path.at(-1) } : port)),
+  };
+};
+
+test.each(['port-down', 'missing-port'])('a storage port under the same switch does not hide a %s', async (kind) => {
+  const scenario = { nodes: 4, faults: [{ kind, node: 2, rail: 1 }] };
+  const further = await simulate(scenario, { editMachine: withStorageNearby(['0000:1d:00.0', '0000:1e:00.0']) });
+  expect(further.notPassed).toEqual({ gpu0002: expect.stringMatching(/^fail rdma/) });
+  const asNear = await simulate(scenario, { editMachine: withStorageNearby([]) });
+  expect([asNear.node(1).reason, asNear.node(2).status]).toEqual([expect.stringContaining('rdma.ambiguous'), 'fail']);
+});

@@ -113,3 +113,25 @@ test('tested and new nodes with one built-in profile are paired with each other'
   const { records } = await simulate({ nodes: 1 });
   expect((await simulate({ nodes: 2 }, { records })).notPassed).toEqual({});
 });
+
+test('a node that failed by comparison is not cleared by a retest with too few nodes to compare', async () => {
+  const faults = [{ kind: 'slow-nvlink', node: 1, factor: 0.3 }];
+  const { records } = await simulate({ nodes: 6, faults });
+  expect((await simulate({ nodes: 3, faults }, { records })).node(1).status).toBe('fail');
+  expect((await simulate({ nodes: 3 }, { records })).node(1).status).toBe('pass');
+});
+
+test('a missing GPU fails, and stays failed, under a profile that states no count', async () => {
+  const profile = { extends: 'pcie-gpu' };
+  const short = { nodes: 3, faults: [{ kind: 'missing-gpu', node: 1, rail: 4 }] };
+  for (const { records } of [await simulate({ nodes: 3 }, { profile }), await simulate(short)]) {
+    expect((await simulate(short, { records, profile })).notPassed).toEqual({ gpu0001: 'fail gpu.count' });
+  }
+});
+
+test('ports that were wrongly taken for the fabric stop counting once the profile says which are', async () => {
+  const scenario = { nodes: 2, faults: [{ kind: 'port-down', node: 1, rail: 7 }] };
+  const { records } = await simulate(scenario);
+  const profile = { extends: 'h800-sxm', rdma: { ports: 2, names: ['mlx5_0', 'mlx5_3'] } };
+  expect((await simulate(scenario, { records, profile })).notPassed).toEqual({});
+});

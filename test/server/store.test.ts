@@ -2,6 +2,7 @@ import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import Database from 'better-sqlite3';
 import { expect, test } from 'vitest';
+import { lockDataDir } from '../../server/store/lock.ts';
 import { migrate } from '../../server/store/migrations.ts';
 import { openStore } from '../../server/store/store.ts';
 import { simulate } from '../support/in-process.ts';
@@ -40,4 +41,12 @@ test('attempts and records come back as they went in', async () => {
   for (const [name, record] of [...records, ...records]) store.records.put(name, record);
   expect(store.evidence.attemptsOf('r')).toEqual(attempts);
   expect(store.records.all()).toEqual(records);
+});
+
+test('a data directory takes one server at a time', () => {
+  const file = join(scratchDir(), 'lock');
+  const unlock = lockDataDir(file, 'DIR');
+  expect(() => lockDataDir(file, 'DIR')).toThrow('DIR is already in use');
+  unlock();
+  lockDataDir(file, 'DIR')();
 });

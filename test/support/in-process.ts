@@ -48,7 +48,7 @@ export async function simulate(scenarioData, options = {}) {
     scope,
     profile: profile && profileOf(profile),
     topology: knowsTopology ? topologyOf(scenario) : {},
-    formerProfileOf: (node) => recordOf(node).profile,
+    recordOf,
   });
   const attempts = await driveRun({
     spec,

@@ -1,7 +1,7 @@
 import { unique } from '../../../shared/collections.ts';
 import { plural } from '../../../shared/text.ts';
 import { gpuHardware, leastGpus, needsGpus } from '../../profiles/hardware.ts';
-import { defineCheck, defineCodes, outcome } from '../check.ts';
+import { type CheckOutcome, defineCheck, defineCodes, outcome } from '../check.ts';
 import { gpuName } from '../parts.ts';
 import { unreadable } from './probe.ts';
 
@@ -37,44 +37,38 @@ export const gpuCount = defineCheck({
     const gpus = facts.gpus?.value?.gpus ?? [];
     const onBus = facts.pci?.value?.devices.filter(({ role }) => role === 'gpu') ?? [];
     const undriven = onBus
-      .filter(({ address }) => !gpus.some((gpu) => gpu.pciAddress === address))
-      .map(({ address }) => address);
-    const expected = count ?? Math.max(leastGpus(profile), onBus.length);
+      .map(({ address }) => address)
+      .filter((address) => !gpus.some((gpu) => gpu.pciAddress === address));
+    // With no count stated, a GPU of another model that the driver lacks may be a display card.
+    const alikeOnBus = unique(onBus.map(({ deviceId }) => deviceId)).length === 1 ? onBus.length : 0;
+    const former = Object.hasOwn(cohort.spec.formerGpuCounts, node) ? cohort.spec.formerGpuCounts[node] : 0;
+    const expected = count ?? Math.max(leastGpus(profile), alikeOnBus, former ?? 0);
+    const miscounted = count === undefined ? gpus.length < expected : gpus.length !== expected;
     const working = gpus.filter((gpu) => !gpu.lost);
     const strangers = unique(
       working.flatMap((gpu) => (gpu.model && model && !gpu.model.includes(model) ? [gpu.model] : [])),
-    );
+    ).join(', ');
 
-    return [
-      outcome([
-        (count === undefined ? gpus.length < expected : gpus.length !== expected) &&
-          // With no count stated, a GPU that the driver lacks may be a display card or lent to a virtual machine.
-          codes.at(
-            count === undefined && gpus.length >= leastGpus(profile) && !isSameModel(onBus) ? 'warn' : 'fail',
-            'gpu.count',
-            {
-              observed: gpus.length,
-              expected,
-              unit: 'GPUs',
-              message: `found ${plural(gpus.length, 'GPU')}, not ${expected}${undriven.length > 0 ? `; the driver lacks ${undriven.join(', ')}` : ''}`,
-            },
-          ),
-        ...gpus.map(
-          (gpu) => gpu.lost && codes.fail('gpu.lost', { part: gpuName(gpu), message: `${gpuName(gpu)} is lost` }),
-        ),
-        strangers.length > 0 &&
-          codes.fail('gpu.model', {
-            observed: strangers.join(', '),
-            expected: model,
-            message: `found ${strangers.join(', ')}, not ${model}`,
-          }),
-        needsGpus(profile) &&
-          working.some((gpu) => !gpu.uuid || !gpu.pciAddress || (model && !gpu.model)) &&
-          unreadable("a GPU's model, UUID or PCI address"),
-      ]),
+    const findings = [
+      miscounted &&
+        codes.fail('gpu.count', {
+          observed: gpus.length,
+          expected,
+          unit: 'GPUs',
+          message: `found ${plural(gpus.length, 'GPU')}, not ${expected}${undriven.length > 0 ? `; the driver lacks ${undriven.join(', ')}` : ''}`,
+        }),
+      ...gpus.map(
+        (gpu) => gpu.lost && codes.fail('gpu.lost', { part: gpuName(gpu), message: `${gpuName(gpu)} is lost` }),
+      ),
+      strangers &&
+        codes.fail('gpu.model', { observed: strangers, expected: model, message: `found ${strangers}, not ${model}` }),
+      needsGpus(profile) &&
+        working.some((gpu) => !gpu.uuid || !gpu.pciAddress || (model && !gpu.model)) &&
+        unreadable("a GPU's model, UUID or PCI address"),
     ];
+    const bars: Pick<CheckOutcome, 'bar' | 'figures'> = miscounted
+      ? { bar: { figure: 'GPUs', basis: 'profile', value: expected } }
+      : { figures: { GPUs: { value: gpus.length, heldTo: count === undefined ? [] : ['profile'] } } };
+    return [{ ...outcome(findings), ...bars }];
   },
 });
-
-const isSameModel = (devices: { deviceId: string | null }[]) =>
-  unique(devices.map(({ deviceId }) => deviceId)).length === 1;

@@ -8,6 +8,7 @@ import { ncclCodes } from '../nccl/codes.ts';
 import { fabricCodes } from '../nccl/fabric-findings.ts';
 import { ncclHistoryOf } from '../nccl/history.ts';
 import {
+  barsOf,
   describeSymptom,
   evidenceOf,
   shortfallDetails,
@@ -61,7 +62,7 @@ export const ncclAllNodes = defineCheck({
   judgeFabric: (cohort) => cohort.memo(fabricFindingsOf),
   judge({ node, cohort }) {
     const dropped = cohort.memo(ncclHistoryOf).dropped.get(node);
-    const { guilty, onSocket, passed, group } = cohort.memo(allNodesAnalysisOf);
+    const { guilty, onSocket, passed, group, readings } = cohort.memo(allNodesAnalysisOf);
     const socketAttempt = onSocket.get(node);
     if (socketAttempt) return [outcome([transportFinding([socketAttempt])])];
     if (dropped) return [outcome([dropped])];
@@ -70,9 +71,9 @@ export const ncclAllNodes = defineCheck({
     if (guilt && guilt.symptom !== 'slow') return [outcome([troubleFinding(guilt.symptom, SUBJECT, guilt.readings)])];
     if (guilt) {
       const details = shortfallDetails(guilt.readings, 'any pair with it') ?? { message: `${SUBJECT} are slow` };
-      return [outcome([codes.fail('nccl.all-rails-bandwidth', details)])];
+      return [{ ...outcome([codes.fail('nccl.all-rails-bandwidth', details)]), ...barsOf(guilt.readings) }];
     }
-    if (passed) return [outcome([])];
+    if (passed) return [{ ...outcome([]), ...barsOf(readings.filter(isGood)) }];
     const [cause] = cohort.memo(fabricFindingsOf);
     if (cause) return [unmeasured(`${cause.code}: ${cause.message}`)];
     return [

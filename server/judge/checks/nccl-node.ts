@@ -6,7 +6,7 @@ import { ncclCodes } from '../nccl/codes.ts';
 import { ncclHistoryOf } from '../nccl/history.ts';
 import { ncclLimits } from '../nccl/limits.ts';
 import { type NodeConclusion, nodeAnalysisOf, nodeLimits } from '../nccl/node-analysis.ts';
-import { describeSymptom, evidenceOf, shortfallDetails, troubleFinding } from '../nccl/reading.ts';
+import { barsOf, describeSymptom, evidenceOf, shortfallDetails, troubleFinding } from '../nccl/reading.ts';
 
 const codes = defineCodes({
   'nccl.node-bandwidth': {
@@ -34,7 +34,7 @@ export const ncclNode = defineCheck({
       return [dropped ? outcome([dropped]) : unmeasured('the run ended before it was measured')];
     }
     const findings = findingsOf(conclusion, cohort);
-    if (facts.gpus.gpus.length > 1) return [outcome(findings)];
+    if (facts.gpus.gpus.length > 1) return [{ ...outcome(findings), ...barsOf(conclusion.readings) }];
     // One rank still shows that NCCL loads and that the GPU moves data correctly.
     return [outcome(findings, 'one GPU'), skip('a collective of one rank has no bandwidth to judge')];
   },
@@ -62,8 +62,8 @@ function findingsOf({ state, symptom, readings }: NodeConclusion, cohort: Cohort
     const details = slowness(readings.filter(isBad));
     return [details && codes.fail('nccl.node-bandwidth', { ...details, evidence })];
   }
-  // An error that no node is free of may come from our settings or the site's software, not from this node.
+  // A hang or an error that no node is free of may come from our settings or the site's software, not from this node.
   const someNodeIsGood = [...cohort.memo(nodeAnalysisOf).values()].some((other) => other.state === 'good');
   const finding = troubleFinding(symptom, SUBJECT, readings);
-  return [symptom === 'error' && !someNodeIsGood ? { ...finding, severity: 'error' } : finding];
+  return [symptom !== 'wrong-data' && !someNodeIsGood ? { ...finding, severity: 'error' } : finding];
 }

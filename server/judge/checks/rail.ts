@@ -14,7 +14,14 @@ import {
   railLimits,
   railObstacle,
 } from '../nccl/rail-analysis.ts';
-import { describeSymptom, evidenceOf, shortfallDetails, transportFinding, troubleFinding } from '../nccl/reading.ts';
+import {
+  barsOf,
+  describeSymptom,
+  evidenceOf,
+  shortfallDetails,
+  transportFinding,
+  troubleFinding,
+} from '../nccl/reading.ts';
 import { railPart, railsOf } from '../rails.ts';
 
 const codes = defineCodes({
@@ -48,12 +55,17 @@ function judgeRail(cohort: Cohort, node: string, analysis: RailAnalysis): CheckO
   if (pathFault) return outcome([pathFinding(cohort, node, pathFault)], part);
 
   const port = conclusions.ports.get(node);
-  if (port?.state === 'guilty') return outcome([guiltFinding(cohort, node, rail, port)], part);
+  if (port?.state === 'guilty')
+    return { ...outcome([guiltFinding(cohort, node, rail, port)], part), ...barsOf(port.charges) };
   const behind = cohort
     .memo(fabricFindingsOf)
     .find((finding) => finding.severity !== 'warn' && finding.rail === rail && finding.nodes?.includes(node));
   if (behind) return unmeasured(`${behind.code}: ${behind.message}`, part);
-  if (port?.state === 'good') return outcome(warningsOn(port, placeOf(cohort, node, [rail])), part);
+  if (port?.state === 'good')
+    return {
+      ...outcome(warningsOn(port, placeOf(cohort, node, [rail])), part),
+      ...barsOf(port.readings.filter(isGood)),
+    };
 
   const dropped = cohort.memo(ncclHistoryOf).dropped.get(node);
   if (dropped) return outcome([dropped], part);
@@ -111,7 +123,13 @@ function pathFinding(cohort: Cohort, node: string, fault: PathFault): Finding {
   const ids = alike.flatMap(({ pathFaults }) => pathFaults.get(node)?.map(({ id }) => id) ?? []);
   const rails = alike.map(({ rail }) => rail);
   const place = placeOf(cohort, node, rails);
-  if (fault === 'socket') return transportFinding(ids, place);
+  if (fault === 'socket') {
+    const finding = transportFinding(ids, place);
+    // NCCL skips a port that is down. Where its other rails had RDMA, this link has dropped since the probes, maybe at the switch.
+    const hasRdma = cohort.memo(railAnalysisOf).some(({ conclusions }) => conclusions.ports.get(node)?.readings.length);
+    const remedy = 'The link probably dropped during the run. Run again, so that the probes can show where.';
+    return hasRdma ? { ...finding, severity: 'error', remedy } : finding;
+  }
   return ncclCodes.fail('nccl.gpudirect', {
     ...place,
     message: `NCCL did not use GPUDirect RDMA on rail ${rails.join(', ')}`,

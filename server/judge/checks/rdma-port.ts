@@ -1,6 +1,7 @@
-import { groupBy, range } from '../../../shared/collections.ts';
+import { groupBy, range, runsOf } from '../../../shared/collections.ts';
 import type { RdmaPort } from '../../../shared/facts/rdma.ts';
 import type { Finding } from '../../../shared/finding.ts';
+import { compressHostlist } from '../../../shared/hostlist.ts';
 import { plural } from '../../../shared/text.ts';
 import { fabricPortCount, needsRdma, rdmaHardware } from '../../profiles/hardware.ts';
 import { type Cohort, defineCheck, defineCodes, outcome, unmeasured } from '../check.ts';
@@ -30,7 +31,7 @@ export const portCodes = defineCodes({
     remedy: "Set the adapter's LINK_TYPE with mlxconfig, and reboot.",
   },
   'fabric.down': {
-    meaning: 'Every port of one rail behind a leaf, or in the whole run, is inactive',
+    meaning: 'Every port of one rail behind a leaf, or on three or more nodes in a row, is inactive',
     remedy: "Check that switch's power and configuration, and on InfiniBand the subnet manager.",
   },
 });
@@ -45,9 +46,14 @@ function outagesOf(cohort: Cohort): Finding[] {
       cohort.nodes.filter((node) => portOf(node)?.state),
       (node) => leafOf(cohort, node, rail),
     );
-    return [...leaves].flatMap(([leaf, nodes]) => {
-      if (nodes.length < MIN_PORTS_FOR_OUTAGE || nodes.some((node) => portOf(node)?.state === 'ACTIVE')) return [];
-      const message = `all ${plural(nodes.length, 'port')} of rail ${rail}${leaf ? ` on ${leaf}` : ''} are inactive`;
+    const isDown = (node: string) => portOf(node)?.state !== 'ACTIVE';
+    // Where leaves are unknown, nodes that follow each other in name most likely share one.
+    const groups = [...leaves].flatMap(([leaf, nodes]) =>
+      (leaf ? [nodes] : runsOf(nodes, isDown)).map((group) => ({ leaf, nodes: group })),
+    );
+    return groups.flatMap(({ leaf, nodes }) => {
+      if (nodes.length < MIN_PORTS_FOR_OUTAGE || !nodes.every(isDown)) return [];
+      const message = `all ${plural(nodes.length, 'port')} of rail ${rail} on ${leaf ?? compressHostlist(nodes)} are inactive`;
       const evidence = nodes.map((node) => `${node}: ${portOf(node)?.name} is ${portOf(node)?.state}`);
       return portCodes.fail('fabric.down', { rail, ...(leaf && { leaf }), nodes, message, evidence });
     });
@@ -99,7 +105,8 @@ export const rdmaPort = defineCheck({
       return portCodes.fail('rdma.rate', { part, rail, observed: rateGbps, expected, unit: 'Gb/s', message });
     }
 
-    return rails.map(({ rail, port }) => {
+    return rails.map(({ rail, port, rival }) => {
+      if (rival) return unmeasured('not tested because of rdma.ambiguous', railPart(rail));
       if (!port) return unmeasured('not tested because of rdma.count', railPart(rail));
       const outage = cohort.memo(outagesOf).find((finding) => finding.rail === rail && finding.nodes?.includes(node));
       return outage ? unmeasured(outage.message, railPart(rail)) : outcome([faultOf(port, rail)], railPart(rail));

@@ -10,6 +10,7 @@ import { allNodesFloors, allNodesLimits } from '../nccl/all-nodes-analysis.ts';
 import { ncclCodes } from '../nccl/codes.ts';
 import { nodeFloors, nodeLimits } from '../nccl/node-analysis.ts';
 import { railFloors, railLimits } from '../nccl/rail-analysis.ts';
+import { describeFloor } from '../nccl/reading.ts';
 import { savedCodes, statusFinding } from '../saved-codes.ts';
 
 const codes = defineCodes({
@@ -88,7 +89,7 @@ function floorFinding(run: NcclTestsRun, subject: string, profile: Profile): May
     const message = `${subject} ends at ${observed} GB/s, before the ${formatSize(sizeBytes)} at which the floor of ${expected} holds`;
     return savedCodes.at(floor.provisional ? 'warn' : 'error', 'saved.unjudged', { message });
   }
-  const message = `${subject} reaches ${observed} GB/s at ${formatSize(row.sizeBytes)}, below ${floor.basis} of ${expected}`;
+  const message = `${subject} reaches ${observed} GB/s at ${formatSize(row.sizeBytes)}, below ${describeFloor(floor)} of ${expected}`;
   return savedCodes.at(floor.provisional ? 'warn' : 'fail', 'saved.slow', {
     observed,
     expected,

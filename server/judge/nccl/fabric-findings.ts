@@ -15,6 +15,11 @@ export const fabricCodes = defineCodes({
     meaning: "Ports that work within their leaf are slow, or fail, through the leaf's uplinks",
     remedy: "Check that leaf's links to the spine: their number, rate and error counters.",
   },
+  'fabric.path': {
+    meaning:
+      'Ports that work with their neighbours never work with each other, so the fault probably lies between their switches',
+    remedy: 'Find the leaf that these nodes have in common, and check its links to the spine.',
+  },
   'fabric.congestion': {
     meaning: "A leaf's uplinks are fast for one pair, and slow for many at once",
     remedy: 'Expected where the fabric is oversubscribed. Otherwise check routing, and that every uplink is up.',
@@ -36,6 +41,7 @@ export function fabricFindingsOf(cohort: Cohort): Finding[] {
     .memo(railAnalysisOf)
     .flatMap((analysis) => [
       ...analysis.conclusions.uplinks.doubts.map((doubt) => uplinkFinding(analysis, doubt)),
+      ...pathFindings(analysis),
       ...deadGroupFindings(analysis),
       ...transientFindings(analysis),
     ]);
@@ -68,6 +74,19 @@ function uplinkFinding(
     nodes: behind(ends),
     ...details,
   });
+}
+
+function pathFindings({ rail, conclusions }: RailAnalysis): Finding[] {
+  const faulty = conclusions.disputes.filter(
+    ({ confirmed, nodes }) => confirmed && nodes.every((node) => conclusions.trusted.has(node)),
+  );
+  if (faulty.length === 0) return [];
+  const nodes = unique(faulty.flatMap((dispute) => dispute.nodes));
+  const details = detailsOf(
+    faulty.flatMap(({ readings }) => readings),
+    `between distant ones of ${compressHostlist(nodes)} on rail ${rail}`,
+  );
+  return [fabricCodes.fail('fabric.path', { rail, nodes, ...details })];
 }
 
 function deadGroupFindings({ rail, evidence, conclusions }: RailAnalysis): Finding[] {

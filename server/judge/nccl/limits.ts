@@ -30,7 +30,7 @@ export const ncclLimits = defineLimits('nccl', {
     .min(1)
     .max(3600)
     .default(120)
-    .describe('With no size finished for this long, a collective has hung'),
+    .describe('With no operation finished for this long, a collective has hung'),
   sweep: z
     .strictObject({
       from: sizeSchema.default('1KiB').describe('The smallest size'),

@@ -57,7 +57,8 @@ export function measure(attempt: Attempt<NcclTask>): Measurement {
       ...task.members.map(({ node }): Hitch => ({ node, kind: 'worker', message: 'the benchmark stopped early' })),
     );
   }
-  const usable = hitches.length === 0 && !cancelled;
+  // Wrong values come from a collective that finished, whatever happened to the workers after it.
+  const usable = (hitches.length === 0 && !cancelled) || trouble?.symptom === 'wrong-data';
   return {
     id: attemptId(attempt),
     attempt,
@@ -65,7 +66,7 @@ export function measure(attempt: Attempt<NcclTask>): Measurement {
     usable,
     hitches,
     trouble,
-    figures: usable && finished ? task.steps.map((step, index) => figureOf(step, index, ranks)) : [],
+    figures: hitches.length === 0 && finished ? task.steps.map((step, index) => figureOf(step, index, ranks)) : [],
   };
 }
 
@@ -122,6 +123,10 @@ function flawIn(task: NcclTask, member: NcclMember, ranks: NcclRank[]): string |
   const transports = ranks.flatMap(({ log }) => log.netTransports);
   // Ranks of one NVLink domain need no network, but a rail's pair is set up so that it must.
   if (task.rail !== undefined && transports.length === 0) return "NCCL's log shows no data crossing the network";
-  const unused = member.ports.find((port) => !ranks.some(({ log }) => log.ports?.includes(port)));
-  return unused && transports.some((name) => name.startsWith('IB')) ? `NCCL did not open the port ${unused}` : null;
+  // With Data Direct, NCCL calls mlx5_0 mlx5_0_dma. A fall back to TCP is judged as such, not as a hitch.
+  const opened = ranks.flatMap(({ log }) => log.ports ?? []).map((port) => port.replace('_dma:', ':'));
+  const unused = member.ports.find((port) => !opened.includes(port));
+  return unused && transports.length > 0 && !transports.includes('Socket')
+    ? `NCCL's log does not show the port ${unused} in use`
+    : null;
 }

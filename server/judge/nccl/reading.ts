@@ -5,15 +5,14 @@ import { roundTo } from '../../../shared/stats.ts';
 import { formatSize } from '../../../shared/units.ts';
 import type { Reading, Symptom } from '../../locate/symptom.ts';
 import { isProvisional, type Profile } from '../../profiles/profile.ts';
-import type { FindingDetails } from '../check.ts';
+import type { Basis, CheckOutcome, FindingDetails } from '../check.ts';
 import { ncclCodes } from './codes.ts';
 import { type Figure, type Measurement, ranksOf } from './measurement.ts';
 
 export interface Floor {
   collective: Collective;
   GBps: number;
-  /** Whose floor it is, in words. */
-  basis: string;
+  basis: Basis;
   /** A provisional floor only warns. */
   provisional: boolean;
 }
@@ -28,6 +27,7 @@ export interface NcclReading extends Reading {
   measurement: Measurement;
   /** The figure furthest below a firm floor, or failing that a provisional one. */
   shortfall: Shortfall | null;
+  floors: readonly Floor[];
 }
 
 export function profileFloor(
@@ -37,10 +37,7 @@ export function profileFloor(
   GBps: number | undefined,
 ): Floor[] {
   if (GBps === undefined) return [];
-  const provisional = isProvisional(profile, path);
-  return [
-    { collective, GBps, provisional, basis: provisional ? "the profile's provisional floor" : "the profile's floor" },
-  ];
+  return [{ collective, GBps, basis: 'profile', provisional: isProvisional(profile, path) }];
 }
 
 export function profileFloors(profile: Profile, path: string, floors: Partial<Record<Collective, number>>): Floor[] {
@@ -52,9 +49,12 @@ export function profileFloors(profile: Profile, path: string, floors: Partial<Re
 export const peerFloor = (collective: Collective, GBps: number): Floor => ({
   collective,
   GBps,
-  basis: 'the floor set by the other nodes',
+  basis: 'peers',
   provisional: false,
 });
+
+export const describeFloor = ({ basis, provisional }: Floor): string =>
+  basis === 'peers' ? 'the floor set by the other nodes' : `the profile's ${provisional ? 'provisional ' : ''}floor`;
 
 /** The figure at the largest size, where floors hold. */
 export const judgedFigure = ({ figures }: Measurement, collective: Collective): Figure | undefined =>
@@ -70,7 +70,22 @@ export function readingOf(measurement: Measurement, floors: readonly Floor[]): N
     .sort((a, b) => Number(a.floor.provisional) - Number(b.floor.provisional) || share(a) - share(b));
   const { id, nodes, trouble, attempt } = measurement;
   const symptom = trouble?.symptom ?? (shortfall && !shortfall.floor.provisional ? 'slow' : null);
-  return { id, nodes, symptom, alone: attempt.task.alone ?? true, measurement, shortfall };
+  return { id, nodes, symptom, alone: attempt.task.alone ?? true, measurement, shortfall, floors };
+}
+
+/** What a later run needs, to tell whether it has cleared this outcome, or whether this one has cleared an earlier. */
+export function barsOf(readings: readonly NcclReading[]): Pick<CheckOutcome, 'bar' | 'figures'> {
+  const floor = readings.findLast(({ symptom }) => symptom === 'slow')?.shortfall?.floor;
+  const good = readings.findLast(({ symptom }) => symptom === null);
+  const figures = (good?.measurement.figures ?? []).map(({ collective, busbwGBps: value }) => {
+    const held =
+      good?.floors.filter((each) => each.collective === collective && !each.provisional && each.GBps > 0) ?? [];
+    return [collective, { value, heldTo: held.map(({ basis }) => basis) }];
+  });
+  return {
+    ...(floor && { bar: { figure: floor.collective, basis: floor.basis, value: floor.GBps } }),
+    figures: Object.fromEntries(figures),
+  };
 }
 
 /** What happened, in a few words. */
@@ -97,7 +112,7 @@ export function shortfallDetails(readings: readonly NcclReading[], subject: stri
   if (!middle) return null;
   const observed = roundTo(middle.figure.busbwGBps, 2);
   const expected = roundTo(middle.floor.GBps, 2);
-  const message = `${subject} reaches ${observed} GB/s in ${middle.figure.collective}, below ${middle.floor.basis} of ${expected}`;
+  const message = `${subject} reaches ${observed} GB/s in ${middle.figure.collective}, below ${describeFloor(middle.floor)} of ${expected}`;
   return { observed, expected, unit: 'GB/s', message, evidence: evidenceOf(readings) };
 }
 

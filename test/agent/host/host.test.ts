@@ -61,6 +61,25 @@ test('a call that cannot be killed is remembered, and no second one starts', asy
   expect(start).toHaveBeenCalledTimes(1);
 });
 
+test('timeouts count as one stuck spell only while they follow each other', async () => {
+  const clock = manualClock();
+  const call = createOutstanding(clock);
+  async function timeOutAfter(pauseMs) {
+    clock.advance(pauseMs);
+    let stop;
+    const result = new Promise((resolve) => {
+      stop = resolve;
+    });
+    const answer = call('tool', 40_000, () => ({ result, stop }));
+    clock.advance(40_000);
+    await result.finally();
+    return (await answer).error.stuckMs;
+  }
+  expect([await timeOutAfter(0), await timeOutAfter(60_000), await timeOutAfter(3_600_000)]).toEqual([
+    40_000, 140_000, 40_000,
+  ]);
+});
+
 describe('files', () => {
   test('are found under the host root, and no path leaves it', async () => {
     const { root, host } = setUp();

@@ -3,6 +3,7 @@ import type { ZodType } from 'zod';
 import { dcgmiDiagSchema } from '../../../shared/facts/dcgmi-diag.ts';
 import { ethtoolStatsSchema } from '../../../shared/facts/ethtool-stats.ts';
 import { gpuTopologySchema } from '../../../shared/facts/gpu-topology.ts';
+import { gpusSchema } from '../../../shared/facts/gpus.ts';
 import { ibnetdiscoverSchema } from '../../../shared/facts/ibnetdiscover.ts';
 import { ibstatSchema } from '../../../shared/facts/ibstat.ts';
 import { ibvDevinfoSchema } from '../../../shared/facts/ibv-devinfo.ts';
@@ -11,6 +12,7 @@ import { iperf3Schema } from '../../../shared/facts/iperf3.ts';
 import { kernelLogSchema } from '../../../shared/facts/kernel-log.ts';
 import { mlnxQosSchema } from '../../../shared/facts/mlnx-qos.ts';
 import { mlxlinkSchema } from '../../../shared/facts/mlxlink.ts';
+import { ncclLogSchema } from '../../../shared/facts/nccl.ts';
 import { ncclTestsSchema } from '../../../shared/facts/nccl-tests.ts';
 import { nvlinkSchema } from '../../../shared/facts/nvlink.ts';
 import { perftestSchema } from '../../../shared/facts/perftest.ts';
@@ -25,6 +27,7 @@ import { isIperf3, parseIperf3, summariseIperf3 } from '../../../shared/formats/
 import { isKernelLog, parseKernelLog, summariseKernelLog } from '../../../shared/formats/kernel-log.ts';
 import { parseMlnxQos } from '../../../shared/formats/mlnx-qos.ts';
 import { parseMlxlink } from '../../../shared/formats/mlxlink.ts';
+import { parseNcclLog } from '../../../shared/formats/nccl-log.ts';
 import { isNcclTests, parseNcclTests, summariseNcclTests } from '../../../shared/formats/nccl-tests.ts';
 import {
   isNvidiaSmiNvlink,
@@ -36,6 +39,7 @@ import {
   parseNvidiaSmiTopo,
   summariseNvidiaSmiTopo,
 } from '../../../shared/formats/nvidia-smi-topo.ts';
+import { parseNvidiaSmiXml } from '../../../shared/formats/nvidia-smi-xml.ts';
 import { isPerftest, parsePerftest, summarisePerftest } from '../../../shared/formats/perftest.ts';
 import { isSlurmTopology, parseSlurmTopology, summariseSlurmTopology } from '../../../shared/formats/slurm-topology.ts';
 
@@ -76,6 +80,8 @@ export const FORMATS = [
 
 export const PARSERS = [
   ...FORMATS,
+  { name: 'other', schema: gpusSchema, parse: parseNvidiaSmiXml },
+  { name: 'other', schema: ncclLogSchema, parse: parseNcclLog },
   { name: 'mlxlink', schema: mlxlinkSchema, parse: parseMlxlink },
   { name: 'mlnx-qos', schema: mlnxQosSchema, parse: parseMlnxQos },
   { name: 'ibv-devinfo', schema: ibvDevinfoSchema, parse: parseIbvDevinfo },

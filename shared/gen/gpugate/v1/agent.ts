@@ -36,7 +36,7 @@ export interface DescribeResponse {
 }
 
 export interface ProbeRequest {
-  /** Empty means all. */
+  /** Empty means all but the slow ones, such as starting a container, which run only when named. */
   kinds: string[];
 }
 
@@ -97,7 +97,7 @@ export interface RunPeerRequest {
   lease: Lease | undefined;
   peerId: string;
   rendezvous: Buffer;
-  /** The agent ends the peer when no step finishes for this long, and reports a timeout in its fact. */
+  /** The agent ends the peer when it makes no progress for this long, and reports a timeout in its fact. */
   deadlineMs: number;
 }
 

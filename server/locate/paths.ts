@@ -1,0 +1,31 @@
+import { groupBy } from '../../shared/collections.ts';
+import type { LeafOf } from './pairing.ts';
+import { confirmedSymptom, isGood, type Reading } from './symptom.ts';
+
+/** Two ports that each work with another, and have never worked together. */
+export interface Dispute<R> {
+  nodes: readonly string[];
+  readings: R[];
+  /** Seen often enough to be no passing dip, so the path between them is at fault. */
+  confirmed: boolean;
+}
+
+/** Where leaves are unknown, only running the same pair again tells a dip from a slow uplink. */
+export function disputesIn<R extends Reading>(
+  readings: readonly R[],
+  leafOf: LeafOf,
+  works: (node: string) => boolean,
+): Dispute<R>[] {
+  const unmapped = readings.filter(({ nodes }) => nodes.every(works) && nodes.some((node) => leafOf(node) === null));
+  return [...groupBy(unmapped, ({ nodes }) => [...nodes].sort().join()).values()]
+    .filter((own) => !own.some((reading) => isGood(reading) || reading.symptom === 'wrong-data'))
+    .map((own) => ({ nodes: own[0]?.nodes ?? [], readings: own, confirmed: confirmedSymptom(own) !== null }));
+}
+
+/** The working ports next to this one in name, of which at least one most likely shares its leaf. */
+export function neighboursOf(node: string, nodes: readonly string[], trusted: ReadonlySet<string>): string[] {
+  const position = nodes.indexOf(node);
+  const before = nodes.findLast((other, index) => index < position && trusted.has(other));
+  const after = nodes.find((other, index) => index > position && trusted.has(other));
+  return [before, after].filter((other) => other !== undefined);
+}
