@@ -33,7 +33,7 @@ export function createAgent({ name, host, config, logAtEnrolment = null }: NodeO
       simulated: host.simulated,
       probes: PROBES.map(({ kind }) => kind),
     }),
-    probe: async ({ kinds }) => ({ facts: await runProbes({ name, host, config, logAtEnrolment }, kinds) }),
+    probe: async ({ kinds }) => ({ facts: await runProbes({ name, address, host, config, logAtEnrolment }, kinds) }),
     acquireLease: ({ lease, lifetimeMs }) => leases.acquire(lease, lifetimeMs),
     renewLease: async ({ lease, lifetimeMs }) => leases.renew(lease, lifetimeMs),
     releaseLease: ({ lease }) => leases.release(lease),

@@ -26,6 +26,9 @@ export function createSimFabric(scenario: Scenario) {
   let lastId = 0;
 
   return {
+    /** How fast each iperf3 or perftest server is, as a share of its usual rate, by port from 1. */
+    listeners: [] as number[],
+
     uniqueId(): Buffer {
       const id = Buffer.alloc(128);
       id.writeUInt32BE(++lastId);

@@ -2,6 +2,7 @@ import type { Host } from '../agent/host/host.ts';
 import { type Clock, systemClock } from '../shared/clock.ts';
 import type { SimFabric } from './fabric.ts';
 import { createSimFiles } from './files.ts';
+import { createLinkTools } from './link-tools.ts';
 import type { Machine } from './machine.ts';
 import { fileTreeOf } from './sysfs.ts';
 import { TOOLS } from './tools.ts';
@@ -9,16 +10,19 @@ import { startSimWorker } from './worker.ts';
 
 /** Replaces the agent's door to the machine, and nothing else. */
 export function createSimHost(machine: Machine, fabric: SimFabric, clock: Clock = systemClock): Host {
+  const linkTools = createLinkTools(machine, fabric);
   let locked = false;
   return {
     simulated: true,
     clock,
     files: createSimFiles(fileTreeOf(machine)),
-    async run({ program, args }) {
+    startListener: linkTools.startListener,
+    async run(command) {
+      const { program, args } = command;
       const tool = TOOLS[[program, ...args].join(' ')];
       return tool
         ? { value: { exitCode: 0, stdout: tool(machine), stderr: '' } }
-        : { error: { cause: 'missing', message: `${program} was not found` } };
+        : (linkTools.run(command) ?? { error: { cause: 'missing', message: `${program} was not found` } });
     },
     startWorker: (env) => startSimWorker(machine, fabric, env),
     async lock() {

@@ -16,6 +16,7 @@ const faultSchema = z.discriminatedUnion('kind', [
   z.strictObject({ kind: z.literal('slow-uplink'), leaf: z.int().min(0), rail, factor }),
   onNode('hang'),
   onNode('wrong-data'),
+  onNode('slow-tcp').extend({ factor }),
   onNode('slow-nvlink').extend({ factor }),
   onNode('missing-gpu').extend({ rail }),
   onNode('missing-port').extend({ rail }),

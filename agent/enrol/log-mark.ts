@@ -14,7 +14,8 @@ export async function logAtEnrolmentOf(
   hasJoined: boolean,
 ): Promise<BootLog | null> {
   if (hasJoined) return bootLogSchema.safeParse(findJson(dataDir.read(FILE) ?? '')[0]?.value).data ?? null;
-  const log = openFacts(await runProbes({ ...node, logAtEnrolment: null }, ['bootLog'])).bootLog?.value ?? null;
+  const log =
+    openFacts(await runProbes({ ...node, address: null, logAtEnrolment: null }, ['bootLog'])).bootLog?.value ?? null;
   dataDir.write(FILE, JSON.stringify(log), 'public');
   return log;
 }

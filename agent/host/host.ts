@@ -9,6 +9,10 @@ export interface Host {
   readonly clock: Clock;
   readonly files: HostFiles;
   run(command: Command): Promise<CommandResult>;
+  /** Starts a server on a free port, and answers once it listens there. */
+  startListener(
+    commandFor: (port: number) => Command,
+  ): Promise<Observed<{ port: number; result: Promise<CommandResult> }>>;
   startWorker(env: Record<string, string>): GpuWorker;
   /** Takes the machine for benchmarks, and returns how to give it back; null if someone else has it. */
   lock(): Promise<(() => Promise<void>) | null>;

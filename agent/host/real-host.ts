@@ -6,6 +6,7 @@ import { packageFile } from '../../shared/package-files.ts';
 import { createCommandRunner } from './commands.ts';
 import { createHostFiles } from './files.ts';
 import type { Host } from './host.ts';
+import { createListenerStarter } from './listeners.ts';
 import { lockMachine } from './machine-lock.ts';
 import { startWorkerProcess } from './worker-process.ts';
 
@@ -29,6 +30,7 @@ export function createRealHost(options: RealHostOptions): Host {
     clock,
     files: createHostFiles(root, clock, run),
     run,
+    startListener: createListenerStarter(run, clock),
     startWorker: (env) => startWorkerProcess(workerScript, env, clock),
     lock: () => lockMachine(lockScope),
     interfaceWithAddress: (address) =>

@@ -1,10 +1,10 @@
 import { z } from 'zod';
-import { AgentError } from '../../shared/agent-api.ts';
 import { COLLECTIVES, WIRE_COLLECTIVES } from '../../shared/collectives.ts';
 import type { NcclSpec } from '../../shared/gen/gpugate/v1/peer.ts';
 import { refuseNcclSetting } from '../../shared/nccl-variables.ts';
 import { PCI_ADDRESS } from '../../shared/pci.ts';
 import { GiB } from '../../shared/units.ts';
+import { validated } from './peer.ts';
 
 const collective = z
   .number()
@@ -44,9 +44,4 @@ const specSchema = z
   })
   .refine((spec) => spec.firstRank + spec.gpus.length <= spec.rankCount, 'the ranks exceed the rank count');
 
-export function validateNcclSpec(spec: NcclSpec): z.output<typeof specSchema> {
-  const result = specSchema.safeParse(spec);
-  if (!result.success)
-    throw new AgentError('invalid', `the agent refused the benchmark: ${z.prettifyError(result.error)}`);
-  return result.data;
-}
+export const validateNcclSpec = (spec: NcclSpec) => validated(specSchema, spec);

@@ -1,3 +1,5 @@
+import { z } from 'zod';
+import { AgentError } from '../../shared/agent-api.ts';
 import type { PeerProgress } from '../../shared/gen/gpugate/v1/agent.ts';
 import type { Fact } from '../../shared/gen/gpugate/v1/fact.ts';
 import type { AgentConfig } from '../config.ts';
@@ -23,3 +25,10 @@ export interface Peer {
 }
 
 export type Prepared = { peer: Peer; failure?: undefined } | { peer?: undefined; failure: Fact };
+
+export function validated<S extends z.ZodType>(schema: S, spec: unknown): z.output<S> {
+  const result = schema.safeParse(spec);
+  if (!result.success)
+    throw new AgentError('invalid', `the agent refused the benchmark: ${z.prettifyError(result.error)}`);
+  return result.data;
+}

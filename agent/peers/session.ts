@@ -1,8 +1,16 @@
 import { AgentError } from '../../shared/agent-api.ts';
 import type * as rpc from '../../shared/gen/gpugate/v1/agent.ts';
+import type { PeerSpec } from '../../shared/gen/gpugate/v1/peer.ts';
+import { prepareIp } from './ip.ts';
 import { prepareNccl } from './nccl.ts';
-import type { Peer, PeerContext } from './peer.ts';
+import type { Peer, PeerContext, Prepared } from './peer.ts';
+import { prepareRdma } from './rdma.ts';
 import { createWorkerPool } from './worker-pool.ts';
+
+function prepareBenchmark(benchmark: NonNullable<PeerSpec['benchmark']>, context: PeerContext): Promise<Prepared> {
+  if (benchmark.$case === 'ip') return prepareIp(benchmark.ip, context);
+  return benchmark.$case === 'rdma' ? prepareRdma(benchmark.rdma, context) : prepareNccl(benchmark.nccl, context);
+}
 
 /** The peers and workers of one lease. */
 export function createSession(node: Pick<PeerContext, 'name' | 'host' | 'config' | 'address'>) {
@@ -24,7 +32,8 @@ export function createSession(node: Pick<PeerContext, 'name' | 'host' | 'config'
 
     async prepare({ peerId, spec }: rpc.PreparePeerRequest): Promise<rpc.PreparePeerResponse> {
       if (!spec?.benchmark) throw new AgentError('invalid', 'this agent does not know that benchmark; upgrade it');
-      const gpus = spec.benchmark.nccl.gpus.map((gpu) => gpu.pciAddress);
+      const { benchmark, round } = spec;
+      const gpus = benchmark.$case === 'nccl' ? benchmark.nccl.gpus.map((gpu) => gpu.pciAddress) : [];
       // A peer that the server gave up on, without its cancel arriving, must not keep its GPUs.
       for (const [id, other] of peers) {
         if (id !== peerId && !other.gpus.some((gpu) => gpus.includes(gpu))) continue;
@@ -32,15 +41,12 @@ export function createSession(node: Pick<PeerContext, 'name' | 'host' | 'config'
         peers.delete(id);
       }
       const controller = new AbortController();
-      const preparing = prepareNccl(spec.benchmark.nccl, {
-        ...node,
-        workers,
-        round: spec.round,
-        signal: controller.signal,
-      });
+      const preparing = prepareBenchmark(benchmark, { ...node, workers, round, signal: controller.signal });
       const entry = { controller, gpus, running: preparing };
       peers.set(peerId, entry);
       const { peer, failure } = await preparing;
+      // Whatever it had started before it failed ends here.
+      if (failure) controller.abort();
       if (peers.get(peerId) === entry) peers.set(peerId, { controller, gpus, ready: peer });
       return { rendezvous: peer?.rendezvous ?? Buffer.alloc(0), failure };
     },

@@ -26,6 +26,7 @@ export const probeHost: Probe<'host'> = async (reader) => {
   const flags = field(cpuinfo, /^flags\s*:(.*)/m);
   return {
     value: {
+      address: reader.address,
       os: field(release, /^PRETTY_NAME="?([^"\n]*)/m),
       kernel,
       bios,

@@ -2,7 +2,7 @@ import type { BootLog } from '../../shared/facts/boot-log.ts';
 import type { FactKind, FactValue, Observed } from '../../shared/facts/index.ts';
 import { oneLine } from '../../shared/text.ts';
 import type { AgentConfig } from '../config.ts';
-import type { CommandOutput, Host } from '../host/host.ts';
+import type { CommandOutput, CommandResult, Host } from '../host/host.ts';
 import type { ProcessEntry } from './process-table.ts';
 
 /** Reads one kind of fact, and never judges it. */
@@ -14,6 +14,7 @@ export type Reader = ReturnType<typeof createReader>;
 
 export interface ProbeContext {
   name: string;
+  address: string | null;
   host: Host;
   config: AgentConfig;
   /** What the kernel log held when the node joined. Null for `check`, which has not. */
@@ -31,11 +32,7 @@ export function createReader(context: ProbeContext) {
 
   async function run([program, ...args]: CommandLine, deadlineSeconds = config.commandDeadlineSeconds) {
     const result = await host.run({ program, args, deadlineMs: deadlineSeconds * 1000 });
-    const { value, error } = result;
-    const output = error ? `[${error.message}]\n` : value.stdout + value.stderr;
-    transcript.push(
-      `$ ${[program, ...args].join(' ')}\n${output}${value?.exitCode ? `[exit ${value.exitCode}]\n` : ''}`,
-    );
+    transcript.push(transcriptOf([program, ...args], result));
     return result;
   }
 
@@ -62,6 +59,11 @@ export function createReader(context: ProbeContext) {
       return value === null ? unparsed(command[0], output) : { value };
     },
   };
+}
+
+export function transcriptOf(line: CommandLine, { value, error }: CommandResult): string {
+  const output = error ? `[${error.message}]\n` : value.stdout + value.stderr;
+  return `$ ${line.join(' ')}\n${output}${value?.exitCode ? `[exit ${value.exitCode}]\n` : ''}`;
 }
 
 export function unparsed(program: string, { exitCode, stdout, stderr }: CommandOutput): Observed<never> {

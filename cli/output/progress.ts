@@ -8,7 +8,7 @@ const CLEAR_LINE = '\r\x1b[K';
 const STAGE_NAMES: Record<string, string> = {
   probe: 'probing',
   node: 'NCCL within each node',
-  pairs: 'NCCL in pairs',
+  pairs: 'measuring pairs',
   retest: 'retesting suspects',
   'all-nodes': 'NCCL over all nodes',
 };

@@ -50,7 +50,15 @@ export interface NcclStep {
   sizeBytes: number;
 }
 
-export interface NcclTask {
+export interface Placement {
+  deadlineMs: number;
+  rail?: number;
+  /** Whether its nodes ran nothing else at the time; by default they did not. */
+  alone?: boolean;
+  soloOnUplink?: boolean;
+}
+
+export interface NcclTask extends Placement {
   kind: 'nccl';
   /** In rank order. */
   members: NcclMember[];
@@ -58,13 +66,29 @@ export interface NcclTask {
   warmupIterations: number;
   iterations: number;
   settings: Record<string, string>;
-  deadlineMs: number;
-  rail?: number;
-  alone?: boolean;
-  soloOnUplink?: boolean;
 }
 
-export type Task = ProbeTask | NcclTask;
+/** ping and iperf3, from the second member to the first. */
+export interface IpTask extends Placement {
+  kind: 'ip';
+  network: string;
+  /** Each one's own address; null for the one at which the server reaches it. */
+  members: { node: string; address: string | null }[];
+  throughput: boolean;
+  latency: boolean;
+  /** The size that must pass unfragmented, if it is known. */
+  mtuBytes: number | null;
+}
+
+/** ib_write_bw each way, and ib_write_lat, from the second member to the first. */
+export interface RdmaTask extends Placement {
+  kind: 'rdma';
+  members: { node: string; port: string; gidIndex: number | null }[];
+  latency: boolean;
+}
+
+export type BenchTask = NcclTask | IpTask | RdmaTask;
+export type Task = ProbeTask | BenchTask;
 
 /** Tasks that run at the same time. */
 export interface Round {

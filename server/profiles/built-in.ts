@@ -57,7 +57,6 @@ function sxm(model: string, { deviceIds, rateGbps, links, linkGBps, allReduceGBp
     'nvlink.allToAll': [true, 'NVSwitch joins every GPU to every other'],
     'rdma.ports': [8, 'The usual build: one fabric port for each GPU'],
     'rdma.rateGbps': [rateGbps, 'The usual adapter for this generation'],
-    'rdma.write.minShare': [0.875, 'The lowest of the 87.5 to 96% of line rate that published checkers ask'],
     'rdma.maxBitErrorRate': [1e-12, "Ethernet's usual objective; vendors differ", 'provisional'],
     'nccl.node.size': ['8GiB', 'The size at which the published floors hold'],
     'nccl.node.minBusbwGBps.all_reduce': allReduceGBps,

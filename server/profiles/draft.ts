@@ -8,7 +8,6 @@ import { createCohort } from '../judge/cohort.ts';
 import type { Attempt, RunSpec, Stage } from '../judge/evidence.ts';
 import { SOFTWARE_KEYS, versionsOf } from '../judge/inventory.ts';
 import { isNcclAttempt, measure } from '../judge/nccl/measurement.ts';
-import { judgedFigure } from '../judge/nccl/reading.ts';
 import { NO_PROFILE } from './profile.ts';
 
 /** Floors are set this far below what the nodes usually reach, to leave room for noise. */
@@ -119,7 +118,9 @@ function floorOf(attempts: Attempt[], stage: Stage, nodes: readonly string[]) {
   const own = attempts.filter(
     (attempt) => attempt.stage === stage && attempt.results.every(({ node }) => wanted.has(node)),
   );
-  const figures = own.filter(isNcclAttempt).flatMap((attempt) => judgedFigure(measure(attempt), 'all_reduce') ?? []);
+  const figures = own
+    .filter(isNcclAttempt)
+    .flatMap((attempt) => measure(attempt).figures.findLast(({ collective }) => collective === 'all_reduce') ?? []);
   const alike = largestGroup(figures, ({ sizeBytes }) => String(sizeBytes));
   const GBps = Number((FLOOR_SHARE * median(alike.map(({ busbwGBps }) => busbwGBps))).toPrecision(3));
   return alike[0] && GBps > 0 ? { size: formatSize(alike[0].sizeBytes).replace(' ', ''), GBps } : undefined;

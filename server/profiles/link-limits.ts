@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { defineLimits, type Profile, shareSchema } from './profile.ts';
+import { defineLimits, shareSchema } from './profile.ts';
 
 // Floors for the layers beneath NCCL. They hold for a live run and for saved output alike.
 
@@ -24,8 +24,3 @@ export const tcpLimits = defineLimits('tcp', {
     .optional()
     .describe("The floor for iperf3, each way, between the agents' own addresses"),
 });
-
-export function writeFloorGbps(profile: Profile, lineRateGbps: number | null | undefined): number | undefined {
-  const share = rdmaLimits.of(profile).write?.minShare;
-  return share && lineRateGbps ? share * lineRateGbps : undefined;
-}

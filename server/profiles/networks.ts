@@ -12,6 +12,8 @@ const networkSchema = z.strictObject({
   mtuBytes: z.int().min(576).max(65_536).optional(),
   bondMembers: z.int().min(1).optional().describe('It is a bond, or a VLAN on one, with this many members up'),
   vlan: z.int().min(1).max(4094).optional(),
+  minGbps: z.number().positive().max(10_000).optional().describe('The floor for iperf3, each way'),
+  maxLatencyUs: z.number().positive().optional().describe("ping's median round trip"),
   route: z.string().min(1).optional().describe('A destination that is routed through it: default, or a prefix'),
 });
 export type Network = z.output<typeof networkSchema>;

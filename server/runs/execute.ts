@@ -1,13 +1,11 @@
 import { type Agent, AgentError } from '../../shared/agent-api.ts';
-import { WIRE_COLLECTIVES } from '../../shared/collectives.ts';
 import { messageOf } from '../../shared/errors.ts';
 import { openFacts } from '../../shared/facts/envelope.ts';
 import type { Fact } from '../../shared/gen/gpugate/v1/fact.ts';
-import type { PeerSpec } from '../../shared/gen/gpugate/v1/peer.ts';
-import { sum } from '../../shared/stats.ts';
-import type { MemberResult, NcclTask, Task } from '../judge/evidence.ts';
+import type { BenchTask, MemberResult, Task } from '../judge/evidence.ts';
 import { ranksOf } from '../judge/nccl/measurement.ts';
 import type { RunLeases } from './leases.ts';
+import { benchmarksOf } from './peer-specs.ts';
 
 export interface TaskContext {
   agentOf(node: string): Agent;
@@ -37,13 +35,7 @@ function interrupted(node: string, error: unknown): Answer {
 
 /** Carries out one task. It never rejects: whatever happened is in the answers, one a member. */
 export async function execute(task: Task, context: TaskContext): Promise<Answer[]> {
-  if (task.kind === 'nccl')
-    return runGroup(
-      task.members.map(({ node }) => node),
-      ncclSpecs(task, context.round),
-      task.deadlineMs,
-      context,
-    );
+  if (task.kind !== 'probe') return runGroup(task, context);
   const probing = context
     .agentOf(task.node)
     .probe({ kinds: task.kinds ?? [] })
@@ -55,34 +47,12 @@ export async function execute(task: Task, context: TaskContext): Promise<Answer[
   return [await untilAborted(probing, context.signal, () => cancelled(task.node))];
 }
 
-function ncclSpecs({ members, steps, warmupIterations, iterations, settings }: NcclTask, round: number): PeerSpec[] {
-  const rankCount = sum(members.map(({ gpus }) => gpus.length));
-  const wireSteps = steps.map(({ collective, sizeBytes }) => ({ collective: WIRE_COLLECTIVES[collective], sizeBytes }));
-  let nextRank = 0;
-  return members.map(({ gpus, ports }) => {
-    const nccl = {
-      gpus,
-      ports,
-      firstRank: nextRank,
-      rankCount,
-      steps: wireSteps,
-      warmupIterations,
-      iterations,
-      settings,
-    };
-    nextRank += gpus.length;
-    return { round, benchmark: { $case: 'nccl', nccl } };
-  });
-}
-
 /** Prepares every member, relays the first one's rendezvous, and runs them all. One failure stops the rest. */
-async function runGroup(
-  nodes: string[],
-  specs: PeerSpec[],
-  deadlineMs: number,
-  context: TaskContext,
-): Promise<Answer[]> {
-  const { agentOf, leases, peerId, signal } = context;
+async function runGroup(task: BenchTask, context: TaskContext): Promise<Answer[]> {
+  const { agentOf, leases, peerId, round, signal } = context;
+  const { deadlineMs } = task;
+  const nodes = task.members.map(({ node }) => node);
+  const benchmarks = benchmarksOf(task);
   const peer = { lease: leases.lease, peerId };
   let stopping: Promise<unknown> | undefined;
   const stop = () => {
@@ -97,7 +67,10 @@ async function runGroup(
     try {
       await leases.take(node);
       if (signal.aborted) return cancelled(node);
-      const { rendezvous, failure } = await agentOf(node).preparePeer({ ...peer, spec: specs[index] });
+      const { rendezvous, failure } = await agentOf(node).preparePeer({
+        ...peer,
+        spec: { round, benchmark: benchmarks[index] },
+      });
       return failure ? answer(node, [failure]) : rendezvous;
     } catch (error) {
       return fail(node, error);
@@ -115,7 +88,9 @@ async function runGroup(
         (error: unknown) => fail(node, error),
       );
     const ranks = ranksOf(result);
-    if (ranks.length === 0 || ranks.some(({ ending }) => ending !== 'finished')) stop();
+    const wentWell = ranks.length > 0 && ranks.every(({ ending }) => ending === 'finished');
+    // A listener has no end of its own, and ends when its partner does.
+    if (task.kind === 'nccl' ? !wentWell : index > 0 || result.interruption) stop();
     return result;
   }
 

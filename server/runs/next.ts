@@ -3,16 +3,38 @@ import { checksIn } from '../judge/checks/index.ts';
 import { cohortsOf } from '../judge/cohort.ts';
 import type { Attempt, Round, RunSpec, Stage, Task } from '../judge/evidence.ts';
 import { planAllNodes } from './stages/all-nodes.ts';
+import { type LaneGroup, planPairs, planRetest } from './stages/lanes.ts';
+import { ipNetworks, rdmaRails } from './stages/links.ts';
 import { planNode } from './stages/node.ts';
-import { planPairs, planRetest } from './stages/pairs.ts';
 import { planProbes, planRequestedProbes } from './stages/probe.ts';
+import { ncclRails } from './stages/rails.ts';
+
+interface StageRow {
+  stage: Stage;
+  check: string;
+  plan(cohort: Cohort): Task[];
+}
+
+/** The opening rounds and then the retests, for the first group of lanes that needs any. */
+function pairStages(check: string, groupsOf: (cohort: Cohort) => LaneGroup[]): StageRow[] {
+  const row = (stage: Stage, planGroup: typeof planPairs): StageRow => ({
+    stage,
+    check,
+    plan: (cohort) =>
+      groupsOf(cohort)
+        .map((group) => planGroup(cohort, group))
+        .find((tasks) => tasks.length > 0) ?? [],
+  });
+  return [row('pairs', planPairs), row('retest', planRetest)];
+}
 
 /** In order. A stage runs when the check that it measures for is part of the run. */
-const STAGES: { stage: Stage; check: string; plan(cohort: Cohort): Task[] }[] = [
+const STAGES: StageRow[] = [
   { stage: 'probe', check: 'probe', plan: planRequestedProbes },
   { stage: 'node', check: 'nccl.node', plan: planNode },
-  { stage: 'pairs', check: 'rail', plan: planPairs },
-  { stage: 'retest', check: 'rail', plan: planRetest },
+  ...pairStages('ip', ipNetworks),
+  ...pairStages('rdma.write', rdmaRails),
+  ...pairStages('rail', ncclRails),
   { stage: 'all-nodes', check: 'nccl.all-nodes', plan: planAllNodes },
 ];
 

@@ -5,6 +5,8 @@ const number = z.number().nullable();
 const flag = z.boolean().nullable();
 
 export const hostSchema = z.object({
+  /** Where the server reaches the agent. */
+  address: text,
   os: text,
   kernel: text,
   bios: text,

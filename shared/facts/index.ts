@@ -10,6 +10,7 @@ import { ibstatSchema } from './ibstat.ts';
 import { ibvDevinfoSchema } from './ibv-devinfo.ts';
 import { ipAddrSchema, ipRouteSchema } from './ip.ts';
 import { iperf3Schema } from './iperf3.ts';
+import { ipLinkSchema, rdmaLinkSchema } from './links.ts';
 import { ncclLogSchema, ncclSchema } from './nccl.ts';
 import { ncclTestsSchema } from './nccl-tests.ts';
 import { nvlinkSchema } from './nvlink.ts';
@@ -25,6 +26,8 @@ export const FACTS = {
   pci: { version: 1, schema: pciSchema },
   rdma: { version: 1, schema: rdmaSchema },
   nccl: { version: 1, schema: ncclSchema },
+  ipLink: { version: 1, schema: ipLinkSchema },
+  rdmaLink: { version: 1, schema: rdmaLinkSchema },
   nvlink: { version: 1, schema: nvlinkSchema },
   gpuTopology: { version: 1, schema: gpuTopologySchema },
   fabricManager: { version: 1, schema: fabricManagerSchema },

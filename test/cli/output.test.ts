@@ -12,8 +12,8 @@ function shown(isTTY) {
 }
 
 test('progress is one moving line on a terminal, and a line a round elsewhere', () => {
-  expect(shown(true).split('\r\x1b[K').at(-1)).toBe('[############............] round 2: NCCL in pairs, 2/4 (0 s)');
-  expect(shown(false)).toBe('round 2: NCCL in pairs, 4 tasks\n');
+  expect(shown(true).split('\r\x1b[K').at(-1)).toBe('[############............] round 2: measuring pairs, 2/4 (0 s)');
+  expect(shown(false)).toBe('round 2: measuring pairs, 4 tasks\n');
 });
 
 test("like nodes share a row, and a tool's text cannot steer the terminal", () => {

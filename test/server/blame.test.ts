@@ -255,7 +255,7 @@ describe('no node is failed for', () => {
         onRow: (row) => call.onRow({ ...row, wrongValues: Number(request.round === 2) }),
       });
     const run = await simulate({ nodes: 6 }, { wrapHost: onWorkersOf('gpu0002', once) });
-    expect(run.notPassed).toEqual({ gpu0001: 'inconclusive nccl.unsettled', gpu0002: 'inconclusive nccl.unsettled' });
+    expect(run.notPassed).toEqual({ gpu0001: 'inconclusive test.unsettled', gpu0002: 'inconclusive test.unsettled' });
   });
 });
 

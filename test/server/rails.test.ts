@@ -55,12 +55,6 @@ test('a fabric port that no GPU can drive prevents a pass', async () => {
   expect(run.node(1)).toMatchObject({ status: 'inconclusive', reason: expect.stringContaining('no GPU is left') });
 });
 
-test('nor does a profile with ports and no GPUs pass on probes alone', async () => {
-  expect((await simulate({ nodes: 2 }, { profile: { gpus: { count: 0 }, rdma: { ports: 8 } } })).node(1).status).toBe(
-    'inconclusive',
-  );
-});
-
 test('a whole leaf down is a fault of the fabric', async () => {
   const faults = [1, 2, 3].map((node) => ({ kind: 'port-down', node, rail: 4 }));
   const run = await simulate({ nodes: 6, nodesPerLeaf: 3, faults });

@@ -38,7 +38,9 @@ export async function simulate(scenarioData, options = {}) {
     nodeNumbers(scenario).map((number) => {
       const name = nodeName(number);
       const host = wrapHost(createSimHost(editMachine(machineOf(scenario, number)), fabric, clock), name);
-      return [name, wrapAgent(createAgent({ name, host, config: agentConfigSchema.parse(config) }), name)];
+      const agent = createAgent({ name, host, config: agentConfigSchema.parse(config) });
+      agent.setAddress(machineOf(scenario, number).address);
+      return [name, wrapAgent(agent, name)];
     }),
   );
   const recordOf = (node) => former.get(node) ?? EMPTY_RECORD;

@@ -3,6 +3,7 @@ import { z } from 'zod';
 import { COLLECTIVES } from '../../../shared/collectives.ts';
 import { rawTextOf } from '../../../shared/facts/envelope.ts';
 import { type Attempt, attemptId } from '../../judge/evidence.ts';
+import { isLinkAttempt, measureLink } from '../../judge/link/measurement.ts';
 import { isNcclAttempt, measure } from '../../judge/nccl/measurement.ts';
 import { Refusal } from '../../refusal.ts';
 import { type Api, json, needs, problem, type Services, TOKEN_PROBLEMS } from '../api.ts';
@@ -22,13 +23,17 @@ const attemptSchema = z
   .object({
     id: z.string().describe('ROUND.TASK, as findings name it'),
     stage: z.string(),
+    kind: z.enum(['probe', 'nccl', 'ip', 'rdma']),
     nodes: z.array(z.string()),
     rail: z.int().optional(),
     startedAt: z.iso.datetime(),
     durationMs: z.number(),
     result: z.enum(['finished', 'wrong-data', 'hang', 'error', 'interrupted']),
     detail: z.string().optional(),
-    figures: z.array(figureSchema),
+    values: z
+      .array(z.object({ figure: z.string(), label: z.string(), value: z.number(), unit: z.string() }))
+      .describe('What was judged'),
+    figures: z.array(figureSchema).describe("NCCL's, at every size"),
   })
   .meta({ id: 'Attempt' });
 
@@ -43,7 +48,8 @@ const factSchema = z.object({
 
 function summaryOf(attempt: Attempt): z.infer<typeof attemptSchema> {
   const { stage, results, startedAtMs, endedAtMs, task } = attempt;
-  const measurement = isNcclAttempt(attempt) ? measure(attempt) : null;
+  const nccl = isNcclAttempt(attempt) ? measure(attempt) : null;
+  const measurement = isLinkAttempt(attempt) ? measureLink(attempt) : nccl;
   const [hitch] = measurement?.hitches ?? [];
   const interruption = hitch
     ? `${hitch.node}: ${hitch.message}`
@@ -51,13 +57,15 @@ function summaryOf(attempt: Attempt): z.infer<typeof attemptSchema> {
   return {
     id: attemptId(attempt),
     stage,
+    kind: task.kind,
     nodes: results.map(({ node }) => node),
     rail: 'rail' in task ? task.rail : undefined,
     startedAt: new Date(startedAtMs).toISOString(),
     durationMs: endedAtMs - startedAtMs,
     result: interruption ? 'interrupted' : (measurement?.trouble?.symptom ?? 'finished'),
     detail: interruption ?? measurement?.trouble?.detail,
-    figures: measurement?.figures ?? [],
+    values: measurement?.values ?? [],
+    figures: nccl?.figures ?? [],
   };
 }
 

@@ -20,6 +20,7 @@ import { hostMemlock, slurmMemlock } from './host-memlock.ts';
 import { hostMounts } from './host-mounts.ts';
 import { hostServices } from './host-services.ts';
 import { hostSize } from './host-size.ts';
+import { ipLinks } from './ip-links.ts';
 import { kernel } from './kernel.ts';
 import { ncclAllNodes } from './nccl-all-nodes.ts';
 import { ncclNode } from './nccl-node.ts';
@@ -37,6 +38,7 @@ import { rdmaCounters } from './rdma-counters.ts';
 import { rdmaMtu } from './rdma-mtu.ts';
 import { rdmaPcie } from './rdma-pcie.ts';
 import { rdmaPort } from './rdma-port.ts';
+import { rdmaWrite } from './rdma-write.ts';
 import { containerReady, kubernetesReady, slurmReady } from './readiness.ts';
 import { roce } from './roce.ts';
 import { savedDcgm } from './saved-dcgm.ts';
@@ -94,6 +96,8 @@ export const CHECKS: readonly Check<FactKind>[] = [
   uniformity,
   gpuIdle,
   ncclNode,
+  ipLinks,
+  rdmaWrite,
   rail,
   ncclAllNodes,
   savedNcclTests,

@@ -2,20 +2,13 @@ import type { Finding } from '../../../shared/finding.ts';
 import { plural } from '../../../shared/text.ts';
 import { isBad, isGood } from '../../locate/symptom.ts';
 import { needsGpus } from '../../profiles/hardware.ts';
+import { fabricCodes } from '../bench/fabric-findings.ts';
+import { badnessDetails, barsOf, shortfallDetails } from '../bench/readings.ts';
 import { type Cohort, defineCheck, defineCodes, outcome, unmeasured } from '../check.ts';
 import { allNodesAnalysisOf, allNodesLimits } from '../nccl/all-nodes-analysis.ts';
 import { ncclCodes } from '../nccl/codes.ts';
-import { fabricCodes } from '../nccl/fabric-findings.ts';
-import { ncclHistoryOf } from '../nccl/history.ts';
-import {
-  barsOf,
-  describeSymptom,
-  evidenceOf,
-  shortfallDetails,
-  summaryOf,
-  transportFinding,
-  troubleFinding,
-} from '../nccl/reading.ts';
+import { ncclHistoryOf } from '../nccl/measurement.ts';
+import { transportFinding } from '../nccl/transport.ts';
 
 const codes = defineCodes({
   'nccl.all-rails-bandwidth': {
@@ -28,25 +21,21 @@ const codes = defineCodes({
   },
 });
 
-const SUBJECT = 'collectives over all its GPUs with other nodes';
-
 function fabricFindingsOf(cohort: Cohort): Finding[] {
   const { passed, next, group, readings } = cohort.memo(allNodesAnalysisOf);
   const subject = `the group of ${plural(group.length, 'node')}`;
-  const evidence = evidenceOf(readings);
   const bad = readings.filter(isBad);
-  const troubled = bad.find(({ symptom }) => symptom !== 'slow');
-  const trouble =
-    troubled?.symptom && `collectives over ${subject} ${describeSymptom(troubled.symptom)} (${summaryOf(troubled)})`;
-  if (passed) {
-    const belowProvisional = shortfallDetails(readings.filter(isGood), subject);
-    return [
-      ...(belowProvisional ? [codes.warn('fabric.all-nodes', belowProvisional)] : []),
-      ...(trouble ? [fabricCodes.warn('fabric.transient', { message: `once, ${trouble}`, evidence })] : []),
-    ];
-  }
-  const details = trouble ? { message: trouble } : shortfallDetails(bad, subject);
-  return details && next.length === 0 ? [codes.fail('fabric.all-nodes', { ...details, nodes: group, evidence })] : [];
+  if (!passed)
+    return bad.length > 0 && next.length === 0
+      ? [codes.fail('fabric.all-nodes', { ...badnessDetails(bad, subject), nodes: group })]
+      : [];
+  const pastProvisional = shortfallDetails(readings.filter(isGood), subject);
+  return [
+    ...(pastProvisional ? [codes.warn('fabric.all-nodes', pastProvisional)] : []),
+    ...(bad.some(({ symptom }) => symptom !== 'slow')
+      ? [fabricCodes.warn('fabric.transient', badnessDetails(bad, `${subject}, at first,`))]
+      : []),
+  ];
 }
 
 export const ncclAllNodes = defineCheck({
@@ -68,10 +57,13 @@ export const ncclAllNodes = defineCheck({
     if (dropped) return [outcome([dropped])];
 
     const guilt = guilty.get(node);
-    if (guilt && guilt.symptom !== 'slow') return [outcome([troubleFinding(guilt.symptom, SUBJECT, guilt.readings)])];
     if (guilt) {
-      const details = shortfallDetails(guilt.readings, 'any pair with it') ?? { message: `${SUBJECT} are slow` };
-      return [{ ...outcome([codes.fail('nccl.all-rails-bandwidth', details)]), ...barsOf(guilt.readings) }];
+      const details = badnessDetails(guilt.readings, 'any pair with it, on all its GPUs,');
+      const finding =
+        guilt.symptom === 'slow'
+          ? codes.fail('nccl.all-rails-bandwidth', details)
+          : ncclCodes.fail(`nccl.${guilt.symptom}`, details);
+      return [{ ...outcome([finding]), ...barsOf(guilt.readings) }];
     }
     if (passed) return [{ ...outcome([]), ...barsOf(readings.filter(isGood)) }];
     const [cause] = cohort.memo(fabricFindingsOf);

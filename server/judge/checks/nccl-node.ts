@@ -1,12 +1,13 @@
 import type { Finding } from '../../../shared/finding.ts';
 import { isBad, isGood } from '../../locate/symptom.ts';
 import { needsGpus } from '../../profiles/hardware.ts';
+import { benchCodes } from '../bench/codes.ts';
+import { barsOf, evidenceOf, shortfallDetails, symptomDetails } from '../bench/readings.ts';
 import { type Cohort, defineCheck, defineCodes, outcome, skip, unmeasured } from '../check.ts';
 import { ncclCodes } from '../nccl/codes.ts';
-import { ncclHistoryOf } from '../nccl/history.ts';
 import { ncclLimits } from '../nccl/limits.ts';
+import { ncclHistoryOf } from '../nccl/measurement.ts';
 import { type NodeConclusion, nodeAnalysisOf, nodeLimits } from '../nccl/node-analysis.ts';
-import { barsOf, describeSymptom, evidenceOf, shortfallDetails, troubleFinding } from '../nccl/reading.ts';
 
 const codes = defineCodes({
   'nccl.node-bandwidth': {
@@ -25,7 +26,7 @@ export const ncclNode = defineCheck({
   dependsOn: ['gpu.idle', 'nccl.settings'],
   spoiltBy: ['kernel', 'gpu.memory', 'gpu.mode', 'gpu.thermal', 'gpu.fabric', 'nvlink'],
   limits: [ncclLimits, nodeLimits],
-  codes: [codes, ncclCodes],
+  codes: [codes, ncclCodes, benchCodes],
   requiredBy: needsGpus,
   judge({ node, facts, cohort }) {
     const conclusion = cohort.memo(nodeAnalysisOf).get(node);
@@ -50,13 +51,11 @@ function findingsOf({ state, symptom, readings }: NodeConclusion, cohort: Cohort
     return [
       belowProvisional && codes.warn('nccl.node-bandwidth', belowProvisional),
       readings.some((reading) => isBad(reading) && reading.symptom !== 'slow') &&
-        ncclCodes.warn('nccl.unsteady', { message, evidence }),
+        benchCodes.warn('test.unsteady', { message, evidence }),
     ];
   }
   if (state !== 'guilty') {
-    return [
-      ncclCodes.error('nccl.unsettled', { message: `${SUBJECT} sometimes ${describeSymptom(symptom)}`, evidence }),
-    ];
+    return [benchCodes.error('test.unsettled', symptomDetails(symptom, `some ${SUBJECT}`, readings))];
   }
   if (symptom === 'slow') {
     const details = slowness(readings.filter(isBad));
@@ -64,6 +63,6 @@ function findingsOf({ state, symptom, readings }: NodeConclusion, cohort: Cohort
   }
   // A hang or an error that no node is free of may come from our settings or the site's software, not from this node.
   const someNodeIsGood = [...cohort.memo(nodeAnalysisOf).values()].some((other) => other.state === 'good');
-  const finding = troubleFinding(symptom, SUBJECT, readings);
+  const finding = ncclCodes.fail(`nccl.${symptom}`, symptomDetails(symptom, SUBJECT, readings));
   return [symptom !== 'wrong-data' && !someNodeIsGood ? { ...finding, severity: 'error' } : finding];
 }

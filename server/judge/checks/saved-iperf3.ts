@@ -10,7 +10,7 @@ export const savedIperf3 = defineCheck({
   savedOnly: true,
   needs: ['iperf3'],
   dependsOn: [],
-  limits: [tcpLimits],
+  limits: [],
   codes: [savedCodes],
   judge({ facts: { iperf3 }, profile }) {
     const { minGbps: expected } = tcpLimits.of(profile);

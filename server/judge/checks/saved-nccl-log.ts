@@ -1,7 +1,7 @@
 import { defineCheck, outcome } from '../check.ts';
 import { ncclCodes } from '../nccl/codes.ts';
 import { requiresGpuDirect, requiresRdma } from '../nccl/limits.ts';
-import { transportFinding } from '../nccl/reading.ts';
+import { transportFinding } from '../nccl/transport.ts';
 import { savedCodes } from '../saved-codes.ts';
 
 export const savedNcclLog = defineCheck({

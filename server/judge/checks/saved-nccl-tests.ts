@@ -5,12 +5,12 @@ import { plural } from '../../../shared/text.ts';
 import { formatSize } from '../../../shared/units.ts';
 import { gpuHardware, rdmaHardware } from '../../profiles/hardware.ts';
 import { bytesOf, type Profile } from '../../profiles/profile.ts';
+import { describeLimit } from '../bench/readings.ts';
 import { defineCheck, defineCodes, type MaybeFinding, outcome } from '../check.ts';
 import { allNodesFloors, allNodesLimits } from '../nccl/all-nodes-analysis.ts';
 import { ncclCodes } from '../nccl/codes.ts';
 import { nodeFloors, nodeLimits } from '../nccl/node-analysis.ts';
 import { railFloors, railLimits } from '../nccl/rail-analysis.ts';
-import { describeFloor } from '../nccl/reading.ts';
 import { savedCodes, statusFinding } from '../saved-codes.ts';
 
 const codes = defineCodes({
@@ -72,8 +72,8 @@ function floorFinding(run: NcclTestsRun, subject: string, profile: Profile): May
   if (!profile.name) return null;
   const limits = limitsFor(run, profile);
   const [floor] = (limits?.floors ?? [])
-    .filter(({ collective }) => collective === run.collective)
-    .sort((a, b) => Number(a.provisional) - Number(b.provisional) || b.GBps - a.GBps);
+    .filter(({ figure }) => figure === run.collective)
+    .sort((a, b) => Number(a.provisional) - Number(b.provisional) || b.value - a.value);
   if (!limits || !floor) {
     const shape = `${plural(run.ranks, 'rank')} on ${plural(run.hosts.length, 'host')}`;
     return savedCodes.warn('saved.unjudged', { message: `${profile.name} has no floor for ${subject} with ${shape}` });
@@ -83,13 +83,13 @@ function floorFinding(run: NcclTestsRun, subject: string, profile: Profile): May
   const sizeBytes = bytesOf(limits.size);
   const row = run.rows.find((each) => each.sizeBytes >= 0.99 * sizeBytes) ?? run.rows.at(-1);
   const observed = Math.max(row?.outOfPlace.busbwGBps ?? 0, row?.inPlace.busbwGBps ?? 0);
-  const expected = roundTo(floor.GBps, 2);
-  if (observed >= floor.GBps) return null;
+  const expected = roundTo(floor.value, 2);
+  if (observed >= floor.value) return null;
   if (!row || row.sizeBytes < 0.99 * sizeBytes) {
     const message = `${subject} ends at ${observed} GB/s, before the ${formatSize(sizeBytes)} at which the floor of ${expected} holds`;
     return savedCodes.at(floor.provisional ? 'warn' : 'error', 'saved.unjudged', { message });
   }
-  const message = `${subject} reaches ${observed} GB/s at ${formatSize(row.sizeBytes)}, below ${describeFloor(floor)} of ${expected}`;
+  const message = `${subject} reaches ${observed} GB/s at ${formatSize(row.sizeBytes)}, ${describeLimit(floor)}`;
   return savedCodes.at(floor.provisional ? 'warn' : 'fail', 'saved.slow', {
     observed,
     expected,

@@ -1,10 +1,11 @@
 import type { PerftestRun } from '../../../shared/facts/perftest.ts';
 import { roundTo } from '../../../shared/stats.ts';
 import { KiB } from '../../../shared/units.ts';
-import { rdmaHardware } from '../../profiles/hardware.ts';
-import { rdmaLimits, writeFloorGbps } from '../../profiles/link-limits.ts';
+import { needsRdma, rdmaHardware } from '../../profiles/hardware.ts';
+import { rdmaLimits } from '../../profiles/link-limits.ts';
 import { type Profile, severityOf } from '../../profiles/profile.ts';
 import { defineCheck, type MaybeFinding, outcome } from '../check.ts';
+import { railLimits } from '../nccl/rail-analysis.ts';
 import { savedCodes, statusFinding } from '../saved-codes.ts';
 
 /** perftest's default. Smaller messages are bound by the message rate, and not by the link. */
@@ -17,7 +18,7 @@ export const savedPerftest = defineCheck({
   savedOnly: true,
   needs: ['perftest'],
   dependsOn: [],
-  limits: [rdmaLimits],
+  limits: [],
   codes: [savedCodes],
   judge({ facts: { perftest }, profile }) {
     const { runs, status, errors, cpuFrequencyWarning } = perftest;
@@ -27,7 +28,7 @@ export const savedPerftest = defineCheck({
     return [
       outcome([
         statusFinding('perftest', status, errors[0]),
-        ...(status === 'ok' && rdmaLimits.of(profile).write ? limits : []),
+        ...(status === 'ok' && needsRdma(profile) ? limits : []),
         cpuFrequencyWarning &&
           savedCodes.warn('saved.warning', {
             message: 'perftest saw the CPU frequency change',
@@ -45,7 +46,9 @@ function limitFinding(
 ): MaybeFinding {
   const unjudged = (severity: 'warn' | 'error', why: string) =>
     savedCodes.at(severity, 'saved.unjudged', { message: `${subject} ${why}` });
-  const floorGbps = writeFloorGbps(profile, rdmaHardware.of(profile).rateGbps);
+  // A port that cannot write at the floor for NCCL cannot meet that floor either.
+  const share = rdmaLimits.of(profile).write?.minShare ?? railLimits.of(profile).rails.minShare ?? 0;
+  const floorGbps = share * (rdmaHardware.of(profile).rateGbps ?? 0);
   const maxLatencyUs = rdmaLimits.of(profile).write?.maxLatencyUs;
   if (test && !/write/i.test(test)) return unjudged('warn', 'is not a write test, which the limits are for');
 

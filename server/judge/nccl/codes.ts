@@ -28,12 +28,4 @@ export const ncclCodes = defineCodes({
     meaning: 'The GPU worker could not start or did not survive, so nothing was measured',
     remedy: 'Mend the cause that the message names, and run again.',
   },
-  'nccl.unsettled': {
-    meaning: 'Something went wrong, but it could not be confirmed or put down to one node',
-    remedy: 'Run again, together with two nodes that have passed.',
-  },
-  'nccl.unsteady': {
-    meaning: 'It passed, but only after some bad attempts',
-    remedy: 'Watch for a repeat, which would point to a marginal part.',
-  },
 });

@@ -3,6 +3,7 @@ import { COLLECTIVES, type Collective } from '../../../shared/collectives.ts';
 import { refuseNcclSetting } from '../../../shared/nccl-variables.ts';
 import { needsRdma } from '../../profiles/hardware.ts';
 import { defineLimits, type Profile, sizeSchema } from '../../profiles/profile.ts';
+import { type Limit, profileFloor } from '../bench/readings.ts';
 
 export const ncclSettingsSchema = z
   .record(z.string(), z.union([z.string(), z.number()]))
@@ -60,4 +61,10 @@ export function collectiveLimits(defaults: readonly Collective[]) {
       .default({})
       .describe('Floors, by collective'),
   };
+}
+
+export function collectiveFloors(profile: Profile, path: string, floors: Partial<Record<Collective, number>>): Limit[] {
+  return COLLECTIVES.flatMap((collective) =>
+    profileFloor(profile, `${path}.${collective}`, collective, floors[collective]),
+  );
 }

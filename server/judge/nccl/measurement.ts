@@ -1,8 +1,19 @@
 import { bandwidths } from '../../../shared/collectives.ts';
+import { required } from '../../../shared/errors.ts';
 import type { NcclRank } from '../../../shared/facts/nccl.ts';
 import { mean, roundTo, sum } from '../../../shared/stats.ts';
 import { plural } from '../../../shared/text.ts';
-import type { Symptom } from '../../locate/symptom.ts';
+import { formatSize } from '../../../shared/units.ts';
+import {
+  type History,
+  type Hitch,
+  historyOf,
+  hitchOf,
+  type Measured,
+  type Value,
+  wasCancelled,
+} from '../bench/history.ts';
+import type { Cohort } from '../check.ts';
 import {
   type Attempt,
   attemptId,
@@ -11,6 +22,7 @@ import {
   type NcclStep,
   type NcclTask,
 } from '../evidence.ts';
+import { ncclCodes } from './codes.ts';
 
 export interface Figure extends NcclStep {
   timeUs: number;
@@ -20,23 +32,13 @@ export interface Figure extends NcclStep {
   p99Us: number;
 }
 
-/** A node whose own tooling kept an attempt from measuring anything. */
-export interface Hitch {
-  node: string;
-  kind: 'unreachable' | 'busy' | 'worker';
-  message: string;
-}
-
-export interface Measurement {
-  id: string;
+export interface Measurement extends Measured {
   attempt: Attempt<NcclTask>;
-  nodes: string[];
-  /** An attempt that is not usable blames nobody: its hitches say why, or else it was cancelled. */
-  usable: boolean;
-  hitches: Hitch[];
-  trouble: { symptom: Exclude<Symptom, 'slow'>; detail: string } | null;
   figures: Figure[];
 }
+
+/** The figure name of the p99 time of the smallest all-reduce. */
+export const P99 = 'p99';
 
 export const isNcclAttempt = (attempt: Attempt): attempt is Attempt<NcclTask> => attempt.task.kind === 'nccl';
 
@@ -47,18 +49,25 @@ export function measure(attempt: Attempt<NcclTask>): Measurement {
   const { task, results } = attempt;
   const ranks = results.flatMap(ranksOf);
   const trouble = troubleIn(ranks);
-  const hitches = task.members.flatMap((member, index) => hitchOf(task, member, results[index]) ?? []);
+  const hitches = results.flatMap((result, index) =>
+    hitchOf(
+      result,
+      () =>
+        result.facts.nccl?.error?.message ?? flawIn(task, required(task.members[index], 'the member'), ranksOf(result)),
+    ),
+  );
   const whole = task.members.every((_, index) => ranksOf(results[index]).length > 0);
   const finished = whole && ranks.every(({ ending }) => ending === 'finished');
-  const cancelled = results.some(({ interruption }) => interruption?.reason === 'cancelled');
+  const cancelled = wasCancelled(attempt);
   // Ranks that stopped with no cause to be seen anywhere: this bounds the retries.
   if (hitches.length === 0 && !cancelled && !trouble && !finished) {
     hitches.push(
-      ...task.members.map(({ node }): Hitch => ({ node, kind: 'worker', message: 'the benchmark stopped early' })),
+      ...task.members.map(({ node }): Hitch => ({ node, kind: 'tool', message: 'the benchmark stopped early' })),
     );
   }
   // Wrong values come from a collective that finished, whatever happened to the workers after it.
   const usable = (hitches.length === 0 && !cancelled) || trouble?.symptom === 'wrong-data';
+  const figures = hitches.length === 0 && finished ? task.steps.map((step, index) => figureOf(step, index, ranks)) : [];
   return {
     id: attemptId(attempt),
     attempt,
@@ -66,7 +75,8 @@ export function measure(attempt: Attempt<NcclTask>): Measurement {
     usable,
     hitches,
     trouble,
-    figures: hitches.length === 0 && finished ? task.steps.map((step, index) => figureOf(step, index, ranks)) : [],
+    figures,
+    values: valuesIn(figures),
   };
 }
 
@@ -85,6 +95,25 @@ function figureOf(step: NcclStep, index: number, ranks: NcclRank[]): Figure {
   };
 }
 
+/** Floors hold at each collective's largest size. */
+function valuesIn(figures: Figure[]): Value[] {
+  const labelOf = ({ collective, sizeBytes }: Figure) => `${collective} of ${formatSize(sizeBytes)}`;
+  const largest = [...new Map(figures.map((figure) => [figure.collective, figure])).values()];
+  const smallest = figures.find(({ collective }) => collective === 'all_reduce');
+  return [
+    ...largest.map((figure) => ({
+      figure: figure.collective,
+      label: labelOf(figure),
+      value: figure.busbwGBps,
+      unit: 'GB/s',
+    })),
+    ...(smallest ? [{ figure: P99, label: `the p99 of ${labelOf(smallest)}`, value: smallest.p99Us, unit: 'us' }] : []),
+  ];
+}
+
+export const ncclHistoryOf = (cohort: Cohort): History<Measurement> =>
+  historyOf(cohort.attempts.filter(isNcclAttempt).map(measure), (details) => ncclCodes.error('nccl.worker', details));
+
 function troubleIn(ranks: NcclRank[]): Measurement['trouble'] {
   const wrong = sum(ranks.flatMap(({ rows }) => rows.map((row) => row.wrongValues)));
   if (wrong > 0) return { symptom: 'wrong-data', detail: plural(wrong, 'wrong value') };
@@ -95,17 +124,6 @@ function troubleIn(ranks: NcclRank[]): Measurement['trouble'] {
   return broken
     ? { symptom: 'error', detail: [broken.message, broken.log.warnings[0]].filter(Boolean).join(': ') }
     : null;
-}
-
-function hitchOf(task: NcclTask, member: NcclMember, result: MemberResult | undefined): Hitch | null {
-  const { node } = member;
-  if (result?.interruption) {
-    const { reason, message } = result.interruption;
-    if (reason === 'cancelled') return null;
-    return { node, message, kind: reason === 'unreachable' || reason === 'busy' ? reason : 'worker' };
-  }
-  const message = result?.facts.nccl?.error?.message ?? flawIn(task, member, ranksOf(result));
-  return message ? { node, kind: 'worker', message } : null;
 }
 
 function flawIn(task: NcclTask, member: NcclMember, ranks: NcclRank[]): string | null {

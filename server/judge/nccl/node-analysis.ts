@@ -4,10 +4,10 @@ import { COLLECTIVES } from '../../../shared/collectives.ts';
 import { outlierFloor } from '../../locate/outliers.ts';
 import { confirmedSymptom, isBad, type Symptom } from '../../locate/symptom.ts';
 import { defineLimits, type Profile } from '../../profiles/profile.ts';
+import { type BenchReading, type Limit, peerFloor, readingOf, valuesOf } from '../bench/readings.ts';
 import type { Cohort } from '../check.ts';
-import { ncclHistoryOf } from './history.ts';
-import { collectiveLimits } from './limits.ts';
-import { type Floor, judgedFigure, type NcclReading, peerFloor, profileFloors, readingOf } from './reading.ts';
+import { collectiveFloors, collectiveLimits } from './limits.ts';
+import { ncclHistoryOf } from './measurement.ts';
 
 const MAX_READINGS = 7;
 
@@ -16,11 +16,11 @@ export const nodeLimits = defineLimits('nccl', { node: z.strictObject(collective
 export interface NodeConclusion {
   state: 'good' | 'guilty' | 'doubt' | 'unsettled';
   symptom: Symptom | null;
-  readings: NcclReading[];
+  readings: BenchReading[];
 }
 
-export const nodeFloors = (profile: Profile): Floor[] =>
-  profileFloors(profile, 'nccl.node.minBusbwGBps', nodeLimits.of(profile).node.minBusbwGBps);
+export const nodeFloors = (profile: Profile): Limit[] =>
+  collectiveFloors(profile, 'nccl.node.minBusbwGBps', nodeLimits.of(profile).node.minBusbwGBps);
 
 /** NCCL over each node's own GPUs, against the profile and against nodes with the same GPUs. */
 export function nodeAnalysisOf(cohort: Cohort): Map<string, NodeConclusion> {
@@ -38,12 +38,7 @@ export function nodeAnalysisOf(cohort: Cohort): Map<string, NodeConclusion> {
     const firsts = alike.flatMap((node) => byNode.get(node)?.[0] ?? []);
     const floors = [
       ...nodeFloors(profile),
-      ...COLLECTIVES.map((collective) =>
-        peerFloor(
-          collective,
-          outlierFloor(firsts.flatMap((first) => judgedFigure(first, collective)?.busbwGBps ?? [])),
-        ),
-      ),
+      ...COLLECTIVES.map((collective) => peerFloor(collective, outlierFloor(valuesOf(firsts, collective)))),
     ];
     for (const node of alike) {
       // A collective of one rank is only a copy, and has no bus bandwidth to judge.
@@ -54,7 +49,7 @@ export function nodeAnalysisOf(cohort: Cohort): Map<string, NodeConclusion> {
   return conclusions;
 }
 
-function conclude(readings: NcclReading[]): NodeConclusion {
+function conclude(readings: BenchReading[]): NodeConclusion {
   const bad = readings.filter(isBad);
   const symptom = confirmedSymptom(bad);
   if (symptom) return { state: 'guilty', symptom, readings };

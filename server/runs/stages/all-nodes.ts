@@ -6,8 +6,10 @@ import { ncclTask, stepsOf, wholeNode } from './nccl-tasks.ts';
 /** Every surviving node together, and smaller groups while a fault is being narrowed down. */
 export function planAllNodes(cohort: Cohort): Task[] {
   const { next, group } = cohort.memo(allNodesAnalysisOf);
+  const limits = allNodesLimits.of(cohort.profile).allNodes;
   return next.map((nodes) => {
-    const steps = stepsOf(cohort, allNodesLimits.of(cohort.profile).allNodes, nodes.length === group.length);
+    // A limit on small messages needs the sweep in the smaller groups too.
+    const steps = stepsOf(cohort, limits, nodes.length === group.length || limits.maxP99Us !== undefined);
     return ncclTask(
       cohort,
       nodes.map((node) => wholeNode(cohort, node)),

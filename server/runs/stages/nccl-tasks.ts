@@ -36,6 +36,7 @@ interface CollectiveLimits {
   size: string;
   minBusbwGBps: Partial<Record<Collective, number>>;
   minShare?: number;
+  maxP99Us?: number;
 }
 
 /** Each collective in rising sizes up to the judged one, or without `sweep` at that size alone. */
@@ -44,7 +45,9 @@ export function stepsOf({ profile }: Cohort, limits: CollectiveLimits, sweep: bo
   const largest = bytesOf(limits.size);
   const sizes: number[] = [];
   if (sweep) for (let size = bytesOf(from); size < largest; size *= factor) sizes.push(size);
-  const floored = COLLECTIVES.filter((name) => limits.minBusbwGBps[name] ?? (name === 'all_reduce' && limits.minShare));
+  const floored = COLLECTIVES.filter(
+    (name) => limits.minBusbwGBps[name] ?? (name === 'all_reduce' && (limits.minShare ?? limits.maxP99Us)),
+  );
   return unique([...limits.collectives, ...floored]).flatMap((collective) =>
     [...sizes, largest].map((sizeBytes) => ({ collective, sizeBytes })),
   );

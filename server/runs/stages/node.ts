@@ -1,6 +1,6 @@
 import type { Cohort } from '../../judge/check.ts';
 import type { Task } from '../../judge/evidence.ts';
-import { ncclHistoryOf } from '../../judge/nccl/history.ts';
+import { ncclHistoryOf } from '../../judge/nccl/measurement.ts';
 import { nodeAnalysisOf, nodeLimits } from '../../judge/nccl/node-analysis.ts';
 import { ncclTask, stepsOf, wholeNode } from './nccl-tasks.ts';
 

@@ -24,7 +24,11 @@ export enum Collective {
 export interface PeerSpec {
   /** The run's round. It varies the data pattern, so that a stale buffer cannot pass. */
   round: number;
-  benchmark: { $case: "nccl"; nccl: NcclSpec } | undefined;
+  benchmark:
+    | { $case: "nccl"; nccl: NcclSpec }
+    | { $case: "ip"; ip: IpSpec }
+    | { $case: "rdma"; rdma: RdmaSpec }
+    | undefined;
 }
 
 export interface NcclSpec {
@@ -44,6 +48,27 @@ export interface NcclSpec {
 export interface NcclSpec_SettingsEntry {
   key: string;
   value: string;
+}
+
+/** ping and iperf3 between two nodes. */
+export interface IpSpec {
+  /** The member that listens runs until it is cancelled. */
+  listens: boolean;
+  /** This node's own address. Empty means the one at which the server reaches it. */
+  address: string;
+  throughput: boolean;
+  latency: boolean;
+  /** The size of a packet that must pass unfragmented, or 0. */
+  mtuBytes: number;
+}
+
+/** perftest between two nodes: write bandwidth each way, and latency. */
+export interface RdmaSpec {
+  listens: boolean;
+  /** As "mlx5_0:1". */
+  port: string;
+  gidIndex?: number | undefined;
+  latency: boolean;
 }
 
 export interface Gpu {
@@ -68,6 +93,12 @@ export const PeerSpec: MessageFns<PeerSpec> = {
     switch (message.benchmark?.$case) {
       case "nccl":
         NcclSpec.encode(message.benchmark.nccl, writer.uint32(18).fork()).join();
+        break;
+      case "ip":
+        IpSpec.encode(message.benchmark.ip, writer.uint32(26).fork()).join();
+        break;
+      case "rdma":
+        RdmaSpec.encode(message.benchmark.rdma, writer.uint32(34).fork()).join();
         break;
     }
     return writer;
@@ -100,6 +131,22 @@ export const PeerSpec: MessageFns<PeerSpec> = {
             }
 
             message.benchmark = { $case: "nccl", nccl: NcclSpec.decode(reader, reader.uint32()) };
+            continue;
+          }
+          case 3: {
+            if (tag !== 26) {
+              break;
+            }
+
+            message.benchmark = { $case: "ip", ip: IpSpec.decode(reader, reader.uint32()) };
+            continue;
+          }
+          case 4: {
+            if (tag !== 34) {
+              break;
+            }
+
+            message.benchmark = { $case: "rdma", rdma: RdmaSpec.decode(reader, reader.uint32()) };
             continue;
           }
         }
@@ -292,6 +339,175 @@ export const NcclSpec_SettingsEntry: MessageFns<NcclSpec_SettingsEntry> = {
             }
 
             message.value = reader.string();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+};
+
+function createBaseIpSpec(): IpSpec {
+  return { listens: false, address: "", throughput: false, latency: false, mtuBytes: 0 };
+}
+
+export const IpSpec: MessageFns<IpSpec> = {
+  encode(message: IpSpec, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.listens !== false) {
+      writer.uint32(8).bool(message.listens);
+    }
+    if (message.address !== "") {
+      writer.uint32(18).string(message.address);
+    }
+    if (message.throughput !== false) {
+      writer.uint32(24).bool(message.throughput);
+    }
+    if (message.latency !== false) {
+      writer.uint32(32).bool(message.latency);
+    }
+    if (message.mtuBytes !== 0) {
+      writer.uint32(40).uint32(message.mtuBytes);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): IpSpec {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseIpSpec();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 8) {
+              break;
+            }
+
+            message.listens = reader.bool();
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.address = reader.string();
+            continue;
+          }
+          case 3: {
+            if (tag !== 24) {
+              break;
+            }
+
+            message.throughput = reader.bool();
+            continue;
+          }
+          case 4: {
+            if (tag !== 32) {
+              break;
+            }
+
+            message.latency = reader.bool();
+            continue;
+          }
+          case 5: {
+            if (tag !== 40) {
+              break;
+            }
+
+            message.mtuBytes = reader.uint32();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+};
+
+function createBaseRdmaSpec(): RdmaSpec {
+  return { listens: false, port: "", gidIndex: undefined, latency: false };
+}
+
+export const RdmaSpec: MessageFns<RdmaSpec> = {
+  encode(message: RdmaSpec, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.listens !== false) {
+      writer.uint32(8).bool(message.listens);
+    }
+    if (message.port !== "") {
+      writer.uint32(18).string(message.port);
+    }
+    if (message.gidIndex !== undefined) {
+      writer.uint32(24).uint32(message.gidIndex);
+    }
+    if (message.latency !== false) {
+      writer.uint32(32).bool(message.latency);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): RdmaSpec {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseRdmaSpec();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 8) {
+              break;
+            }
+
+            message.listens = reader.bool();
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.port = reader.string();
+            continue;
+          }
+          case 3: {
+            if (tag !== 24) {
+              break;
+            }
+
+            message.gidIndex = reader.uint32();
+            continue;
+          }
+          case 4: {
+            if (tag !== 32) {
+              break;
+            }
+
+            message.latency = reader.bool();
             continue;
           }
         }

@@ -1,0 +1,117 @@
+import type { Finding, Severity } from '../../../shared/finding.ts';
+import type { PortConclusion } from '../../locate/rail.ts';
+import { isGood, type Symptom } from '../../locate/symptom.ts';
+import {
+  type CheckOutcome,
+  type Cohort,
+  type FindingDetails,
+  type MaybeFinding,
+  outcome,
+  unmeasured,
+} from '../check.ts';
+import { benchCodes } from './codes.ts';
+import type { Lane } from './lane.ts';
+import { type BenchReading, barsOf, evidenceOf, shortfallDetails, symptomDetails } from './readings.ts';
+
+type Port = PortConclusion<BenchReading>;
+export type Place = Pick<Finding, 'part' | 'rail'>;
+
+/** One benchmark's lanes, and the codes that it gives its findings. */
+export interface LaneSet {
+  lanes: readonly Lane[];
+  dropped: ReadonlyMap<string, Finding>;
+  /** Plural, such as "collectives". */
+  noun: string;
+  findingFor(symptom: Symptom, severity: Severity, details: FindingDetails, readings: readonly BenchReading[]): Finding;
+}
+
+export function laneOutcome(cohort: Cohort, set: LaneSet, lane: Lane, node: string): CheckOutcome {
+  const { part, conclusions, evidence } = lane;
+  const obstacle = lane.obstacleOf(node);
+  if (obstacle) return unmeasured(obstacle, part);
+
+  const port = conclusions.ports.get(node);
+  if (port?.state === 'guilty')
+    return { ...outcome([guiltFinding(cohort, set, lane, node, port)], part), ...barsOf(port.charges) };
+  const behind = lane.fabric.find(({ severity, nodes }) => severity !== 'warn' && nodes?.includes(node));
+  if (behind) return unmeasured(`${behind.code}: ${behind.message}`, part);
+  if (port?.state === 'good')
+    return { ...outcome(warningsOn(set, lane, node, port), part), ...barsOf(port.readings.filter(isGood)) };
+
+  const dropped = set.dropped.get(node);
+  if (dropped) return outcome([dropped], part);
+  if (!port?.symptom) {
+    const hadPartner = evidence.nodes.some(
+      (other) => other !== node && conclusions.ports.get(other)?.state !== 'guilty',
+    );
+    return unmeasured(
+      hadPartner ? 'no pair with it could be measured' : 'there was no other working node to pair it with',
+      part,
+    );
+  }
+  const details = sharedDetails(set, node, port, port.symptom);
+  const unsettled = { ...details, message: `${details.message}, but the cause may be a partner or the path` };
+  return outcome([benchCodes.error('test.unsettled', withLikelyCause(cohort, node, port, unsettled))], part);
+}
+
+/** One cause gives one finding: what several lanes share is said once, of the node. */
+export function placeOf(lanes: readonly Lane[], node: string): Place {
+  const [lane] = lanes;
+  if (!lane || lanes.length > 1) return {};
+  const part = lane.portOf(node);
+  return { ...(part && { part }), ...(lane.rail !== undefined && { rail: lane.rail }) };
+}
+
+export const namesOf = (lanes: readonly Lane[]): string =>
+  lanes.length > 1 && lanes.every(({ rail }) => rail !== undefined)
+    ? `rails ${lanes.map(({ rail }) => rail).join(', ')}`
+    : lanes.map(({ name }) => name).join(' and ');
+
+/** Of all the node's ports that came to the same end as this one. */
+function sharedDetails({ lanes, noun }: LaneSet, node: string, { state }: Port, symptom: Symptom): FindingDetails {
+  const alike = lanes.filter(
+    ({ conclusions }) =>
+      conclusions.ports.get(node)?.state === state && conclusions.ports.get(node)?.symptom === symptom,
+  );
+  const readings = alike.flatMap(({ conclusions }) => conclusions.ports.get(node)?.readings ?? []);
+  return {
+    ...placeOf(alike, node),
+    ...symptomDetails(symptom, `its ${noun} with other nodes on ${namesOf(alike)}`, readings),
+  };
+}
+
+const subjectOf = (lane: Lane, node: string) => `${lane.portOf(node) ?? 'the node'} on ${lane.name}`;
+
+function guiltFinding(cohort: Cohort, set: LaneSet, lane: Lane, node: string, port: Port): Finding {
+  const symptom = port.symptom ?? 'slow';
+  const slow = symptom === 'slow' && shortfallDetails(port.charges, subjectOf(lane, node));
+  const details = slow
+    ? { ...placeOf([lane], node), ...slow, evidence: evidenceOf(port.readings) }
+    : sharedDetails(set, node, port, symptom);
+  return set.findingFor(symptom, 'fail', withLikelyCause(cohort, node, port, details), port.charges);
+}
+
+/** A probe's warning that would explain slowness. It is inference, and says so. */
+function withLikelyCause(cohort: Cohort, node: string, { symptom }: Port, details: FindingDetails): FindingDetails {
+  const hints =
+    symptom === 'slow'
+      ? ['rdma.pcie', 'host.cpu'].flatMap((check) => cohort.outcomesOf(node, check)).flatMap(({ findings }) => findings)
+      : [];
+  const hint = hints.find(({ rail }) => rail === undefined || rail === details.rail);
+  return hint
+    ? { ...details, message: `${details.message}; likely because ${hint.message}`, remedy: hint.remedy }
+    : details;
+}
+
+function warningsOn(set: LaneSet, lane: Lane, node: string, { readings, charges }: Port): MaybeFinding[] {
+  const place = placeOf([lane], node);
+  const good = readings.filter(isGood);
+  const pastProvisional = good.every(({ shortfall }) => shortfall) && shortfallDetails(good, subjectOf(lane, node));
+  const message = `${subjectOf(lane, node)} went badly in ${charges.length} of ${readings.length} pairs`;
+  // A single bad pair may be either node's doing, and so is held against neither.
+  const repeated = new Set(charges.map(({ nodes }) => [...nodes].sort().join())).size > 1;
+  return [
+    pastProvisional && set.findingFor('slow', 'warn', { ...place, ...pastProvisional }, good),
+    repeated && benchCodes.warn('test.unsteady', { ...place, message, evidence: evidenceOf(readings) }),
+  ];
+}

@@ -1,0 +1,63 @@
+import type { Finding } from '../../../shared/finding.ts';
+import { concludeRail, type RailConclusions, type RailEvidence } from '../../locate/rail.ts';
+import { fabricPortCount } from '../../profiles/hardware.ts';
+import { type Cohort, isClear } from '../check.ts';
+import { leafOf, railPart, railsOf } from '../rails.ts';
+import { fabricFindingsOf } from './fabric-findings.ts';
+import type { BenchReading } from './readings.ts';
+
+/** The checks whose failure on a port keeps that rail, and no other, out of the benchmarks. */
+const PORT_CHECKS = ['rdma.port', 'rdma.address', 'rdma.mtu', 'rdma.pcie', 'pci.acs'];
+
+/** Where pairs of nodes are measured: one rail, or one IP network. */
+export interface LaneSite {
+  /** In words, such as "rail 3". */
+  name: string;
+  /** What its outcomes are kept under. */
+  part: string;
+  rail?: number;
+  /** The node's port or interface on it. */
+  portOf(node: string): string | undefined;
+  obstacleOf(node: string): string | null;
+}
+
+export interface Lane extends LaneSite {
+  evidence: RailEvidence<BenchReading>;
+  conclusions: RailConclusions<BenchReading>;
+  /** What it holds against the fabric. Each finding lists the nodes behind it. */
+  fabric: Finding[];
+}
+
+/** `nodes` are those that can still be measured at all. */
+export function createLane(cohort: Cohort, site: LaneSite, nodes: readonly string[], readings: BenchReading[]): Lane {
+  const evidence = {
+    nodes: nodes.filter((node) => !site.obstacleOf(node)),
+    leafOf: (node: string) => (site.rail === undefined ? null : leafOf(cohort, node, site.rail)),
+    readings,
+  };
+  const conclusions = concludeRail(evidence);
+  return {
+    ...site,
+    evidence,
+    conclusions,
+    fabric: fabricFindingsOf({ name: site.name, rail: site.rail, evidence, conclusions }),
+  };
+}
+
+export function railSites(cohort: Cohort): LaneSite[] {
+  return Array.from({ length: fabricPortCount(cohort.profile) }, (_, rail) => {
+    const portOf = (node: string) => cohort.memo(railsOf).get(node)?.[rail]?.port?.name;
+    const part = railPart(rail);
+    function obstacleOf(node: string): string | null {
+      if (!portOf(node)) return 'its port was not found';
+      // Only a port's own state must be known; of the others, only a failure stands in the way.
+      const spoilt = PORT_CHECKS.flatMap((check) =>
+        cohort
+          .outcomesOf(node, check)
+          .filter((each) => (check === 'rdma.port' ? !isClear(each) : each.result === 'fail')),
+      ).find((each) => each.part === part || each.part === '');
+      return spoilt ? (spoilt.reason ?? `not tested because of ${spoilt.findings[0]?.code}`) : null;
+    }
+    return { name: part, part, rail, portOf, obstacleOf };
+  });
+}

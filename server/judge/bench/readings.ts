@@ -1,0 +1,138 @@
+import { compressHostlist } from '../../../shared/hostlist.ts';
+import type { Symptom } from '../../locate/symptom.ts';
+import type { PairReading } from '../../locate/uplinks.ts';
+import { isProvisional, type Profile } from '../../profiles/profile.ts';
+import type { Basis, CheckOutcome, FindingDetails } from '../check.ts';
+import type { Measured, Value } from './history.ts';
+
+// What every benchmark shares: holding its figures against limits, and saying what fell short.
+
+export interface Limit {
+  figure: string;
+  value: number;
+  basis: Basis;
+  /** A provisional limit only warns. */
+  provisional: boolean;
+  /** Otherwise it is a floor. */
+  ceiling?: boolean;
+}
+
+export interface BenchReading extends PairReading {
+  measured: Measured;
+  /** The figure furthest past a firm limit, or failing that a provisional one. */
+  shortfall: { value: Value; limit: Limit } | null;
+  limits: readonly Limit[];
+}
+
+export function profileFloor(profile: Profile, path: string, figure: string, value: number | undefined): Limit[] {
+  return value === undefined ? [] : [{ figure, value, basis: 'profile', provisional: isProvisional(profile, path) }];
+}
+
+export const profileCeiling: typeof profileFloor = (...args) =>
+  profileFloor(...args).map((limit) => ({ ...limit, ceiling: true }));
+
+export const peerFloor = (figure: string, value: number): Limit => ({
+  figure,
+  value,
+  basis: 'peers',
+  provisional: false,
+});
+
+export const valuesOf = (measured: readonly Measured[], wanted: string): number[] =>
+  measured.flatMap(({ values }) => values.flatMap(({ figure, value }) => (figure === wanted ? [value] : [])));
+
+export function readingOf(measured: Measured, limits: readonly Limit[]): BenchReading {
+  const share = ({ value: { value }, limit }: { value: Value; limit: Limit }) =>
+    limit.ceiling ? limit.value / value : value / limit.value;
+  const [shortfall = null] = limits
+    .flatMap((limit) =>
+      measured.values.filter(({ figure }) => figure === limit.figure).map((value) => ({ value, limit })),
+    )
+    .filter((each) => share(each) < 1)
+    .sort((a, b) => Number(a.limit.provisional) - Number(b.limit.provisional) || share(a) - share(b));
+  const { id, nodes, trouble, attempt } = measured;
+  const { alone = true, soloOnUplink = false } = attempt.task;
+  const symptom = trouble?.symptom ?? (shortfall && !shortfall.limit.provisional ? 'slow' : null);
+  return { id, nodes, symptom, alone, soloOnUplink, measured, shortfall, limits };
+}
+
+/** What a later run needs, to tell whether it has cleared this outcome, or whether this one has cleared an earlier. */
+export function barsOf(readings: readonly BenchReading[]): Pick<CheckOutcome, 'bar' | 'figures'> {
+  const missed = readings.findLast(({ symptom }) => symptom === 'slow')?.shortfall?.limit;
+  const good = readings.findLast(({ symptom }) => symptom === null);
+  const figures = (good?.measured.values ?? []).map(({ figure, value }) => {
+    const held = good?.limits.filter((limit) => limit.figure === figure && !limit.provisional && limit.value > 0) ?? [];
+    return [figure, { value, heldTo: held.map(({ basis }) => basis) }];
+  });
+  const bar =
+    missed && !missed.ceiling ? { figure: missed.figure, basis: missed.basis, value: missed.value } : undefined;
+  return { ...(bar && { bar }), figures: Object.fromEntries(figures) };
+}
+
+const rounded = (value: number) => Number(value.toPrecision(4));
+
+export function describeLimit({ basis, provisional, ceiling, value }: Limit): string {
+  const kind = ceiling ? 'limit' : 'floor';
+  const whose =
+    basis === 'peers'
+      ? `the ${kind} set by the other nodes`
+      : `the profile's ${provisional ? 'provisional ' : ''}${kind}`;
+  return `${ceiling ? 'over' : 'below'} ${whose} of ${rounded(value)}`;
+}
+
+/** What happened, in a few words. */
+export function summaryOf({ measured, shortfall }: BenchReading): string {
+  const value = shortfall?.value ?? measured.values[0];
+  return measured.trouble?.detail ?? (value ? `${value.label} at ${rounded(value.value)} ${value.unit}` : 'it worked');
+}
+
+export function evidenceOf(readings: readonly BenchReading[]): string[] {
+  return readings.map((reading) => {
+    const { rail } = reading.measured.attempt.task;
+    return `attempt ${reading.id}: ${compressHostlist(reading.nodes)}${rail === undefined ? '' : ` on rail ${rail}`}: ${summaryOf(reading)}`;
+  });
+}
+
+/** The middle one of the readings' shortfalls in the last figure that fell short, as the figures of a finding. */
+export function shortfallDetails(readings: readonly BenchReading[], subject: string): FindingDetails | null {
+  const all = readings.flatMap(({ shortfall }) => shortfall ?? []);
+  const alike = all
+    .filter(({ value }) => value.figure === all.at(-1)?.value.figure)
+    .sort((a, b) => a.value.value - b.value.value);
+  const middle = alike[alike.length >> 1];
+  if (!middle) return null;
+  const { value, label, unit } = middle.value;
+  const message = `${subject} reaches ${rounded(value)} ${unit} in ${label}, ${describeLimit(middle.limit)}`;
+  return {
+    observed: rounded(value),
+    expected: rounded(middle.limit.value),
+    unit,
+    message,
+    evidence: evidenceOf(readings),
+  };
+}
+
+const SYMPTOM_WORDS = {
+  slow: 'are slow',
+  hang: 'never finish',
+  error: 'end in an error',
+  'wrong-data': 'return wrong values',
+};
+
+/** `subject` is plural, such as "its collectives". */
+export function symptomDetails(symptom: Symptom, subject: string, readings: readonly BenchReading[]): FindingDetails {
+  const example = readings.find((reading) => reading.symptom === symptom);
+  return {
+    message: `${subject} ${SYMPTOM_WORDS[symptom]}${example ? ` (${summaryOf(example)})` : ''}`,
+    evidence: evidenceOf(readings),
+  };
+}
+
+/** The details of readings that went badly, whichever way. */
+export function badnessDetails(readings: readonly BenchReading[], subject: string): FindingDetails {
+  const trouble = readings.find(({ symptom }) => symptom && symptom !== 'slow')?.symptom;
+  return (
+    (!trouble && shortfallDetails(readings, subject)) ||
+    symptomDetails(trouble ?? 'slow', `the tests of ${subject}`, readings)
+  );
+}
