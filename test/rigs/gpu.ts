@@ -2,9 +2,9 @@
 import assert from 'node:assert/strict';
 import { execFileSync } from 'node:child_process';
 import { readdirSync, readFileSync, readlinkSync } from 'node:fs';
-import { setTimeout as delay } from 'node:timers/promises';
 import { COLLECTIVES } from '../../shared/collectives.ts';
 import { MiB } from '../../shared/units.ts';
+import { type Cases, runCases, until, verdictsOf } from './cases.ts';
 import { NODES, startSharedGpuFleet } from './shared-gpu.ts';
 
 const DEADLINE_SECONDS = 6;
@@ -37,20 +37,11 @@ async function run(nccl = {}) {
   assert.ok(stdout, stderr);
   const result = JSON.parse(stdout);
   const { attempts } = await server.get(`/v1/runs/${result.id}/attempts`);
-  const verdicts = Object.fromEntries(
-    result.nodes.map(({ name, status, findings }) => [
-      name,
-      [status, ...findings.filter(isNoWarning).map((f) => f.code)].join(' '),
-    ]),
-  );
-  console.log(`  exit ${code}, ${result.pairRounds} pair rounds: ${JSON.stringify(verdicts)}`);
-  for (const { name, findings } of result.nodes)
-    for (const { code, message } of findings) console.log(`    ${name} ${code}: ${message}`);
+  const verdicts = verdictsOf(result);
   assert.deepEqual(workers(), [], 'no worker is left after the run');
   return { code, result, attempts, verdicts };
 }
 
-const isNoWarning = ({ severity }) => severity !== 'warn';
 const everyNode = (verdict: string, odd = {}) => ({
   ...Object.fromEntries(NODES.map((node) => [node, verdict])),
   ...odd,
@@ -91,13 +82,6 @@ async function sabotaged<T>(node: string, signal: NodeJS.Signals, times: number,
   return result;
 }
 
-async function until(what: string, condition: () => boolean) {
-  for (let tries = 0; !condition(); tries++) {
-    assert.ok(tries < 3000, `timed out waiting until ${what}`);
-    await delay(10);
-  }
-}
-
 function assertEndedInTime(attempts, result: string, leastSeconds: number) {
   const durations = attempts.filter((each) => each.result === result).map(({ durationMs }) => durationMs / 1000);
   console.log(
@@ -107,7 +91,7 @@ function assertEndedInTime(attempts, result: string, leastSeconds: number) {
   assert.ok(durations.every((seconds) => seconds >= leastSeconds && seconds < DEADLINE_SECONDS + 5));
 }
 
-const CASES: Record<string, () => Promise<void>> = {
+const CASES: Cases = {
   async 'four nodes pass pairwise and all-node NCCL, and curl returns each verdict'() {
     const { code, result, attempts, verdicts } = await run();
     assert.deepEqual([code, result.accepted, result.simulated, verdicts], [0, true, false, everyNode('pass')]);
@@ -198,14 +182,4 @@ const CASES: Record<string, () => Promise<void>> = {
   },
 };
 
-let failed = 0;
-for (const [name, body] of Object.entries(CASES)) {
-  console.log(name);
-  await body().catch((error) => {
-    failed++;
-    console.log('  FAILED', error);
-  });
-}
-await sandbox.close();
-console.log(`${Object.keys(CASES).length - failed} passed, ${failed} failed`);
-process.exit(failed > 0 ? 1 : 0);
+await runCases(CASES, sandbox.close);

@@ -12,9 +12,11 @@ export function createSandbox() {
   const dir = mkdtempSync(join(tmpdir(), 'gpugate-test-'));
   const children = new Map<ChildProcess, Promise<unknown>>();
 
-  function start(args: string[], env: Env = {}) {
+  /** A launcher, such as `ip netns exec NAME`, must exec its command, so that the pid is gpugate's. */
+  function start(args: string[], env: Env = {}, launcher: string[] = []) {
     const inherited = Object.fromEntries(Object.entries(process.env).filter(([name]) => !name.startsWith('GPUGATE_')));
-    const child = spawn(process.execPath, [GPUGATE, ...args], { env: { ...inherited, ...env }, cwd: dir });
+    const [program, ...programArgs] = [...launcher, process.execPath, GPUGATE, ...args];
+    const child = spawn(program, programArgs, { env: { ...inherited, ...env }, cwd: dir });
     const output = { stdout: '', stderr: '' };
     const watchers = new Set<() => void>();
     for (const stream of ['stdout', 'stderr'] as const) {
@@ -75,8 +77,8 @@ export function createSandbox() {
       cli,
       agentArgs,
       get: async (path: string) => (await fetch(url + path, { headers: { authorization: `Bearer ${token}` } })).json(),
-      async startAgent(name: string, flags: string[] = [], agentEnv: Env = {}) {
-        const agent = start([...agentArgs(name), ...flags], agentEnv);
+      async startAgent(name: string, flags: string[] = [], agentEnv: Env = {}, launcher: string[] = []) {
+        const agent = start([...agentArgs(name), ...flags], agentEnv, launcher);
         const [, port] = await agent.printed(/"port":(\d+),"msg":"listed by the server"/);
         return { ...agent, name, port: Number(port) };
       },
