@@ -31,6 +31,10 @@ export const agentConfigSchema = z.strictObject({
         warningFails: z.boolean().default(false),
       }),
     )
+    .refine(
+      (checks) => new Set(checks.map(({ name }) => name)).size === checks.length,
+      'each check needs a name of its own',
+    )
     .default([]),
   test: z
     .strictObject({

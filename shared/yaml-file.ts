@@ -22,7 +22,9 @@ export function objectSource(data: unknown, label: string): Source {
 /** YAML, or JSON, which is YAML too. */
 export function yamlSource(text: string, file: string): Source {
   const lineCounter = new LineCounter();
-  const document = parseDocument(text, { lineCounter, prettyErrors: false, merge: true });
+  // Pasting from a page brings non-breaking spaces and a code fence along.
+  const plain = text.replaceAll('\u00a0', ' ').replace(/^```\w*\r?$/gm, '');
+  const document = parseDocument(plain, { lineCounter, prettyErrors: false, merge: true });
   const place = (offset: number) => `${file}:${lineCounter.linePos(offset).line}`;
   const [syntax] = document.errors;
   if (syntax) throw new InputError(`${place(syntax.pos[0])}: ${syntax.message}`);

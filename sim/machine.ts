@@ -37,6 +37,8 @@ export interface Machine {
   fault<Kind extends Fault['kind']>(kind: Kind, rail?: number): Extract<Fault, { kind: Kind }> | undefined;
 }
 
+export const cpuListOf = ({ numaNode }: PciPlace): string => (numaNode === 0 ? '0-1' : '2-3');
+
 const hex = (value: number, digits: number) => value.toString(16).padStart(digits, '0');
 
 /** Each pair of GPUs shares a PCIe switch with two ports, so that they tie for both. */

@@ -1,5 +1,5 @@
 import { range } from '../shared/collections.ts';
-import type { Machine, PciPlace, SimGpu } from './machine.ts';
+import { cpuListOf, type Machine, type PciPlace, type SimGpu } from './machine.ts';
 
 export const DRIVER = '570.172.08';
 
@@ -85,7 +85,7 @@ export function nvidiaSmiTopo({ gpus, ports }: Machine): string {
     `GPU${i}`,
     ...gpus.map((other) => (other === gpu ? ' X ' : `NV${NVLINKS}`)),
     ...ports.map((port) => pciLink(gpu, port)),
-    gpu.numaNode === 0 ? '0-55' : '56-111',
+    cpuListOf(gpu),
     gpu.numaNode,
   ]);
   const legend = ports.map(({ device }, i) => `  NIC${i}: ${device}\n`).join('');

@@ -1,5 +1,5 @@
 import type { Tree } from './files.ts';
-import type { Machine, PciPlace } from './machine.ts';
+import { cpuListOf, type Machine, type PciPlace } from './machine.ts';
 import { systemFilesOf } from './procfs.ts';
 
 export function fileTreeOf(machine: Machine): Tree {
@@ -12,8 +12,7 @@ export function fileTreeOf(machine: Machine): Tree {
 
   function putDevice(place: PciPlace, vendor: string, device: string, pciClass: string): void {
     const folder = `/sys/bus/pci/devices/${place.address}`;
-    const local_cpulist = place.numaNode === 0 ? '0-55' : '56-111';
-    put(folder, { vendor, device, class: pciClass, numa_node: place.numaNode, local_cpulist });
+    put(folder, { vendor, device, class: pciClass, numa_node: place.numaNode, local_cpulist: cpuListOf(place) });
     put(folder, {
       current_link_width: 16,
       max_link_width: 16,
@@ -38,6 +37,7 @@ export function fileTreeOf(machine: Machine): Tree {
       phys_state: port.up ? '5: LinkUp' : '2: Polling',
       rate: port.up ? '400 Gb/sec (4X NDR)' : '10 Gb/sec (4X SDR)',
     });
+    put(`${folder}/device`, { local_cpulist: cpuListOf(port) });
     tree.links[`${folder}/device`] = realPath(port);
   }
   return tree;

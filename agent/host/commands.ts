@@ -29,7 +29,9 @@ export function createCommandRunner(clock: Clock): Host['run'] {
 
   return async (command) => {
     if (command.signal?.aborted) return { error: { cause: 'unreadable', message: `${command.program} was cancelled` } };
-    return outstanding([command.program, ...command.args].join(' '), command.deadlineMs, () => startTracked(command));
+    return outstanding(command.label ?? [command.program, ...command.args].join(' '), command.deadlineMs, () =>
+      startTracked(command),
+    );
   };
 }
 

@@ -34,6 +34,8 @@ export interface Command {
   args: readonly string[];
   deadlineMs: number;
   signal?: AbortSignal;
+  /** What to call it in messages; by default, its whole command line. */
+  label?: string;
 }
 
 export interface CommandOutput {

@@ -22,5 +22,5 @@ export const probeBootLog: Probe<'bootLog'> = async (reader) => {
       beforeEnrolment: then !== undefined && event.lastUptimeUs === then.lastUptimeUs && event.count <= then.count,
     };
   });
-  return { value: { bootId, events } };
+  return { value: { bootId, wrapped: /^\d+,[1-9]/.test(text), events } };
 };

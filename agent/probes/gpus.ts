@@ -4,11 +4,14 @@ import { parseNvidiaSmiTopo } from '../../shared/formats/nvidia-smi-topo.ts';
 import { parseNvidiaSmiXml } from '../../shared/formats/nvidia-smi-xml.ts';
 import { numberIn, type Probe, type Reader, unparsed } from './probe.ts';
 
+const OUR_CALLS = /nvidia-smi (-q -x|topo -m|nvlink -[se])$/;
 const SIGKILL_BIT = 1n << 8n;
 
 export const probeGpus: Probe<'gpus'> = async (reader) => {
   const error = await stuckCallOf(reader);
-  return error ? { error } : reader.parse(parseNvidiaSmiXml, 'nvidia-smi', '-q', '-x');
+  return error
+    ? { error }
+    : reader.parse((stdout, stderr) => parseNvidiaSmiXml(stdout + stderr), 'nvidia-smi', '-q', '-x');
 };
 
 /** A nvidia-smi that was killed and cannot die. It may be from before a restart, and another would only join it. */
@@ -17,6 +20,8 @@ async function stuckCallOf(reader: Reader): Promise<FactError | null> {
     ({ program, state }) => program === 'nvidia-smi' && state === 'D',
   );
   for (const { pid, startedAtUptimeSeconds } of sleepers ?? []) {
+    // Someone's long-running monitor is also old, and asleep for a moment while it dies.
+    if (!OUR_CALLS.test((await reader.text(`/proc/${pid}/cmdline`))?.replaceAll('\0', ' ').trim() ?? '')) continue;
     const pending = /^ShdPnd:\s+([0-9a-f]+)$/m.exec((await reader.text(`/proc/${pid}/status`)) ?? '')?.[1] ?? '0';
     const uptimeSeconds = numberIn(await reader.text('/proc/uptime'));
     if (!(BigInt(`0x${pending}`) & SIGKILL_BIT) || uptimeSeconds === null) continue;
@@ -43,7 +48,8 @@ export const probeNvlink: Probe<'nvlink'> = async (reader) => {
   const status = await reader.run(['nvidia-smi', 'nvlink', '-s']);
   if (status.error) return status;
   const counters = await reader.run(['nvidia-smi', 'nvlink', '-e']);
-  const value = parseNvidiaSmiNvlink(`${status.value.stdout}\n${counters.value?.stdout ?? ''}`);
+  if (counters.error) return counters;
+  const value = parseNvidiaSmiNvlink(`${status.value.stdout}\n${counters.value.stdout}`);
   return value ? { value } : unparsed('nvidia-smi nvlink', status.value);
 };
 

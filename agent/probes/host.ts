@@ -31,6 +31,7 @@ export const probeHost: Probe<'host'> = async (reader) => {
       kernel,
       bios,
       virtual: flags === null ? null : flags.split(' ').includes('hypervisor'),
+      uptimeSeconds: numberIn(await reader.text('/proc/uptime')),
       memoryGiB: memoryKiB === null ? null : roundTo(memoryKiB / 2 ** 20, 1),
       clockSynced,
       cpu: { model: field(cpuinfo, /^model name\s*:(.*)/m), ...cpu },
@@ -60,6 +61,9 @@ async function readCpus(reader: Reader): Promise<Omit<HostFacts['cpu'], 'model'>
   const [slowest] = known.filter(({ limitMHz }) => limitMHz).sort((a, b) => (a.limitMHz ?? 0) - (b.limitMHz ?? 0));
 
   const idleStates = await reader.list(`${CPUS}/cpu0/cpuidle`);
+  // tuned and the like hold deep states off through this, without disabling them.
+  const held = (await reader.host.files.read('/dev/cpu_dma_latency')).value;
+  const allowedUs = held?.length === 4 ? held.readInt32LE() : Infinity;
   const latenciesUs = await Promise.all(
     idleStates.map(async (state) => {
       const text = (file: string) => reader.text(`${CPUS}/cpu0/cpuidle/${state}/${file}`);
@@ -71,7 +75,7 @@ async function readCpus(reader: Reader): Promise<Omit<HostFacts['cpu'], 'model'>
     governors: unique(known.map(({ governor }) => governor)).sort(),
     limitMHz: slowest?.limitMHz ?? null,
     maxMHz: slowest?.maxMHz ?? null,
-    wakeLatencyUs: latenciesUs.length > 0 ? Math.max(...latenciesUs) : null,
+    wakeLatencyUs: latenciesUs.length > 0 ? Math.max(0, ...latenciesUs.filter((each) => each <= allowedUs)) : null,
     hybrid: (await reader.text('/sys/devices/cpu_atom/cpus')) !== null,
   };
 }

@@ -12,31 +12,26 @@ export const probePci: Probe<'pci'> = async (reader) => {
   if (error) return { error };
   const devices = await Promise.all(addresses.map((address) => readDevice(reader, address)));
   const bridges = unique(devices.flatMap((device) => device?.path.slice(1, -1) ?? []));
-  const acs = await Promise.all(
+  const entries = await Promise.all(
     bridges.map(async (bridge) => {
       const redirects = acsRedirectsIn((await reader.host.files.read(`${DEVICES}/${bridge}/config`)).value);
       reader.keep(`${DEVICES}/${bridge}/config: ACS redirect ${redirects ?? 'unknown'}\n`);
-      return [bridge, redirects] as const;
+      return [bridge, { acsRedirects: redirects, link: await readLink(reader, `${DEVICES}/${bridge}`) }] as const;
     }),
   );
-  return { value: { devices: devices.filter(isPresent), acsRedirects: Object.fromEntries(acs) } };
+  return { value: { devices: devices.filter(isPresent), bridges: Object.fromEntries(entries) } };
 };
 
 async function readDevice(reader: Reader, address: string): Promise<PciDevice | null> {
   const folder = `${DEVICES}/${address}`;
   const role = await roleOf(reader, folder);
   if (!role) return null;
-  // A virtual function reports a width of 0 and an unknown speed.
-  const linkValue = async (file: string) => numberIn(await reader.text(`${folder}/${file}`)) || null;
-  const [deviceId, numa, iommu, resolved, width, maxWidth, speedGTps, maxSpeedGTps] = await Promise.all([
+  const [deviceId, numa, iommu, resolved, link] = await Promise.all([
     reader.text(`${folder}/device`),
     reader.text(`${folder}/numa_node`),
     reader.text(`${folder}/iommu_group/type`),
     reader.host.files.resolve(folder),
-    linkValue('current_link_width'),
-    linkValue('max_link_width'),
-    linkValue('current_link_speed'),
-    linkValue('max_link_speed'),
+    readLink(reader, folder),
   ]);
   const numaNode = numberIn(numa);
   return {
@@ -45,8 +40,19 @@ async function readDevice(reader: Reader, address: string): Promise<PciDevice | 
     deviceId: deviceId?.replace(/^0x/, '') ?? null,
     path: pciPathOf(resolved.value ?? folder),
     numaNode: numaNode !== null && numaNode >= 0 ? Math.trunc(numaNode) : null,
-    link: { width, maxWidth, speedGTps, maxSpeedGTps },
+    link,
     iommu,
+  };
+}
+
+async function readLink(reader: Reader, folder: string): Promise<PciDevice['link']> {
+  // A virtual function reports a width of 0 and an unknown speed.
+  const value = async (file: string) => numberIn(await reader.text(`${folder}/${file}`)) || null;
+  return {
+    width: await value('current_link_width'),
+    maxWidth: await value('max_link_width'),
+    speedGTps: await value('current_link_speed'),
+    maxSpeedGTps: await value('max_link_speed'),
   };
 }
 

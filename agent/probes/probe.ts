@@ -30,9 +30,10 @@ export function createReader(context: ProbeContext) {
   const transcript: string[] = [];
   const fileLines: string[] = [];
 
-  async function run([program, ...args]: CommandLine, deadlineSeconds = config.commandDeadlineSeconds) {
-    const result = await host.run({ program, args, deadlineMs: deadlineSeconds * 1000 });
-    transcript.push(transcriptOf([program, ...args], result));
+  /** With a label, that is recorded in place of the command line, which may hold a password. */
+  async function run([program, ...args]: CommandLine, deadlineSeconds = config.commandDeadlineSeconds, label?: string) {
+    const result = await host.run({ program, args, deadlineMs: deadlineSeconds * 1000, label });
+    transcript.push(transcriptOf(label ? [label] : [program, ...args], result));
     return result;
   }
 
@@ -52,10 +53,13 @@ export function createReader(context: ProbeContext) {
     },
 
     /** Runs a tool and parses what it printed; what cannot be parsed is an error that quotes the tool. */
-    async parse<T>(parser: (stdout: string) => T | null, ...command: CommandLine): Promise<Observed<T>> {
+    async parse<T>(
+      parser: (stdout: string, stderr: string) => T | null,
+      ...command: CommandLine
+    ): Promise<Observed<T>> {
       const { value: output, error } = await run(command);
       if (error) return { error };
-      const value = parser(output.stdout);
+      const value = parser(output.stdout, output.stderr);
       return value === null ? unparsed(command[0], output) : { value };
     },
   };

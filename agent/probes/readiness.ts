@@ -1,10 +1,10 @@
-import { randomBytes } from 'node:crypto';
 import { findJson, integerAt, valueAt } from '../../shared/formats/json.ts';
 import { sum } from '../../shared/stats.ts';
 import { oneLine } from '../../shared/text.ts';
 import { probeGpus } from './gpus.ts';
 import { type CommandLine, type Probe, unparsed } from './probe.ts';
 
+const CONTAINER = 'gpugate-probe';
 const CONTAINER_DEADLINE_SECONDS = 120;
 /** The runtime works, but cannot lend GPUs. Any other failure, such as a missing image, says nothing of the node. */
 const NO_GPU_SUPPORT =
@@ -25,6 +25,8 @@ export const probeContainer: Probe<'container'> = async (reader) => {
           'docker',
           'run',
           '--rm',
+          '--name',
+          CONTAINER,
           '--pull',
           'never',
           '--network',
@@ -36,19 +38,15 @@ export const probeContainer: Probe<'container'> = async (reader) => {
           image,
           '-L',
         ]
-      : [
-          'ctr',
-          '-n',
-          namespace,
-          'run',
-          '--rm',
-          ...eachGpu,
-          image,
-          `gpugate-${randomBytes(4).toString('hex')}`,
-          'nvidia-smi',
-          '-L',
-        ];
+      : ['ctr', '-n', namespace, 'run', '--rm', ...eachGpu, image, CONTAINER, 'nvidia-smi', '-L'];
   const { value, error } = await reader.run(command, CONTAINER_DEADLINE_SECONDS);
+  if (error?.cause === 'timeout' || /already (in use|exists)/.test(value?.stderr ?? '')) {
+    // Killing the client leaves the container. Its fixed name keeps a second from starting until it is gone.
+    const ctr = (...args: string[]): CommandLine => ['ctr', '-n', namespace, ...args, CONTAINER];
+    const removals: CommandLine[] =
+      runtime === 'docker' ? [['docker', 'rm', '-f', CONTAINER]] : [ctr('task', 'rm', '-f'), ctr('container', 'rm')];
+    for (const removal of removals) await reader.run(removal);
+  }
   if (error) return { error };
   const gpus = value.stdout.match(/^GPU \d+: /gm)?.length ?? 0;
   const output = value.stderr + value.stdout;

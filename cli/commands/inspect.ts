@@ -1,5 +1,4 @@
 import { judgeSaved } from '../../server/judge/inspect.ts';
-import { savedCodes } from '../../server/judge/saved-codes.ts';
 import { NO_PROFILE, type Profile } from '../../server/profiles/profile.ts';
 import { InputError } from '../../shared/errors.ts';
 import type { Finding } from '../../shared/finding.ts';
@@ -40,13 +39,8 @@ function inspectFile(file: string, profile: Profile): Inspection {
   if (text.trim() === '') throw new InputError(`cannot read ${file}: it is empty`);
   const saved = readSaved(text);
   if (!saved)
-    throw new InputError(`cannot read ${file}: it is none of ${SAVED_FORMATS.map(({ name }) => name).join(', ')}`);
-  const { format, content } = saved;
-  if (content) return { file, format, summary: content.summary, findings: judgeSaved(content.facts, profile) };
-  return {
-    file,
-    format,
-    summary: {},
-    findings: [savedCodes.error('saved.cut-off', { message: 'it is cut off or damaged' })],
-  };
+    throw new InputError(
+      `cannot read ${file}: it is damaged, or is none of ${SAVED_FORMATS.map(({ name }) => name).join(', ')}`,
+    );
+  return { file, format: saved.format, summary: saved.summary, findings: judgeSaved(saved, profile) };
 }

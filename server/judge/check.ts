@@ -61,7 +61,7 @@ export interface Check<K extends FactKind = never> {
   savedOnly?: boolean;
   /** Without these facts its judge is not asked: it is an error if the profile requires it, and otherwise skipped. */
   needs: readonly K[];
-  /** The facts that are enough for `inspect` to ask it, where they are not the ones that it needs. */
+  /** Any one of these facts is enough for `inspect` to ask it. By default, all that it needs. */
   inspects?: readonly FactKind[];
   /** While one of these fails or errs, this check is not judged: one cause gives one finding. */
   dependsOn: readonly string[];

@@ -1,14 +1,17 @@
-import type { Facts } from '../../shared/facts/index.ts';
+import type { FactKind, Facts } from '../../shared/facts/index.ts';
 import { bySeverity, distinctFindings, type Finding } from '../../shared/finding.ts';
+import type { Saved } from '../../shared/formats/saved.ts';
+import { oneLine } from '../../shared/text.ts';
 import type { Profile } from '../profiles/profile.ts';
 import { CHECKS } from './checks/index.ts';
 import { askCheck, createCohort } from './cohort.ts';
 import type { RunSpec } from './evidence.ts';
+import { savedCodes } from './saved-codes.ts';
 
 const NODE = 'saved';
 
 /** Runs the checks whose facts are present. They depend on nothing here, since a file shows only part of a node. */
-export function judgeSaved(facts: Facts, profile: Profile): Finding[] {
+export function judgeFacts(facts: Facts, profile: Profile): Finding[] {
   const spec: RunSpec = {
     nodes: [NODE],
     plan: 'standard',
@@ -27,11 +30,22 @@ export function judgeSaved(facts: Facts, profile: Profile): Finding[] {
     factsOf: () => facts,
     probeOf: () => undefined,
   });
+  const has = (kind: FactKind) => facts[kind] !== undefined;
   const asked = CHECKS.filter(
-    ({ needs, inspects = needs, scope = 'probes' }) =>
-      scope === 'probes' && inspects.length > 0 && inspects.every((kind) => facts[kind]),
+    ({ needs, inspects, scope = 'probes' }) =>
+      scope === 'probes' && (inspects?.some(has) ?? (needs.length > 0 && needs.every(has))),
   );
   return distinctFindings(
     asked.flatMap((check) => askCheck(check, cohort, NODE)).flatMap(({ findings }) => findings),
   ).sort(bySeverity);
+}
+
+export function judgeSaved({ facts, damaged, failure }: Saved, profile: Profile): Finding[] {
+  return distinctFindings([
+    ...facts.flatMap((each) => judgeFacts(each, profile)),
+    ...(failure
+      ? [savedCodes.fail('saved.failed', { message: `nvidia-smi has lost a GPU: ${oneLine(failure)}` })]
+      : []),
+    ...(damaged ? [savedCodes.error('saved.cut-off', { message: 'some output in it is cut off or damaged' })] : []),
+  ]).sort(bySeverity);
 }

@@ -162,3 +162,7 @@ function numbered(links: Link[], count: number, usualSlots: string[], gpus: stri
   const numbers = known ?? range(links.length);
   return range(count).map((rail) => ({ rail, port: null, gpuAddress: null, ...links[numbers.indexOf(rail)] }));
 }
+
+/** Whether the profile was chosen by the GPUs alone, so that its fabric is only the usual one for them. */
+export const isFabricGuessed = ({ spec, profile }: Cohort): boolean =>
+  spec.candidates.some((candidate) => candidate.profile === profile);

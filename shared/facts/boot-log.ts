@@ -4,6 +4,8 @@ import { kernelEventSchema } from './kernel-log.ts';
 /** The kernel's events, from the running machine or from a saved log. */
 export const bootLogSchema = z.object({
   bootId: z.string().nullable(),
+  /** The ring buffer no longer reaches back to the boot. */
+  wrapped: z.boolean(),
   events: z.array(kernelEventSchema.extend({ beforeEnrolment: z.boolean() })),
 });
 

@@ -32,7 +32,12 @@ export const gpuSchema = z.object({
   processes: z.array(z.object({ pid: number, name: text, memoryMiB: number, compute: z.boolean() })).nullable(),
 });
 
-export const gpusSchema = z.object({ driver: text, cuda: text, gpus: z.array(gpuSchema) });
+export const gpusSchema = z.object({
+  driver: text,
+  cuda: text,
+  inforomCorrupted: z.boolean(),
+  gpus: z.array(gpuSchema),
+});
 
 export type Gpu = z.infer<typeof gpuSchema>;
 export type Gpus = z.infer<typeof gpusSchema>;

@@ -11,6 +11,7 @@ export const hostSchema = z.object({
   kernel: text,
   bios: text,
   virtual: flag,
+  uptimeSeconds: number,
   memoryGiB: number,
   clockSynced: flag,
   cpu: z.object({

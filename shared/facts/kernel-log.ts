@@ -11,7 +11,7 @@ export const MLX5_TOPICS = [
 ] as const;
 
 export const kernelEventSchema = z.object({
-  kind: z.enum(['xid', 'sxid', 'fallen-off-bus', 'aer', 'mce', 'mlx5']),
+  kind: z.enum(['xid', 'sxid', 'fallen-off-bus', 'gpu-init', 'aer', 'mce', 'mlx5']),
   code: z.int().nullable(),
   pciAddress: z.string().nullable(),
   level: z

@@ -9,6 +9,10 @@ export const ncclLogSchema = z.object({
   /** From channel lines: what carried data between nodes. */
   netTransports: z.array(z.string()),
   gdrdma: z.boolean(),
+  /** Hosts that sent or received over the network, and never with GPUDirect. */
+  stagedHosts: z.array(z.string()),
+  /** In the largest communicator, if it said. */
+  nodes: z.int().nullable(),
   /** The RDMA ports that it opened, or null if it never said. */
   ports: z.array(z.string()).nullable(),
   warnings: z.array(z.string()),

@@ -87,6 +87,7 @@ function createFallenReader() {
   return (text: string): Sighting | null => {
     const address = NAMED_GPU.exec(text)?.[1];
     const named = address === undefined ? null : completeAddress(address);
+    if (text.includes('RmInitAdapter failed')) return sighting('gpu-init', { pciAddress: named });
     if (text.includes('The NVIDIA GPU')) announced = named;
     if (!/fallen off the bus/.test(text) || !/NVRM|GPU has fallen/.test(text)) return null;
     const pciAddress = named ?? announced;

@@ -13,15 +13,20 @@ export function parseNcclLog(text: string): NcclLog {
   const warnings = new Set<string>();
   let ports: Set<string> | null = null;
   let version: string | null = null;
-  let gdrdma = false;
+  let nodes: number | null = null;
+  const directByHost = new Map<string, boolean>();
 
   for (const whole of text.split('\n')) {
     const line = whole.slice(0, MAX_LINE_LENGTH);
     version ??= /NCCL version (\d+\.\d+\.\d+)/.exec(line)?.[1] ?? null;
 
     const [, transport, options = ''] = / via NET\/([^/]{1,40})\/\d(\S*)/.exec(line) ?? [];
-    if (transport) netTransports.add(transport);
-    gdrdma ||= options.includes('/GDRDMA');
+    if (transport) {
+      netTransports.add(transport);
+      const host = /([\w.-]{1,64}):\d+:\d+ \[/.exec(line)?.[1] ?? '';
+      directByHost.set(host, directByHost.get(host) || options.includes('/GDRDMA'));
+    }
+    nodes = Math.max(nodes ?? 0, Number(/ nNodes (\d{1,6}) /.exec(line)?.[1] ?? 0)) || null;
 
     const network = /NCCL INFO Using network (.{1,40})/.exec(line)?.[1];
     if (network) networks.add(network.trim());
@@ -40,7 +45,12 @@ export function parseNcclLog(text: string): NcclLog {
     version,
     networks: [...networks],
     netTransports: [...netTransports].sort(),
-    gdrdma,
+    gdrdma: [...directByHost.values()].includes(true),
+    // Lines that other output has run into may have lost their host.
+    stagedHosts: [...directByHost].flatMap(([host, direct]) =>
+      direct || (!host && directByHost.size > 1) ? [] : [host],
+    ),
+    nodes,
     ports: ports && [...ports],
     warnings: [...warnings],
   };

@@ -33,6 +33,7 @@ export function parseNvidiaSmiXml(text: string): Gpus | null {
   return {
     driver: textAt(log, 'driver_version'),
     cuda: textAt(log, 'cuda_version'),
+    inforomCorrupted: text.includes('infoROM is corrupted'),
     gpus: listAt(log, 'gpu').map(gpuOf),
   };
 }

@@ -1,3 +1,4 @@
+import { isPresent } from '../collections.ts';
 import type { Ibstat } from '../facts/ibstat.ts';
 import type { Facts } from '../facts/index.ts';
 import type { Rdma } from '../facts/rdma.ts';
@@ -17,9 +18,41 @@ import { isSlurmTopology, parseSlurmTopology, summariseSlurmTopology } from './s
 
 export interface Saved {
   format: string;
-  /** Null where the format is plain but the text cannot be read as a whole. */
-  content: { summary: object; facts: Facts } | null;
+  summary: object;
+  /** One for each output in the text, since a file may hold several tools' or several nodes'. */
+  facts: Facts[];
+  /** Whether any of them is cut off or damaged beyond reading. */
+  damaged: boolean;
+  /** A tool's own report that it has lost a GPU, which may stand among any output. */
+  failure: string | null;
 }
+
+const LOST_GPU = /Unable to determine the device handle.{0,200}/;
+
+const splitBefore = (start: RegExp) => (text: string) => text.split(new RegExp(`(?=${start.source})`, 'm'));
+
+/** Another node's ibstat begins where an adapter's name comes round again. */
+function splitIbstat(text: string): string[] {
+  const dumps = [''];
+  const seen = new Set<string | undefined>();
+  for (const block of splitBefore(/^ {0,8}CA '/)(text)) {
+    const name = /CA '(.{1,80})'/.exec(block)?.[1];
+    if (seen.has(name)) {
+      seen.clear();
+      dumps.push('');
+    }
+    seen.add(name);
+    dumps[dumps.length - 1] += block;
+  }
+  return dumps;
+}
+
+/** For the formats whose parser describes one node. */
+const SPLITS: Record<string, (text: string) => string[]> = {
+  'nvidia-smi-xml': splitBefore(/<nvidia_smi_log>/),
+  'nvidia-smi-topo': splitBefore(/^[ \t]{0,20}(?:\[4m)?GPU0[ \t]{1,20}(?:GPU1|NIC0|mlx|CPU)/),
+  ibstat: splitIbstat,
+};
 
 function format<T>(
   name: string,
@@ -28,9 +61,20 @@ function format<T>(
   summarise: (fact: T) => object,
   factsOf: (value: T) => Facts,
 ) {
-  function read(text: string): Saved {
-    const value = parse(text);
-    return { format: name, content: value === null ? null : { summary: summarise(value), facts: factsOf(value) } };
+  function read(text: string) {
+    const parts = (SPLITS[name]?.(text) ?? [text]).filter((part) => part === text || is(part));
+    const values = parts.map(parse).filter(isPresent);
+    const [first] = values;
+    const summary = {
+      ...(first !== undefined && summarise(first)),
+      ...(values.length > 1 && { outputs: values.length }),
+    };
+    return {
+      format: name,
+      summary,
+      facts: values.map(factsOf),
+      damaged: values.length === 0 || values.length < parts.length,
+    };
   }
   return { name, is, read };
 }
@@ -66,7 +110,9 @@ export const SAVED_FORMATS = [
     slurmTopology: { value },
   })),
   format('kernel-log', isKernelLog, parseKernelLog, summariseKernelLog, ({ events }) => ({
-    bootLog: { value: { bootId: null, events: events.map((event) => ({ ...event, beforeEnrolment: false })) } },
+    bootLog: {
+      value: { bootId: null, wrapped: false, events: events.map((event) => ({ ...event, beforeEnrolment: false })) },
+    },
   })),
 ];
 
@@ -76,10 +122,16 @@ export const SAVED_FORMATS = [
  */
 export function readSaved(savedText: string): Saved | null {
   const text = cleanText(savedText);
-  const [first, ...others] = SAVED_FORMATS.filter(({ is }) => is(text)).map(({ read }) => read(text));
-  if (!first?.content) return first ?? null;
-  const facts: Facts = Object.assign({}, ...others.map(({ content }) => content?.facts), first.content.facts);
-  return { ...first, content: { ...first.content, facts } };
+  const found = SAVED_FORMATS.filter(({ is }) => is(text)).map(({ read }) => read(text));
+  const [first] = found;
+  if (!first) return null;
+  const failure = LOST_GPU.exec(text)?.[0] ?? null;
+  return {
+    ...first,
+    facts: found.flatMap(({ facts }) => facts),
+    damaged: found.some(({ damaged }) => damaged),
+    failure,
+  };
 }
 
 /** As sysfs would have shown them, so that the checks of a live node apply. */

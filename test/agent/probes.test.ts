@@ -2,14 +2,14 @@ import { existsSync, mkdirSync, readFileSync, rmSync, writeFileSync } from 'node
 import { dirname, join } from 'node:path';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { createAgent } from '../../agent/agent.ts';
-import { defaultAgentConfig } from '../../agent/config.ts';
+import { agentConfigSchema, defaultAgentConfig } from '../../agent/config.ts';
 import { createRealHost } from '../../agent/host/real-host.ts';
-import { judgeSaved } from '../../server/judge/inspect.ts';
+import { judgeFacts } from '../../server/judge/inspect.ts';
 import { judgeRun } from '../../server/judge/judge-run.ts';
 import { builtInProfile } from '../../server/profiles/resolve.ts';
 import { driveRun } from '../../server/runs/runner.ts';
 import { freezeSpec } from '../../server/runs/spec.ts';
-import { openFacts } from '../../shared/facts/envelope.ts';
+import { openFacts, rawTextOf } from '../../shared/facts/envelope.ts';
 import { distinctFindings } from '../../shared/finding.ts';
 import { EVENTUALLY, manualClock } from '../support/clock.ts';
 import { corpusText, hasCorpus } from '../support/corpus.ts';
@@ -99,7 +99,18 @@ describe.skipIf(!hasCorpus)("real machines' sysfs", () => {
       mkdirSync(dirname(target), { recursive: true });
       writeFileSync(target, content);
     }
-    const findings = judgeSaved(await agentAt(root).probe('rdma'), builtInProfile(profile));
+    const findings = judgeFacts(await agentAt(root).probe('rdma'), builtInProfile(profile));
     expect([...new Set(findings.filter(({ severity }) => severity !== 'warn').map(({ code }) => code))]).toEqual(codes);
   });
+});
+
+test("a site check's arguments stay out of the facts and the raw output", async () => {
+  const config = agentConfigSchema.parse({
+    siteChecks: [{ name: 'db', command: ['sh', '-c', 'echo CRITICAL; exit 2', 'hunter2'] }],
+  });
+  const { facts } = await createAgent({ name: 'n', host: createRealHost({ root: '/' }), config }).probe({
+    kinds: ['siteChecks'],
+  });
+  expect(openFacts(facts).siteChecks.value.checks).toMatchObject([{ exitCode: 2, output: 'CRITICAL' }]);
+  expect(facts[0].json + rawTextOf(facts[0])).not.toContain('hunter2');
 });

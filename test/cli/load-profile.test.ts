@@ -51,9 +51,24 @@ test.each([
   ['name: x\nname: y', /p.yaml:2: .*unique/],
   ['name: x\nextends: h900', /p.yaml:2: extends: there is no built-in profile "h900"/],
   ['name: x\nextends: p.yaml', /extends itself/],
-  ['name: x\nrdma: {rateGbps: 400}', /state ports too/],
+  ['name: x\nrdma: {rateGbps: 400}', /p.yaml:2: rdma: this would never be judged: state rdma.ports/],
+  ['name: x\nnccl: {node: {minBusbwGBps: {all_reduce: 9}}}', /state gpus.count/],
+  ['name: x\nrdma: {ports: 0}\nroce: {ecn: true}', /roce: this would never be judged/],
+  ['name: x\nextends: h100-sxm\nprovisional: [rdma]', /rdma.ports cannot be provisional/],
+  ['name: x\nversions: {driver: ">=570, <580"}', /versions.driver: .*>=570.10/],
   ['name: x\nprovisional: [nccl.nothing]', /there is no limit nccl.nothing/],
   ['', /a profile is a mapping/],
 ])('%j is refused with its place and cause', (text, message) => {
   expect(() => load(text)).toThrow(message);
+});
+
+test('a node with no fabric inherits no limits on one', () => {
+  const profile = load('name: alone\nextends: h100-sxm\nrdma: {ports: 0}');
+  expect([profile.rdma, profile.nccl.rails.minShare, profile.nvlink.links]).toEqual([{ ports: 0 }, undefined, 18]);
+});
+
+test('a profile pasted from a web page reads the same', () => {
+  expect(load('```yaml\nname:\u00a0x\ngpus:\n\u00a0\u00a0count: 8\n```\n')).toEqual(
+    load('name: x\ngpus:\n  count: 8\n'),
+  );
 });

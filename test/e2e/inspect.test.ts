@@ -5,6 +5,9 @@ import { judgeSaved } from '../../server/judge/inspect.ts';
 import { NO_PROFILE } from '../../server/profiles/profile.ts';
 import { decodeText } from '../../shared/formats/clean.ts';
 import { readSaved } from '../../shared/formats/saved.ts';
+import { machineOf } from '../../sim/machine.ts';
+import { nvidiaSmiTopo } from '../../sim/nvidia-smi.ts';
+import { scenarioSchema } from '../../sim/scenario.ts';
 import { MANGLINGS } from '../shared/formats/manglings.ts';
 import { corpusEntries, corpusPath, corpusText, hasCorpus, mismatches } from '../support/corpus.ts';
 import { profileOf } from '../support/in-process.ts';
@@ -14,7 +17,7 @@ import { createSandbox } from '../support/processes.ts';
 const pathOf = (name) => resolve('test/fixtures/formats', name);
 const fixture = (name) => readFileSync(pathOf(name), 'utf8');
 const judged = (text, profile?) =>
-  labelsOf({ findings: judgeSaved(readSaved(text).content.facts, profile ? profileOf(profile) : NO_PROFILE) });
+  labelsOf({ findings: judgeSaved(readSaved(text), profile ? profileOf(profile) : NO_PROFILE) });
 
 function sandboxed() {
   const sandbox = createSandbox();
@@ -24,6 +27,8 @@ function sandboxed() {
 
 const TWO_RANKS = fixture('nccl-tests/2-ranks.txt');
 const TWO_HOSTS = TWO_RANKS.replace(/(Pid +1214 on +)vm/, '$1n2');
+const XML = fixture('other/nvidia-smi-q-x.xml');
+const TOPO = nvidiaSmiTopo(machineOf(scenarioSchema.parse({ nodes: 1 }), 1));
 const H100 = { extends: 'h100-sxm' };
 const rails = (limits) => ({ ...H100, nccl: { rails: { minShare: null, ...limits } } });
 
@@ -56,6 +61,48 @@ test.each([
     'n:1:1 [0] NCCL INFO Channel 00/0 : 0[0] -> 1[0] [send] via NET/IBext/0',
     H100,
     'fail nccl.gpudirect',
+  ],
+  ['a second node with a lost GPU', XML + XML.replace('81559 MiB', 'GPU is lost'), null, 'fail gpu.lost'],
+  [
+    'a fatal Xid before XML that is cut off',
+    `[ 12.5] NVRM: Xid (PCI:0000:00:06): 119, pid=1\n${XML.slice(0, 5000)}`,
+    null,
+    'fail kernel.xid, error saved.cut-off',
+  ],
+  [
+    "a second node's ports",
+    fixture('ibstat/no-sm.txt').replace('Initializing', 'Active') + fixture('ibstat/no-sm.txt'),
+    null,
+    'fail rdma.subnet-manager',
+  ],
+  [
+    'a second matrix without NVLink',
+    TOPO + TOPO.replaceAll('NV8', 'SYS'),
+    { extends: 'h800-sxm' },
+    'fail gpu.topology',
+  ],
+  ['a matrix with too few links', TOPO, H100, 'fail gpu.topology'],
+  ['a matrix with too few GPUs', fixture('nvidia-smi-topo/one-gpu.txt'), H100, 'fail gpu.topology'],
+  [
+    'a lost GPU among the others',
+    `${TOPO}\nUnable to determine the device handle for GPU7: Unknown Error`,
+    null,
+    'fail saved.failed',
+  ],
+  ['a peer lost', fixture('other/nccl-warn-peer-killed.log'), null, 'fail saved.failed'],
+  [
+    'one host of two without GPUDirect',
+    ['a', 'b']
+      .map((host) => `${host}:1:1 [0] NCCL INFO Channel 00/0 : 0 -> 1 via NET/IB/0${host === 'a' ? '/GDRDMA' : ''}`)
+      .join('\n'),
+    H100,
+    'fail nccl.gpudirect',
+  ],
+  [
+    'TCP chosen between two nodes',
+    fixture('other/nccl-info-socket.log').replace(/.* via NET.*/g, ''),
+    H100,
+    'fail nccl.transport',
   ],
   ['one GPU', fixture('other/nvidia-smi-q-x.xml'), null, ''],
   ['one GPU of eight', fixture('other/nvidia-smi-q-x.xml'), H100, 'fail gpu.count'],
@@ -153,7 +200,7 @@ describe.skipIf(!hasCorpus)('the corpus', () => {
   test.each(['nvidia-smi-xml/mock-gb200-gpu-lost.xml', 'nccl-debug/ib-gdrdma-h100-2node.log'])(
     '%s reads the same however it was saved',
     (file) => {
-      const read = (saved) => readSaved(decodeText(Buffer.from(saved))).content;
+      const read = (saved) => readSaved(decodeText(Buffer.from(saved)));
       const text = corpusText({ file });
       const clean = read(text);
       for (const [how, mangle] of Object.entries(MANGLINGS)) expect.soft(read(mangle(text)), how).toEqual(clean);

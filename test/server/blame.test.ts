@@ -104,6 +104,22 @@ describe('a faulty node is failed alone, with one finding', () => {
   });
 });
 
+test('a node that is slow only on all its rails together is found by splitting too', async () => {
+  const slowAtScale = (request, call, worker) =>
+    worker.request(request, {
+      ...call,
+      onRow: (row) => call.onRow({ ...row, timeUs: row.timeUs * (request.ranks > 8 ? 20 : 1) }),
+    });
+  const profile = { extends: 'h800-sxm', nccl: { allNodes: { minShare: 0.75 } } };
+  const run = await simulate({ nodes: 6 }, { profile, wrapHost: onWorkersOf('gpu0004', slowAtScale) });
+  expect(run.notPassed).toEqual({ gpu0004: 'fail nccl.all-rails-bandwidth' });
+});
+
+test('a node that `check` is using is reported busy', async () => {
+  const wrapHost = (host, name) => (name === 'gpu0001' ? { ...host, lock: async () => null } : host);
+  expect((await simulate({ nodes: 3 }, { wrapHost })).notPassed).toEqual({ gpu0001: 'inconclusive agent.busy' });
+});
+
 describe('no node is failed for', () => {
   const onlyInconclusive = (run, count) =>
     expect(Object.values(run.notPassed).map((v) => v.split(' ')[0])).toEqual(Array(count).fill('inconclusive'));

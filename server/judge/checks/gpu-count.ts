@@ -15,6 +15,10 @@ const codes = defineCodes({
     meaning: 'The driver lists the GPU, but can no longer reach it',
     remedy: 'Reboot. If it happens again, have its power, cooling and seating checked.',
   },
+  'gpu.inforom': {
+    meaning: "A GPU's infoROM is corrupted, so its record of memory errors and repairs cannot be trusted",
+    remedy: 'Find the GPU in the warning that nvidia-smi prints, and have it replaced or reflashed.',
+  },
   'gpu.model': {
     meaning: 'A GPU is not the model that the profile states',
     remedy: 'Check the delivery against the order, or name the right profile.',
@@ -60,6 +64,8 @@ export const gpuCount = defineCheck({
       ...gpus.map(
         (gpu) => gpu.lost && codes.fail('gpu.lost', { part: gpuName(gpu), message: `${gpuName(gpu)} is lost` }),
       ),
+      facts.gpus?.value?.inforomCorrupted &&
+        codes.fail('gpu.inforom', { message: 'nvidia-smi reports a corrupted infoROM' }),
       strangers &&
         codes.fail('gpu.model', { observed: strangers, expected: model, message: `found ${strangers}, not ${model}` }),
       needsGpus(profile) &&

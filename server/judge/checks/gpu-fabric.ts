@@ -21,6 +21,16 @@ const codes = defineCodes({
   },
 });
 
+/** How long Fabric Manager may take after a boot. */
+const START_UP_SECONDS = 600;
+
+export const hasNvswitches = ({ pci }: Facts): boolean =>
+  pci?.value?.devices.some(({ role }) => role === 'nvswitch') ?? false;
+
+/** On newer baseboards the switches are not PCI devices, and this is the only sign of them. */
+export const reportsFabric = ({ gpus }: Facts): boolean =>
+  gpus?.value?.gpus.some(({ fabric }) => fabric.state) ?? false;
+
 export const gpuFabric = defineCheck({
   id: 'gpu.fabric',
   summary:
@@ -32,11 +42,9 @@ export const gpuFabric = defineCheck({
   requiredBy: needsGpus,
   judge({ node, facts: { gpus }, cohort }) {
     const facts = cohort.factsOf(node);
-    const hasSwitches = facts.pci?.value?.devices.some(({ role }) => role === 'nvswitch');
-    const reportsFabric = gpus.gpus.some(({ fabric }) => fabric.state);
-    if (!hasSwitches && !reportsFabric) return [skip('there is no NVSwitch')];
+    if (!hasNvswitches(facts) && !reportsFabric(facts)) return [skip('there is no NVSwitch')];
     return [
-      outcome([versionFault(gpus, facts) || (hasSwitches && serviceFault(facts, reportsFabric)) || stateFault(gpus)]),
+      outcome([versionFault(gpus, facts) || (hasNvswitches(facts) && serviceFault(facts)) || stateFault(gpus, facts)]),
     ];
   },
 });
@@ -51,16 +59,16 @@ function versionFault({ driver }: Gpus, facts: Facts): MaybeFinding {
   });
 }
 
-function serviceFault(facts: Facts, reportsFabric: boolean): MaybeFinding {
+function serviceFault(facts: Facts): MaybeFinding {
   const { services = null, programs = [] } = facts.processes?.value ?? {};
   if (services?.includes('nvidia-fabricmanager') || programs.some((name) => name.startsWith('nv-fabricmanage')))
     return null;
   if (services === null && programs.length === 0)
-    return !reportsFabric && unreadable('whether Fabric Manager is running');
+    return !reportsFabric(facts) && unreadable('whether Fabric Manager is running');
   return codes.fail('fabric-manager.stopped', { message: 'Fabric Manager is not running' });
 }
 
-function stateFault({ gpus }: Gpus): MaybeFinding {
+function stateFault({ gpus }: Gpus, { host }: Facts): MaybeFinding {
   const odd = gpus.flatMap(({ index, fabric: { state, status, problems } }) => {
     const all = [state !== 'Completed' && state, status !== 'Success' && status, ...problems]
       .filter(Boolean)
@@ -69,8 +77,8 @@ function stateFault({ gpus }: Gpus): MaybeFinding {
   });
   if (odd.length === 0) return null;
   const states = unique(odd.map(({ all }) => all)).join('; ');
-  // For a minute after boot, this is only Fabric Manager at work.
-  return codes.at(states === 'In Progress' ? 'error' : 'fail', 'gpu.fabric', {
+  const isStarting = states === 'In Progress' && (host?.value?.uptimeSeconds ?? 0) < START_UP_SECONDS;
+  return codes.at(isStarting ? 'error' : 'fail', 'gpu.fabric', {
     observed: states,
     message: `the NVLink fabric state of GPU ${odd.map(({ index }) => index).join(', ')} is ${states}`,
   });

@@ -1,9 +1,10 @@
 import { z } from 'zod';
 import { plural } from '../../../shared/text.ts';
-import { needsGpus } from '../../profiles/hardware.ts';
+import { gpuHardware, needsGpus } from '../../profiles/hardware.ts';
 import { defineLimits, severityOf } from '../../profiles/profile.ts';
 import { defineCheck, defineCodes } from '../check.ts';
 import { eachGpu } from '../parts.ts';
+import { unreadable } from './probe.ts';
 
 const limits = defineLimits('gpus', {
   maxRepairs: z
@@ -41,7 +42,7 @@ export const gpuMemory = defineCheck({
   codes: [codes],
   requiredBy: needsGpus,
   judge: ({ facts, profile }) =>
-    eachGpu(facts.gpus.gpus, ({ ecc, repairs, recoveryAction }, part) => {
+    eachGpu(facts.gpus.gpus, ({ ecc, repairs, recoveryAction, mig, passedThrough }, part) => {
       const { maxRepairs } = limits.of(profile);
       const repaired = (repairs.uncorrectableRows ?? 0) + (repairs.retiredPages ?? 0);
       const errors = ecc.sinceBoot.uncorrectable;
@@ -63,7 +64,13 @@ export const gpuMemory = defineCheck({
         (action &&
           codes.fail('gpu.recovery', { part, observed: action, message: `${part} needs the action "${action}"` }));
       return [
-        fault,
+        // MIG, and some virtual GPUs, hide the counts.
+        fault ||
+          (errors === null &&
+            ecc.enabled &&
+            !mig &&
+            (!passedThrough || gpuHardware.of(profile).count) &&
+            unreadable(`the ECC counts of ${part}`)),
         maxRepairs !== undefined &&
           repaired > maxRepairs &&
           codes.at(severityOf(profile, 'gpus.maxRepairs'), 'gpu.memory-worn', {

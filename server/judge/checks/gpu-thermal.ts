@@ -5,8 +5,9 @@ import { defineCheck, defineCodes } from '../check.ts';
 import { eachGpu } from '../parts.ts';
 import { unreadable } from './probe.ts';
 
-/** Idleness and the power cap also lower clocks, and are normal. */
-const HARDWARE_SLOWDOWNS = ['hw_slowdown', 'hw_thermal_slowdown', 'hw_power_brake_slowdown'];
+const HARDWARE_SLOWDOWNS = ['hw_thermal_slowdown', 'hw_power_brake_slowdown'];
+/** hw_slowdown alone also shows while clocks change. Idleness and the power cap are normal. */
+const PASSING_SLOWDOWNS = ['hw_slowdown', 'sw_thermal_slowdown'];
 
 const limits = defineLimits('gpus', {
   maxTemperatureC: z.number().min(20).max(120).optional().describe("Of a GPU's core, when probed"),
@@ -20,7 +21,8 @@ const limits = defineLimits('gpus', {
 
 const codes = defineCodes({
   'gpu.throttled': {
-    meaning: "Heat or the power supply is holding a GPU's clocks down. Slowing by the driver alone only warns",
+    meaning:
+      "Heat or the power supply is holding a GPU's clocks down. A slowdown with no cause in the hardware only warns",
     remedy: "Check the fans, the airflow, the heat sink and the node's power supplies.",
   },
   'gpu.temperature': {
@@ -45,7 +47,7 @@ export const gpuThermal = defineCheck({
     eachGpu(facts.gpus.gpus, ({ throttling, temperature: { gpuC }, power }, part) => {
       const { maxTemperatureC, minPowerLimitW } = limits.of(profile);
       const reasons =
-        throttling?.filter((reason) => HARDWARE_SLOWDOWNS.includes(reason) || reason === 'sw_thermal_slowdown') ?? [];
+        throttling?.filter((reason) => HARDWARE_SLOWDOWNS.includes(reason) || PASSING_SLOWDOWNS.includes(reason)) ?? [];
       const leastW = minPowerLimitW ?? power.defaultLimitW;
       return [
         reasons.length > 0 &&

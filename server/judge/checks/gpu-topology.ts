@@ -1,3 +1,4 @@
+import { gpuHardware } from '../../profiles/hardware.ts';
 import { severityOf } from '../../profiles/profile.ts';
 import { defineCheck, defineCodes, outcome } from '../check.ts';
 import { nvlinkLimits } from './nvlink.ts';
@@ -5,7 +6,7 @@ import { unreadable } from './probe.ts';
 
 const codes = defineCodes({
   'gpu.topology': {
-    meaning: 'Some GPUs reach each other over PCIe where the profile expects NVLink',
+    meaning: 'Some GPUs reach each other over PCIe, or over too few NVLinks, or are not in the matrix',
     remedy:
       'Check Fabric Manager and `nvidia-smi nvlink -s`, and reboot. In a virtual machine, pass the NVSwitches through too.',
   },
@@ -21,19 +22,27 @@ export const gpuTopology = defineCheck({
   requiredBy: (profile) => nvlinkLimits.of(profile).allToAll === true,
   judge({ facts, profile }) {
     const { gpus, truncated } = facts.gpuTopology;
-    const cut = gpus.flatMap(({ index, gpuLinks }, row) =>
-      gpuLinks.flatMap((link, column) =>
-        column > row && !/^NV\d/.test(link) ? [`GPU ${index} to ${column} is ${link}`] : [],
-      ),
+    if (truncated) return [outcome([unreadable('the whole of the topology matrix')])];
+    const { allToAll, links = 0 } = nvlinkLimits.of(profile);
+    const { count = 0 } = gpuHardware.of(profile);
+    const pairs = gpus.flatMap(({ index, gpuLinks }, row) =>
+      gpuLinks.slice(row + 1).map((link, i) => ({
+        text: `GPU ${index} to ${row + 1 + i} is ${link}`,
+        lanes: Number(/^NV(\d+)/.exec(link)?.[1] ?? 0),
+      })),
     );
-    const message = `${cut.slice(0, 3).join(', ')}${cut.length > 3 ? `, and ${cut.length - 3} more pairs lack NVLink` : ''}`;
-    return [
-      outcome([
-        nvlinkLimits.of(profile).allToAll &&
-          cut.length > 0 &&
-          codes.at(severityOf(profile, 'nvlink.allToAll'), 'gpu.topology', { message }),
-        truncated && unreadable('the whole of the topology matrix'),
-      ]),
-    ];
+    function fault(path: string, leastLanes: number) {
+      const short = pairs.filter(({ lanes }) => lanes < leastLanes).map(({ text }) => text);
+      const message = `${short.slice(0, 3).join(', ')}${short.length > 3 ? `, and ${short.length - 3} more pairs are alike` : ''}`;
+      return short.length > 0 && codes.at(severityOf(profile, path), 'gpu.topology', { message });
+    }
+    const missing =
+      gpus.length < count &&
+      codes.fail('gpu.topology', {
+        observed: gpus.length,
+        expected: count,
+        message: `it shows ${gpus.length} of the ${count} GPUs`,
+      });
+    return [outcome([missing || (allToAll && (fault('nvlink.allToAll', 1) || fault('nvlink.links', links)))])];
   },
 });

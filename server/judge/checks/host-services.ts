@@ -3,6 +3,7 @@ import { defineLimits, severityOf } from '../../profiles/profile.ts';
 import { defineCheck, defineCodes, outcome } from '../check.ts';
 import { unreadable } from './probe.ts';
 
+/** Several of systemd's own programs are cut to the same name, so a cut one counts only where there is no systemd to ask. */
 const PROGRAM_NAME_LENGTH = 15;
 
 const limits = defineLimits('host', {
@@ -30,7 +31,9 @@ export const hostServices = defineCheck({
       return [outcome([unreadable('the list of services and processes')])];
     const stopped = (limits.of(profile).services ?? [])
       .map((name) => name.replace(/\.service$/, ''))
-      .filter((name) => !services?.includes(name) && !programs.includes(name.slice(0, PROGRAM_NAME_LENGTH)));
+      .filter(
+        (name) => !services?.includes(name) && !programs.includes(services ? name : name.slice(0, PROGRAM_NAME_LENGTH)),
+      );
     return [
       outcome(
         stopped.map((part) =>

@@ -24,6 +24,14 @@ const codes = defineCodes({
     meaning: 'A GPU fell off the PCIe bus',
     remedy: 'Power-cycle the node. If it happens again, have its power, cooling and seating checked.',
   },
+  'kernel.gpu-init': {
+    meaning: 'The driver failed to start a GPU. It only warns, since a later try may have worked',
+    remedy: 'If the GPU is missing, power-cycle the node, and have the GPU replaced if it stays away.',
+  },
+  'kernel.log-wrapped': {
+    meaning: "The kernel's ring buffer has lost its oldest lines, so an early event may be unseen",
+    remedy: 'Run `journalctl -k -b > boot.log`, and `gpugate inspect boot.log`. A larger log_buf_len keeps more.',
+  },
   'kernel.sxid': {
     meaning: 'An NVSwitch logged an error',
     remedy:
@@ -55,6 +63,7 @@ function classify(event: BootEvent): Classed | null {
   const { kind, code, level, topic, count } = event;
   const as = (finding: Classed['code'], fatal: boolean, what: string) => ({ event, code: finding, fatal, what });
   if (kind === 'fallen-off-bus') return as('kernel.gpu-off-bus', true, 'fallen off the bus');
+  if (kind === 'gpu-init') return as('kernel.gpu-init', false, 'RmInitAdapter failed');
   if (kind === 'sxid') return as('kernel.sxid', level === 'fatal', `SXid ${code}`);
   if (kind === 'mce')
     return as(
@@ -129,6 +138,10 @@ export const kernel = defineCheck({
     const classed = log.events.flatMap((event) => classify(event) ?? []);
     const byDevice = groupBy(classed, ({ event }) => event.pciAddress ?? event.kind);
     const findings = [...byDevice.values()].flatMap((events) => findingOf(events, facts));
-    return [{ ...outcome(findings), ...(log.bootId && { bootId: log.bootId }) }];
+    const wrapped =
+      log.wrapped &&
+      limits.of(profile).kernelLog &&
+      codes.warn('kernel.log-wrapped', { message: 'the start of this boot has left the kernel log' });
+    return [{ ...outcome([...findings, wrapped]), ...(log.bootId && { bootId: log.bootId }) }];
   },
 });

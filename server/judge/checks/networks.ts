@@ -29,6 +29,8 @@ const codes = defineCodes({
 
 type Fault = [key: keyof Network, code: keyof typeof codes.table, FindingDetails];
 
+const asIpPrints = (route = '') => (route === '0.0.0.0/0' ? 'default' : route.replace(/\/32$/, ''));
+
 export const networks = defineCheck({
   id: 'networks',
   summary: 'The compute, storage and management interfaces are up, with their MTU, bond, VLAN and route.',
@@ -47,7 +49,7 @@ export const networks = defineCheck({
         faults.push(['interface', 'network.down', { observed: own.length, expected: count, message }]);
       }
       const routed = facts.routes.routes.some(
-        ({ destination, device }) => destination === route && own.some((each) => each.name === device),
+        ({ destination, device }) => destination === asIpPrints(route) && own.some((each) => each.name === device),
       );
       // An interface that is down takes its routes with it.
       if (route && !routed && !faults.some(([, code]) => code === 'network.down')) {

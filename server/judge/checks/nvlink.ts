@@ -1,9 +1,12 @@
 import { z } from 'zod';
 import type { NvlinkGpu } from '../../../shared/facts/nvlink.ts';
 import { plural } from '../../../shared/text.ts';
+import { gpuHardware, needsGpus } from '../../profiles/hardware.ts';
 import { defineLimits, type Profile, severityOf } from '../../profiles/profile.ts';
-import { defineCheck, defineCodes, type MaybeFinding, outcome } from '../check.ts';
-import { unreadable } from './probe.ts';
+import { defineCheck, defineCodes, type MaybeFinding, outcome, skip } from '../check.ts';
+import { savedCodes } from '../saved-codes.ts';
+import { hasNvswitches, reportsFabric } from './gpu-fabric.ts';
+import { probeFailure, unreadable } from './probe.ts';
 
 export const nvlinkLimits = defineLimits('nvlink', {
   links: z.int().min(1).max(64).optional().describe('Active NVLinks on each GPU'),
@@ -35,33 +38,48 @@ const activeCountOf = ({ links, allInactive }: NvlinkGpu) =>
 export const nvlink = defineCheck({
   id: 'nvlink',
   summary: 'Every NVLink is up, at its speed.',
-  needs: ['nvlink'],
+  needs: [],
+  inspects: ['nvlink'],
   dependsOn: ['gpu.count', 'gpu.fabric'],
   limits: [nvlinkLimits],
   codes: [codes],
-  requiredBy: (profile) => (nvlinkLimits.of(profile).links ?? nvlinkLimits.of(profile).minGBps) !== undefined,
-  judge({ node, facts, profile, cohort }) {
-    const { gpus } = facts.nvlink;
+  requiredBy: needsGpus,
+  judge({ node, profile, cohort }) {
+    const facts = cohort.factsOf(node);
+    const { links, minGBps } = nvlinkLimits.of(profile);
+    const isSaved = !cohort.probeOf(node);
+    const switched = hasNvswitches(facts) || reportsFabric(facts);
+    if (!links && !minGBps && !switched && !isSaved)
+      return [skip('there is no NVSwitch, and the profile states no links')];
+    if (!facts.nvlink?.value) return [outcome([probeFailure('nvlink', facts.nvlink?.error)])];
+    const { gpus } = facts.nvlink.value;
+    const expectedGpus = gpuHardware.of(profile).count ?? 0;
+    const partial =
+      isSaved &&
+      gpus.length < expectedGpus &&
+      savedCodes.warn('saved.unjudged', { message: `it lists ${gpus.length} of the ${expectedGpus} GPUs` });
     const most = Math.max(...gpus.map((gpu) => activeCountOf(gpu) ?? 0));
-    const unlisted = (cohort.factsOf(node).gpus?.value?.gpus ?? []).filter(
-      ({ index }) => !gpus.some((gpu) => gpu.index === index),
-    );
+    const unlisted = (facts.gpus?.value?.gpus ?? []).filter(({ index }) => !gpus.some((gpu) => gpu.index === index));
     return [
       ...gpus.map((gpu) =>
-        outcome([countFault(gpu, most, profile), speedFault(gpu, profile), errorFault(gpu)], `GPU ${gpu.index}`),
+        outcome(
+          [countFault(gpu, most, switched, profile), speedFault(gpu, profile), errorFault(gpu)],
+          `GPU ${gpu.index}`,
+        ),
       ),
+      ...(partial ? [outcome([partial])] : []),
       ...unlisted.map(({ index }) => outcome([unreadable(`the NVLinks of GPU ${index}`)], `GPU ${index}`)),
     ];
   },
 });
 
-function countFault(gpu: NvlinkGpu, mostInNode: number, profile: Profile): MaybeFinding {
+function countFault(gpu: NvlinkGpu, mostInNode: number, switched: boolean, profile: Profile): MaybeFinding {
   const part = `GPU ${gpu.index}`;
   const { links } = nvlinkLimits.of(profile);
   const observed = activeCountOf(gpu);
   if (observed === null) return links && unreadable(`the state of the NVLinks of ${part}`);
   // A PCIe card may have no bridge fitted, but an SXM module always has its links.
-  const isSxm = /SXM|HBM3/.test(gpu.model);
+  const isSxm = switched || /SXM|HBM3|\b(H800|H200|H20|G?B[23]00)$/.test(gpu.model);
   const isBroken = (isSxm || links !== undefined) && (observed === 0 || observed < mostInNode);
   const expected = Math.max(links ?? 0, mostInNode);
   if (!isBroken && observed >= (links ?? 0)) return null;

@@ -36,7 +36,7 @@ export const pciAcs = defineCheck({
       const shared = adapter && gpu ? sharedSteps(adapter, gpu) : 0;
       if (!adapter || !gpu || shared < 2) return 'the port and its GPU share no PCIe switch';
       const bridges = [adapter, gpu].flatMap(({ path }) => path.slice(shared, -1));
-      const redirecting = bridges.filter((bridge) => pci?.value?.acsRedirects[bridge]);
+      const redirecting = bridges.filter((bridge) => pci?.value?.bridges[bridge]?.acsRedirects);
       if (redirecting.length > 0) {
         return [
           codes.fail('pci.acs', {
@@ -48,7 +48,7 @@ export const pciAcs = defineCheck({
       if ([adapter, gpu].some(({ iommu }) => iommu?.startsWith('DMA'))) {
         return [codes.warn('pci.iommu', { message: 'the IOMMU translates addresses between GPUs and their ports' })];
       }
-      return bridges.every((bridge) => pci?.value?.acsRedirects[bridge] === false)
+      return bridges.every((bridge) => pci?.value?.bridges[bridge]?.acsRedirects === false)
         ? []
         : 'ACS is unknown: only root can read it';
     });

@@ -1,7 +1,9 @@
 import { z } from 'zod';
-import { defineLimits, severityOf } from '../../profiles/profile.ts';
+import { isPresent } from '../../../shared/collections.ts';
+import { defineLimits, isProvisional, severityOf } from '../../profiles/profile.ts';
 import { defineCheck, defineCodes } from '../check.ts';
 import { eachActivePort } from '../parts.ts';
+import { unreadable } from './probe.ts';
 
 const limits = defineLimits('rdma', {
   maxBitErrorRate: z
@@ -30,9 +32,12 @@ export const rdmaCable = defineCheck({
     eachActivePort(cohort, node, ({ port, place }) => {
       const { maxBitErrorRate: expected } = limits.of(profile);
       const link = facts.cables.ports.find((each) => each.port === port.name)?.link;
-      const observed = link?.effectiveBer ?? null;
+      const rates = [link?.effectiveBer, link?.symbolBer].filter(isPresent);
       if (expected === undefined) return 'the profile has no limit';
-      if (observed === null) return link?.error ?? 'mlxlink gave no error rate';
+      const why = `the bit error rate of ${port.name}${link?.error ? ` (mlxlink: ${link.error})` : ''}`;
+      if (rates.length === 0)
+        return isProvisional(profile, 'rdma.maxBitErrorRate') ? `${why} is unknown` : [unreadable(why)];
+      const observed = Math.max(...rates);
       const message = `the cable of ${port.name} has a bit error rate of ${observed}`;
       return [
         observed > expected &&

@@ -37,6 +37,11 @@ export const rdmaPcie = defineCheck({
       if (!adapter || !width || !speedGTps || !port.rateGbps) return 'its PCIe link is not shown';
       const observed = Math.floor(capacityGbps(width, speedGTps));
       const degraded = width < (maxWidth ?? 0) || speedGTps < (maxSpeedGTps ?? 0);
+      // A switch's narrow uplink slows copies to and from the host, but not the path to a GPU beside the adapter.
+      const narrowBridge = adapter.path.find((address) => {
+        const link = cohort.factsOf(node).pci?.value?.bridges[address]?.link;
+        return link?.width && link.width < Math.min(width, link.maxWidth ?? 0);
+      });
       const gpuNuma = deviceAt(gpuAddress)?.numaNode ?? null;
       return [
         observed < port.rateGbps &&
@@ -46,6 +51,11 @@ export const rdmaPcie = defineCheck({
             expected: port.rateGbps,
             unit: 'Gb/s',
             message: `${port.name} is on x${width} at ${speedGTps} GT/s, which carries ${observed} of its ${port.rateGbps} Gb/s`,
+          }),
+        narrowBridge &&
+          codes.warn('rdma.pcie', {
+            ...place,
+            message: `the PCIe link at ${narrowBridge}, above ${port.name}, has lost lanes`,
           }),
         gpuNuma !== null &&
           adapter.numaNode !== null &&

@@ -7,6 +7,7 @@ import { fabricPortCount, needsRdma, rdmaHardware } from '../../profiles/hardwar
 import { type Cohort, defineCheck, defineCodes, outcome, unmeasured } from '../check.ts';
 import { leafOf, lineRateGbpsOf, railPart, railsOf } from '../rails.ts';
 import { unreadable } from './probe.ts';
+import { otherDesignOf } from './rdma-count.ts';
 
 /** This many ports of one switch down together, and none up, is the switch's doing. */
 const MIN_PORTS_FOR_OUTAGE = 3;
@@ -70,6 +71,7 @@ export const rdmaPort = defineCheck({
   requiredBy: needsRdma,
   judgeFabric: (cohort) => cohort.memo(outagesOf),
   judge({ node, profile, cohort }) {
+    if (cohort.memo(otherDesignOf)) return [unmeasured('not tested because of profile.mismatch')];
     const rails = cohort.memo(railsOf).get(node) ?? [];
     const { linkLayer } = rdmaHardware.of(profile);
     const expected = cohort.memo(lineRateGbpsOf);

@@ -6,7 +6,14 @@ import { SOFTWARE, SOFTWARE_KEYS, versionsOf } from '../inventory.ts';
 import { unreadable } from './probe.ts';
 
 const RULE = 'write a version in quotes, or YAML would read 570.10 as 570.1; or a list of them';
-const rules = z.union([z.string().min(1), z.array(z.string().min(1)).min(1)], RULE).optional();
+const rule = z
+  .string()
+  .min(1)
+  .refine(
+    (text) => /^(>= ?\d+(\.\d+)*|[^<>=]+)$/.test(text),
+    'write a version, a pattern with *, or a least version such as >=570.10',
+  );
+const rules = z.union([rule, z.array(rule).min(1)], RULE).optional();
 
 export const versionLimits = defineLimits(
   'versions',
@@ -24,7 +31,7 @@ export const versions = defineCheck({
   id: 'versions',
   summary: 'The driver, CUDA, NCCL, firmware, OS, kernel and BIOS are versions that the profile allows.',
   needs: [],
-  inspects: ['gpus'],
+  inspects: ['gpus', 'rdma'],
   dependsOn: ['gpu.driver'],
   limits: [versionLimits],
   codes: [codes],

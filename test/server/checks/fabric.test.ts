@@ -36,6 +36,16 @@ test.each([
     { tools: { ibv_devinfo: null }, profile: { rdma: { mtuBytes: 4096 } } },
     'error probe.failed',
   ],
+  [
+    'a narrow uplink above the switch',
+    { files: under('/sys/bus/pci/devices/0000:12:00.0', { current_link_width: '8', max_link_width: '16' }) },
+    'warn rdma.pcie',
+  ],
+  [
+    'every port at another rate, under a guessed profile',
+    { files: Object.assign({}, ...DEVICES.map((device) => port({ rate: '200 Gb/sec' }, device))) },
+    'error profile.mismatch',
+  ],
   ['a x4 slot', { files: adapter({ current_link_width: '4' }) }, 'fail rdma.pcie'],
   ["a port far from its GPU's NUMA node", { files: adapter({ numa_node: '1' }) }, 'warn rdma.numa'],
   ['symbol errors', { files: port({ 'counters/symbol_error': '65535' }) }, 'warn rdma.errors'],
@@ -89,8 +99,13 @@ test("a worn cable is named by mlxlink's error rate", async () => {
     'mlxlink -d 0000:13:00.0': readFileSync('test/fixtures/formats/mlxlink/made-worn.json', 'utf8'),
     mlxlink: '',
   };
-  expect((await probed({ tools, profile: { rdma: { maxBitErrorRate: 1e-15 } } })).findings).toMatchObject([
+  const { findings } = await probed({
+    tools,
+    profile: { rdma: { ports: 2, names: ['mlx5_0', 'mlx5_3'], maxBitErrorRate: 1e-15 } },
+  });
+  expect(findings).toMatchObject([
     { severity: 'fail', code: 'rdma.cable', part: 'mlx5_0:1' },
+    { severity: 'error', message: expect.stringContaining('bit error rate of mlx5_3:1') },
   ]);
 });
 
@@ -161,4 +176,20 @@ describe('RoCE', () => {
   ])('%s', async (_, changes, labels) => {
     expect(labelsOf(await roce(changes))).toBe(labels);
   });
+});
+
+test('a node with no fabric at all fails only under a profile that was named', async () => {
+  const labels = async (profile) =>
+    labelsOf(
+      (
+        await simulate(
+          { nodes: 1 },
+          { scope: 'probes', profile, editMachine: (machine) => ({ ...machine, ports: [] }) },
+        )
+      ).node(1),
+    );
+  expect([await labels(null), await labels({ extends: 'h800-sxm' })]).toEqual([
+    'error profile.mismatch',
+    'fail rdma.count',
+  ]);
 });

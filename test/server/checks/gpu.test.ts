@@ -35,7 +35,25 @@ test.each([
   ],
   ['a failed remap', smi('failure>No', 'failure>Yes'), 'fail gpu.memory-worn'],
   ['a recovery action', smi('action>None', 'action>Reboot'), 'fail gpu.recovery'],
-  ['a hardware slowdown', smi('slowdown>Not Active', 'slowdown>Active'), 'fail gpu.throttled'],
+  ['a slowdown with no cause', smi('slowdown>Not Active', 'slowdown>Active'), 'warn gpu.throttled'],
+  [
+    'a thermal slowdown',
+    smi(/hw_slowdown>Not Active<(.*?)hw_slowdown/, 'hw_thermal_slowdown>Active<$1hw_thermal_slowdown'),
+    'fail gpu.throttled',
+  ],
+  ['ECC counts that cannot be read', smi(/<volatile>.*?<\/volatile>/s, ''), 'error probe.failed'],
+  ['a corrupted infoROM', smi(/$/, 'WARNING: infoROM is corrupted at gpu 0000:15:00.0'), 'fail gpu.inforom'],
+  [
+    'a fabric still starting',
+    { ...smi('<state>Completed', '<state>In Progress'), files: { '/proc/uptime': '60.0 1' } },
+    'error gpu.fabric',
+  ],
+  ['one that never started', smi('<state>Completed', '<state>In Progress'), 'fail gpu.fabric'],
+  [
+    'an NVLink down behind NVSwitches, whatever the profile',
+    { ...nvlinks((text) => text.replace('26.562 GB/s', '<inactive>')), profile: { extends: 'pcie-gpu' } },
+    'fail nvlink.down',
+  ],
   ['heat', { ...smi('34 C', '91 C'), profile: { gpus: { maxTemperatureC: 85 } } }, 'fail gpu.temperature'],
   [
     'an unknown temperature',
@@ -88,7 +106,6 @@ test.each([
     'a link that is narrow by design',
     { ...smi('current_link_width>16x', 'current_link_width>8x'), profile: { gpus: { pcieWidth: 8 } } },
   ],
-  ['a PCIe card without NVLink', { tools: { 'nvidia-smi nvlink': '' }, profile: { extends: 'pcie-gpu' } }],
   ["a Slurm job's process", onGpu('0::/system.slice/slurmstepd.scope/job_12/step_0')],
   ["a Slurm job's process, without cgroups", onGpu('0::/', { '/proc/70/stat': statFile(70, 'slurmstepd') })],
   ["a pod's process", onGpu('0::/kubepods.slice/pod1')],
@@ -100,6 +117,19 @@ test.each([
   expect(await probed(changes)).toMatchObject({ findings: [], unmeasured: [] });
 });
 
+test('a PCIe card without NVLink is no alarm', async () => {
+  const wrapHost = showing({
+    tools: { 'nvidia-smi nvlink': '', 'nvidia-smi -q': (xml) => xml.replace(/<fabric>.*?<\/fabric>/gs, '') },
+  });
+  const options = { scope: 'probes', profile: { extends: 'pcie-gpu' } };
+  const withoutSwitches = (host, name) => ({ ...wrapHost(host, name), files: host.files });
+  const run = await simulate(
+    { nodes: 1 },
+    { ...options, editMachine: (machine) => ({ ...machine, nvswitches: [] }), wrapHost: withoutSwitches },
+  );
+  expect(run.node(1)).toMatchObject({ findings: [], unmeasured: [] });
+});
+
 test('a restart of Fabric Manager is never advised alone', async () => {
   const [{ remedy }] = (await probed({ files: { '/proc/900/stat': null } })).findings;
   expect(remedy).toContain('reboot');
@@ -109,10 +139,12 @@ test('a nvidia-smi that was killed before a restart, and is still there, is not 
   const files = {
     '/proc/50/stat': statFile(50, 'nvidia-smi', { state: 'D' }),
     '/proc/50/status': 'ShdPnd:\t0000000000000100',
+    '/proc/50/cmdline': 'nvidia-smi\0-q\0-x\0',
   };
   const tools = { 'nvidia-smi': () => expect.unreachable() };
   expect((await probed({ files, tools })).findings).toMatchObject([{ code: 'gpu.driver-stuck', severity: 'fail' }]);
   expect(labelsOf(await probed({ files: { ...files, '/proc/50/status': 'ShdPnd:\t0000000000000000' } }))).toBe('');
+  expect(labelsOf(await probed({ files: { ...files, '/proc/50/cmdline': 'nvidia-smi\0dmon\0' } }))).toBe('');
 });
 
 test('a node whose GPUs are in use is left alone', async () => {

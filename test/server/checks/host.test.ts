@@ -63,6 +63,16 @@ test.each([
     host({ maxWakeLatencyUs: 10 }, { files: { ...C6, [`${CPU}/cpuidle/state3/disable`]: '1' } }),
     '',
   ],
+  [
+    'those held off by tuned',
+    host({ maxWakeLatencyUs: 10 }, { files: { ...C6, '/dev/cpu_dma_latency': Buffer.from([1, 0, 0, 0]) } }),
+    '',
+  ],
+  [
+    'a default route, written as a prefix',
+    { profile: { networks: { management: { interface: 'eth0', route: '0.0.0.0/0' } } } },
+    '',
+  ],
   ['hybrid cores', { files: { '/sys/devices/cpu_atom/cpus': '16-23' } }, 'warn host.hybrid-cores'],
   ['too few CPUs, and too little memory', host({ minCpus: 8, minMemoryGiB: 2100 }), 'fail host.cpus, fail host.memory'],
   ['another BIOS', { profile: { versions: { bios: '2.*' } } }, 'fail version.mismatch'],
@@ -92,7 +102,7 @@ test.each([
   [
     'a stopped collector',
     host(
-      { services: ['vector', 'nv-fabricmanager', 'dcgm.service'] },
+      { services: ['vector', 'systemd', 'dcgm.service'] },
       { tools: { systemctl: 'dcgm.service loaded active running DCGM' } },
     ),
     'fail host.service',
@@ -128,7 +138,7 @@ test.each([
     'warn nccl.unknown-setting, warn nccl.unknown-setting',
   ],
 
-  ['a container with every GPU', ready('container', { 'docker run --rm --pull never': gpuList(8) }, IMAGE), ''],
+  ['a container with every GPU', ready('container', { 'docker run --rm': gpuList(8) }, IMAGE), ''],
   [
     'one with seven',
     ready('container', { ctr: gpuList(7) }, { container: { ...IMAGE.container, runtime: 'containerd' } }),

@@ -2,7 +2,7 @@ import { expect, test } from 'vitest';
 import { defaultAgentConfig } from '../../../agent/config.ts';
 import { logAtEnrolmentOf } from '../../../agent/enrol/log-mark.ts';
 import { runProbes } from '../../../agent/probes/index.ts';
-import { judgeSaved } from '../../../server/judge/inspect.ts';
+import { judgeFacts } from '../../../server/judge/inspect.ts';
 import { NO_PROFILE } from '../../../server/profiles/profile.ts';
 import { openDataDir } from '../../../shared/data-dir.ts';
 import { openFacts } from '../../../shared/facts/envelope.ts';
@@ -30,6 +30,11 @@ test.each([46, 48, 62, 64, 74, 79, 95, 109, 110, 119, 120, 136, 140, 143, 155, 1
 
 test.each([
   ['the Xids that applications cause', [13, 31, 43, 45].map((code) => xid(code)), ''],
+  [
+    'a GPU that would not start',
+    ['NVRM: GPU 0000:15:00.0: RmInitAdapter failed! (0x23:0x65:1426)'],
+    'warn kernel.gpu-init',
+  ],
   ['a contained memory error', [xid(94)], 'warn kernel.xid'],
   ['an unknown Xid', [xid(999)], 'warn kernel.xid'],
   ['an NVLink error that says it is not fatal', [xid(145, 'RLW_SRC_TRACK Nonfatal XC0 i0 Link 02')], 'warn kernel.xid'],
@@ -106,12 +111,18 @@ test('an event from before enrolment only warns, until it repeats or a probe con
     const facts = openFacts(
       await runProbes({ ...node, logAtEnrolment: await logAtEnrolmentOf(node, dataDir, true) }, ['bootLog', 'gpus']),
     );
-    return judgeSaved(facts, NO_PROFILE).find(({ code }) => code === 'kernel.xid').severity;
+    return judgeFacts(facts, NO_PROFILE).find(({ code }) => code === 'kernel.xid').severity;
   }
   expect(await afterRestart(kmsg(xid(119)))).toBe('warn');
   expect(await afterRestart(kmsg(xid(119), xid(119)))).toBe('fail');
   expect(await afterRestart({ ...kmsg(xid(119)), ...smi('action>None', 'action>Reset') })).toBe('fail');
   expect(await afterRestart({ files: { ...kmsg(xid(119)).files, '/proc/sys/kernel/random/boot_id': 'another' } })).toBe(
     'fail',
+  );
+});
+
+test('a log that no longer reaches back to the boot says so', async () => {
+  expect(labelsOf(await probed({ files: { '/dev/kmsg': '6,918273,5000,-;eth0: link up' } }))).toBe(
+    'warn kernel.log-wrapped',
   );
 });

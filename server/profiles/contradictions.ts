@@ -1,0 +1,56 @@
+import { valueAt } from '../../shared/formats/json.ts';
+import type { Problem } from '../../shared/yaml-file.ts';
+import { gpuHardware, needsGpus, needsRdma, rdmaHardware } from './hardware.ts';
+import type { Profile } from './profile.ts';
+
+/** Limits that mean nothing without some hardware, and the key that states how much of it there is. */
+export const DEPENDENT_LIMITS = [
+  { count: 'gpus.count', isThere: needsGpus, paths: ['gpus', 'nvlink', 'nccl', 'readiness'] },
+  { count: 'rdma.ports', isThere: needsRdma, paths: ['rdma', 'roce', 'nccl.rails.minShare', 'nccl.allNodes.minShare'] },
+];
+
+/** The benchmarks are laid out by these, so a node that differs cannot be tested with a mere warning. */
+const ALWAYS_FIRM = [
+  'gpus.count',
+  'gpus.minCount',
+  'gpus.model',
+  'rdma.ports',
+  'rdma.rateGbps',
+  'rdma.linkLayer',
+  'rdma.partitionKey',
+];
+
+export const limitAt = (data: unknown, path: string): unknown => valueAt(data, ...path.split('.'));
+
+/** What the schema cannot see: above all, limits that would never be judged. */
+export function contradictionsIn(profile: Profile): Problem[] {
+  const problems: Problem[] = [];
+  const refuse = (path: PropertyKey[], message: string) => problems.push({ path, message });
+
+  for (const { count, paths } of DEPENDENT_LIMITS.filter(({ isThere }) => !isThere(profile))) {
+    for (const path of paths) {
+      const limit = limitAt(profile, path);
+      const stated =
+        typeof limit === 'object' && limit
+          ? Object.keys(limit).some((key) => `${path}.${key}` !== count)
+          : limit !== undefined;
+      if (stated) refuse(path.split('.'), `this would never be judged: state ${count}, above 0, or leave it out`);
+    }
+  }
+  const gpus = gpuHardware.of(profile);
+  if (gpus.count !== undefined && gpus.count < (gpus.minCount ?? 0)) refuse(['gpus', 'count'], 'it is below minCount');
+
+  const { ports, rails } = rdmaHardware.of(profile);
+  if (rails && rails.length !== (ports ?? rails.length))
+    refuse(['rdma', 'rails'], `it maps ${rails.length} rails, but rdma.ports is ${ports}`);
+  if (rails && (['port', 'gpu'] as const).some((key) => new Set(rails.map((rail) => rail[key])).size < rails.length)) {
+    refuse(['rdma', 'rails'], 'each rail needs a port and a GPU of its own');
+  }
+
+  for (const [index, path] of profile.provisional.entries()) {
+    const firm = ALWAYS_FIRM.find((each) => `${each}.`.startsWith(`${path}.`) && limitAt(profile, each) !== undefined);
+    if (firm) refuse(['provisional', index], `${firm} cannot be provisional`);
+    if (limitAt(profile, path) === undefined) refuse(['provisional', index], `there is no limit ${path}`);
+  }
+  return problems;
+}
