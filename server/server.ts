@@ -29,8 +29,6 @@ export interface ServerOptions {
   clock?: Clock;
 }
 
-export type RunningServer = Awaited<ReturnType<typeof startServer>>;
-
 export async function startServer(options: ServerOptions) {
   const { log, clock = systemClock, config = serverConfigSchema.parse({}), topology = {} } = options;
   const dataDir = openDataDir(options.dataDir);

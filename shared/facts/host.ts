@@ -52,4 +52,3 @@ export const mountsSchema = z.object({
 
 export type HostFacts = z.infer<typeof hostSchema>;
 export type Processes = z.infer<typeof processesSchema>;
-export type Mounts = z.infer<typeof mountsSchema>;

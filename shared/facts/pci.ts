@@ -31,4 +31,3 @@ export const pciSchema = z.object({
 });
 
 export type PciDevice = z.infer<typeof pciDeviceSchema>;
-export type Pci = z.infer<typeof pciSchema>;
