@@ -18,6 +18,8 @@ const TESTS: { name: Test['name']; line: CommandLine }[] = [
   { name: 'latency', line: ['ib_write_lat', '-s', '2', '-n', '1000'] },
 ];
 const NOT_FOUND = 127;
+/** perftest gives no figure when it is preempted while timing the CPU's clock, which says nothing of the link. */
+const UNCALIBRATED = /^Correlation coefficient r\^2.*/m;
 
 const specSchema = z.object({
   listens: z.boolean(),
@@ -54,8 +56,14 @@ export async function prepareRdma(wireSpec: RdmaSpec, context: PeerContext): Pro
       if (result.error && result.error.cause !== 'timeout') return { error: result.error };
       if (result.value?.exitCode === NOT_FOUND)
         return { error: { cause: 'missing', message: oneLine(result.value.stderr) } };
-      done.push(testOf(name, result));
-      if (done.at(-1)?.value === null) break;
+      const test = testOf(name, result);
+      const uncalibrated = result.value?.exitCode === 0 && UNCALIBRATED.exec(result.value.stderr)?.[0];
+      if (test.value === null && uncalibrated) {
+        const message = oneLine(`perftest could not calibrate its clock, likely on a busy CPU: ${uncalibrated}`);
+        return { error: { cause: 'failed', message } };
+      }
+      done.push(test);
+      if (test.value === null) break;
     }
     return { value: { tests: done } };
   });
