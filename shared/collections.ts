@@ -41,3 +41,13 @@ export function runsOf<T>(items: readonly T[], test: (item: T) => boolean): T[][
   }
   return runs.filter((run) => run.length > 0);
 }
+
+/** Remembers a pure function's answer for as long as its argument lives. */
+export function cachedBy<K extends object, V>(compute: (key: K) => V): (key: K) => V {
+  const answers = new WeakMap<K, V>();
+  return (key) => {
+    const answer = answers.get(key) ?? compute(key);
+    answers.set(key, answer);
+    return answer;
+  };
+}

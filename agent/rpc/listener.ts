@@ -11,6 +11,9 @@ import type { Identity } from '../enrol/enrolment.ts';
 import { createHandlers } from './handlers.ts';
 import { loadReflectedProtos } from './reflection.ts';
 
+/** It never changes, so agents in one process share it. */
+const reflection = new ReflectionService(loadReflectedProtos());
+
 /** A certificate from the right CA is not enough: every agent has one. */
 const onlyTheServer: ServerInterceptor = (_method, call) =>
   new ServerInterceptingCall(call, {
@@ -32,7 +35,7 @@ export function createListener(agent: Agent, address: Address, log: Log) {
   const server = new Server({ interceptors: [onlyTheServer], 'grpc.max_send_message_length': MAX_MESSAGE_BYTES });
   server.addService(AgentServiceService, createHandlers(agent, log));
   new HealthImplementation({ '': 'SERVING', 'gpugate.v1.AgentService': 'SERVING' }).addToServer(server);
-  new ReflectionService(loadReflectedProtos()).addToServer(server);
+  reflection.addToServer(server);
   let bound: Address | null = null;
 
   return {

@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { cachedBy } from '../../shared/collections.ts';
 import { required } from '../../shared/errors.ts';
 import { parseSizeBytes } from '../../shared/units.ts';
 import { planSchema } from '../../shared/verdict.ts';
@@ -35,16 +36,7 @@ export function defineLimits<Shape extends z.ZodRawShape>(
   shape: Shape,
 ): Limits<z.output<z.ZodObject<Shape>>> {
   const schema = z.object(shape);
-  const parsed = new WeakMap<Profile, z.output<typeof schema>>();
-  return {
-    section,
-    shape,
-    of(profile) {
-      const limits = parsed.get(profile) ?? schema.parse(profile[section] ?? {});
-      parsed.set(profile, limits);
-      return limits;
-    },
-  };
+  return { section, shape, of: cachedBy((profile: Profile) => schema.parse(profile[section] ?? {})) };
 }
 
 export function isProvisional(profile: Profile, path: string): boolean {

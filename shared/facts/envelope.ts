@@ -1,9 +1,9 @@
 import { promisify } from 'node:util';
-import { gunzipSync, gzip } from 'node:zlib';
+import { gunzipSync, gzip, gzipSync } from 'node:zlib';
 import { z } from 'zod';
 import { messageOf } from '../errors.ts';
 import type { Fact } from '../gen/gpugate/v1/fact.ts';
-import { MiB } from '../units.ts';
+import { KiB, MiB } from '../units.ts';
 import {
   FACTS,
   type FactKind,
@@ -14,6 +14,7 @@ import {
   type Observed,
 } from './index.ts';
 
+const SMALL_RAW_LENGTH = 32 * KiB;
 const MAX_RAW_BYTES = 512 * MiB;
 const bodySchema = z.object({ value: z.unknown().optional(), error: factErrorSchema.optional() });
 
@@ -23,7 +24,14 @@ export async function sealFact<K extends FactKind>(
   raw: string,
 ): Promise<Fact> {
   const json = JSON.stringify({ value, error });
-  return { kind, version: FACTS[kind].version, json, rawGzip: await promisify(gzip)(raw) };
+  return { kind, version: FACTS[kind].version, json, rawGzip: await compress(raw) };
+}
+
+/** Most output is a few kilobytes, for which a trip to another thread, or a full-size window, costs more than the work. */
+function compress(raw: string): Buffer | Promise<Buffer> {
+  return raw.length > SMALL_RAW_LENGTH
+    ? promisify(gzip)(raw)
+    : gzipSync(raw, { windowBits: 12, memLevel: 4, chunkSize: KiB });
 }
 
 export const rawTextOf = (fact: Pick<Fact, 'rawGzip'>): string =>

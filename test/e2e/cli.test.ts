@@ -1,6 +1,9 @@
 import { mkdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, onTestFinished, test } from 'vitest';
+import { openAuthority } from '../../server/fleet/authority.ts';
+import { systemClock } from '../../shared/clock.ts';
+import { openDataDir } from '../../shared/data-dir.ts';
 import { writeHostRoot } from '../support/host-root.ts';
 import { createSandbox } from '../support/processes.ts';
 
@@ -25,7 +28,7 @@ describe('check', () => {
     mkdirSync(join(dir, 'empty'));
     const { code, stdout, stderr } = await run(['check', '--host-root', 'empty'], { PATH: join(dir, 'empty') });
     expect([code, stderr]).toEqual([3, '']);
-    expect(stdout).toMatch(/no NVIDIA GPU was found[\s\S]*npm run demo/);
+    expect(stdout).toMatch(/profile\.none\s+no NVIDIA GPU was found[\s\S]*npm run demo/);
   });
 
   test('--probes-only exits 0 on a healthy node without accepting it, and 1 on a fault', async () => {
@@ -145,6 +148,50 @@ test('on an address that is not loopback the server speaks HTTPS, and an agent j
   await start(['agent', '--name', 'n1', ...args, ...node('n1').flags]).printed(
     /"host":"127.0.0.1".*listed by the server/,
   );
+});
+
+test('an agent waits for a server that is not up yet, and says why once', async () => {
+  const { start, startServer } = sandboxed();
+  const first = await startServer();
+  await first.stop();
+  const agent = start(first.agentArgs('n1'));
+  await agent.printed(/nothing is listening there; retrying/);
+  await startServer(first.url.replace('http://', ''));
+  await agent.printed(/listed by the server/);
+  expect((await agent.stop()).stderr.match(/retrying/g)).toHaveLength(1);
+});
+
+test("an agent joins a server that has the site's own certificate", async () => {
+  const { start, run, write, dir } = sandboxed();
+  const site = await openAuthority(openDataDir(join(dir, 'site')), systemClock);
+  const { keyPem, certificatePem } = await site.issueHttps(['127.0.0.1']);
+  const tls = ['--tls-cert', write('site.pem', certificatePem), '--tls-key', write('site.key', keyPem)];
+  const [, url] = await start(['server', '--data-dir', 'server', '--listen', '127.0.0.1:0', ...tls]).printed(
+    /"url":"([^"]+)"/,
+  );
+  const env = {
+    NODE_EXTRA_CA_CERTS: join(dir, 'site/ca.pem'),
+    GPUGATE_URL: url,
+    GPUGATE_TOKEN: readFileSync(join(dir, 'server/admin.token'), 'utf8'),
+  };
+  const token = write('t', (await run(['token', 'create', '--role', 'join'], env)).stdout);
+  await start(
+    [
+      'agent',
+      '--name',
+      'n1',
+      '--data-dir',
+      'a',
+      '--listen',
+      '127.0.0.1:0',
+      '--server',
+      url,
+      '--join-token-file',
+      token,
+    ],
+    env,
+  ).printed(/listed/);
+  expect((await run(['status'], env)).stdout).toMatch(/n1 +untested/);
 });
 
 describe('demo', () => {

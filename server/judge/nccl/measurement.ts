@@ -1,3 +1,4 @@
+import { cachedBy } from '../../../shared/collections.ts';
 import { bandwidths } from '../../../shared/collectives.ts';
 import { required } from '../../../shared/errors.ts';
 import type { NcclRank } from '../../../shared/facts/nccl.ts';
@@ -44,8 +45,10 @@ export const isNcclAttempt = (attempt: Attempt): attempt is Attempt<NcclTask> =>
 
 export const ranksOf = (result: MemberResult | undefined): NcclRank[] => result?.facts.nccl?.value?.ranks ?? [];
 
-/** Joins the ranks' reports into one account of an attempt. */
-export function measure(attempt: Attempt<NcclTask>): Measurement {
+/** Joins the ranks' reports into one account of an attempt. Every later round asks again, and an attempt never changes. */
+export const measure = cachedBy(measureAnew);
+
+function measureAnew(attempt: Attempt<NcclTask>): Measurement {
   const { task, results } = attempt;
   const ranks = results.flatMap(ranksOf);
   const trouble = troubleIn(ranks);

@@ -159,6 +159,25 @@ test('the profile comes from the PCI bus when the driver is dead', async () => {
   expect((await probed({ tools: { 'nvidia-smi': exits(6, 'No devices were found') } })).profile).toBe('h800-sxm');
 });
 
+test.each([
+  [7, 'None', 4, 'h800-sxm'],
+  [1, 'None', 0, 'h800-sxm'],
+  [7, 'Pass-Through', 0, 'h800-sxm'],
+  [4, 'Pass-Through', 4, 'h800-sxm'],
+  [1, 'Pass-Through', 0, 'pcie-gpu'],
+])('%d GPUs, with virtualisation %s and %d NVSwitches, get %s', async (gpus, mode, switches, profile) => {
+  const editMachine = (machine) => ({
+    ...machine,
+    gpus: machine.gpus.slice(0, gpus),
+    nvswitches: machine.nvswitches.slice(0, switches),
+  });
+  const virtualised = showing({
+    tools: { 'nvidia-smi -q': (xml) => xml.replaceAll('<virtualization_mode>None', `<virtualization_mode>${mode}`) },
+  });
+  const wrapHost = (host, name) => ({ ...virtualised(host, name), files: host.files });
+  expect((await simulate({ nodes: 1 }, { scope: 'probes', editMachine, wrapHost })).node(1).profile).toBe(profile);
+});
+
 test('the odd one out is named, unless the profile allows its version', async () => {
   const wrapHost = showing({ on: 'gpu0002', files: { '/proc/sys/kernel/osrelease': '6.8.0' } });
   const labels = async (profile) =>

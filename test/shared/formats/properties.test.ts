@@ -1,6 +1,10 @@
 import fc from 'fast-check';
 import { describe, expect, it } from 'vitest';
+import { judgeSaved } from '../../../server/judge/inspect.ts';
+import { builtInProfile } from '../../../server/profiles/resolve.ts';
+import { findingSchema } from '../../../shared/finding.ts';
 import { cleanText, decodeText } from '../../../shared/formats/clean.ts';
+import { readSaved } from '../../../shared/formats/saved.ts';
 import { FORMATS, fixture, fixturesOf, PARSERS } from './formats.ts';
 
 const SETTINGS = { seed: 20_250_303, numRuns: 300 };
@@ -69,6 +73,17 @@ describe('on cut or garbled input', () => {
     );
   });
 
+  it('whatever inspect reads, it can judge', () => {
+    const profile = builtInProfile('h100-sxm');
+    fc.assert(
+      fc.property(damaged(PARSERS.flatMap(({ name }) => fixturesOf(name).map(fixture))), (text) => {
+        const saved = readSaved(text);
+        if (saved) findingSchema.array().parse(judgeSaved(saved, profile));
+      }),
+      SETTINGS,
+    );
+  });
+
   it('any bytes can be decoded and cleaned', () => {
     fc.assert(
       fc.property(fc.uint8Array({ maxLength: 200 }), (bytes) => typeof cleanText(decodeText(bytes) ?? '') === 'string'),
@@ -93,6 +108,6 @@ it.each([
   '# Out of bounds values : 0 OK\n',
 ])('gets through a megabyte of %j', (unit) => {
   const text = unit.repeat(2 ** 20 / unit.length);
-  cleanText(text);
-  for (const { parse } of PARSERS) parse(text);
+  expect(cleanText(text).length).toBeLessThanOrEqual(text.length);
+  for (const { parse, schema } of PARSERS) expect(schema.nullable().safeParse(parse(text)).success).toBe(true);
 });
