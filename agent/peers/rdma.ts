@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import type { FactError } from '../../shared/facts/index.ts';
 import type { RdmaLink } from '../../shared/facts/links.ts';
 import { parsePerftest, summarisePerftest } from '../../shared/formats/perftest.ts';
 import type { RdmaSpec } from '../../shared/gen/gpugate/v1/peer.ts';
@@ -18,8 +19,6 @@ const TESTS: { name: Test['name']; line: CommandLine }[] = [
   { name: 'latency', line: ['ib_write_lat', '-s', '2', '-n', '1000'] },
 ];
 const NOT_FOUND = 127;
-/** perftest gives no figure when it is preempted while timing the CPU's clock, which says nothing of the link. */
-const UNCALIBRATED = /^Correlation coefficient r\^2.*/m;
 
 const specSchema = z.object({
   listens: z.boolean(),
@@ -44,7 +43,7 @@ export async function prepareRdma(wireSpec: RdmaSpec, context: PeerContext): Pro
   if (listens)
     return prepareListener(
       context,
-      { kind: 'rdmaLink', empty: { tests: [] } },
+      { kind: 'rdmaLink', empty: { tests: [] }, ownTroubleIn: calibrationTroubleIn },
       address,
       tests.map(({ lineFor }) => lineFor),
     );
@@ -57,11 +56,8 @@ export async function prepareRdma(wireSpec: RdmaSpec, context: PeerContext): Pro
       if (result.value?.exitCode === NOT_FOUND)
         return { error: { cause: 'missing', message: oneLine(result.value.stderr) } };
       const test = testOf(name, result);
-      const uncalibrated = result.value?.exitCode === 0 && UNCALIBRATED.exec(result.value.stderr)?.[0];
-      if (test.value === null && uncalibrated) {
-        const message = oneLine(`perftest could not calibrate its clock, likely on a busy CPU: ${uncalibrated}`);
-        return { error: { cause: 'failed', message } };
-      }
+      const error = calibrationTroubleIn(result);
+      if (error) return { error };
       done.push(test);
       if (test.value === null) break;
     }
@@ -78,7 +74,15 @@ async function numaCpusOf(device: string, { host }: PeerContext): Promise<string
   return local && local !== all && /^[\d,-]+$/.test(local) ? local : null;
 }
 
-/** A slow link exits 0, and a killed peer leaves a row of zeros, so both the exit code and the table must be good. */
+/** perftest gives no figure when it is preempted while timing the CPU's clock, which says nothing of the link. */
+function calibrationTroubleIn({ value }: CommandResult): FactError | null {
+  const complaint = /^Correlation coefficient r\^2.*/m.exec(value?.stderr ?? '')?.[0];
+  return complaint
+    ? { cause: 'failed', message: oneLine(`perftest could not time its clock, likely on a busy CPU: ${complaint}`) }
+    : null;
+}
+
+/** A slow link exits 0, and a killed peer still leaves a row, so both the exit code and the table must be good. */
 function testOf(name: Test['name'], { value: output, error }: CommandResult): Test {
   const parsed = output && parsePerftest(`${output.stdout}\n${output.stderr}`);
   const summary = parsed ? summarisePerftest(parsed) : null;

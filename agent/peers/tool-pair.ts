@@ -1,7 +1,8 @@
 import { z } from 'zod';
 import { AgentError } from '../../shared/agent-api.ts';
+import { isPresent } from '../../shared/collections.ts';
 import { sealFact } from '../../shared/facts/envelope.ts';
-import type { FactKind, FactValue, Observed } from '../../shared/facts/index.ts';
+import type { FactError, FactKind, FactValue, Observed } from '../../shared/facts/index.ts';
 import { findJson } from '../../shared/formats/json.ts';
 import type { CommandResult } from '../host/host.ts';
 import { type CommandLine, transcriptOf } from '../probes/probe.ts';
@@ -21,7 +22,7 @@ export type RunTool = (line: CommandLine) => Promise<CommandResult>;
 
 export async function prepareListener<K extends FactKind>(
   { host, signal }: PeerContext,
-  fact: { kind: K; empty: FactValue<K> },
+  fact: { kind: K; empty: FactValue<K>; ownTroubleIn?(result: CommandResult): FactError | null },
   ownHost: string,
   servers: ((port: number) => CommandLine)[],
 ): Promise<Prepared> {
@@ -47,9 +48,11 @@ export async function prepareListener<K extends FactKind>(
             stopBeating = beatLater();
           });
         let stopBeating = beatLater();
-        const raw = await Promise.all(started.map(async ({ line, result }) => transcriptOf(line, await result)));
+        const ended = await Promise.all(started.map(async ({ line, result }) => ({ line, result: await result })));
         stopBeating();
-        return sealFact(fact.kind, { value: fact.empty }, raw.join(''));
+        const error = ended.map(({ result }) => fact.ownTroubleIn?.(result)).find(isPresent);
+        const raw = ended.map(({ line, result }) => transcriptOf(line, result)).join('');
+        return sealFact(fact.kind, error ? { error } : { value: fact.empty }, raw);
       },
     },
   };

@@ -11,6 +11,7 @@ const STAGE_NAMES: Record<string, string> = {
   pairs: 'measuring pairs',
   retest: 'retesting suspects',
   'all-nodes': 'NCCL over all nodes',
+  closing: 'reading the error counters again',
 };
 
 export interface Terminal {

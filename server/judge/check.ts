@@ -12,6 +12,8 @@ export interface Cohort {
   /** The cohort's benchmarks, in order. */
   attempts: readonly Attempt[];
   probeOf(node: string): Attempt | undefined;
+  /** The second reading of its counters, after the benchmarks. */
+  closingProbeOf(node: string): Attempt | undefined;
   factsOf(node: string): Facts;
   outcomesOf(node: string, check: string): CheckOutcome[];
   /** Why the check cannot run on the node, or null if all that it depends on is well. */

@@ -2,6 +2,7 @@ import { groupBy } from '../../shared/collections.ts';
 import { required } from '../../shared/errors.ts';
 import type { FactKind, Facts } from '../../shared/facts/index.ts';
 import { chooseProfile } from '../profiles/choose.ts';
+import type { Profile } from '../profiles/profile.ts';
 import {
   type Check,
   type CheckOutcome,
@@ -20,10 +21,15 @@ const CHECKS_BY_ID = new Map(CHECKS.map((check) => [check.id, check]));
 
 export function cohortsOf(spec: RunSpec, attempts: readonly Attempt[]): Cohort[] {
   const probes = new Map<string, Attempt>();
+  const closings = new Map<string, Attempt>();
   const facts = new Map<string, Facts>();
   for (const attempt of attempts) {
     const { task, results } = attempt;
     if (task.kind !== 'probe') continue;
+    if (attempt.stage === 'closing') {
+      closings.set(task.node, attempt);
+      continue;
+    }
     if (!task.kinds) probes.set(task.node, attempt);
     facts.set(task.node, { ...facts.get(task.node), ...results[0]?.facts, ...unansweredIn(task, results[0]) });
   }
@@ -41,7 +47,15 @@ export function cohortsOf(spec: RunSpec, attempts: readonly Attempt[]): Cohort[]
   return [...groupBy(spec.nodes, profileOf)].map(([profile, nodes]) => {
     const members = new Set(nodes);
     const own = attempts.filter(({ task, results }) => task.kind !== 'probe' && members.has(results[0]?.node ?? ''));
-    return createCohort({ spec, profile, nodes, attempts: own, factsOf, probeOf: (node) => probes.get(node) });
+    return createCohort({
+      spec,
+      profile,
+      nodes,
+      attempts: own,
+      factsOf,
+      probeOf: (node) => probes.get(node),
+      closingProbeOf: (node) => closings.get(node),
+    });
   });
 }
 
@@ -55,7 +69,20 @@ function unansweredIn({ kinds = [] }: ProbeTask, result: MemberResult | undefine
   return Object.fromEntries(absent.map((kind) => [kind, { error: errorOf(kind) }]));
 }
 
-export function createCohort(base: Omit<Cohort, 'outcomesOf' | 'obstacleTo' | 'memo'>): Cohort {
+/** For facts that come from no run: a saved file, or nodes that are being learnt from. */
+export function cohortOfFacts(spec: RunSpec, profile: Profile, factsOf: Cohort['factsOf']): Cohort {
+  return createCohort({
+    spec,
+    profile,
+    nodes: spec.nodes,
+    attempts: [],
+    factsOf,
+    probeOf: () => undefined,
+    closingProbeOf: () => undefined,
+  });
+}
+
+function createCohort(base: Omit<Cohort, 'outcomesOf' | 'obstacleTo' | 'memo'>): Cohort {
   const analyses = new Map<unknown, unknown>();
   const judged = new Map<string, CheckOutcome[]>();
   const checkOf = (id: string) => required(CHECKS_BY_ID.get(id), `the check ${id}`);

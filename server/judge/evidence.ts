@@ -30,7 +30,7 @@ export interface RunSpec {
   topology: Topology;
 }
 
-export type Stage = 'probe' | 'node' | 'pairs' | 'retest' | 'all-nodes';
+export type Stage = 'probe' | 'node' | 'pairs' | 'retest' | 'all-nodes' | 'closing';
 
 export interface ProbeTask {
   kind: 'probe';

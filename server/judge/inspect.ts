@@ -4,7 +4,7 @@ import type { Saved } from '../../shared/formats/saved.ts';
 import { oneLine } from '../../shared/text.ts';
 import type { Profile } from '../profiles/profile.ts';
 import { CHECKS } from './checks/index.ts';
-import { askCheck, createCohort } from './cohort.ts';
+import { askCheck, cohortOfFacts } from './cohort.ts';
 import type { RunSpec } from './evidence.ts';
 import { savedCodes } from './saved-codes.ts';
 
@@ -22,14 +22,7 @@ export function judgeFacts(facts: Facts, profile: Profile): Finding[] {
     formerGpuCounts: {},
     topology: {},
   };
-  const cohort = createCohort({
-    spec,
-    profile,
-    nodes: [NODE],
-    attempts: [],
-    factsOf: () => facts,
-    probeOf: () => undefined,
-  });
+  const cohort = cohortOfFacts(spec, profile, () => facts);
   const has = (kind: FactKind) => facts[kind] !== undefined;
   const asked = CHECKS.filter(
     ({ needs, inspects, scope = 'probes' }) =>

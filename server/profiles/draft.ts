@@ -4,7 +4,7 @@ import type { Facts } from '../../shared/facts/index.ts';
 import { compressHostlist } from '../../shared/hostlist.ts';
 import { median } from '../../shared/stats.ts';
 import { formatSize } from '../../shared/units.ts';
-import { createCohort } from '../judge/cohort.ts';
+import { cohortOfFacts } from '../judge/cohort.ts';
 import type { Attempt, RunSpec, Stage } from '../judge/evidence.ts';
 import { SOFTWARE_KEYS, versionsOf } from '../judge/inventory.ts';
 import { isNcclAttempt, measure } from '../judge/nccl/measurement.ts';
@@ -32,14 +32,7 @@ export function draftProfile({ name, spec, facts, attempts }: DraftInput): Recor
   }
   const hardware: ReturnType<typeof hardwareOf> = JSON.parse(shapes[0]?.[0] ?? '{}');
   const profile = { ...NO_PROFILE, ...hardware };
-  const cohort = createCohort({
-    spec,
-    profile,
-    nodes: spec.nodes,
-    attempts: [],
-    factsOf: (node) => facts.get(node) ?? {},
-    probeOf: () => undefined,
-  });
+  const cohort = cohortOfFacts(spec, profile, (node) => facts.get(node) ?? {});
   const inventories = spec.nodes.map((node) => versionsOf(cohort, node));
   const versions = SOFTWARE_KEYS.filter((key) => inventories.every((each) => each[key].length > 0)).map((key) => [
     key,

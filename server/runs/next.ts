@@ -6,7 +6,7 @@ import { planAllNodes } from './stages/all-nodes.ts';
 import { type LaneGroup, planPairs, planRetest } from './stages/lanes.ts';
 import { ipNetworks, rdmaRails } from './stages/links.ts';
 import { planNode } from './stages/node.ts';
-import { planProbes, planRequestedProbes } from './stages/probe.ts';
+import { planClosingProbes, planProbes, planRequestedProbes } from './stages/probe.ts';
 import { ncclRails } from './stages/rails.ts';
 
 interface StageRow {
@@ -36,6 +36,7 @@ const STAGES: StageRow[] = [
   ...pairStages('rdma.write', rdmaRails),
   ...pairStages('rail', ncclRails),
   { stage: 'all-nodes', check: 'nccl.all-nodes', plan: planAllNodes },
+  { stage: 'closing', check: 'load', plan: planClosingProbes },
 ];
 
 /** The next round, or null at the end. It is pure, so resuming a run is calling it again. */

@@ -26,6 +26,7 @@ describe('a healthy fleet', () => {
       'pairs',
       'pairs',
       'all-nodes',
+      'closing',
     ]);
     const crosses = (round) =>
       new Set(
@@ -35,6 +36,17 @@ describe('a healthy fleet', () => {
       );
     expect([crosses(2), crosses(3)]).toEqual([new Set([false]), new Set([true])]);
     expect(next(JSON.parse(JSON.stringify(spec)), JSON.parse(JSON.stringify(attempts)))).toBeNull();
+  });
+
+  test("runs each stage with the profile's NCCL settings, and its own", async () => {
+    const nccl = { env: { NCCL_ALGO: 'Tree', NCCL_IB_TC: 106 }, allNodes: { env: { NCCL_ALGO: 'CollnetDirect' } } };
+    const { attempts } = await simulate({ nodes: 2 }, { profile: { extends: 'h800-sxm', nccl } });
+    const settings = ['node', 'pairs', 'all-nodes'].map(
+      (wanted) => attempts.find(({ stage }) => stage === wanted).task.settings,
+    );
+    expect(settings).toMatchObject(
+      ['Tree', 'Ring', 'CollnetDirect'].map((NCCL_ALGO) => ({ NCCL_ALGO, NCCL_IB_TC: '106' })),
+    );
   });
 
   test('is not failed by frequent dips', async () => {
@@ -100,7 +112,7 @@ describe('a faulty node is failed alone, with one finding', () => {
     };
     const run = await simulate({ nodes: 11 }, { wrapHost: onWorkersOf('gpu0007', hangAtScale) });
     expect(run.notPassed).toEqual({ gpu0007: 'fail nccl.hang' });
-    expect(run.attempts.at(-1).results).toHaveLength(10);
+    expect(run.attempts.findLast(({ stage }) => stage === 'all-nodes').results).toHaveLength(10);
   });
 });
 

@@ -91,6 +91,14 @@ describe('a two-node 100 Gb/s lab', () => {
     expect((await lab(files, at3200MiBps)).nodes.map(labelsOf)).toEqual([labels, '']);
   });
 
+  test("perftest's trouble with its clock is not held against the link", async () => {
+    const run = await lab(
+      {},
+      { taskset: { value: { exitCode: 0, stdout: '', stderr: 'Correlation coefficient r^2: 0.5 < 0.9' } } },
+    );
+    expect(run.nodes.flatMap(({ findings }) => findings.map(({ code }) => code))).toEqual(['peer.failed']);
+  });
+
   test('a row of zeros from a killed peer is no figure', async () => {
     const run = await lab({}, { taskset: fixture('perftest/fail_peer_killed.txt') });
     expect(run.node(1).reason).toContain('end in an error');

@@ -50,6 +50,7 @@ import { savedPerftest } from './saved-perftest.ts';
 import { savedSlurmTopology, savedTopology } from './saved-topology.ts';
 import { sharp } from './sharp.ts';
 import { siteChecks } from './site-checks.ts';
+import { underLoad } from './under-load.ts';
 import { uniformity } from './uniformity.ts';
 import { versions } from './versions.ts';
 
@@ -100,6 +101,7 @@ export const CHECKS: readonly Check<FactKind>[] = [
   rdmaWrite,
   rail,
   ncclAllNodes,
+  underLoad,
   savedNcclTests,
   savedNcclLog,
   savedPerftest,

@@ -120,6 +120,13 @@ function findingOf(events: Classed[], facts: Facts): Finding[] {
   return [finding];
 }
 
+export function kernelFindings(events: readonly BootEvent[], facts: Facts): Finding[] {
+  const classed = events.flatMap((event) => classify(event) ?? []);
+  return [...groupBy(classed, ({ event }) => event.pciAddress ?? event.kind).values()].flatMap((own) =>
+    findingOf(own, facts),
+  );
+}
+
 export const kernel = defineCheck({
   id: 'kernel',
   summary: 'The kernel has logged no fatal event in this boot. It guards every node, whatever its profile.',
@@ -135,9 +142,7 @@ export const kernel = defineCheck({
       const failure = probeFailure('bootLog', facts.bootLog?.error);
       return [limits.of(profile).kernelLog ? outcome([failure]) : skip(failure.message)];
     }
-    const classed = log.events.flatMap((event) => classify(event) ?? []);
-    const byDevice = groupBy(classed, ({ event }) => event.pciAddress ?? event.kind);
-    const findings = [...byDevice.values()].flatMap((events) => findingOf(events, facts));
+    const findings = kernelFindings(log.events, facts);
     const wrapped =
       log.wrapped &&
       limits.of(profile).kernelLog &&

@@ -5,8 +5,8 @@ import { type Attempt, attemptId, type IpTask, type RdmaTask } from '../evidence
 
 export const linkCodes = defineCodes({
   'peer.failed': {
-    meaning: 'ping, iperf3 or perftest is missing or would not start, so nothing was measured',
-    remedy: 'Install the tool that the message names, and run again.',
+    meaning: 'ping, iperf3 or perftest is missing, or had trouble of its own, so nothing was measured',
+    remedy: 'Install the tool, or mend the cause, that the message names, and run again.',
   },
 });
 

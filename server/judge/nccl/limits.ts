@@ -56,6 +56,9 @@ export function collectiveLimits(defaults: readonly Collective[]) {
       .default([...defaults])
       .describe('What to run, besides any that has a floor'),
     size: sizeSchema.default('1GiB').describe('The largest size, at which floors are judged'),
+    env: ncclSettingsSchema
+      .default({})
+      .describe('NCCL variables for this stage alone, such as NCCL_ALGO or NCCL_COLLNET_ENABLE'),
     minBusbwGBps: z
       .partialRecord(z.enum(COLLECTIVES), z.number().positive())
       .default({})

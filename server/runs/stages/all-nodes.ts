@@ -14,6 +14,7 @@ export function planAllNodes(cohort: Cohort): Task[] {
       cohort,
       nodes.map((node) => wholeNode(cohort, node)),
       steps,
+      limits.env,
     );
   });
 }

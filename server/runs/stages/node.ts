@@ -10,6 +10,7 @@ export function planNode(cohort: Cohort): Task[] {
   return [...cohort.memo(nodeAnalysisOf)].flatMap(([node, { state, readings }]) => {
     if (state !== 'doubt' || dropped.has(node) || cohort.obstacleTo(node, 'nccl.node')) return [];
     const sweep = cohort.spec.plan !== 'quick' && readings.length === 0;
-    return ncclTask(cohort, [wholeNode(cohort, node)], stepsOf(cohort, nodeLimits.of(cohort.profile).node, sweep));
+    const limits = nodeLimits.of(cohort.profile).node;
+    return ncclTask(cohort, [wholeNode(cohort, node)], stepsOf(cohort, limits, sweep), limits.env);
   });
 }
