@@ -1,4 +1,5 @@
-// npm run bench:gpu -- PATH/all_reduce_perf [--repeats N] [--only all_reduce,...] [--ranks 2,4] [--nccl-library PATH]
+// npm run bench:gpu -- PATH/all_reduce_perf [--repeats N] [--only all_reduce,...] [--ranks 2,4] [--max-mib 256]
+//   [--nccl-library PATH]
 // Runs gpugate and an existing MPI build of nccl-tests by turns on one GPU, and compares their times.
 import { execFile } from 'node:child_process';
 import { existsSync } from 'node:fs';
@@ -12,7 +13,6 @@ import { median } from '../../shared/stats.ts';
 import { formatSize, KiB, MiB } from '../../shared/units.ts';
 import { NODES, startSharedGpuFleet } from '../rigs/shared-gpu.ts';
 
-const SIZES = [64 * MiB, 256 * MiB];
 const SMALLEST_BYTES = KiB;
 const MAX_DIFFERENCE = 0.03;
 const MAX_WARM_SHARE = 0.2;
@@ -24,9 +24,11 @@ const { values: flags, positionals } = parseArgs({
     repeats: text('3'),
     only: text(COLLECTIVES.join()),
     ranks: text('2'),
+    'max-mib': text('256'),
     'nccl-library': text('libnccl.so.2'),
   },
 });
+const SIZES = [64, 256, 1024, 4096].filter((size) => size <= Number(flags['max-mib'])).map((size) => size * MiB);
 if (!existsSync(positionals[0] ?? '')) {
   console.error('Give the path of an all_reduce_perf that was built with MPI.');
   process.exit(2);
