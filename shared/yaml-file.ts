@@ -22,8 +22,10 @@ export function objectSource(data: unknown, label: string): Source {
 /** YAML, or JSON, which is YAML too. */
 export function yamlSource(text: string, file: string): Source {
   const lineCounter = new LineCounter();
+  // YAML counts a lone CR as a line end, but the parser does not.
+  const lines = text.replace(/\r\n?/g, '\n');
   // Pasting from a page brings non-breaking spaces and a code fence along.
-  const plain = text.replaceAll('\u00a0', ' ').replace(/^```\w*\r?$/gm, '');
+  const plain = lines.replaceAll('\u00a0', ' ').replace(/^```\w*$/gm, '');
   const document = parseDocument(plain, { lineCounter, prettyErrors: false, merge: true });
   const place = (offset: number) => `${file}:${lineCounter.linePos(offset).line}`;
   const [syntax] = document.errors;

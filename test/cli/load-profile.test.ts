@@ -42,6 +42,11 @@ test('a file saved on Windows reads the same', () => {
   expect(load(Buffer.from(`\ufeff${text.replaceAll('\n', '\r\n')}`, 'utf16le'))).toEqual(load(text));
 });
 
+test('a carriage return alone ends a line', () => {
+  const text = 'name: x\ngpus:\n  count: 8\n';
+  expect(load(text.replaceAll('\n', '\r'))).toEqual(load(text));
+});
+
 test.each([
   ['name: x\ngpus:\n  cuont: 8', /p.yaml:3: gpus.cuont: unknown key/],
   ['name: x\nnccl:\n  rails:\n    size: 512MB', /p.yaml:4: nccl.rails.size: .*512MiB/],
