@@ -36,3 +36,13 @@ export function within<T>(clock: Clock, deadlineMs: number, work: Promise<T>, la
     work.then(resolve, reject).finally(cancel);
   });
 }
+
+/** Calls back at each interval, and returns a function that stops the calls. */
+export function every(clock: Clock, intervalMs: number, callback: () => void): () => void {
+  const tick = () => {
+    cancel = clock.after(intervalMs, tick);
+    callback();
+  };
+  let cancel = clock.after(intervalMs, tick);
+  return () => cancel();
+}

@@ -6,6 +6,7 @@ import { rootCertificates } from 'node:tls';
 import { z } from 'zod';
 import { isLoopback } from './address.ts';
 import { codeOf, EnvironmentError, InputError, messageOf } from './errors.ts';
+import { tryParseJson } from './formats/json.ts';
 import { oneLine } from './text.ts';
 
 const TIMEOUT_MS = 60_000;
@@ -80,7 +81,7 @@ export function createRestClient({ url, token, caPem, unverified = false }: Rest
       const cause = CONNECT_CAUSES[codeOf(error) ?? ''] ?? oneLine(messageOf(error));
       throw new EnvironmentError(`cannot reach the server at ${base}: ${cause}`);
     });
-    const json = parseJson(text);
+    const json = tryParseJson(text);
     const answer = schema.safeParse(json);
     if (status < 300 && answer.success) return answer.data;
     const detail = problemSchema.safeParse(json).data?.detail;
@@ -107,12 +108,4 @@ function parseServerUrl(text: string): string {
     );
   }
   return url.origin + url.pathname.replace(/\/+$/, '');
-}
-
-function parseJson(text: string): unknown {
-  try {
-    return JSON.parse(text);
-  } catch {
-    return undefined;
-  }
 }

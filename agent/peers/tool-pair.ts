@@ -1,5 +1,6 @@
 import { z } from 'zod';
 import { AgentError } from '../../shared/agent-api.ts';
+import { every } from '../../shared/clock.ts';
 import { isPresent } from '../../shared/collections.ts';
 import { sealFact } from '../../shared/facts/envelope.ts';
 import type { FactError, FactKind, FactValue, Observed } from '../../shared/facts/index.ts';
@@ -42,12 +43,7 @@ export async function prepareListener<K extends FactKind>(
       rendezvous: Buffer.from(JSON.stringify(meeting)),
       // The server cancels this once the other member is done.
       async run(_rendezvous, deadlineMs, onProgress) {
-        const beatLater = (): (() => void) =>
-          host.clock.after(deadlineMs, () => {
-            onProgress({ stepsDone: 0, stepsTotal: 1 });
-            stopBeating = beatLater();
-          });
-        let stopBeating = beatLater();
+        const stopBeating = every(host.clock, deadlineMs, () => onProgress({ stepsDone: 0, stepsTotal: 1 }));
         const ended = await Promise.all(started.map(async ({ line, result }) => ({ line, result: await result })));
         stopBeating();
         const error = ended.map(({ result }) => fact.ownTroubleIn?.(result)).find(isPresent);

@@ -2,9 +2,11 @@ import type { Agent } from '../../shared/agent-api.ts';
 import type { Clock } from '../../shared/clock.ts';
 import { naturalOrder } from '../../shared/collections.ts';
 import { required } from '../../shared/errors.ts';
+import { compressHostlist } from '../../shared/hostlist.ts';
 import type { NodeVerdict } from '../../shared/verdict.ts';
 import { EMPTY_RECORD, type NodeRecord } from '../judge/record.ts';
 import { expiryMsOf, type VerdictContext, verdictOf } from '../judge/status.ts';
+import { Refusal } from '../refusal.ts';
 import type { Store } from '../store/store.ts';
 import type { Dialler, RemoteAgent } from './remote-agent.ts';
 
@@ -31,6 +33,10 @@ export function createFleet({ store, dial, clock, gateRequires }: FleetOptions) 
   return {
     recordOf,
     has: (name: string): boolean => agents.has(name),
+    assertJoined(names: readonly string[]): void {
+      const unknown = names.filter((name) => !agents.has(name));
+      if (unknown.length > 0) throw new Refusal(422, `no agent has joined as ${compressHostlist(unknown)}`);
+    },
     names: (): string[] => [...agents.keys()].sort(naturalOrder),
     agentOf: (name: string): Agent => required(agents.get(name), `the agent ${name}`),
 

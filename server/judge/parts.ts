@@ -1,4 +1,5 @@
 import type { Gpu } from '../../shared/facts/gpus.ts';
+import type { PciDevice } from '../../shared/facts/pci.ts';
 import type { RdmaPort } from '../../shared/facts/rdma.ts';
 import { type CheckOutcome, type Cohort, type MaybeFinding, outcome, skip } from './check.ts';
 import { type Rail, railPart, railsOf } from './rails.ts';
@@ -43,3 +44,6 @@ export function eachActivePort(
 
 export const fabricPortsOf = (cohort: Cohort, node: string): RdmaPort[] =>
   (cohort.memo(railsOf).get(node) ?? []).flatMap(({ port }) => port ?? []);
+
+export const pciDeviceAt = (cohort: Cohort, node: string, address: string | null): PciDevice | undefined =>
+  cohort.factsOf(node).pci?.value?.devices.find((device) => device.address === address);

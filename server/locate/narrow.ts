@@ -1,5 +1,5 @@
 import { groupBy, unique } from '../../shared/collections.ts';
-import { confirmedSymptom, isBad, isGood, partnerIn, type Reading, type Symptom } from './symptom.ts';
+import { confirmedSymptom, groupKeyOf, isBad, isGood, partnerIn, type Reading, type Symptom } from './symptom.ts';
 
 /** Bad runs of the whole group that show it is no passing dip. */
 const WHOLE_GROUP_TRIES = 3;
@@ -14,12 +14,10 @@ export interface Narrowing<R> {
   passed: boolean;
 }
 
-const keyOf = (nodes: readonly string[]) => [...nodes].sort().join();
-
 /** Runs all nodes together; if that goes wrong, halves the group until the cause is found, then runs the rest again. */
 export function narrow<R extends Reading>(nodes: readonly string[], all: readonly R[]): Narrowing<R> {
-  const byGroup = groupBy(all, (reading) => keyOf(reading.nodes));
-  const readingsOf = (group: readonly string[]) => byGroup.get(keyOf(group)) ?? [];
+  const byGroup = groupBy(all, (reading) => groupKeyOf(reading.nodes));
+  const readingsOf = (group: readonly string[]) => byGroup.get(groupKeyOf(group)) ?? [];
   const guilty: Narrowing<R>['guilty'] = new Map();
 
   for (;;) {

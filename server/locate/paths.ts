@@ -1,6 +1,6 @@
 import { groupBy } from '../../shared/collections.ts';
 import type { LeafOf } from './pairing.ts';
-import { confirmedSymptom, isGood, type Reading } from './symptom.ts';
+import { confirmedSymptom, groupKeyOf, isGood, type Reading } from './symptom.ts';
 
 /** Two ports that each work with another, and have never worked together. */
 export interface Dispute<R> {
@@ -17,7 +17,7 @@ export function disputesIn<R extends Reading>(
   works: (node: string) => boolean,
 ): Dispute<R>[] {
   const unmapped = readings.filter(({ nodes }) => nodes.every(works) && nodes.some((node) => leafOf(node) === null));
-  return [...groupBy(unmapped, ({ nodes }) => [...nodes].sort().join()).values()]
+  return [...groupBy(unmapped, ({ nodes }) => groupKeyOf(nodes)).values()]
     .filter((own) => !own.some((reading) => isGood(reading) || reading.symptom === 'wrong-data'))
     .map((own) => ({ nodes: own[0]?.nodes ?? [], readings: own, confirmed: confirmedSymptom(own) !== null }));
 }

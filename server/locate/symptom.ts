@@ -31,3 +31,6 @@ export function confirmedSymptom(readings: readonly Reading[]): Symptom | null {
 
 export const partnerIn = (reading: Reading, node: string): string =>
   reading.nodes.find((other) => other !== node) ?? node;
+
+/** The same for the same nodes, in any order. */
+export const groupKeyOf = (nodes: readonly string[]): string => [...nodes].sort().join();

@@ -1,7 +1,6 @@
 import { unique } from '../../shared/collections.ts';
 import { messageOf } from '../../shared/errors.ts';
 import { openFacts } from '../../shared/facts/envelope.ts';
-import { compressHostlist } from '../../shared/hostlist.ts';
 import type { Fleet } from '../fleet/fleet.ts';
 import { draftProfile } from '../profiles/draft.ts';
 import { Refusal } from '../refusal.ts';
@@ -10,8 +9,7 @@ import { freezeSpec } from './spec.ts';
 
 /** Probes the nodes afresh, and takes floors from their last runs, if they have had any. It changes no verdict. */
 export async function learnProfile(name: string, nodes: string[], fleet: Fleet, store: Store) {
-  const unknown = nodes.filter((node) => !fleet.has(node));
-  if (unknown.length > 0) throw new Refusal(422, `no agent has joined as ${compressHostlist(unknown)}`);
+  fleet.assertJoined(nodes);
 
   const probed = nodes.map(async (node) => {
     const answer = await fleet

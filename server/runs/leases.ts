@@ -1,5 +1,5 @@
 import { type Agent, AgentError } from '../../shared/agent-api.ts';
-import type { Clock } from '../../shared/clock.ts';
+import { type Clock, every } from '../../shared/clock.ts';
 import type { Lease } from '../../shared/gen/gpugate/v1/agent.ts';
 
 /** How long a node stays lent, and its workers live, after the server has gone. */
@@ -17,16 +17,13 @@ export function createRunLeases(lease: Lease, agentOf: (node: string) => Agent, 
   const doubt = (node: string, error: unknown) =>
     error instanceof AgentError && error.reason !== 'invalid' && held.delete(node);
 
-  const renewLater = (): (() => void) =>
-    clock.after(RENEW_EVERY_MS, () => {
-      for (const node of held.keys()) {
-        agentOf(node)
-          .renewLease({ lease, lifetimeMs: LIFETIME_MS })
-          .catch((error: unknown) => doubt(node, error));
-      }
-      stopRenewing = renewLater();
-    });
-  let stopRenewing = renewLater();
+  const stopRenewing = every(clock, RENEW_EVERY_MS, () => {
+    for (const node of held.keys()) {
+      agentOf(node)
+        .renewLease({ lease, lifetimeMs: LIFETIME_MS })
+        .catch((error: unknown) => doubt(node, error));
+    }
+  });
 
   return {
     lease,

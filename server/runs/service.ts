@@ -127,8 +127,7 @@ export function createRunService({ store, fleet, clock, log, topology }: RunServ
   }
 
   function assertAvailable(nodes: readonly string[]): void {
-    const unknown = nodes.filter((node) => !fleet.has(node));
-    if (unknown.length > 0) throw new Refusal(422, `no agent has joined as ${compressHostlist(unknown)}`);
+    fleet.assertJoined(nodes);
     const wanted = new Set(nodes);
     for (const { run, spec } of active.values()) {
       const taken = spec.nodes.filter((node) => wanted.has(node));

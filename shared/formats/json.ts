@@ -13,7 +13,7 @@ export function findJson(text: string): JsonDocument[] {
   while (opening.exec(text)) {
     const { source, end, truncated } = delimit(text, opening.lastIndex);
     opening.lastIndex = end;
-    const value = tryParse(source) ?? tryParse(withoutNonNumbers(source));
+    const value = tryParseJson(source) ?? tryParseJson(withoutNonNumbers(source));
     if (value !== undefined) documents.push({ value, truncated });
   }
   return documents;
@@ -50,7 +50,8 @@ function delimit(text: string, start: number): { source: string; end: number; tr
 /** Older iperf3 prints C's nan and inf, which JSON lacks. */
 const withoutNonNumbers = (source: string) => source.replace(/(":\s{0,8})-?(?:nan|inf)\b/gi, '$1null');
 
-function tryParse(source: string): unknown {
+/** Undefined for what is not JSON. */
+export function tryParseJson(source: string): unknown {
   try {
     return JSON.parse(source);
   } catch {

@@ -70,14 +70,18 @@ function readInto(link: NvlinkLink, reading: string): boolean {
   return true;
 }
 
+/** Null where only error counters were printed. */
+export const activeCountOf = ({ links, allInactive }: NvlinkGpu): number | null =>
+  !allInactive && links.length > 0 && links.every(({ active }) => active === null)
+    ? null
+    : links.filter(({ active }) => active).length;
+
 export function summariseNvidiaSmiNvlink({ gpus }: Nvlink) {
   const links = gpus.flatMap((gpu) => gpu.links);
-  const onlyCounters = (gpu: NvlinkGpu) =>
-    !gpu.allInactive && gpu.links.length > 0 && gpu.links.every((link) => link.active === null);
   const counted = links.filter((link) => Object.keys(link.errors).length > 0);
   return {
     gpus: gpus.length,
-    activeLinksPerGpu: gpus.map((gpu) => (onlyCounters(gpu) ? null : gpu.links.filter((link) => link.active).length)),
+    activeLinksPerGpu: gpus.map(activeCountOf),
     speedsGBps: ascending(links.flatMap((link) => link.speedGBps ?? [])),
     inactive: gpus.some((gpu) => gpu.allInactive) || links.some((link) => link.active === false),
     linksWithErrors:

@@ -1,6 +1,6 @@
 import type { Finding, Severity } from '../../../shared/finding.ts';
 import type { PortConclusion } from '../../locate/rail.ts';
-import { isGood, type Symptom } from '../../locate/symptom.ts';
+import { groupKeyOf, isGood, type Symptom } from '../../locate/symptom.ts';
 import {
   type CheckOutcome,
   type Cohort,
@@ -109,7 +109,7 @@ function warningsOn(set: LaneSet, lane: Lane, node: string, { readings, charges 
   const pastProvisional = good.every(({ shortfall }) => shortfall) && shortfallDetails(good, subjectOf(lane, node));
   const message = `${subjectOf(lane, node)} went badly in ${charges.length} of ${readings.length} pairs`;
   // A single bad pair may be either node's doing, and so is held against neither.
-  const repeated = new Set(charges.map(({ nodes }) => [...nodes].sort().join())).size > 1;
+  const repeated = new Set(charges.map(({ nodes }) => groupKeyOf(nodes))).size > 1;
   return [
     pastProvisional && set.findingFor('slow', 'warn', { ...place, ...pastProvisional }, good),
     repeated && benchCodes.warn('test.unsteady', { ...place, message, evidence: evidenceOf(readings) }),

@@ -1,5 +1,6 @@
 import { z } from 'zod';
 import type { NvlinkGpu } from '../../../shared/facts/nvlink.ts';
+import { activeCountOf } from '../../../shared/formats/nvidia-smi-nvlink.ts';
 import { plural } from '../../../shared/text.ts';
 import { gpuHardware, needsGpus } from '../../profiles/hardware.ts';
 import { defineLimits, type Profile, severityOf } from '../../profiles/profile.ts';
@@ -28,12 +29,6 @@ const codes = defineCodes({
     remedy: 'Compare `nvidia-smi nvlink -e` before and after a job. If the counts rise, have the GPU reseated.',
   },
 });
-
-/** Null where only error counters were printed. */
-const activeCountOf = ({ links, allInactive }: NvlinkGpu) =>
-  !allInactive && links.length > 0 && links.every(({ active }) => active === null)
-    ? null
-    : links.filter(({ active }) => active).length;
 
 export const nvlink = defineCheck({
   id: 'nvlink',

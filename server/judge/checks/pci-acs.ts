@@ -1,7 +1,7 @@
 import { needsGpus, needsRdma } from '../../profiles/hardware.ts';
 import { defineCheck, defineCodes } from '../check.ts';
 import { requiresGpuDirect } from '../nccl/limits.ts';
-import { eachActivePort } from '../parts.ts';
+import { eachActivePort, pciDeviceAt } from '../parts.ts';
 import { sharedSteps } from '../pci-distance.ts';
 
 const codes = defineCodes({
@@ -28,10 +28,9 @@ export const pciAcs = defineCheck({
   judge({ node, cohort }) {
     const { pci, host, gpus } = cohort.factsOf(node);
     const isVirtual = host?.value?.virtual || gpus?.value?.gpus.some(({ passedThrough }) => passedThrough);
-    const deviceAt = (address: string | null) => pci?.value?.devices.find((device) => device.address === address);
 
     return eachActivePort(cohort, node, ({ port, gpuAddress, place }) => {
-      const [adapter, gpu] = [deviceAt(port.pciAddress), deviceAt(gpuAddress)];
+      const [adapter, gpu] = [pciDeviceAt(cohort, node, port.pciAddress), pciDeviceAt(cohort, node, gpuAddress)];
       if (isVirtual) return 'a virtual machine has ACS on by design';
       const shared = adapter && gpu ? sharedSteps(adapter, gpu) : 0;
       if (!adapter || !gpu || shared < 2) return 'the port and its GPU share no PCIe switch';

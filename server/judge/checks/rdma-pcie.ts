@@ -1,7 +1,6 @@
-import type { PciDevice } from '../../../shared/facts/pci.ts';
 import { needsRdma } from '../../profiles/hardware.ts';
 import { defineCheck, defineCodes } from '../check.ts';
-import { eachActivePort } from '../parts.ts';
+import { eachActivePort, pciDeviceAt } from '../parts.ts';
 
 const codes = defineCodes({
   'rdma.pcie': {
@@ -28,11 +27,8 @@ export const rdmaPcie = defineCheck({
   codes: [codes],
   requiredBy: needsRdma,
   judge({ node, cohort }) {
-    const deviceAt = (address: string | null): PciDevice | undefined =>
-      cohort.factsOf(node).pci?.value?.devices.find((device) => device.address === address);
-
     return eachActivePort(cohort, node, ({ port, gpuAddress, place }) => {
-      const adapter = deviceAt(port.pciAddress);
+      const adapter = pciDeviceAt(cohort, node, port.pciAddress);
       const { width, speedGTps, maxWidth, maxSpeedGTps } = adapter?.link ?? {};
       if (!adapter || !width || !speedGTps || !port.rateGbps) return 'its PCIe link is not shown';
       const observed = Math.floor(capacityGbps(width, speedGTps));
@@ -42,7 +38,7 @@ export const rdmaPcie = defineCheck({
         const link = cohort.factsOf(node).pci?.value?.bridges[address]?.link;
         return link?.width && link.width < Math.min(width, link.maxWidth ?? 0);
       });
-      const gpuNuma = deviceAt(gpuAddress)?.numaNode ?? null;
+      const gpuNuma = pciDeviceAt(cohort, node, gpuAddress)?.numaNode ?? null;
       return [
         observed < port.rateGbps &&
           codes.at(degraded ? 'fail' : 'warn', 'rdma.pcie', {

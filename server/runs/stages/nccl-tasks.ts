@@ -3,7 +3,7 @@ import { COLLECTIVES, type Collective } from '../../../shared/collectives.ts';
 import type { Cohort } from '../../judge/check.ts';
 import type { NcclMember, NcclStep, NcclTask } from '../../judge/evidence.ts';
 import { ncclLimits } from '../../judge/nccl/limits.ts';
-import { railsOf } from '../../judge/rails.ts';
+import { fabricPortsOf } from '../../judge/parts.ts';
 import { bytesOf } from '../../profiles/profile.ts';
 
 export function ncclTask({ profile }: Cohort, members: NcclMember[], steps: NcclStep[], stageSettings = {}): NcclTask {
@@ -27,7 +27,7 @@ export function wholeNode(cohort: Cohort, node: string): NcclMember {
   const gpus = (cohort.factsOf(node).gpus?.value?.gpus ?? []).flatMap(({ pciAddress, uuid }) =>
     pciAddress && uuid ? [{ pciAddress, uuid }] : [],
   );
-  const ports = (cohort.memo(railsOf).get(node) ?? []).flatMap(({ port }) => port?.name ?? []);
+  const ports = fabricPortsOf(cohort, node).map(({ name }) => name);
   return { node, gpus, ports };
 }
 
