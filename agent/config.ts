@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { ncclTestsConfigSchema } from './peers/nccl-tests-config.ts';
 
 const variables = z.record(z.string().regex(/^[A-Za-z_]\w*$/), z.union([z.string(), z.number()]).transform(String));
 
@@ -12,6 +13,7 @@ export const agentConfigSchema = z.strictObject({
     .prefault({}),
   /** A healthy nvidia-smi can take 30 s without persistence mode. */
   commandDeadlineSeconds: z.number().positive().max(100).default(40),
+  ncclTests: ncclTestsConfigSchema.optional(),
   /** An image that is already on the node, and holds a C library; the runtime lends it nvidia-smi. */
   container: z
     .strictObject({

@@ -3,6 +3,7 @@ import { z } from 'zod';
 import type { Role } from '../shared/enrolment.ts';
 import { EnvironmentError, InputError } from '../shared/errors.ts';
 import { createRestClient, RefusedError, type RestOptions } from '../shared/rest-client.ts';
+import type { RunOptions } from '../shared/run-options.ts';
 import { nodeSchema, type Plan, runSchema } from '../shared/verdict.ts';
 import { readUserText } from './user-files.ts';
 
@@ -12,10 +13,11 @@ export function createClient(options: RestOptions) {
   const call = createRestClient(options);
   const runPath = (id: string) => `/v1/runs/${encodeURIComponent(id)}`;
   return {
+    call,
     nodes: async () => (await call('GET', '/v1/nodes', z.object({ nodes: z.array(nodeSchema) }))).nodes,
     run: (id: string) => call('GET', runPath(id), runSchema),
     cancel: (id: string) => call('POST', `${runPath(id)}/cancel`, runSchema),
-    startRun: (request: { nodes: string[]; profile?: object; plan: Plan }) =>
+    startRun: (request: RunOptions & { nodes: string[]; profile?: object; plan: Plan }) =>
       call('POST', '/v1/runs', runSchema, request, { 'idempotency-key': randomUUID() }).catch((error: unknown) => {
         // Nodes in another run are no mistake of the caller's.
         throw error instanceof RefusedError && error.status === 409 ? new EnvironmentError(error.message) : error;

@@ -60,7 +60,9 @@ export async function startServer(options: ServerOptions) {
     const tls =
       options.tls ??
       (isLoopback(host) ? null : await authority.issueHttps(tlsNamesFor(options.listen, options.tlsNames ?? [])));
-    const http = await listen(createApp({ store, fleet, runs, tokens, enrolment, log }), options.listen, tls);
+    const onClose = (close: () => void) => void closers.push(close);
+    const services = { store, fleet, runs, tokens, enrolment, authority, dataDir, config, clock, log, onClose };
+    const http = await listen(createApp(services), options.listen, tls);
     const url = `${tls ? 'https' : 'http'}://${formatAddress({ host: isWildcard(host) ? hostname() : host, port: http.port })}`;
     log.info({ url, dataDir: options.dataDir }, 'listening');
     runs.resumeAll();

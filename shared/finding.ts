@@ -5,6 +5,7 @@ export const findingSchema = z
     code: z.string(),
     severity: z.enum(['fail', 'error', 'warn']).describe('error: our tooling could not measure'),
     part: z.string().optional(),
+    serial: z.string().optional().describe("The part's serial number, or an adapter's GUID"),
     rail: z.int().optional(),
     leaf: z.string().optional(),
     nodes: z.array(z.string()).optional().describe('For a fabric finding, the nodes that it keeps from a verdict'),

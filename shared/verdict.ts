@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import { findingSchema } from './finding.ts';
 
-export const PLANS = ['quick', 'standard'] as const;
+export const PLANS = ['quick', 'standard', 'burn-in'] as const;
 export const planSchema = z.enum(PLANS, { error: `the plan must be one of: ${PLANS.join(', ')}` });
 export type Plan = z.infer<typeof planSchema>;
 

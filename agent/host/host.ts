@@ -34,6 +34,8 @@ export interface Command {
   args: readonly string[];
   deadlineMs: number;
   signal?: AbortSignal;
+  /** For a launcher that must end what it started elsewhere: it gets SIGTERM, and this long, before SIGKILL. */
+  graceMs?: number;
   /** What to call it in messages; by default, its whole command line. */
   label?: string;
 }

@@ -1,19 +1,18 @@
 import { EnvironmentError, InputError } from '../../shared/errors.ts';
 import { expandHostlist } from '../../shared/hostlist.ts';
-import { planSchema } from '../../shared/verdict.ts';
-import { parseChoice } from '../arguments.ts';
 import { clientFromEnvironment } from '../client.ts';
+import { dryRun } from '../dry-run.ts';
 import { EXIT, type ExitCode, exitForRun } from '../exit.ts';
 import { followRun } from '../follow-run.ts';
-import { loadProfile } from '../load-profile.ts';
 import { printJson, printLines } from '../output/text.ts';
 import { runLines } from '../output/verdicts.ts';
+import type { RunFlags } from '../run-options.ts';
+import { readRunFlags } from '../run-options.ts';
 import { stopSignal } from '../signals.ts';
 
-interface Flags {
+interface Flags extends RunFlags {
   all?: boolean;
-  profile?: string;
-  plan: string;
+  dryRun?: boolean;
   detach?: boolean;
   json?: boolean;
 }
@@ -21,14 +20,15 @@ interface Flags {
 export async function run(hostlist: string | undefined, flags: Flags): Promise<ExitCode> {
   if ((hostlist === undefined) === !flags.all) throw new InputError('give either a hostlist or --all');
   const named = hostlist === undefined ? null : expandHostlist(hostlist);
-  const plan = parseChoice('--plan', planSchema, flags.plan);
-  const profile = flags.profile === undefined ? undefined : loadProfile(flags.profile);
+  const options = readRunFlags(flags);
   const client = clientFromEnvironment();
   const nodes = named ?? (await client.nodes()).map(({ name }) => name);
   if (nodes.length === 0) throw new EnvironmentError('no agent has joined the server yet');
 
+  if (flags.dryRun) return dryRun(client, { nodes, ...options }, flags);
+
   const signal = stopSignal();
-  const started = await client.startRun({ nodes, profile, plan });
+  const started = await client.startRun({ nodes, ...options });
   if (flags.detach) {
     if (flags.json) printJson(started);
     else printLines([started.id]);

@@ -27,8 +27,8 @@ export function createTokens(store: Store, caPem: string, clock: Clock) {
 
     knows: (token: string): boolean => byHash.has(hashOf(token)),
 
-    /** Each REST role includes those below it. A join token does nothing else, and nothing else joins. */
-    authorise(authorization: string | undefined, needed: Role): void {
+    /** Each REST role includes those below it. A join token does nothing else, and nothing else joins. Returns who is asking. */
+    authorise(authorization: string | undefined, needed: Role): string {
       const token = /^Bearer +(\S+)$/i.exec(authorization ?? '')?.[1];
       if (!token) throw new Refusal(401, `this needs a bearer token with the ${needed} role`);
       const row = byHash.get(hashOf(token));
@@ -42,6 +42,7 @@ export function createTokens(store: Store, caPem: string, clock: Clock) {
       if (needed === 'join' ? row.role !== 'join' : ROLES.indexOf(row.role) < ROLES.indexOf(needed)) {
         throw new Refusal(403, `the server refused the token: this needs the ${needed} role, and it has ${row.role}`);
       }
+      return `${row.role} token ${row.hash.slice(0, 8)}`;
     },
   };
 }

@@ -2,8 +2,12 @@ import type { HttpBindings } from '@hono/node-server';
 import type { OpenAPIHono } from '@hono/zod-openapi';
 import type { MiddlewareHandler } from 'hono';
 import { z } from 'zod';
+import type { Clock } from '../../shared/clock.ts';
+import type { DataDir } from '../../shared/data-dir.ts';
 import type { Role } from '../../shared/enrolment.ts';
 import type { Log } from '../../shared/log.ts';
+import type { ServerConfig } from '../config.ts';
+import type { Authority } from '../fleet/authority.ts';
 import type { Enrolment } from '../fleet/enrolment.ts';
 import type { Fleet } from '../fleet/fleet.ts';
 import type { Tokens } from '../fleet/tokens.ts';
@@ -18,10 +22,16 @@ export interface Services {
   runs: RunService;
   tokens: Tokens;
   enrolment: Enrolment;
+  authority: Authority;
+  dataDir: DataDir;
+  config: ServerConfig;
+  clock: Clock;
   log: Log;
+  /** For what must end before the store closes. */
+  onClose(close: () => void): void;
 }
 
-export type Api = OpenAPIHono<{ Bindings: HttpBindings }>;
+export type Api = OpenAPIHono<{ Bindings: HttpBindings; Variables: { actor: string } }>;
 
 const problemSchema = z
   .object({ type: z.string(), title: z.string(), status: z.int(), detail: z.string() })
@@ -52,7 +62,7 @@ export const TOKEN_PROBLEMS = {
 /** Spread into a route: both enforces the role and documents it. */
 export function needs(tokens: Tokens, role: Role) {
   const middleware: MiddlewareHandler = (c, next) => {
-    tokens.authorise(c.req.header('authorization'), role);
+    c.set('actor', tokens.authorise(c.req.header('authorization'), role));
     return next();
   };
   return { middleware, security: [{ bearer: [role] }] };

@@ -9,7 +9,9 @@ import { Refusal } from '../refusal.ts';
 import type { Api, Services } from './api.ts';
 import { addAccessRoutes } from './routes/access.ts';
 import { addAttemptRoutes } from './routes/attempts.ts';
+import { addListRoutes } from './routes/lists.ts';
 import { addNodeRoutes } from './routes/nodes.ts';
+import { addPlanningRoutes } from './routes/planning.ts';
 import { addProfileRoutes } from './routes/profiles.ts';
 import { addRunRoutes } from './routes/runs.ts';
 import { addServiceRoutes } from './routes/service.ts';
@@ -42,7 +44,9 @@ export function createApp(services: Services): Api {
     }),
   );
   for (const add of [
+    addListRoutes,
     addNodeRoutes,
+    addPlanningRoutes,
     addRunRoutes,
     addAttemptRoutes,
     addProfileRoutes,

@@ -2,6 +2,7 @@ import type { AgentErrorReason } from '../../shared/agent-api.ts';
 import type { Collective } from '../../shared/collectives.ts';
 import type { FactKind, Facts } from '../../shared/facts/index.ts';
 import type { Gpu } from '../../shared/gen/gpugate/v1/peer.ts';
+import type { RunOptions } from '../../shared/run-options.ts';
 import type { Plan } from '../../shared/verdict.ts';
 import type { Candidate } from '../profiles/choose.ts';
 import type { Profile } from '../profiles/profile.ts';
@@ -15,7 +16,7 @@ export type Scope = (typeof SCOPES)[number];
 /** Each node's leaf switch, by rail. */
 export type Topology = Record<string, string[]>;
 
-export interface RunSpec {
+export interface RunSpec extends RunOptions {
   /** In name order. */
   nodes: string[];
   plan: Plan;
@@ -28,7 +29,12 @@ export interface RunSpec {
   /** How many GPUs each node is known to have had, for a profile that states no count. */
   formerGpuCounts: Record<string, number>;
   topology: Topology;
+  /** Those of its nodes that are only partners in a retest. Their own verdicts stay as they are. */
+  borrowed?: string[];
 }
+
+export const testedNodesOf = ({ nodes, borrowed = [] }: RunSpec): string[] =>
+  nodes.filter((node) => !borrowed.includes(node));
 
 export type Stage = 'probe' | 'node' | 'pairs' | 'retest' | 'all-nodes' | 'closing';
 

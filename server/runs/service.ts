@@ -3,17 +3,17 @@ import type { Clock } from '../../shared/clock.ts';
 import { messageOf } from '../../shared/errors.ts';
 import { compressHostlist } from '../../shared/hostlist.ts';
 import type { Log } from '../../shared/log.ts';
-import type { Plan, Progress, Run } from '../../shared/verdict.ts';
+import type { Progress, Run } from '../../shared/verdict.ts';
 import type { Fleet } from '../fleet/fleet.ts';
-import { type Attempt, type RunSpec, roundsIn, type Topology } from '../judge/evidence.ts';
+import { type Attempt, type RunSpec, roundsIn, type Topology, testedNodesOf } from '../judge/evidence.ts';
 import { type Judgement, judgeRun } from '../judge/judge-run.ts';
 import { applyJudgement } from '../judge/record.ts';
 import { reasonsAgainst } from '../judge/run-reasons.ts';
-import type { Profile } from '../profiles/profile.ts';
 import { Refusal } from '../refusal.ts';
 import type { Store } from '../store/store.ts';
+import type { FleetRunRequest } from './request.ts';
+import { specOf } from './request.ts';
 import { driveRun, type Journal } from './runner.ts';
-import { freezeSpec } from './spec.ts';
 
 const RETRY_DELAY_MS = 3000;
 
@@ -95,7 +95,7 @@ export function createRunService({ store, fleet, clock, log, topology }: RunServ
     const records = new Map(
       judgement.nodes.map((judged) => [judged.node, applyJudgement(fleet.recordOf(judged.node), judged, end)]),
     );
-    const nodes = spec.nodes.map((name) => fleet.verdictOf(name, records.get(name)));
+    const nodes = testedNodesOf(spec).map((name) => fleet.verdictOf(name, records.get(name)));
     const fabric = judgement.fabric.filter(() => !cancelled).map((finding) => ({ ...finding, run: run.id }));
     const reasons = [...(cause ? [cause] : []), ...reasonsAgainst(nodes, fabric, cancelled)];
     const result: Run = {
@@ -135,23 +135,24 @@ export function createRunService({ store, fleet, clock, log, topology }: RunServ
     }
   }
 
+  function specFor(request: FleetRunRequest): RunSpec {
+    const taken = new Set([...active.values()].flatMap(({ spec }) => spec.nodes));
+    return specOf(request, { fleet, store, topology, isFree: (node) => !taken.has(node) });
+  }
+
   return {
     get,
+    specFor,
     assertAvailable,
 
-    start(request: { nodes: string[]; profile: Profile | null; plan: Plan }, idempotencyKey?: string): Run {
+    start(request: FleetRunRequest, idempotencyKey?: string): Run {
       const requestHash = createHash('sha256').update(JSON.stringify(request)).digest('hex');
       const earlier = idempotencyKey === undefined ? null : store.runs.byIdempotencyKey(idempotencyKey);
       if (earlier?.requestHash === requestHash) return get(earlier.id);
       if (earlier) throw new Refusal(422, `that Idempotency-Key was used for a different request, run ${earlier.id}`);
       assertAvailable(request.nodes);
 
-      const spec = freezeSpec({
-        ...request,
-        scope: 'fleet',
-        topology,
-        recordOf: fleet.recordOf,
-      });
+      const spec = specFor(request);
       const startedAt = new Date(clock.nowMs()).toISOString();
       const run: Run = {
         id: `${startedAt.slice(0, 10).replaceAll('-', '')}-${randomBytes(4).toString('hex')}`,
@@ -163,7 +164,7 @@ export function createRunService({ store, fleet, clock, log, topology }: RunServ
         nodes: [],
         fabric: [],
         plan: spec.plan,
-        hostlist: compressHostlist(spec.nodes),
+        hostlist: compressHostlist(testedNodesOf(spec)),
         startedAt,
       };
       store.runs.add(run, spec, { idempotencyKey: idempotencyKey ?? null, requestHash });

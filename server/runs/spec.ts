@@ -1,4 +1,5 @@
 import { groupBy, naturalOrder, unique } from '../../shared/collections.ts';
+import type { RunOptions } from '../../shared/run-options.ts';
 import type { Plan } from '../../shared/verdict.ts';
 import type { RunSpec, Scope, Topology } from '../judge/evidence.ts';
 import { EMPTY_RECORD, type NodeRecord } from '../judge/record.ts';
@@ -6,7 +7,8 @@ import { BUILT_IN } from '../profiles/built-in.ts';
 import type { Profile } from '../profiles/profile.ts';
 import { builtInProfile } from '../profiles/resolve.ts';
 
-export interface RunRequest {
+export interface RunRequest extends RunOptions {
+  borrowed?: string[];
   nodes: readonly string[];
   plan: Plan;
   scope: Scope;
@@ -23,9 +25,11 @@ export function freezeSpec({
   profile,
   topology = {},
   recordOf = () => EMPTY_RECORD,
+  ...options
 }: RunRequest): RunSpec {
   const nodes = unique(names).sort(naturalOrder);
   const spec = {
+    ...options,
     nodes,
     plan,
     scope,

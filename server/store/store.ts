@@ -1,10 +1,15 @@
 import Database from 'better-sqlite3';
 import { InputError } from '../../shared/errors.ts';
+import { acceptanceTables } from './acceptance.ts';
 import { agentTable, tokenTable } from './access.ts';
+import { auditTable } from './audit.ts';
 import { evidenceTables } from './evidence.ts';
+import { housekeeping } from './housekeeping.ts';
 import { migrate } from './migrations.ts';
+import { operationTables } from './operations.ts';
 import { recordTables } from './records.ts';
 import { runTable } from './runs.ts';
+import { topologyTables } from './topology.ts';
 
 export type Store = ReturnType<typeof openStore>;
 
@@ -27,6 +32,11 @@ export function openStore(file: string, simulated: boolean) {
     records: recordTables(db),
     runs: runTable(db),
     evidence: evidenceTables(db),
+    topology: topologyTables(db),
+    operations: operationTables(db),
+    acceptance: acceptanceTables(db),
+    audit: auditTable(db),
+    housekeeping: housekeeping(db),
     transaction: (work: () => void): void => db.transaction(work)(),
     close: (): void => void db.close(),
   };

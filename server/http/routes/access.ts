@@ -7,12 +7,14 @@ import {
   joinResponseSchema,
   ROLES,
 } from '../../../shared/enrolment.ts';
+import { oneLine } from '../../../shared/text.ts';
+import { Refusal } from '../../refusal.ts';
 import { type Api, json, jsonBody, needs, problem, type Services, TOKEN_PROBLEMS } from '../api.ts';
 
 const MAX_LIFETIME_SECONDS = 100 * 365 * 86_400;
 const JOIN_TOKEN_OR_NONE: Record<string, string[]>[] = [{ bearer: ['join'] }, {}];
 
-export function addAccessRoutes(app: Api, { tokens, enrolment }: Services): void {
+export function addAccessRoutes(app: Api, { tokens, enrolment, fleet, runs }: Services): void {
   app.openapi(
     createRoute({
       method: 'post',
@@ -89,6 +91,29 @@ export function addAccessRoutes(app: Api, { tokens, enrolment }: Services): void
       const host = rest.host ?? c.env.incoming.socket.remoteAddress?.replace(/^::ffff:/, '') ?? '';
       await enrolment.announce(name, csrPem, { host, port });
       return c.json({ host }, 200);
+    },
+  );
+
+  app.openapi(
+    createRoute({
+      method: 'delete',
+      path: '/v1/nodes/{name}',
+      summary: "Forget a node's key, so that its name can join again. Its failures stay",
+      ...needs(tokens, 'admin'),
+      request: { params: z.object({ name: z.string() }) },
+      responses: {
+        204: { description: 'Forgotten' },
+        404: problem('No such node'),
+        409: problem('It is in a run'),
+        ...TOKEN_PROBLEMS,
+      },
+    }),
+    (c) => {
+      const { name } = c.req.valid('param');
+      if (!fleet.has(name)) throw new Refusal(404, `no agent has joined as ${oneLine(name, 80)}`);
+      runs.assertAvailable([name]);
+      enrolment.forget(name);
+      return c.body(null, 204);
     },
   );
 }

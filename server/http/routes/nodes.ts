@@ -8,22 +8,11 @@ import { type Api, json, needs, problem, type Services, TOKEN_PROBLEMS, text } f
 const MAX_REASON_LENGTH = 160;
 const request = { params: z.object({ name: z.string() }) };
 
-export function addNodeRoutes(app: Api, { fleet, tokens, runs, enrolment }: Services): void {
+export function addNodeRoutes(app: Api, { fleet, tokens }: Services): void {
   const known = (name: string) => {
     if (!fleet.has(name)) throw new Refusal(404, `no agent has joined as ${oneLine(name, 80)}`);
     return name;
   };
-
-  app.openapi(
-    createRoute({
-      method: 'get',
-      path: '/v1/nodes',
-      summary: "Every node's verdict",
-      ...needs(tokens, 'read'),
-      responses: { 200: json(z.object({ nodes: z.array(nodeSchema) }), 'In name order'), ...TOKEN_PROBLEMS },
-    }),
-    (c) => c.json({ nodes: fleet.names().map((name) => fleet.verdictOf(name)) }, 200),
-  );
 
   app.openapi(
     createRoute({
@@ -52,28 +41,6 @@ export function addNodeRoutes(app: Api, { fleet, tokens, runs, enrolment }: Serv
     (c) => {
       const { gate, status, reason = status } = fleet.verdictOf(c.req.valid('param').name);
       return c.text(gate === 'allow' ? 'allow\n' : `deny ${oneLine(reason, MAX_REASON_LENGTH)}\n`, 200);
-    },
-  );
-
-  app.openapi(
-    createRoute({
-      method: 'delete',
-      path: '/v1/nodes/{name}',
-      summary: "Forget a node's key, so that its name can join again. Its failures stay",
-      ...needs(tokens, 'admin'),
-      request,
-      responses: {
-        204: { description: 'Forgotten' },
-        404: problem('No such node'),
-        409: problem('It is in a run'),
-        ...TOKEN_PROBLEMS,
-      },
-    }),
-    (c) => {
-      const name = known(c.req.valid('param').name);
-      runs.assertAvailable([name]);
-      enrolment.forget(name);
-      return c.body(null, 204);
     },
   );
 }

@@ -3,7 +3,7 @@ import { z } from 'zod';
 import { profileHeadShape } from '../../profiles/profile.ts';
 import { learnProfile } from '../../runs/learn.ts';
 import { type Api, json, jsonBody, needs, problem, type Services, TOKEN_PROBLEMS } from '../api.ts';
-import { namesIn, nodesSchema } from './runs.ts';
+import { namesIn, nodesSchema } from '../run-request.ts';
 
 export function addProfileRoutes(app: Api, { tokens, fleet, store }: Services): void {
   app.openapi(

@@ -1,0 +1,29 @@
+import type { Command } from 'commander';
+import type { Action } from './options.ts';
+import { jsonOption, withRunOptions } from './options.ts';
+
+/** The commands of a fleet's daily life. */
+export function declareOperations(program: Command, action: Action): void {
+  withRunOptions(program.command('run'))
+    .description('test nodes, and wait for the verdict')
+    .argument('[HOSTLIST]', 'such as gpu[001-064]')
+    .option('--all', 'every node that has joined')
+    .option('--pairs <WHICH>', 'needed, or all for the full matrix in N-1 rounds (default: needed)')
+    .option('--dry-run', 'print the stages, the missing tools and a time estimate, and run nothing')
+    .option('--detach', "print the run's id, and do not wait")
+    .addOption(jsonOption())
+    .action(action(async () => (await import('../commands/run.ts')).run));
+
+  program
+    .command('cancel')
+    .description('cancel a run, and free its nodes')
+    .argument('<RUN>', "the run's id")
+    .action(action(async () => (await import('../commands/cancel.ts')).cancel));
+
+  program
+    .command('status')
+    .description("show nodes' verdicts")
+    .argument('[HOSTLIST]', 'default: every node')
+    .addOption(jsonOption())
+    .action(action(async () => (await import('../commands/status.ts')).status));
+}

@@ -1,0 +1,33 @@
+import type { Command } from 'commander';
+import type { Action } from './options.ts';
+import { agentConfigOption, hostRootOption, jsonOption, withRunOptions } from './options.ts';
+
+/** The commands that test hardware, or judge what a test printed. */
+export function declareTesting(program: Command, action: Action): void {
+  withRunOptions(program.command('check'))
+    .description('test this node; needs no server')
+
+    .option('--probes-only', 'run no benchmark; safe beside a job')
+    .addOption(hostRootOption())
+    .addOption(agentConfigOption())
+    .addOption(jsonOption())
+    .action(action(async () => (await import('../commands/check.ts')).check));
+
+  program
+    .command('demo')
+    .description('accept a simulated fleet with planted faults')
+    .option('--scenario <FILE>', 'the fleet and its faults, as YAML or JSON')
+    .option('--json', 'print the run, and exit')
+    .action(action(async () => (await import('../commands/demo.ts')).demo));
+
+  program
+    .command('inspect')
+    .description('read and judge saved tool output')
+    .argument(
+      '<FILE...>',
+      'from nccl-tests, NCCL, nvidia-smi, dcgmi, dmesg, ibstat, perftest, iperf3, ibnetdiscover or Slurm',
+    )
+    .option('--profile <P>', 'also judge floors and transport, by a built-in profile or a YAML file')
+    .addOption(jsonOption())
+    .action(action(async () => (await import('../commands/inspect.ts')).inspect));
+}

@@ -1,0 +1,3 @@
+import type { Api, Services } from '../api.ts';
+
+export function addPlanningRoutes(_app: Api, _services: Services): void {}

@@ -1,0 +1,5 @@
+import type { Database } from 'better-sqlite3';
+
+export function acceptanceTables(_db: Database) {
+  return {};
+}

@@ -1,0 +1,5 @@
+import type { Database } from 'better-sqlite3';
+
+export function housekeeping(_db: Database) {
+  return {};
+}

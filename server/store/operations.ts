@@ -1,0 +1,5 @@
+import type { Database } from 'better-sqlite3';
+
+export function operationTables(_db: Database) {
+  return {};
+}

@@ -1,0 +1,5 @@
+import type { Database } from 'better-sqlite3';
+
+export function topologyTables(_db: Database) {
+  return {};
+}

@@ -1,0 +1,28 @@
+import { z } from 'zod';
+
+export const ENGINES = ['worker', 'nccl-tests'] as const;
+export const DEFAULT_BURN_IN_SECONDS = 24 * 3600;
+
+/** What a run may be asked beyond its nodes, profile and plan. */
+export const runOptionsSchema = z.object({
+  only: z
+    .array(z.string().max(64))
+    .min(1)
+    .max(100)
+    .optional()
+    .describe('Benchmark checks to run, with those that they depend on'),
+  durationSeconds: z
+    .int()
+    .min(10)
+    .max(30 * 86_400)
+    .optional()
+    .describe('Of a burn-in; by default a day'),
+  engine: z.enum(ENGINES).optional().describe("What runs the collectives: gpugate's worker, or the site's nccl-tests"),
+  pairs: z.enum(['needed', 'all']).optional().describe('all measures every pair of nodes, in N-1 rounds'),
+  retest: z
+    .boolean()
+    .optional()
+    .describe('Run what the nodes still need for a pass, with idle accepted nodes as partners'),
+});
+
+export type RunOptions = z.infer<typeof runOptionsSchema>;
