@@ -52,7 +52,7 @@ export async function startServer(options: ServerOptions) {
     const client = await authority.issueGrpcClient();
     dataDir.write('grpc-client.pem', client.keyPem + client.certificatePem, 'secret');
     const dial = createDialler(authority.caPem, client);
-    const fleet = createFleet({ store, dial, clock, gateRequires: config.gate.require });
+    const fleet = createFleet({ store, dial, clock, gate: config.gate });
     const enrolment = createEnrolment({ store, authority, fleet, dial, log });
     const runs = createRunService({ store, fleet, clock, log, topology });
 

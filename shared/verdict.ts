@@ -1,5 +1,6 @@
 import { z } from 'zod';
 import { findingSchema } from './finding.ts';
+import { maintenanceSchema, nodeWaiverSchema, unmeasuredSchema } from './operations.ts';
 
 export const PLANS = ['quick', 'standard', 'burn-in'] as const;
 export const planSchema = z.enum(PLANS, { error: `the plan must be one of: ${PLANS.join(', ')}` });
@@ -17,9 +18,15 @@ export const nodeSchema = z
     profile: z.string().nullable(),
     findings: z.array(findingSchema),
     reason: z.string().optional().describe('In one line, why the node is not accepted'),
-    unmeasured: z
-      .array(z.object({ check: z.string(), part: z.string().optional(), reason: z.string() }))
-      .describe('Required checks that did not run, and why'),
+    unmeasured: z.array(unmeasuredSchema).describe('Required checks that did not run, and why'),
+    waivers: z.array(nodeWaiverSchema).default([]).describe('Those in force on this node'),
+    changes: z.array(z.string()).optional().describe('What was replaced or upgraded since it was measured'),
+    allowedBy: z.enum(['observe', 'cap']).optional().describe('Why the gate lets through a node that it would deny'),
+    maintenance: maintenanceSchema.optional().describe('While this lasts, nothing new fails the node'),
+    silent: z
+      .object({ since: z.iso.datetime(), ageSeconds: z.int() })
+      .optional()
+      .describe('Set while its agent does not answer: the age of all that is known'),
     testedAt: z.iso.datetime().optional(),
     simulated: z.boolean(),
     scope: z.enum(['node', 'probes']).optional().describe('Set by `check`, which tests no network'),
@@ -36,6 +43,14 @@ export const progressSchema = z.object({
 });
 export type Progress = z.infer<typeof progressSchema>;
 
+export const rollingSchema = z.object({
+  maxOut: z.int(),
+  batches: z.array(z.string()).describe('The ids of their runs, in order'),
+  out: z.array(z.string()).describe('The nodes that it holds now'),
+  skipped: z.array(z.object({ node: z.string(), reason: z.string() })),
+});
+export type Rolling = z.infer<typeof rollingSchema>;
+
 export const runSchema = z
   .object({
     id: z.string(),
@@ -51,6 +66,8 @@ export const runSchema = z
     startedAt: z.iso.datetime(),
     endedAt: z.iso.datetime().optional(),
     progress: progressSchema.optional(),
+    rolling: rollingSchema.optional().describe('Set for a rolling run, whose measurements are in its batches'),
+    batchOf: z.string().optional().describe('The rolling run that this is a batch of'),
   })
   .meta({ id: 'Run' });
 export type Run = z.infer<typeof runSchema>;

@@ -26,4 +26,34 @@ export function declareOperations(program: Command, action: Action): void {
     .argument('[HOSTLIST]', 'default: every node')
     .addOption(jsonOption())
     .action(action(async () => (await import('../commands/status.ts')).status));
+
+  declareWaivers(program.command('waiver').description('excuse findings or checks, for a time'), action);
+}
+
+function declareWaivers(waiver: Command, action: Action): void {
+  const load = () => import('../commands/waiver.ts');
+  waiver
+    .command('create')
+    .description('make a waiver, and print its id')
+    .argument('<HOSTLIST>')
+    .requiredOption('--code <CODES>', 'finding codes or whole checks, such as rail.bandwidth,nccl.all-nodes')
+    .option('--part <PART>', 'only this part, such as mlx5_3:1, "rail 3" or "GPU 2"')
+    .requiredOption('--author <NAME>', 'who answers for it')
+    .requiredOption('--reason <TEXT>')
+    .requiredOption('--expires <WHEN>', 'a duration such as 30d, or a time such as 2027-03-01')
+    .addOption(jsonOption())
+    .action(action(async () => (await load()).createWaiver));
+
+  waiver
+    .command('list')
+    .description('show the waivers in force')
+    .option('--all', 'expired and revoked ones too')
+    .addOption(jsonOption())
+    .action(action(async () => (await load()).listWaivers));
+
+  waiver
+    .command('revoke')
+    .description('end a waiver now')
+    .argument('<WAIVER>', "the waiver's id")
+    .action(action(async () => (await load()).revokeWaiver));
 }

@@ -1,64 +1,76 @@
-import type { Agent } from '../../shared/agent-api.ts';
+import { EventEmitter } from 'node:events';
 import type { Clock } from '../../shared/clock.ts';
 import { naturalOrder } from '../../shared/collections.ts';
 import { required } from '../../shared/errors.ts';
 import { compressHostlist } from '../../shared/hostlist.ts';
 import type { NodeVerdict } from '../../shared/verdict.ts';
+import type { ServerConfig } from '../config.ts';
 import { EMPTY_RECORD, type NodeRecord } from '../judge/record.ts';
-import { expiryMsOf, type VerdictContext, verdictOf } from '../judge/status.ts';
 import { Refusal } from '../refusal.ts';
 import type { Store } from '../store/store.ts';
+import { createDecisions } from './decisions.ts';
+import { createPresence } from './presence.ts';
 import type { Dialler, RemoteAgent } from './remote-agent.ts';
+import { createVerdicts } from './verdicts.ts';
 
 export interface FleetOptions {
   store: Store;
   dial: Dialler;
   clock: Clock;
-  gateRequires: VerdictContext['gateRequires'];
+  gate: ServerConfig['gate'];
 }
 
 export type Fleet = ReturnType<typeof createFleet>;
 
 /** The nodes that have been reached, with their connections and verdicts. It answers from memory, never from SQLite. */
-export function createFleet({ store, dial, clock, gateRequires }: FleetOptions) {
+export function createFleet({ store, dial, clock, gate }: FleetOptions) {
   const agents = new Map<string, RemoteAgent>();
   for (const { name, host, port } of store.agents.all()) if (host && port) agents.set(name, dial(name, { host, port }));
   const records = store.records.all();
-  const cache = new Map<string, { verdict: NodeVerdict; staleAtMs: number }>();
+  const events = new EventEmitter<{ verdict: [node: string]; agent: [node: string] }>();
+  const presence = createPresence(store, clock);
+  const decisions = createDecisions(store, clock, changed);
+  const verdicts = createVerdicts({ records, members: agents, decisions, gate, simulated: store.simulated, clock });
 
-  const recordOf = (name: string): NodeRecord => records.get(name) ?? EMPTY_RECORD;
-  const judge = (name: string, record: NodeRecord) =>
-    verdictOf(name, record, { nowMs: clock.nowMs(), simulated: store.simulated, scope: 'fleet', gateRequires });
+  function changed(names: readonly string[]): void {
+    for (const name of names) verdicts.forget(name);
+    for (const name of names) events.emit('verdict', name);
+  }
+
+  function setRecords(changes: ReadonlyMap<string, NodeRecord>): void {
+    for (const [name, record] of changes) records.set(name, record);
+    changed([...changes.keys()]);
+  }
 
   return {
-    recordOf,
+    events,
+    presence,
+    decisions,
+    denialCap: verdicts.cap,
+    setRecords,
+    setRecord: (name: string, record: NodeRecord): void => setRecords(new Map([[name, record]])),
+    recordOf: (name: string): NodeRecord => records.get(name) ?? EMPTY_RECORD,
     has: (name: string): boolean => agents.has(name),
     assertJoined(names: readonly string[]): void {
       const unknown = names.filter((name) => !agents.has(name));
       if (unknown.length > 0) throw new Refusal(422, `no agent has joined as ${compressHostlist(unknown)}`);
     },
     names: (): string[] => [...agents.keys()].sort(naturalOrder),
-    agentOf: (name: string): Agent => required(agents.get(name), `the agent ${name}`),
+    agentOf: (name: string): RemoteAgent => required(agents.get(name), `the agent ${name}`),
 
     /** The present verdict, or the one that `record` would give. An unknown node is untested. */
     verdictOf(name: string, record?: NodeRecord): NodeVerdict {
-      if (record || !records.has(name)) return judge(name, record ?? EMPTY_RECORD);
-      const cached = cache.get(name);
-      if (cached && clock.nowMs() < cached.staleAtMs) return cached.verdict;
-      const verdict = judge(name, recordOf(name));
-      cache.set(name, { verdict, staleAtMs: verdict.accepted ? expiryMsOf(recordOf(name)) : Infinity });
-      return verdict;
-    },
-
-    setRecord(name: string, record: NodeRecord): void {
-      records.set(name, record);
-      cache.delete(name);
+      const verdict = verdicts.of(name, record);
+      const silent = presence.silenceOf(name);
+      return silent ? { ...verdict, silent } : verdict;
     },
 
     setAgent(name: string, agent: RemoteAgent | null): void {
       agents.get(name)?.close();
       if (agent) agents.set(name, agent);
       else agents.delete(name);
+      verdicts.forget(name);
+      events.emit('agent', name);
     },
 
     close(): void {

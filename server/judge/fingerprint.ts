@@ -14,9 +14,19 @@ export function fingerprintOf(facts: Facts): Fingerprint {
   return Object.fromEntries(entries.filter((entry): entry is [string, string] => typeof entry[1] === 'string'));
 }
 
+export interface Change {
+  text: string;
+  isSoftware: boolean;
+}
+
+const SOFTWARE = /^the (GPU driver|VBIOS|firmware)\b/;
+
 /** What was replaced or upgraded. A part that is merely unseen is no change: whether it is missing is for a check to say. */
-export function changesBetween(before: Fingerprint, now: Fingerprint): string[] {
+export function changesBetween(before: Fingerprint, now: Fingerprint): Change[] {
   return Object.entries(now)
     .filter(([part, value]) => Object.hasOwn(before, part) && before[part] !== value)
-    .map(([part, value]) => `${part} changed from ${before[part]} to ${value}`);
+    .map(([part, value]) => ({
+      text: `${part} changed from ${before[part]} to ${value}`,
+      isSoftware: SOFTWARE.test(part),
+    }));
 }

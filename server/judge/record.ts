@@ -9,9 +9,13 @@ export interface Outcome extends CheckOutcome {
   check: string;
   run: string | null;
   atMs: number;
-  /** What has changed in the node since, if anything. */
+  /** What has changed in the node since, if anything, a line each. */
   outdatedBy?: string;
+  /** Whether all of that was drivers and firmware. */
+  softwareOnly?: boolean;
 }
+
+export const CHANGE_SEPARATOR = '\n';
 
 /** All that is known of a node, across runs. */
 export interface NodeRecord {
@@ -22,6 +26,12 @@ export interface NodeRecord {
   gpuCount: number;
   /** When its last run finished. */
   testedAtMs: number | null;
+  /** Since when it has had a failure without a break, if it has one. */
+  failedAtMs?: number;
+  /** Set by a repair, until a run has finished. */
+  awaitsRetest?: boolean;
+  /** The boot in which live health last judged all of its probes. */
+  bootId?: string;
 }
 
 export const EMPTY_RECORD: NodeRecord = {
@@ -36,44 +46,60 @@ export interface RunEnd {
   run: string | null;
   atMs: number;
   cancelled: boolean;
+  /** A fault that live health saw after this is newer than the run's probes, which cannot clear it. */
+  startedAtMs?: number;
 }
 
 /** Folds a run's judgement into a node's record. Of a cancelled run, only confirmed faults and what changed are kept. */
 export function applyJudgement(
   record: NodeRecord,
   judged: NodeJudgement,
-  { run, atMs, cancelled }: RunEnd,
+  { run, atMs, cancelled, startedAtMs = Infinity }: RunEnd,
 ): NodeRecord {
   const fresh = judged.outcomes
     .filter(({ result }) => !cancelled || result === 'fail')
     .map((each) => ({ ...each, run, atMs }));
   const freshByCheck = groupBy(fresh, ({ check }) => check);
   const sameProfile = cancelled || JSON.stringify(record.profile) === JSON.stringify(judged.profile);
-  const [change] = changesBetween(record.fingerprint, judged.fingerprint);
-
   const counted = freshByCheck.get('gpu.count')?.[0];
 
-  const kept = record.outcomes.filter((old) => {
+  const kept = outdate(record, judged.fingerprint).filter((old) => {
     const retest = freshByCheck.get(old.check);
-    if (old.result === 'fail') return !retest || !settles(retest, old);
+    if (old.result === 'fail') return !retest || (old.run === null && old.atMs > startedAtMs) || !settles(retest, old);
     return sameProfile && !retest;
   });
   const stillFailing = (each: Outcome) => kept.some(({ check, part }) => check === each.check && part === each.part);
 
   return {
+    ...withOutcomes(record, [...kept, ...fresh.filter((each) => !stillFailing(each))], atMs),
     profile: cancelled && record.profile.name ? record.profile : judged.profile,
     fingerprint: { ...record.fingerprint, ...judged.fingerprint },
-    outcomes: [
-      ...kept.map((old) => (change ? { outdatedBy: change, ...old } : old)),
-      ...fresh.filter((each) => !stillFailing(each)),
-    ],
     gpuCount: counted?.bar?.value ?? counted?.figures?.GPUs?.value ?? record.gpuCount,
     testedAtMs: cancelled ? record.testedAtMs : atMs,
+    awaitsRetest: cancelled ? record.awaitsRetest : undefined,
   };
 }
 
+export function withOutcomes(record: NodeRecord, outcomes: Outcome[], atMs: number): NodeRecord {
+  const fails = outcomes.some(({ result }) => result === 'fail');
+  return { ...record, outcomes, failedAtMs: fails ? (record.failedAtMs ?? atMs) : undefined };
+}
+
+/** The record's outcomes, each marked with what the new fingerprint has changed. */
+export function outdate({ outcomes, fingerprint }: NodeRecord, now: Fingerprint): Outcome[] {
+  const changes = changesBetween(fingerprint, now);
+  if (changes.length === 0) return outcomes;
+  return outcomes.map((old) => ({
+    ...old,
+    outdatedBy: [...(old.outdatedBy ? [old.outdatedBy] : []), ...changes.map(({ text }) => text)].join(
+      CHANGE_SEPARATOR,
+    ),
+    softwareOnly: (!old.outdatedBy || old.softwareOnly === true) && changes.every(({ isSoftware }) => isSoftware),
+  }));
+}
+
 /** Only a real measurement of the same part replaces a failure: never an error, a skip or silence. A fatal event also needs a reboot. */
-function settles(retest: readonly Outcome[], failure: Outcome): boolean {
+export function settles(retest: readonly Outcome[], failure: Outcome): boolean {
   const measured = (each: Outcome) =>
     each.result === 'fail' || (each.result !== 'error' && each.result !== 'skip' && clearsBar(each, failure));
   if (failure.bootId && retest.some(({ bootId }) => bootId === failure.bootId)) return false;

@@ -1,9 +1,13 @@
+import { unique } from '../../shared/collections.ts';
 import { bySeverity, distinctFindings, type Finding } from '../../shared/finding.ts';
+import type { Unmeasured, Waiver } from '../../shared/operations.ts';
 import { oneLine } from '../../shared/text.ts';
 import type { NodeVerdict, Status } from '../../shared/verdict.ts';
 import { checksIn } from './checks/index.ts';
 import type { Scope } from './evidence.ts';
 import type { NodeRecord, Outcome } from './record.ts';
+import { CHANGE_SEPARATOR } from './record.ts';
+import { createWaiving } from './waivers.ts';
 
 const DAY_MS = 86_400_000;
 
@@ -13,12 +17,17 @@ export interface VerdictContext {
   scope: Scope;
   /** What the gate lets through: any node that has not failed, or only accepted ones. */
   gateRequires: 'not-failed' | 'accepted';
+  /** Those in force on the node. */
+  waivers?: readonly Waiver[];
 }
 
-export function verdictOf(name: string, record: NodeRecord, context: VerdictContext): NodeVerdict {
+export function verdictOf(name: string, found: NodeRecord, context: VerdictContext): NodeVerdict {
+  const waiving = createWaiving(context.waivers ?? []);
+  const record = { ...found, outcomes: found.outcomes.map(waiving.outcome) };
   const findings = findingsOf(record.outcomes);
-  const unmeasured = unmeasuredOf(record, context.scope);
-  const { status, reason } = statusOf(record, findings, unmeasured, context);
+  const unmeasured = unmeasuredOf(record, context.scope).filter((gap) => !waiving.excuses(gap));
+  const changes = unique(outdatedIn(record).flatMap(({ outdatedBy = '' }) => outdatedBy.split(CHANGE_SEPARATOR)));
+  const { status, reason } = statusOf(record, { findings, unmeasured, changes }, context);
   const accepted = status === 'pass';
   return {
     name,
@@ -29,6 +38,8 @@ export function verdictOf(name: string, record: NodeRecord, context: VerdictCont
     findings,
     ...(reason !== undefined && { reason: oneLine(reason) }),
     unmeasured,
+    waivers: waiving.used.map((waiver) => ({ ...waiver, findings: distinctFindings(waiver.findings) })),
+    ...(changes.length > 0 && { changes }),
     ...(record.testedAtMs !== null && { testedAt: new Date(record.testedAtMs).toISOString() }),
     simulated: context.simulated,
     ...(context.scope !== 'fleet' && { scope: context.scope }),
@@ -40,10 +51,16 @@ export function expiryMsOf({ outcomes, profile }: NodeRecord): number {
   return outcomes.reduce((earliest, { atMs }) => Math.min(earliest, atMs), Infinity) + profile.validForDays * DAY_MS;
 }
 
+/** The outcomes that must be measured again. After a change of software alone, those of the quick plan are enough. */
+export function outdatedIn({ outcomes, profile }: NodeRecord): Outcome[] {
+  const outdated = outcomes.filter(({ outdatedBy }) => outdatedBy);
+  const quick = new Set(outdated.length > 0 ? checksIn(profile, 'fleet', 'quick').map(({ id }) => id) : []);
+  return outdated.filter(({ check, softwareOnly }) => !softwareOnly || quick.has(check));
+}
+
 function statusOf(
   record: NodeRecord,
-  findings: Finding[],
-  unmeasured: NodeVerdict['unmeasured'],
+  { findings, unmeasured, changes }: { findings: Finding[]; unmeasured: Unmeasured[]; changes: string[] },
   { nowMs, scope }: VerdictContext,
 ): { status: Status; reason?: string } {
   const { outcomes, profile } = record;
@@ -59,11 +76,11 @@ function statusOf(
   const required = new Set(
     checksIn(profile, scope, profile.plan).flatMap(({ id, requiredBy }) => (requiredBy ? [id] : [])),
   );
-  if (!outcomes.some(({ check, result }) => required.has(check) && result !== 'skip')) {
+  if (!outcomes.some(({ check, result }) => required.has(check) && (result === 'pass' || result === 'warn'))) {
     return { status: 'inconclusive', reason: `the profile ${profile.name} requires nothing that was measured` };
   }
-  const change = outcomes.find(({ outdatedBy }) => outdatedBy)?.outdatedBy;
-  if (change) return { status: 'expired', reason: `since it passed, ${change}` };
+  const more = changes.length > 1 ? `, and ${changes.length - 1} more` : '';
+  if (changes[0]) return { status: 'expired', reason: `since it passed, ${changes[0]}${more}` };
   if (nowMs >= expiryMsOf(record))
     return { status: 'expired', reason: `it passed over ${profile.validForDays} days ago` };
   return { status: 'pass' };
@@ -74,7 +91,7 @@ function findingsOf(outcomes: readonly Outcome[]): Finding[] {
   return distinctFindings(all).sort(bySeverity);
 }
 
-function unmeasuredOf({ outcomes, profile, testedAtMs }: NodeRecord, scope: Scope): NodeVerdict['unmeasured'] {
+function unmeasuredOf({ outcomes, profile, testedAtMs }: NodeRecord, scope: Scope): Unmeasured[] {
   if (testedAtMs === null) return [];
   const blocked = outcomes.flatMap(({ check, part, result, reason }) =>
     result === 'error' && reason ? [{ check, ...(part && { part }), reason }] : [],

@@ -3,23 +3,26 @@ import type { Database } from 'better-sqlite3';
 import { groupBy } from '../../shared/collections.ts';
 import { required } from '../../shared/errors.ts';
 import type { NodeRecord } from '../judge/record.ts';
+import { withOutcomes } from '../judge/record.ts';
 import type { Profile } from '../profiles/profile.ts';
 
 export function recordTables(db: Database) {
   const putProfile = db.prepare('INSERT OR IGNORE INTO profiles VALUES (?, ?)');
-  const putNode = db.prepare('REPLACE INTO nodes VALUES (?, ?, ?, ?, ?)');
+  const putNode = db.prepare('REPLACE INTO nodes VALUES (?, ?, ?, ?, ?, ?)');
   const clearOutcomes = db.prepare('DELETE FROM outcomes WHERE node = ?');
   const addOutcome = db.prepare('INSERT INTO outcomes VALUES (?, ?, ?, ?)');
 
   return {
-    put: db.transaction((name: string, { profile, fingerprint, outcomes, gpuCount, testedAtMs }: NodeRecord) => {
-      const profileJson = JSON.stringify(profile);
-      const profileHash = createHash('sha256').update(profileJson).digest('hex');
-      putProfile.run(profileHash, profileJson);
-      clearOutcomes.run(name);
-      putNode.run(name, profileHash, JSON.stringify(fingerprint), gpuCount, testedAtMs);
-      for (const outcome of outcomes) addOutcome.run(name, outcome.check, outcome.part, JSON.stringify(outcome));
-    }),
+    put: db.transaction(
+      (name: string, { profile, fingerprint, outcomes, gpuCount, testedAtMs, ...life }: NodeRecord) => {
+        const profileJson = JSON.stringify(profile);
+        const profileHash = createHash('sha256').update(profileJson).digest('hex');
+        putProfile.run(profileHash, profileJson);
+        clearOutcomes.run(name);
+        putNode.run(name, profileHash, JSON.stringify(fingerprint), gpuCount, testedAtMs, JSON.stringify(life));
+        for (const outcome of outcomes) addOutcome.run(name, outcome.check, outcome.part, JSON.stringify(outcome));
+      },
+    ),
 
     all(): Map<string, NodeRecord> {
       const profileRows = db.prepare<[], { hash: string; json: string }>('SELECT * FROM profiles').all();
@@ -37,20 +40,22 @@ export function recordTables(db: Database) {
             fingerprint_json: string;
             gpu_count: number;
             tested_at_ms: number | null;
+            life_json: string;
           }
         >('SELECT * FROM nodes')
         .all();
       return new Map(
-        nodes.map((row) => [
-          row.name,
-          {
+        nodes.map((row) => {
+          const record: NodeRecord = {
+            ...JSON.parse(row.life_json),
             profile: required(profiles.get(row.profile_hash), "a node's profile"),
             fingerprint: JSON.parse(row.fingerprint_json),
             outcomes: (outcomes.get(row.name) ?? []).map(({ json }) => JSON.parse(json)),
             gpuCount: row.gpu_count,
             testedAtMs: row.tested_at_ms,
-          },
-        ]),
+          };
+          return [row.name, withOutcomes(record, record.outcomes, record.testedAtMs ?? 0)];
+        }),
       );
     },
   };

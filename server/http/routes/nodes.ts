@@ -2,13 +2,16 @@ import { createRoute } from '@hono/zod-openapi';
 import { z } from 'zod';
 import { oneLine } from '../../../shared/text.ts';
 import { nodeSchema } from '../../../shared/verdict.ts';
+import { gateLineOf } from '../../fleet/verdicts.ts';
 import { Refusal } from '../../refusal.ts';
 import { type Api, json, needs, problem, type Services, TOKEN_PROBLEMS, text } from '../api.ts';
+import { addWaiverRoutes } from './waivers.ts';
 
-const MAX_REASON_LENGTH = 160;
 const request = { params: z.object({ name: z.string() }) };
 
-export function addNodeRoutes(app: Api, { fleet, tokens }: Services): void {
+export function addNodeRoutes(app: Api, services: Services): void {
+  const { fleet, tokens } = services;
+  addWaiverRoutes(app, services);
   const known = (name: string) => {
     if (!fleet.has(name)) throw new Refusal(404, `no agent has joined as ${oneLine(name, 80)}`);
     return name;
@@ -38,9 +41,6 @@ export function addNodeRoutes(app: Api, { fleet, tokens }: Services): void {
         ...TOKEN_PROBLEMS,
       },
     }),
-    (c) => {
-      const { gate, status, reason = status } = fleet.verdictOf(c.req.valid('param').name);
-      return c.text(gate === 'allow' ? 'allow\n' : `deny ${oneLine(reason, MAX_REASON_LENGTH)}\n`, 200);
-    },
+    (c) => c.text(`${gateLineOf(fleet.verdictOf(c.req.valid('param').name))}\n`, 200),
   );
 }

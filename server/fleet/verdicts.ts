@@ -1,0 +1,82 @@
+import type { Clock } from '../../shared/clock.ts';
+import { oneLine } from '../../shared/text.ts';
+import type { NodeVerdict } from '../../shared/verdict.ts';
+import type { ServerConfig } from '../config.ts';
+import { denialLimitOf, heldBackOf } from '../judge/denials.ts';
+import { EMPTY_RECORD, type NodeRecord } from '../judge/record.ts';
+import { expiryMsOf, verdictOf } from '../judge/status.ts';
+import type { Decisions } from './decisions.ts';
+
+const MAX_REASON_LENGTH = 160;
+
+export interface VerdictOptions {
+  records: ReadonlyMap<string, NodeRecord>;
+  /** The nodes that have joined. */
+  members: ReadonlyMap<string, unknown>;
+  decisions: Decisions;
+  gate: ServerConfig['gate'];
+  simulated: boolean;
+  clock: Clock;
+}
+
+/** The answer of the gate route, without its line end. */
+export const gateLineOf = ({ gate, status, reason = status }: NodeVerdict): string =>
+  gate === 'allow' ? 'allow' : `deny ${oneLine(reason, MAX_REASON_LENGTH)}`;
+
+/** Each node's verdict, kept until something changes it, and then the site's policy for the gate. */
+export function createVerdicts({ records, members, decisions, gate, simulated, clock }: VerdictOptions) {
+  const cache = new Map<string, { verdict: NodeVerdict; staleAtMs: number }>();
+  let cap: { limit: number; failed: number; heldBack: Set<string>; staleAtMs: number } | null = null;
+
+  function judge(name: string, record: NodeRecord) {
+    const waivers = decisions.waiversOn(name);
+    const maintenance = decisions.maintenanceOf(name);
+    const context = { nowMs: clock.nowMs(), simulated, scope: 'fleet' as const, gateRequires: gate.require, waivers };
+    const verdict = { ...verdictOf(name, record, context), ...(maintenance && { maintenance }) };
+    const ends = [...waivers.map(({ expiresAt }) => expiresAt), ...(maintenance ? [maintenance.until] : [])];
+    return { verdict, staleAtMs: Math.min(verdict.accepted ? expiryMsOf(record) : Infinity, ...ends.map(Date.parse)) };
+  }
+
+  function standingOf(name: string) {
+    const cached = cache.get(name);
+    if (cached && clock.nowMs() < cached.staleAtMs) return cached;
+    const judged = judge(name, records.get(name) ?? EMPTY_RECORD);
+    // Anyone with a token may ask about any name, and must not fill the memory by it.
+    if (members.has(name)) cache.set(name, judged);
+    return judged;
+  }
+
+  function capNow() {
+    if (cap && clock.nowMs() < cap.staleAtMs) return cap;
+    const standings = [...members.keys()].filter((name) => records.get(name)?.failedAtMs !== undefined).map(standingOf);
+    const failures = standings.flatMap(({ verdict: { name, status, findings } }) => {
+      const codes = findings.filter(({ severity }) => severity === 'fail').map(({ code }) => code);
+      return status === 'fail' ? [{ node: name, codes, sinceMs: records.get(name)?.failedAtMs ?? 0 }] : [];
+    });
+    // A site that denies even untested nodes would not have failed ones let through.
+    const limit = gate.require === 'accepted' ? members.size : denialLimitOf(gate.cap, members.size);
+    const staleAtMs = standings.reduce((first, each) => Math.min(first, each.staleAtMs), Infinity);
+    cap = { limit, failed: failures.length, heldBack: heldBackOf(failures, limit), staleAtMs };
+    return cap;
+  }
+
+  return {
+    /** The present verdict, or the one that `record` would give. An unknown node is untested. */
+    of(name: string, record?: NodeRecord): NodeVerdict {
+      const { verdict } = record ? judge(name, record) : standingOf(name);
+      if (verdict.gate === 'allow') return verdict;
+      const allowedBy = gate.mode === 'observe' ? 'observe' : capNow().heldBack.has(name) && 'cap';
+      return allowedBy ? { ...verdict, gate: 'allow', allowedBy } : verdict;
+    },
+
+    cap() {
+      const { limit, failed, heldBack } = capNow();
+      return { limit, failed, heldBack: heldBack.size };
+    },
+
+    forget(name: string): void {
+      cache.delete(name);
+      cap = null;
+    },
+  };
+}

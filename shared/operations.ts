@@ -1,0 +1,43 @@
+import { z } from 'zod';
+import { findingSchema } from './finding.ts';
+
+// What people decide about nodes, as the REST API shows it.
+
+export const unmeasuredSchema = z.object({ check: z.string(), part: z.string().optional(), reason: z.string() });
+export type Unmeasured = z.infer<typeof unmeasuredSchema>;
+
+export const waiverSchema = z
+  .object({
+    id: z.string(),
+    hostlist: z.string(),
+    codes: z.array(z.string()).describe('Finding codes, or whole checks'),
+    part: z.string().optional().describe('Only this part, such as mlx5_3:1, "rail 3" or "GPU 2"'),
+    author: z.string(),
+    reason: z.string(),
+    createdBy: z.string().describe('The token that was used'),
+    createdAt: z.iso.datetime(),
+    expiresAt: z.iso.datetime(),
+    revokedAt: z.iso.datetime().optional(),
+  })
+  .meta({ id: 'Waiver' });
+export type Waiver = z.infer<typeof waiverSchema>;
+
+export const nodeWaiverSchema = z
+  .object({
+    ...waiverSchema.shape,
+    findings: z.array(findingSchema).describe('What it excuses on this node, as it was found'),
+    unmeasured: z.array(unmeasuredSchema).describe('The required checks that it lets go unmeasured'),
+  })
+  .meta({ id: 'NodeWaiver' });
+export type NodeWaiver = z.infer<typeof nodeWaiverSchema>;
+
+export const isInForce = ({ expiresAt, revokedAt }: Waiver, nowMs: number): boolean =>
+  revokedAt === undefined && nowMs < Date.parse(expiresAt);
+
+export const maintenanceSchema = z.object({ until: z.iso.datetime(), note: z.string().optional() });
+export type Maintenance = z.infer<typeof maintenanceSchema>;
+
+export const repairSchema = z
+  .object({ node: z.string(), note: z.string(), by: z.string(), at: z.iso.datetime() })
+  .meta({ id: 'Repair' });
+export type Repair = z.infer<typeof repairSchema>;
