@@ -59,6 +59,16 @@ export const ACCEPTANCE_SCHEMA = `
   INSERT OR IGNORE INTO run_members (run_id, node) SELECT runs.id, value FROM runs, json_each(spec_json, '$.nodes');
   UPDATE runs SET run_json = run_json;
 
+  -- A run's digest: what reports, deliveries and metrics need of its evidence, worked out once.
+  CREATE TABLE digests (run_id TEXT PRIMARY KEY REFERENCES runs ON DELETE CASCADE, json TEXT NOT NULL) STRICT;
+  CREATE TABLE node_digests (
+    run_id TEXT NOT NULL REFERENCES digests ON DELETE CASCADE,
+    node TEXT NOT NULL,
+    inventory_json TEXT NOT NULL,
+    figures_json TEXT NOT NULL,
+    PRIMARY KEY (run_id, node)
+  ) STRICT;
+
   -- Runs that must be kept whole: those of signed deliveries, and all since the oldest open one was created.
   CREATE VIEW held_runs AS
     SELECT run_id FROM delivery_runs

@@ -1,0 +1,44 @@
+import type { Digest, Inventory, NodeFigures, RunDigest } from '../report/digest-schema.ts';
+
+export function digestTables(db: Database) {
+  const pluck = (sql: string) => db.prepare<string[], string>(sql).pluck();
+  const ofRun = pluck('SELECT json FROM digests WHERE run_id = ?');
+  const exists = pluck('SELECT run_id FROM digests WHERE run_id = ?');
+  const section = pluck('SELECT json -> ? FROM digests WHERE run_id = ?');
+  const inventory = pluck('SELECT inventory_json FROM node_digests WHERE run_id = ? AND node = ?');
+  const figures = pluck('SELECT figures_json FROM node_digests WHERE run_id = ? AND node = ?');
+  const parsed = <T>(json: string | undefined): T | null => (json === undefined ? null : JSON.parse(json));
+
+  return {
+    has: (runId: string): boolean => exists.get(runId) !== undefined,
+
+    /** The first digest of a run stands. */
+    put: db.transaction((runId: string, { run, nodes }: Digest) => {
+      if (db.prepare('INSERT OR IGNORE INTO digests VALUES (?, ?)').run(runId, JSON.stringify(run)).changes === 0)
+        return;
+      const add = db.prepare('INSERT INTO node_digests VALUES (?, ?, ?, ?)');
+      for (const node of nodes)
+        add.run(runId, node.inventory.node, JSON.stringify(node.inventory), JSON.stringify(node.figures));
+    }),
+
+    get(runId: string): Digest | null {
+      const run = parsed<RunDigest>(ofRun.get(runId));
+      const rows = db
+        .prepare<[string], { inventory_json: string; figures_json: string }>(
+          'SELECT * FROM node_digests WHERE run_id = ?',
+        )
+        .all(runId);
+      const nodes = rows.map((row) => ({
+        inventory: JSON.parse(row.inventory_json),
+        figures: JSON.parse(row.figures_json),
+      }));
+      return run && { run, nodes };
+    },
+
+    /** One section, without the cost of parsing the pairs. */
+    section: <K extends 'profiles' | 'measures' | 'allNodes'>(runId: string, key: K) =>
+      parsed<RunDigest[K]>(section.get(key, runId)) ?? [],
+    inventoryOf: (runId: string, node: string) => parsed<Inventory>(inventory.get(runId, node)),
+    figuresOf: (runId: string, node: string) => parsed<NodeFigures>(figures.get(runId, node)),
+  };
+}
