@@ -18,6 +18,8 @@ const CONNECT_CAUSES: Record<string, string> = {
   EPROTO: 'it does not speak HTTPS; a server on a loopback address takes http://',
   UNABLE_TO_VERIFY_LEAF_SIGNATURE: "its certificate is not trusted; set GPUGATE_CA to the server's ca.pem",
   SELF_SIGNED_CERT_IN_CHAIN: "its certificate is not trusted; set GPUGATE_CA to the server's ca.pem",
+  CERT_HAS_EXPIRED: "its certificate has expired, or this machine's clock is ahead",
+  CERT_NOT_YET_VALID: "its certificate is not valid yet: this machine's clock is behind, or the server's was ahead",
   ERR_TLS_CERT_ALTNAME_INVALID: 'its certificate is not for that name; start the server with --tls-name',
 };
 

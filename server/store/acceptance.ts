@@ -1,3 +1,4 @@
+import type { Database } from 'better-sqlite3';
 import { digestTables } from './digests.ts';
 import { runIndex } from './run-index.ts';
 

@@ -1,3 +1,4 @@
+import type { Database } from 'better-sqlite3';
 import type { Digest, Inventory, NodeFigures, RunDigest } from '../report/digest-schema.ts';
 
 export function digestTables(db: Database) {

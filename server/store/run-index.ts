@@ -1,3 +1,4 @@
+import type { Database } from 'better-sqlite3';
 import type { Finding } from '../../shared/finding.ts';
 import type { Fact } from '../../shared/gen/gpugate/v1/fact.ts';
 import type { Run, Status } from '../../shared/verdict.ts';
