@@ -1,16 +1,20 @@
 #!/usr/bin/env node
 import { CommanderError } from 'commander';
 import { codeOf, EnvironmentError, InputError, messageOf } from '../shared/errors.ts';
+import { withoutTokens } from '../shared/secrets.ts';
 import { oneLine } from '../shared/text.ts';
 import { EXIT, type ExitCode } from './exit.ts';
+import { writesToJournal } from './journal.ts';
 import { runProgram } from './program.ts';
 
 /** Exit 1 means that a check failed and nothing else, so every error is mapped. */
 function report(error: unknown): ExitCode {
   if (error instanceof CommanderError) return error.exitCode === 0 ? EXIT.ok : EXIT.usage;
   const expected = error instanceof InputError || error instanceof EnvironmentError;
-  for (const line of messageOf(error).split('\n'))
-    console.error(`gpugate: ${expected ? '' : 'internal error: '}${oneLine(line, 1000)}`);
+  for (const line of withoutTokens(messageOf(error)).split('\n'))
+    console.error(
+      `${writesToJournal() ? '<3>' : ''}gpugate: ${expected ? '' : 'internal error: '}${oneLine(line, 1000)}`,
+    );
   if (!expected && process.env.GPUGATE_LOG === 'debug') console.error(error);
   return error instanceof InputError ? EXIT.usage : EXIT.noVerdict;
 }

@@ -1,9 +1,8 @@
-import { closeSync, existsSync, openSync, readSync } from 'node:fs';
-import type { z } from 'zod';
+import { closeSync, openSync, readSync } from 'node:fs';
 import { codeOf, InputError, messageOf } from '../shared/errors.ts';
 import { decodeText } from '../shared/formats/clean.ts';
 import { formatSize, KiB, MiB } from '../shared/units.ts';
-import { parseSource, type Source, yamlSource } from '../shared/yaml-file.ts';
+import { type Source, yamlSource } from '../shared/yaml-file.ts';
 
 const READ_CAUSES: Record<string, string> = {
   ENOENT: 'there is no such file',
@@ -42,11 +41,3 @@ function readUpTo(file: string, maxBytes: number): Buffer {
 }
 
 export const readYamlSource = (file: string): Source => yamlSource(readUserText(file), file);
-
-/** The named config, or else the usual one if it exists, or else the defaults. */
-export function readConfig<S extends z.ZodType>(schema: S, named: string | undefined, usual: string): z.output<S> {
-  const file = named ?? (existsSync(usual) ? usual : null);
-  if (file === null) return schema.parse({});
-  const source = readYamlSource(file);
-  return parseSource({ ...source, data: source.data ?? {} }, schema);
-}

@@ -21,6 +21,8 @@ export const caPinIn = (token: string): string | null => /^gg_join_[0-9a-f]+_([0
 export const joinRequestSchema = z.object({
   name: z.string().regex(NODE_NAME, NODE_NAME_RULE),
   csrPem: z.string().max(4096).describe('Proves that the agent holds its key'),
+  version: z.string().max(64).optional(),
+  protocol: z.int().min(1).optional().describe("Within one of the server's. By default, 1"),
 });
 export const joinResponseSchema = z.object({ certificatePem: z.string() });
 

@@ -3,6 +3,7 @@ import { z } from 'zod';
 import type { DataDir } from '../../shared/data-dir.ts';
 import { agentTlsName, announceResponseSchema, caPinIn, caPinOf, joinResponseSchema } from '../../shared/enrolment.ts';
 import { InputError } from '../../shared/errors.ts';
+import { RELEASE } from '../../shared/protocol.ts';
 import { createRestClient } from '../../shared/rest-client.ts';
 
 export interface Identity {
@@ -66,6 +67,7 @@ export function createEnrolment({ name, serverUrl: url, dataDir, readJoinToken }
     const { certificatePem } = await createRestClient({ url, caPem, token })('POST', '/v1/join', joinResponseSchema, {
       name,
       csrPem,
+      ...RELEASE,
     });
     dataDir.write('agent.pem', certificatePem, 'public');
     dataDir.write('ca.pem', caPem, 'public');
@@ -79,14 +81,14 @@ export function createEnrolment({ name, serverUrl: url, dataDir, readJoinToken }
 
     /** Has the server dial this agent, and returns the host at which it got through. */
     async announce({ caPem }: Identity, at: { host?: string; port: number }): Promise<string> {
-      const body = { name, csrPem: (await signingRequest()).csrPem, ...at };
+      const body = { name, csrPem: (await signingRequest()).csrPem, ...at, ...RELEASE };
       return (await createRestClient({ url, caPem })('POST', '/v1/join/announce', announceResponseSchema, body)).host;
     },
   };
 }
 
-/** In the second half of its life, which leaves weeks to get through to the server. */
+/** In the second half of its life, which leaves weeks to get through to the server; or dated by a clock that was ahead. */
 export function isDueForRenewal({ certificatePem }: Identity, nowMs: number): boolean {
   const { validFrom, validTo } = new X509Certificate(certificatePem);
-  return nowMs > (Date.parse(validFrom) + Date.parse(validTo)) / 2;
+  return nowMs < Date.parse(validFrom) || nowMs > (Date.parse(validFrom) + Date.parse(validTo)) / 2;
 }

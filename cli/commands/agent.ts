@@ -2,33 +2,41 @@ import { runAgentDaemon } from '../../agent/daemon.ts';
 import { parseAddress } from '../../shared/address.ts';
 import { InputError } from '../../shared/errors.ts';
 import { NODE_NAME, NODE_NAME_RULE } from '../../shared/hostlist.ts';
-import { daemonLog } from '../daemon-log.ts';
+import { configuredLog } from '../daemon-log.ts';
 import { EXIT, type ExitCode } from '../exit.ts';
+import { connectServiceManager } from '../service-manager.ts';
+import { requiredSetting } from '../settings.ts';
 import { stopSignal } from '../signals.ts';
-import { type NodeFlags, thisNode } from '../this-node.ts';
+import type { NodeFlags } from '../this-node.ts';
+import { readAgentSettings, thisNode } from '../this-node.ts';
 import { readUserText } from '../user-files.ts';
 
-interface Flags extends NodeFlags {
-  dataDir: string;
-  listen: string;
-  server: string;
-  joinTokenFile?: string;
-  advertise?: string;
-}
+/** A server that is down must not hold up every node's boot. */
+const READY_ANYWAY_MS = 5000;
 
-export async function agent(flags: Flags): Promise<ExitCode> {
-  const node = thisNode(flags);
+export async function agent(flags: NodeFlags): Promise<ExitCode> {
+  const read = readAgentSettings(flags);
+  const { settings } = read;
+  const node = thisNode(flags, read);
   if (!NODE_NAME.test(node.name)) throw new InputError(`"${node.name}" cannot be this node's name: ${NODE_NAME_RULE}`);
-  const { joinTokenFile } = flags;
-  await runAgentDaemon({
-    ...node,
-    dataDir: flags.dataDir,
-    listen: parseAddress(flags.listen),
-    advertise: flags.advertise === undefined ? undefined : parseAddress(flags.advertise, 0),
-    serverUrl: flags.server,
+  const { joinTokenFile, advertise } = settings;
+  const options = {
+    dataDir: requiredSetting(settings.dataDir, 'dataDir', 'agent'),
+    listen: parseAddress(requiredSetting(settings.listen, 'listen', 'agent')),
+    serverUrl: requiredSetting(settings.server, 'server', 'agent'),
+    advertise: advertise === undefined ? undefined : parseAddress(advertise, 0),
     readJoinToken: joinTokenFile === undefined ? undefined : () => readUserText(joinTokenFile).trim(),
-    log: daemonLog(),
+    log: configuredLog(settings),
     signal: stopSignal(),
-  });
+  };
+  const manager = connectServiceManager(options.log);
+  const cancelWait = node.host.clock.after(READY_ANYWAY_MS, () =>
+    manager.ready(`Waiting to be listed by ${options.serverUrl}`),
+  );
+  const onListed = () => {
+    cancelWait();
+    manager.ready(`Listed as ${node.name} by ${options.serverUrl}`);
+  };
+  await runAgentDaemon({ ...node, ...options, onListed });
   return EXIT.ok;
 }

@@ -1,33 +1,47 @@
+import { X509Certificate } from 'node:crypto';
 import { serverConfigSchema } from '../../server/config.ts';
 import { startServer } from '../../server/server.ts';
 import { parseAddress } from '../../shared/address.ts';
-import { InputError } from '../../shared/errors.ts';
-import { daemonLog } from '../daemon-log.ts';
+import { InputError, messageOf } from '../../shared/errors.ts';
+import { configuredLog } from '../daemon-log.ts';
 import { EXIT, type ExitCode } from '../exit.ts';
+import { connectServiceManager } from '../service-manager.ts';
+import { readSettings, requiredSetting, serverSettingsSchema } from '../settings.ts';
 import { stopped, stopSignal } from '../signals.ts';
-import { readConfig, readUserText } from '../user-files.ts';
+import { readUserText } from '../user-files.ts';
 
-interface Flags {
-  dataDir: string;
-  listen: string;
-  tlsName?: string[];
-  tlsCert?: string;
-  tlsKey?: string;
-  config?: string;
-}
-
-export async function server({ dataDir, listen, tlsName, tlsCert, tlsKey, config }: Flags): Promise<ExitCode> {
+export async function server(flags: { config?: string }): Promise<ExitCode> {
+  const { settings, config } = readSettings('server', flags, serverSettingsSchema, serverConfigSchema);
+  const { tlsCert, tlsKey } = settings;
   if (!tlsCert !== !tlsKey) throw new InputError('--tls-cert and --tls-key go together');
+  const log = configuredLog(settings);
+  const manager = connectServiceManager(log);
   const signal = stopSignal();
   const running = await startServer({
-    dataDir,
-    listen: parseAddress(listen),
-    config: readConfig(serverConfigSchema, config, '/etc/gpugate/server.yaml'),
-    tlsNames: tlsName,
-    tls: tlsCert && tlsKey ? { certificatePem: readUserText(tlsCert), keyPem: readUserText(tlsKey) } : undefined,
-    log: daemonLog(),
+    dataDir: requiredSetting(settings.dataDir, 'dataDir', 'server'),
+    listen: parseAddress(requiredSetting(settings.listen, 'listen', 'server')),
+    config,
+    tlsNames: settings.tlsName,
+    tls: tlsCert && tlsKey ? { certificatePem: readLiveCertificate(tlsCert), keyPem: readUserText(tlsKey) } : undefined,
+    log,
   });
+  await manager.ready(`Listening on ${running.url}`);
   await stopped(signal);
   await running.close();
   return EXIT.ok;
+}
+
+/** Every client would refuse an expired certificate, and none of them could mend it. */
+function readLiveCertificate(file: string): string {
+  const pem = readUserText(file);
+  let expiresAtMs: number;
+  try {
+    expiresAtMs = Date.parse(new X509Certificate(pem).validTo);
+  } catch (error) {
+    throw new InputError(`the TLS certificate and key cannot be used: ${file}: ${messageOf(error)}`);
+  }
+  if (expiresAtMs > Date.now()) return pem;
+  throw new InputError(
+    `the certificate in ${file} expired at ${new Date(expiresAtMs).toISOString()}: renew it, or set this machine's clock`,
+  );
 }

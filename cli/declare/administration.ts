@@ -1,41 +1,78 @@
 import type { Command } from 'commander';
+import { Option } from 'commander';
 import type { Action } from './options.ts';
-import { agentConfigOption, hostRootOption } from './options.ts';
+import { agentConfigOption, jsonOption } from './options.ts';
 
 const collect = (value: string, earlier: string[] = []) => [...earlier, value];
 
-/** The daemons, and the commands that set them up. */
-export function declareAdministration(program: Command, action: Action): void {
-  program
-    .command('server')
-    .description('coordinate runs, and answer over REST')
-    .requiredOption('--data-dir <DIR>', 'its database and keys; the first start writes admin.token and ca.pem')
-    .requiredOption('--listen <HOST:PORT>', 'plain HTTP on a loopback address, and HTTPS on any other')
+const SETTINGS_HELP = `
+Each flag is also a variable and a key of the config: --data-dir, then GPUGATE_DATA_DIR, then dataDir.`;
+
+const withServerSettings = (command: Command): Command =>
+  command
+    .option('--data-dir <DIR>', 'its database and keys; the first start writes admin.token and ca.pem')
+    .option('--listen <HOST:PORT>', 'plain HTTP on a loopback address, and HTTPS on any other')
     .option('--tls-name <NAME>', 'another name or address for its certificate (repeatable)', collect)
     .option('--tls-cert <FILE>', "the site's own certificate for REST")
-    .option('--tls-key <FILE>', 'the key of that certificate')
-    .option('--config <FILE>', "the server's config (default: /etc/gpugate/server.yaml, if it exists)")
-    .action(action(async () => (await import('../commands/server.ts')).server));
+    .option('--tls-key <FILE>', 'the key of that certificate');
 
-  program
-    .command('agent')
-    .description("serve this node's probes and benchmarks to the server")
-    .requiredOption('--data-dir <DIR>', 'its key and certificate')
-    .requiredOption('--listen <HOST:PORT>', 'for gRPC')
-    .requiredOption('--server <URL>', 'the server to join')
+const withAgentSettings = (command: Command): Command =>
+  command
+    .option('--data-dir <DIR>', 'its key and certificate')
+    .option('--listen <HOST:PORT>', 'for gRPC')
+    .option('--server <URL>', 'the server to join')
     .option('--name <NAME>', "this node's name (default: the short host name)")
     .option('--join-token-file <FILE>', 'needed the first time only')
     .option('--advertise <HOST[:PORT]>', 'where the server dials this agent (default: the address that it joins from)')
-    .addOption(hostRootOption())
+    .option('--host-root <DIR>', "where the machine's sys, proc, dev and etc are found (default: /)");
+
+const withLogSettings = (command: Command): Command =>
+  command
+    .option('--log-level <LEVEL>', 'debug, info, warn, error or silent (default: GPUGATE_LOG, or info)')
+    .option('--log-format <FORMAT>', 'json or journal (default: journal under systemd, otherwise json)')
+    .addHelpText('after', SETTINGS_HELP);
+
+const serverConfigOption = () =>
+  new Option('--config <FILE>', "the server's config (default: /etc/gpugate/server.yaml, if it exists)");
+
+/** The daemons, and the commands that set them up. */
+export function declareAdministration(program: Command, action: Action): void {
+  withLogSettings(withServerSettings(program.command('server')))
+    .description('coordinate runs, and answer over REST')
+    .addOption(serverConfigOption())
+    .action(action(async () => (await import('../commands/server.ts')).server));
+
+  withLogSettings(withAgentSettings(program.command('agent')))
+    .description("serve this node's probes and benchmarks to the server")
     .addOption(agentConfigOption())
     .action(action(async () => (await import('../commands/agent.ts')).agent));
 
   program
-    .command('token')
-    .description('manage tokens')
+    .command('remove')
+    .description("revoke nodes' keys, and free their names for reimaged nodes")
+    .argument('<HOSTLIST>')
+    .action(action(async () => (await import('../commands/remove.ts')).remove));
+
+  declareTokens(program.command('token').description('manage tokens'), action);
+}
+
+function declareTokens(token: Command, action: Action): void {
+  const load = () => import('../commands/token.ts');
+  token
     .command('create')
     .description('print a new token')
     .requiredOption('--role <ROLE>', 'join, read, operator or admin')
     .option('--lifetime <DURATION>', 'such as 30m, 12h or 90d (default: a day to join, otherwise for ever)')
-    .action(action(async () => (await import('../commands/token.ts')).createToken));
+    .option('--name <NAME>', 'who or what will hold it')
+    .action(action(async () => (await load()).createToken));
+  token
+    .command('list')
+    .description('list tokens, without their secrets')
+    .addOption(jsonOption())
+    .action(action(async () => (await load()).listTokens));
+  token
+    .command('revoke')
+    .description('revoke a token')
+    .argument('<ID>', 'its id, or the token itself')
+    .action(action(async () => (await load()).revokeToken));
 }

@@ -1,8 +1,8 @@
 import type { Address } from '../../shared/address.ts';
+import { agentTlsName } from '../../shared/enrolment.ts';
 import { messageOf } from '../../shared/errors.ts';
 import type { Log } from '../../shared/log.ts';
 import { Refusal } from '../refusal.ts';
-import type { AgentRow } from '../store/access.ts';
 import type { Store } from '../store/store.ts';
 import type { Authority } from './authority.ts';
 import type { Fleet } from './fleet.ts';
@@ -20,29 +20,36 @@ export type Enrolment = ReturnType<typeof createEnrolment>;
 
 /** Binds each name to the key that first joined under it. */
 export function createEnrolment({ store, authority, fleet, dial, log }: EnrolmentOptions) {
-  const rows = new Map(store.agents.all().map((row) => [row.name, row]));
+  // Names that differ only in case would get certificates for the same TLS name.
+  const byTlsName = new Map(store.agents.all().map(({ name }) => [agentTlsName(name), name]));
 
-  function save(row: AgentRow): void {
-    store.agents.put(row);
-    rows.set(row.name, row);
+  function admit(name: string, keyHash: string, token: { createdAtMs: number }): void {
+    // The token that it first joined with may still be on its disk.
+    if (token.createdAtMs <= (store.agents.revokedAtMs(keyHash) ?? -Infinity)) {
+      throw new Refusal(
+        403,
+        `${name} was removed from the fleet; to join again, it needs a join token made since then`,
+      );
+    }
+    const holder = byTlsName.get(agentTlsName(name)) ?? name;
+    if (fleet.has(holder)) {
+      throw new Refusal(
+        409,
+        `${holder} has already joined with another key; if it was reimaged, an administrator must first run \`gpugate remove ${holder}\``,
+      );
+    }
+    if (holder !== name) store.agents.remove(holder);
+    store.agents.put({ name, keyHash, host: null, port: null });
+    byTlsName.set(agentTlsName(name), name);
   }
 
   return {
     caPem: authority.caPem,
 
     /** A known key renews its certificate. Any other must first get past `requireJoinToken`. */
-    async certify(name: string, csrPem: string, requireJoinToken: () => void): Promise<string> {
+    async certify(name: string, csrPem: string, requireJoinToken: () => { createdAtMs: number }): Promise<string> {
       const { keyHash, issueFor } = await authority.readSigningRequest(csrPem);
-      if (rows.get(name)?.keyHash !== keyHash) {
-        requireJoinToken();
-        if (fleet.has(name)) {
-          throw new Refusal(
-            409,
-            `${name} has already joined with another key; if it was reimaged, an administrator must first DELETE /v1/nodes/${name}`,
-          );
-        }
-        save({ name, keyHash, host: null, port: null });
-      }
+      if (store.agents.get(name)?.keyHash !== keyHash) admit(name, keyHash, requireJoinToken());
       return issueFor(name);
     },
 
@@ -50,7 +57,7 @@ export function createEnrolment({ store, authority, fleet, dial, log }: Enrolmen
     async announce(name: string, csrPem: string, address: Address): Promise<void> {
       const { keyHash } = await authority.readSigningRequest(csrPem);
       const assertJoined = () => {
-        if (rows.get(name)?.keyHash !== keyHash) throw new Refusal(401, `${name} has not joined with this key`);
+        if (store.agents.get(name)?.keyHash !== keyHash) throw new Refusal(401, `${name} has not joined with this key`);
       };
       assertJoined();
       const agent = dial(name, address);
@@ -60,7 +67,7 @@ export function createEnrolment({ store, authority, fleet, dial, log }: Enrolmen
         });
         if (simulated !== store.simulated) throw new Refusal(409, 'simulated and real nodes cannot share a server');
         assertJoined();
-        save({ name, keyHash, ...address });
+        store.agents.put({ name, keyHash, ...address });
       } catch (error) {
         agent.close();
         throw error;
@@ -69,10 +76,9 @@ export function createEnrolment({ store, authority, fleet, dial, log }: Enrolmen
       log.info({ node: name, ...address }, 'agent reached');
     },
 
-    /** Frees the name. What is known of the node stays, so a failure survives rejoining. */
-    forget(name: string): void {
-      store.agents.remove(name);
-      rows.delete(name);
+    /** Revokes the key, and frees the name. What is known of the node stays, so a failure survives rejoining. */
+    forget(name: string, atMs: number): void {
+      store.agents.revoke(name, atMs);
       fleet.setAgent(name, null);
       log.info({ node: name }, 'agent removed');
     },

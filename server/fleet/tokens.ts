@@ -1,48 +1,100 @@
-import { createHash, randomBytes } from 'node:crypto';
+import { randomBytes } from 'node:crypto';
 import type { Clock } from '../../shared/clock.ts';
 import { caPinOf, ROLES, type Role } from '../../shared/enrolment.ts';
+import type { Log } from '../../shared/log.ts';
+import type { TokenInfo } from '../../shared/tokens.ts';
+import { tokenHashOf } from '../../shared/tokens.ts';
 import { Refusal } from '../refusal.ts';
+import type { TokenRow } from '../store/access.ts';
 import type { Store } from '../store/store.ts';
+import { createSignInLimit } from './sign-in-limit.ts';
 
 const JOIN_LIFETIME_SECONDS = 24 * 3600;
 
-const hashOf = (token: string) => createHash('sha256').update(token).digest('hex');
+const idOf = ({ hash }: { hash: string }) => hash.slice(0, 8);
+const isoOf = (ms: number) => new Date(ms).toISOString();
+
+/** Each REST role includes those below it. A join token does nothing else, and nothing else joins. */
+const roleFaultOf = ({ role }: TokenRow, needed: Role): string | null =>
+  (needed === 'join' ? role === 'join' : ROLES.indexOf(role) >= ROLES.indexOf(needed))
+    ? null
+    : `this needs the ${needed} role, and it has ${role}`;
+
+const UNKNOWN = 'it is not one that this server made';
 
 export type Tokens = ReturnType<typeof createTokens>;
 
 /** Stored hashed, and checked from memory. */
-export function createTokens(store: Store, caPem: string, clock: Clock) {
+export function createTokens(store: Store, caPem: string, clock: Clock, log?: Log) {
   const byHash = new Map(store.tokens.all().map((row) => [row.hash, row]));
+  const refuse = createSignInLimit(clock, log);
+  const byId = (id: string) => [...byHash.values()].find((row) => idOf(row) === id);
+
+  function lapseOf({ revokedAtMs, expiresAtMs }: TokenRow): string | null {
+    if (revokedAtMs !== null) return `it was revoked at ${isoOf(revokedAtMs)}`;
+    return expiresAtMs !== null && expiresAtMs <= clock.nowMs() ? `it expired at ${isoOf(expiresAtMs)}` : null;
+  }
+
+  const infoOf = (row: TokenRow): TokenInfo => ({
+    id: idOf(row),
+    name: row.name,
+    role: row.role,
+    state: row.revokedAtMs !== null ? 'revoked' : lapseOf(row) ? 'expired' : 'active',
+    createdAt: isoOf(row.createdAtMs),
+    expiresAt: row.expiresAtMs === null ? null : isoOf(row.expiresAtMs),
+    revokedAt: row.revokedAtMs === null ? null : isoOf(row.revokedAtMs),
+  });
+
+  function verify(authorization: string | undefined, needed: Role, from = 'an unknown address'): TokenRow {
+    const token = /^Bearer +(\S+)$/i.exec(authorization ?? '')?.[1];
+    if (!token) throw new Refusal(401, `this needs a bearer token with the ${needed} role`);
+    const row = byHash.get(tokenHashOf(token));
+    if (!row) throw refuse(from, UNKNOWN);
+    const lapse = lapseOf(row);
+    if (lapse) throw refuse(from, lapse);
+    const roleFault = roleFaultOf(row, needed);
+    if (roleFault) throw new Refusal(403, `the server refused the token: ${roleFault}`);
+    return row;
+  }
 
   return {
-    create(role: Role, lifetimeSeconds = role === 'join' ? JOIN_LIFETIME_SECONDS : undefined) {
-      const token = `gg_${role}_${randomBytes(24).toString('hex')}${role === 'join' ? `_${caPinOf(caPem)}` : ''}`;
-      const createdAtMs = clock.nowMs();
-      const expiresAtMs = lifetimeSeconds === undefined ? null : createdAtMs + lifetimeSeconds * 1000;
-      const row = { hash: hashOf(token), role, createdAtMs, expiresAtMs };
-      store.tokens.add(row);
-      byHash.set(row.hash, row);
-      return { token, expiresAtMs };
+    verify,
+
+    /** Returns who is asking. `from` is the client's address. */
+    authorise(authorization: string | undefined, needed: Role, from?: string): string {
+      const row = verify(authorization, needed, from);
+      return `${row.role} token ${idOf(row)}${row.name ? ` (${row.name})` : ''}`;
     },
 
-    knows: (token: string): boolean => byHash.has(hashOf(token)),
+    create(
+      role: Role,
+      lifetimeSeconds = role === 'join' ? JOIN_LIFETIME_SECONDS : undefined,
+      name: string | null = null,
+    ) {
+      let token: string;
+      do token = `gg_${role}_${randomBytes(24).toString('hex')}${role === 'join' ? `_${caPinOf(caPem)}` : ''}`;
+      while (byId(idOf({ hash: tokenHashOf(token) })));
+      const createdAtMs = clock.nowMs();
+      const expiresAtMs = lifetimeSeconds === undefined ? null : createdAtMs + lifetimeSeconds * 1000;
+      const row = { hash: tokenHashOf(token), role, name, createdAtMs, expiresAtMs, revokedAtMs: null };
+      store.tokens.add(row);
+      byHash.set(row.hash, row);
+      return { token, ...infoOf(row) };
+    },
 
-    /** Each REST role includes those below it. A join token does nothing else, and nothing else joins. Returns who is asking. */
-    authorise(authorization: string | undefined, needed: Role): string {
-      const token = /^Bearer +(\S+)$/i.exec(authorization ?? '')?.[1];
-      if (!token) throw new Refusal(401, `this needs a bearer token with the ${needed} role`);
-      const row = byHash.get(hashOf(token));
-      if (!row) throw new Refusal(401, 'the server refused the token: it is not one that this server made');
-      if (row.expiresAtMs !== null && row.expiresAtMs <= clock.nowMs()) {
-        throw new Refusal(
-          401,
-          `the server refused the token: it expired at ${new Date(row.expiresAtMs).toISOString()}`,
-        );
+    knows: (token: string): boolean => byHash.get(tokenHashOf(token))?.revokedAtMs === null,
+
+    list: (): TokenInfo[] => [...byHash.values()].map(infoOf),
+
+    revoke(id: string): TokenInfo {
+      const row = byId(id);
+      if (!row) throw new Refusal(404, 'no token has that id; `gpugate token list` shows them');
+      if (row.revokedAtMs === null) {
+        const atMs = clock.nowMs();
+        store.tokens.revoke(row.hash, atMs);
+        row.revokedAtMs = atMs;
       }
-      if (needed === 'join' ? row.role !== 'join' : ROLES.indexOf(row.role) < ROLES.indexOf(needed)) {
-        throw new Refusal(403, `the server refused the token: this needs the ${needed} role, and it has ${row.role}`);
-      }
-      return `${row.role} token ${row.hash.slice(0, 8)}`;
+      return infoOf(row);
     },
   };
 }

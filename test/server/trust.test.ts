@@ -7,10 +7,13 @@ import { expect, onTestFinished, test, vi } from 'vitest';
 import { defaultAgentConfig } from '../../agent/config.ts';
 import { runAgentDaemon } from '../../agent/daemon.ts';
 import { openAuthority } from '../../server/fleet/authority.ts';
+import { pinnedAgentKeys } from '../../server/fleet/key-pin.ts';
 import { startServer } from '../../server/server.ts';
+import { openStore } from '../../server/store/store.ts';
 import { openDataDir } from '../../shared/data-dir.ts';
 import { agentTlsName } from '../../shared/enrolment.ts';
 import { AgentServiceClient } from '../../shared/gen/gpugate/v1/agent.ts';
+import { mismatchBetween, RELEASE } from '../../shared/protocol.ts';
 import { generateKeyPem, importKeys, SIGNING, x509 } from '../../shared/x509.ts';
 import { createSimFabric } from '../../sim/fabric.ts';
 import { createSimHost } from '../../sim/host.ts';
@@ -148,4 +151,85 @@ test('an agent renews its certificate by itself, and goes on serving', async () 
   await vi.waitUntil(() => ports.length === 2, EVENTUALLY);
   expect([serial() === before, ports[1]]).toEqual([false, ports[0]]);
   expect((await run({ nodes: 'n1' })).nodes[0].findings[0].code).toBe('gpu.count');
+});
+
+test('a removed node stays out, though its join token still works for others, until it gets a newer one', async () => {
+  const { clock, startAgent, call, get } = await setUp();
+  await (await startAgent('a')).close();
+  await call('DELETE', '/v1/nodes/n1');
+  await expect(startAgent('a')).rejects.toThrow('n1 was removed from the fleet');
+  expect((await get('/v1/nodes')).nodes).toEqual([]);
+  clock.advance(1);
+  await startAgent('a', (await call('POST', '/v1/tokens', { role: 'join' })).body.token);
+  expect((await get('/v1/nodes')).nodes).toHaveLength(1);
+});
+
+test("the server does not talk to a removed node's certificate, even at its successor's address", async () => {
+  const { dir, read, startAgent, call } = await setUp();
+  const [port] = (await startAgent('old')).ports;
+  const store = openStore(join(dir, 'gpugate.db'), true);
+  onTestFinished(store.close);
+  const client = read('grpc-client.pem');
+  const describe = () => callAgent(port, credentials.createSsl(read('ca.pem'), client, client, pinnedAgentKeys(store)));
+  expect(await describe()).toMatchObject({ name: 'n1' });
+  await call('DELETE', '/v1/nodes/n1');
+  await startAgent('new');
+  expect(await describe()).toEqual({ code: 14 });
+});
+
+async function signingRequest() {
+  const keys = await importKeys(generateKeyPem());
+  return (await x509.Pkcs10CertificateRequestGenerator.create({ keys, signingAlgorithm: SIGNING })).toString('pem');
+}
+
+test('a name that differs only in case cannot join beside another', async () => {
+  const { token, startAgent, call } = await setUp();
+  await startAgent('a');
+  const { status, body } = await call(
+    'POST',
+    '/v1/join',
+    { name: 'N1', csrPem: await signingRequest() },
+    { authorization: `Bearer ${token}` },
+  );
+  expect([status, body.detail]).toEqual([409, expect.stringContaining('n1 has already joined')]);
+});
+
+test('an agent one protocol apart joins, and one further is told which side to upgrade', async () => {
+  const { token, call } = await setUp();
+  const csrPem = await signingRequest();
+  const joinAs = (protocol) =>
+    call('POST', '/v1/join', { name: 'n1', csrPem, protocol, version: '9.9.9' }, { authorization: `Bearer ${token}` });
+  for (const apart of [-1, 0, 1]) expect((await joinAs(RELEASE.protocol + apart)).status).toBe(200);
+  expect((await joinAs(RELEASE.protocol + 2)).body).toMatchObject({
+    status: 409,
+    detail: expect.stringMatching(/9\.9\.9.*upgrade the server$/),
+  });
+  expect(mismatchBetween({}, { protocol: 2 })).toBeNull();
+  expect(mismatchBetween({}, { protocol: 3 })).toMatch(/upgrade the agent$/);
+});
+
+test('tokens are listed without secrets, and a revoked one is refused at once and after a restart', async () => {
+  const dataDir = scratchDir();
+  const first = await startServer({ dataDir, listen, log: silent });
+  const { call, get } = restOf(first);
+  const { token, id } = (await call('POST', '/v1/tokens', { role: 'read', name: 'prolog' })).body;
+  const use = (server) => restOf({ ...server, adminToken: token }).call('GET', '/v1/nodes');
+  expect((await use(first)).status).toBe(200);
+  expect((await call('DELETE', `/v1/tokens/${id}`)).body).toMatchObject({ id, name: 'prolog', state: 'revoked' });
+  expect((await use(first)).body.detail).toContain('it was revoked at');
+  expect((await call('DELETE', '/v1/tokens/00000000')).status).toBe(404);
+  const { tokens } = await get('/v1/tokens');
+  expect(tokens.map(({ role, state }) => `${role} ${state}`)).toEqual(['admin active', 'read revoked']);
+  expect(JSON.stringify(tokens)).not.toContain('gg_');
+  await call('DELETE', `/v1/tokens/${tokens[0].id}`);
+  await first.close();
+
+  const second = await startServer({ dataDir, listen, log: silent });
+  onTestFinished(second.close);
+  expect((await use(second)).status).toBe(401);
+  expect((await restOf(second).get('/v1/tokens')).tokens.map(({ state }) => state)).toEqual([
+    'revoked',
+    'revoked',
+    'active',
+  ]);
 });

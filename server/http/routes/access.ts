@@ -5,42 +5,24 @@ import {
   announceResponseSchema,
   joinRequestSchema,
   joinResponseSchema,
-  ROLES,
 } from '../../../shared/enrolment.ts';
+import type { Release } from '../../../shared/protocol.ts';
+import { mismatchBetween, RELEASE } from '../../../shared/protocol.ts';
 import { oneLine } from '../../../shared/text.ts';
 import { Refusal } from '../../refusal.ts';
 import { type Api, json, jsonBody, needs, problem, type Services, TOKEN_PROBLEMS } from '../api.ts';
+import { addTokenRoutes } from './tokens.ts';
 
-const MAX_LIFETIME_SECONDS = 100 * 365 * 86_400;
 const JOIN_TOKEN_OR_NONE: Record<string, string[]>[] = [{ bearer: ['join'] }, {}];
 
-export function addAccessRoutes(app: Api, { tokens, enrolment, fleet, runs }: Services): void {
-  app.openapi(
-    createRoute({
-      method: 'post',
-      path: '/v1/tokens',
-      summary: 'Make a token. A join token lasts a day by default, and others for ever',
-      ...needs(tokens, 'admin'),
-      request: {
-        body: jsonBody(
-          z.strictObject({ role: z.enum(ROLES), lifetimeSeconds: z.int().min(1).max(MAX_LIFETIME_SECONDS).optional() }),
-        ),
-      },
-      responses: {
-        201: json(
-          z.object({ token: z.string(), expiresAt: z.iso.datetime().nullable() }),
-          'The token, shown only this once',
-        ),
-        400: problem('A malformed request'),
-        ...TOKEN_PROBLEMS,
-      },
-    }),
-    (c) => {
-      const { role, lifetimeSeconds } = c.req.valid('json');
-      const { token, expiresAtMs } = tokens.create(role, lifetimeSeconds);
-      return c.json({ token, expiresAt: expiresAtMs === null ? null : new Date(expiresAtMs).toISOString() }, 201);
-    },
-  );
+function assertCompatible(agent: Release): void {
+  const mismatch = mismatchBetween(agent, RELEASE);
+  if (mismatch) throw new Refusal(409, oneLine(mismatch));
+}
+
+export function addAccessRoutes(app: Api, services: Services): void {
+  const { tokens, enrolment, fleet, runs, clock } = services;
+  addTokenRoutes(app, services);
 
   app.openapi(
     createRoute({
@@ -61,14 +43,15 @@ export function addAccessRoutes(app: Api, { tokens, enrolment, fleet, runs }: Se
       request: { body: jsonBody(joinRequestSchema) },
       responses: {
         200: json(joinResponseSchema, 'A certificate'),
-        409: problem('Another key has the name'),
+        409: problem('Another key has the name, or the versions are too far apart'),
         ...TOKEN_PROBLEMS,
       },
     }),
     async (c) => {
-      const { name, csrPem } = c.req.valid('json');
+      const { name, csrPem, ...release } = c.req.valid('json');
+      assertCompatible(release);
       const certificatePem = await enrolment.certify(name, csrPem, () =>
-        tokens.authorise(c.req.header('authorization'), 'join'),
+        tokens.verify(c.req.header('authorization'), 'join', c.env.incoming.socket.remoteAddress),
       );
       return c.json({ certificatePem }, 200);
     },
@@ -83,11 +66,13 @@ export function addAccessRoutes(app: Api, { tokens, enrolment, fleet, runs }: Se
       responses: {
         200: json(announceResponseSchema, 'Reached'),
         401: problem('An unknown key'),
+        409: problem('The versions are too far apart'),
         502: problem('Not reached'),
       },
     }),
     async (c) => {
       const { name, csrPem, port, ...rest } = c.req.valid('json');
+      assertCompatible(rest);
       const host = rest.host ?? c.env.incoming.socket.remoteAddress?.replace(/^::ffff:/, '') ?? '';
       await enrolment.announce(name, csrPem, { host, port });
       return c.json({ host }, 200);
@@ -98,11 +83,11 @@ export function addAccessRoutes(app: Api, { tokens, enrolment, fleet, runs }: Se
     createRoute({
       method: 'delete',
       path: '/v1/nodes/{name}',
-      summary: "Forget a node's key, so that its name can join again. Its failures stay",
+      summary: "Revoke a node's key, and free its name for a reimaged node. Its failures stay",
       ...needs(tokens, 'admin'),
       request: { params: z.object({ name: z.string() }) },
       responses: {
-        204: { description: 'Forgotten' },
+        204: { description: 'Removed' },
         404: problem('No such node'),
         409: problem('It is in a run'),
         ...TOKEN_PROBLEMS,
@@ -112,7 +97,7 @@ export function addAccessRoutes(app: Api, { tokens, enrolment, fleet, runs }: Se
       const { name } = c.req.valid('param');
       if (!fleet.has(name)) throw new Refusal(404, `no agent has joined as ${oneLine(name, 80)}`);
       runs.assertAvailable([name]);
-      enrolment.forget(name);
+      enrolment.forget(name, clock.nowMs());
       return c.body(null, 204);
     },
   );

@@ -1,1 +1,7 @@
-export const ACCESS_SCHEMA = ``;
+export const ACCESS_SCHEMA = `
+  ALTER TABLE tokens ADD name TEXT;
+  ALTER TABLE tokens ADD revoked_at_ms INTEGER;
+
+  -- The keys of removed nodes.
+  CREATE TABLE revoked_keys (key_hash TEXT PRIMARY KEY, node TEXT NOT NULL, at_ms INTEGER NOT NULL) STRICT;
+`;

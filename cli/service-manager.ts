@@ -1,0 +1,44 @@
+import { execFile } from 'node:child_process';
+import type { Clock } from '../shared/clock.ts';
+import { every, systemClock } from '../shared/clock.ts';
+import { createLimiter } from '../shared/concurrency.ts';
+import type { Log } from '../shared/log.ts';
+import { oneLine } from '../shared/text.ts';
+
+/** Tells systemd that a daemon is ready, and that its event loop still turns. Without systemd it does nothing. */
+export function connectServiceManager(log: Log, clock: Clock = systemClock, env = process.env) {
+  const { NOTIFY_SOCKET, WATCHDOG_USEC, PATH } = env;
+  // A tool that inherited these would speak for the daemon.
+  for (const name of ['NOTIFY_SOCKET', 'WATCHDOG_USEC', 'WATCHDOG_PID']) delete env[name];
+  const inOrder = createLimiter(1);
+  let state: string[] = [];
+
+  // Node has no Unix datagram sockets. Each message holds the whole state, since systemd before 246 can lose one.
+  const send = (): Promise<void> =>
+    inOrder(
+      () =>
+        new Promise((resolve) => {
+          if (!NOTIFY_SOCKET) return resolve();
+          execFile(
+            'systemd-notify',
+            ['WATCHDOG=1', ...state],
+            { env: { NOTIFY_SOCKET, PATH }, timeout: 10_000 },
+            (error) => {
+              if (error) log.warn(`systemd-notify failed: ${oneLine(error.message)}`);
+              resolve();
+            },
+          );
+        }),
+    );
+
+  const watchdogMs = Number(WATCHDOG_USEC) / 1000;
+  if (NOTIFY_SOCKET && watchdogMs > 0) every(clock, watchdogMs / 3, send);
+
+  return {
+    /** The status is what `systemctl status` shows. */
+    ready(status: string): Promise<void> {
+      state = ['READY=1', `STATUS=${oneLine(status)}`];
+      return send();
+    },
+  };
+}
