@@ -84,19 +84,20 @@ export function readSettings<S extends z.ZodObject, C extends z.ZodType>(
     settingsSchema,
     configSchema,
   );
-  const keys = Object.keys(settingsSchema.shape);
-  const layer = (entries: [string, unknown][], labelOf: (key: string) => string) => {
-    const data = Object.fromEntries(entries.filter(([key, value]) => keys.includes(key) && value !== undefined));
-    const refuse = (problems: readonly Problem[]) =>
-      new InputError(problems.map(({ path, message }) => `${labelOf(String(path[0]))}: ${message}`).join('\n'));
-    return parseSource({ data, refuse }, settingsSchema);
-  };
-  const fromEnvironment = layer(
-    keys.map((key) => [key, env[variableOf(key)] || undefined]),
-    variableOf,
-  );
-  return { config, settings: { ...settings, ...fromEnvironment, ...layer(Object.entries(flags), flagOf) } };
+  const variables = Object.keys(settingsSchema.shape).map((key) => [key, env[variableOf(key)] || undefined]);
+  const fromEnvironment = settingsIn(Object.fromEntries(variables), settingsSchema, variableOf);
+  return { config, settings: { ...settings, ...fromEnvironment, ...settingsInFlags(flags, settingsSchema) } };
 }
+
+function settingsIn<S extends z.ZodObject>(values: object, schema: S, labelOf: (key: string) => string): z.output<S> {
+  const given = Object.entries(values).filter(([key, value]) => key in schema.shape && value !== undefined);
+  const refuse = (problems: readonly Problem[]) =>
+    new InputError(problems.map(({ path, message }) => `${labelOf(String(path[0]))}: ${message}`).join('\n'));
+  return parseSource({ data: Object.fromEntries(given), refuse }, schema);
+}
+
+export const settingsInFlags = <S extends z.ZodObject>(flags: object, schema: S): z.output<S> =>
+  settingsIn(flags, schema, flagOf);
 
 export function requiredSetting(value: string | undefined, key: string, daemon: Daemon): string {
   if (value !== undefined) return value;

@@ -19,14 +19,17 @@ export function objectSource(data: unknown, label: string): Source {
   return { data, refuse: (problems) => new InputError(problems.map((p) => `${label}: ${describe(p)}`).join('\n')) };
 }
 
-/** YAML, or JSON, which is YAML too. */
-export function yamlSource(text: string, file: string): Source {
-  const lineCounter = new LineCounter();
+export function plainYaml(text: string): string {
   // YAML counts a lone CR as a line end, but the parser does not.
   const lines = text.replace(/\r\n?/g, '\n');
   // Pasting from a page brings non-breaking spaces and a code fence along.
-  const plain = lines.replaceAll('\u00a0', ' ').replace(/^```\w*$/gm, '');
-  const document = parseDocument(plain, { lineCounter, prettyErrors: false, merge: true });
+  return lines.replaceAll('\u00a0', ' ').replace(/^```\w*$/gm, '');
+}
+
+/** YAML, or JSON, which is YAML too. */
+export function yamlSource(text: string, file: string): Source {
+  const lineCounter = new LineCounter();
+  const document = parseDocument(plainYaml(text), { lineCounter, prettyErrors: false, merge: true });
   const place = (offset: number) => `${file}:${lineCounter.linePos(offset).line}`;
   const [syntax] = document.errors;
   if (syntax) throw new InputError(`${place(syntax.pos[0])}: ${syntax.message}`);

@@ -35,6 +35,13 @@ const withLogSettings = (command: Command): Command =>
 const serverConfigOption = () =>
   new Option('--config <FILE>', "the server's config (default: /etc/gpugate/server.yaml, if it exists)");
 
+/** An agent idles beside every job, and its own speed hardly matters. This must come before its code is loaded. */
+async function favourMemory(): Promise<void> {
+  const { setFlagsFromString } = await import('node:v8');
+  for (const flag of ['--optimize-for-size', '--semi-space-growth-factor=1', '--no-turbofan', '--no-sparkplug'])
+    setFlagsFromString(flag);
+}
+
 /** The daemons, and the commands that set them up. */
 export function declareAdministration(program: Command, action: Action): void {
   withLogSettings(withServerSettings(program.command('server')))
@@ -45,6 +52,7 @@ export function declareAdministration(program: Command, action: Action): void {
   withLogSettings(withAgentSettings(program.command('agent')))
     .description("serve this node's probes and benchmarks to the server")
     .addOption(agentConfigOption())
+    .hook('preAction', favourMemory)
     .action(action(async () => (await import('../commands/agent.ts')).agent));
 
   program
@@ -53,7 +61,23 @@ export function declareAdministration(program: Command, action: Action): void {
     .argument('<HOSTLIST>')
     .action(action(async () => (await import('../commands/remove.ts')).remove));
 
+  declareSetup(program.command('setup').description('write config, units and hooks; safe to repeat'), action);
   declareTokens(program.command('token').description('manage tokens'), action);
+}
+
+function declareSetup(setup: Command, action: Action): void {
+  const part = (name: string, description: string) =>
+    setup
+      .command(name)
+      .description(description)
+      .option('--dry-run', 'show what would change, and change nothing')
+      .option('--root <DIR>', "write the files under DIR, such as a node's image, and run nothing");
+  withServerSettings(part('server', 'set the server up under systemd, by default on 0.0.0.0:7400')).action(
+    action(async () => (await import('../commands/setup-server.ts')).setupServer),
+  );
+  withAgentSettings(part('agent', "set this node's agent up under systemd, by default on 0.0.0.0:7401")).action(
+    action(async () => (await import('../commands/setup-agent.ts')).setupAgent),
+  );
 }
 
 function declareTokens(token: Command, action: Action): void {

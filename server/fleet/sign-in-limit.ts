@@ -15,7 +15,9 @@ export function createSignInLimit(clock: Clock, log?: Log) {
   const failures = new Map<string, number>();
   let windowEndMs = -Infinity;
 
-  return (from: string, cause: string): Refusal => {
+  return (from: string | undefined, cause: string): Refusal => {
+    const refusal = new Refusal(401, `the server refused the token: ${cause}`);
+    if (from === undefined) return refusal;
     if (clock.monotonicMs() >= windowEndMs) {
       failures.clear();
       windowEndMs = clock.monotonicMs() + WINDOW_MS;
@@ -27,9 +29,9 @@ export function createSignInLimit(clock: Clock, log?: Log) {
     if (count === MAX_FAILED_SIGN_INS + 1) log?.warn({ from: key }, 'too many refused tokens');
     return count > MAX_FAILED_SIGN_INS
       ? new Refusal(
-          429,
+          401,
           `over ${MAX_FAILED_SIGN_INS} tokens from this address were refused within a minute, as is this one`,
         )
-      : new Refusal(401, `the server refused the token: ${cause}`);
+      : refusal;
   };
 }

@@ -45,7 +45,7 @@ export function createTokens(store: Store, caPem: string, clock: Clock, log?: Lo
     revokedAt: row.revokedAtMs === null ? null : isoOf(row.revokedAtMs),
   });
 
-  function verify(authorization: string | undefined, needed: Role, from = 'an unknown address'): TokenRow {
+  function verify(authorization: string | undefined, needed: Role, from?: string): TokenRow {
     const token = /^Bearer +(\S+)$/i.exec(authorization ?? '')?.[1];
     if (!token) throw new Refusal(401, `this needs a bearer token with the ${needed} role`);
     const row = byHash.get(tokenHashOf(token));
@@ -60,7 +60,7 @@ export function createTokens(store: Store, caPem: string, clock: Clock, log?: Lo
   return {
     verify,
 
-    /** Returns who is asking. `from` is the client's address. */
+    /** Returns who is asking. A refusal counts against `from`, the client's address. */
     authorise(authorization: string | undefined, needed: Role, from?: string): string {
       const row = verify(authorization, needed, from);
       return `${row.role} token ${idOf(row)}${row.name ? ` (${row.name})` : ''}`;

@@ -1,0 +1,96 @@
+import { execFileSync } from 'node:child_process';
+import { copyFileSync, cpSync, existsSync, mkdirSync, readdirSync, realpathSync, writeFileSync } from 'node:fs';
+import { dirname, join } from 'node:path';
+import { build, type Plugin } from 'esbuild';
+import type { Daemon } from '../../cli/settings.ts';
+import manifest from '../../package.json' with { type: 'json' };
+import { unique } from '../../shared/collections.ts';
+import { VERSION } from '../../shared/version.ts';
+import { copyLibraries, licencesOf } from './libraries.ts';
+
+/** These find native code or protos beside their own files, and so stay out of the bundle. */
+const GRPC = ['@grpc/grpc-js', '@grpc/proto-loader', '@grpc/reflection', 'grpc-health-check'];
+const UNBUNDLED = { agent: [...GRPC, 'koffi'], server: [...GRPC, 'koffi', 'better-sqlite3'] };
+const AGENT_ENTRIES = ['gpugate.js', 'gpu-worker.js'];
+const CHUNK = /-[A-Z0-9]{8}\.js$/;
+
+const LAUNCHER = `#!/bin/sh
+home=$(readlink -f "$0")
+home=\${home%/*/*}
+exec "$home/runtime/node" "$home/dist/gpugate.js" "$@"
+`;
+
+const withoutSqlite: Plugin = {
+  name: 'without-sqlite',
+  setup(bundler) {
+    bundler.onResolve({ filter: /^better-sqlite3$/ }, ({ path }) => ({ path, namespace: 'absent' }));
+    bundler.onLoad({ filter: /./, namespace: 'absent' }, () => ({
+      contents: `console.error('gpugate: this command is in the gpugate-server package');
+        module.exports = process.exit(2);`,
+    }));
+  },
+};
+
+/** A folder that runs anywhere: our code, its libraries, and the Node that is running this. */
+export async function writeTree(daemon: Daemon, home: string): Promise<void> {
+  const entries = readdirSync('dist').filter((file) => file.endsWith('.js') && !CHUNK.test(file));
+  const { metafile } = await build({
+    entryPoints: (daemon === 'agent' ? AGENT_ENTRIES : entries).map((file) => join('dist', file)),
+    outdir: join(home, 'dist'),
+    bundle: true,
+    splitting: true,
+    format: 'esm',
+    platform: 'node',
+    target: 'node20',
+    // The source stays in memory. Names stay too, for stack traces.
+    minifyWhitespace: true,
+    minifySyntax: true,
+    lineLimit: 500,
+    external: UNBUNDLED[daemon],
+    plugins: daemon === 'agent' ? [withoutSqlite] : [],
+    banner: {
+      js: "import{createRequire as __requireFrom}from'node:module';const require=__requireFrom(import.meta.url);",
+    },
+    metafile: true,
+    logLevel: 'warning',
+  });
+
+  const files =
+    daemon === 'agent'
+      ? ['proto', 'agent/deploy', 'docs/install.md']
+      : manifest.files.filter((each) => each !== 'dist');
+  for (const file of [...files, 'LICENSE', 'README.md']) cpSync(file, join(home, file), { recursive: true });
+  writeFileSync(
+    join(home, 'package.json'),
+    `${JSON.stringify({ name: `gpugate-${daemon}`, version: VERSION, type: 'module' })}\n`,
+  );
+  const copied = copyLibraries(UNBUNDLED[daemon], home);
+  const bundled = Object.keys(metafile.inputs).flatMap(
+    (input) => /^.*node_modules\/(?:@[^/]+\/)?[^/]+/.exec(input) ?? [],
+  );
+  writeFileSync(
+    join(home, 'THIRD-PARTY-LICENSES'),
+    licencesOf(unique([...copied, ...bundled].map((each) => realpathSync(each)))),
+  );
+
+  copyRuntime(join(home, 'runtime'));
+  mkdirSync(join(home, 'bin'));
+  writeFileSync(join(home, 'bin/gpugate'), LAUNCHER, { mode: 0o755 });
+}
+
+function copyRuntime(folder: string): void {
+  const needed = execFileSync('ldd', [process.execPath], { encoding: 'utf8' }).match(/^\s*\S+(?= =>)/gm) ?? [];
+  const extra = needed
+    .map((name) => name.trim())
+    .filter((name) => !/^(lib(c|m|dl|rt|pthread|gcc_s|stdc\+\+)\.so|.*ld-linux)/.test(name));
+  if (extra.length > 0)
+    throw new Error(
+      `${process.execPath} needs ${extra.join(', ')}: package with a Node from nodejs.org, which stands alone`,
+    );
+  const prefix = dirname(dirname(process.execPath));
+  const licence = ['LICENSE', 'share/doc/nodejs/LICENSE'].map((file) => join(prefix, file)).find(existsSync);
+  if (!licence) throw new Error(`Node's LICENSE, which must travel with it, is not under ${prefix}`);
+  mkdirSync(folder);
+  copyFileSync(process.execPath, join(folder, 'node'));
+  copyFileSync(licence, join(folder, 'LICENSE'));
+}
