@@ -11,6 +11,8 @@ export const agentConfigSchema = z.strictObject({
       env: variables.default({}),
     })
     .prefault({}),
+  /** By default, the newest that loads, from beside the NCCL library or the system. */
+  cublas: z.strictObject({ library: z.string().min(1).optional() }).prefault({}),
   /** A healthy nvidia-smi can take 30 s without persistence mode. */
   commandDeadlineSeconds: z.number().positive().max(100).default(40),
   ncclTests: ncclTestsConfigSchema.optional(),
@@ -23,6 +25,14 @@ export const agentConfigSchema = z.strictObject({
     })
     .optional(),
   kubernetes: z.strictObject({ kubeconfig: z.string().optional(), nodeName: z.string().optional() }).prefault({}),
+  slurm: z
+    .strictObject({
+      /** With `auto`, Slurm is asked where slurmd is running and its slurm.conf is found. */
+      enabled: z.union([z.boolean(), z.literal('auto')], 'write true, false or auto').default('auto'),
+      conf: z.string().min(1).optional(),
+      scontrol: z.string().min(1).default('scontrol'),
+    })
+    .prefault({}),
   siteChecks: z
     .array(
       z.strictObject({

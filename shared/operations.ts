@@ -37,7 +37,19 @@ export const isInForce = ({ expiresAt, revokedAt }: Waiver, nowMs: number): bool
 export const maintenanceSchema = z.object({ until: z.iso.datetime(), note: z.string().optional() });
 export type Maintenance = z.infer<typeof maintenanceSchema>;
 
+const serial = z.string().trim().min(1).max(100);
+
 export const repairSchema = z
-  .object({ node: z.string(), note: z.string(), by: z.string(), at: z.iso.datetime() })
+  .object({
+    node: z.string(),
+    note: z.string(),
+    substitutions: z
+      .array(z.strictObject({ from: serial, to: serial }))
+      .max(100)
+      .default([])
+      .describe('Serial numbers of the parts that were replaced'),
+    by: z.string().describe('The token that was used'),
+    at: z.iso.datetime(),
+  })
   .meta({ id: 'Repair' });
 export type Repair = z.infer<typeof repairSchema>;
