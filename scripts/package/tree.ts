@@ -1,5 +1,14 @@
 import { execFileSync } from 'node:child_process';
-import { copyFileSync, cpSync, existsSync, mkdirSync, readdirSync, realpathSync, writeFileSync } from 'node:fs';
+import {
+  copyFileSync,
+  cpSync,
+  existsSync,
+  mkdirSync,
+  readdirSync,
+  readFileSync,
+  realpathSync,
+  writeFileSync,
+} from 'node:fs';
 import { dirname, join } from 'node:path';
 import { build, type Plugin } from 'esbuild';
 import type { Daemon } from '../../cli/settings.ts';
@@ -31,6 +40,15 @@ const withoutSqlite: Plugin = {
   },
 };
 
+/** Splitting does not keep the order of imports, and the certificate library breaks unless its polyfill comes first. */
+const polyfillFirst: Plugin = {
+  name: 'polyfill-first',
+  setup: (bundler) =>
+    bundler.onLoad({ filter: /tsyringe\/dist\/cjs\/index\.js$/ }, ({ path }) => ({
+      contents: `require('reflect-metadata');${readFileSync(path, 'utf8')}`,
+    })),
+};
+
 /** A folder that runs anywhere: our code, its libraries, and the Node that is running this. */
 export async function writeTree(daemon: Daemon, home: string): Promise<void> {
   const entries = readdirSync('dist').filter((file) => file.endsWith('.js') && !CHUNK.test(file));
@@ -47,7 +65,7 @@ export async function writeTree(daemon: Daemon, home: string): Promise<void> {
     minifySyntax: true,
     lineLimit: 500,
     external: UNBUNDLED[daemon],
-    plugins: daemon === 'agent' ? [withoutSqlite] : [],
+    plugins: [polyfillFirst, ...(daemon === 'agent' ? [withoutSqlite] : [])],
     banner: {
       js: "import{createRequire as __requireFrom}from'node:module';const require=__requireFrom(import.meta.url);",
     },

@@ -29,7 +29,7 @@ export function createSignInLimit(clock: Clock, log?: Log) {
     if (count === MAX_FAILED_SIGN_INS + 1) log?.warn({ from: key }, 'too many refused tokens');
     return count > MAX_FAILED_SIGN_INS
       ? new Refusal(
-          401,
+          429,
           `over ${MAX_FAILED_SIGN_INS} tokens from this address were refused within a minute, as is this one`,
         )
       : refusal;

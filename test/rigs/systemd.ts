@@ -1,0 +1,171 @@
+// The packages in minimal Debians with no Node.js, each under a real systemd. Needs root, debootstrap and
+// systemd-container. GPUGATE_DEBIAN_ROOT names an image to use again.
+
+import assert from 'node:assert/strict';
+import { execFileSync } from 'node:child_process';
+import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { type Cases, runCases, until, verdictsOf } from './cases.ts';
+import { boot, createCgroup, debootstrap } from './containers.ts';
+import { createNetwork, isolate } from './network.ts';
+
+if (!process.env.RIG_FOLDER) {
+  const folder = mkdtempSync(join(tmpdir(), 'gpugate-rig-'));
+  process.once('exit', () => rmSync(folder, { recursive: true, force: true }));
+  const packaging = [
+    'scripts/run-ts.mjs',
+    'scripts/package/main.ts',
+    '--fast',
+    '--only=agent,server',
+    `--output=${folder}/mnt`,
+  ];
+  execFileSync(process.execPath, packaging, { stdio: 'inherit' });
+  if (!process.env.GPUGATE_DEBIAN_ROOT) debootstrap(join(folder, 'image'));
+  Object.assign(process.env, { RIG_FOLDER: folder, RIG_CGROUP: createCgroup() });
+}
+isolate();
+for (const signal of ['SIGINT', 'SIGTERM']) process.once(signal, () => process.exit(1));
+
+const { RIG_FOLDER, RIG_CGROUP, GPUGATE_DEBIAN_ROOT = `${RIG_FOLDER}/image` } = process.env;
+const NAMES = ['head', 'n1', 'n2'];
+const network = createNetwork(NAMES);
+const machines = await Promise.all(
+  NAMES.map((name) => boot(name, GPUGATE_DEBIAN_ROOT, RIG_CGROUP, `${RIG_FOLDER}/mnt`)),
+);
+const [head, n1, n2] = machines;
+const profile = { name: 'tcp-only', gpus: { count: 0 }, rdma: { ports: 0 }, tcp: { minGbps: 0.05 } };
+writeFileSync(`${RIG_FOLDER}/mnt/profile.json`, JSON.stringify(profile));
+
+const SETUP_SERVER = `gpugate setup server --tls-name ${network.addressOf('head')}`;
+const SETUP_AGENT = `gpugate setup agent --server https://${network.addressOf('head')}:7400 --join-token-file /mnt/join.token`;
+const AS_ADMIN = '. /etc/gpugate/client.sh;';
+const SLOW = { seconds: 120, everyMs: 200 };
+
+const admin = (line: string) => head.sh(`${AS_ADMIN} ${line}`);
+const property = (machine, daemon: string, name: string) =>
+  machine.sh(`systemctl show --value -p ${name} gpugate-${daemon}`);
+
+function assertRunPasses() {
+  const { code, stdout, stderr } = head.attempt(`${AS_ADMIN} gpugate run --all --profile /mnt/profile.json --json`);
+  assert.ok(stdout, stderr);
+  assert.deepEqual([verdictsOf(JSON.parse(stdout)), code], [{ head: 'pass', n1: 'pass', n2: 'pass' }, 0]);
+}
+
+async function assertComesBack(machine, daemon: string, signal: string) {
+  const pid = property(machine, daemon, 'MainPID');
+  machine.sh(`kill -${signal} ${pid}`);
+  const isBack = () =>
+    ![pid, '0'].includes(property(machine, daemon, 'MainPID')) && /^List/.test(property(machine, daemon, 'StatusText'));
+  await until(`the ${daemon} is back`, isBack, SLOW);
+}
+
+const CASES: Cases = {
+  async 'the packages install where there is no Node.js, start and join'() {
+    for (const machine of machines) assert.notEqual(machine.attempt('command -v node || command -v cc').code, 0);
+    head.sh('dpkg -i /mnt/gpugate-server_*.deb /mnt/gpugate-agent_*.deb');
+    n1.sh('dpkg -i /mnt/gpugate-agent_*.deb');
+    n2.sh('tar -C /opt -xf /mnt/gpugate-agent-*.tar.gz && ln -s /opt/gpugate-agent/bin/gpugate /usr/bin/');
+    head.sh(`${SETUP_SERVER} --dry-run && test ! -e /etc/gpugate`);
+    assert.match(head.sh(SETUP_SERVER), /Listening on https:/);
+    admin('gpugate token create --role join > /mnt/join.token');
+    for (const machine of machines) assert.match(machine.sh(SETUP_AGENT), /Listed as /);
+    assert.equal(head.sh(`stat -c %U /proc/${property(head, 'server', 'MainPID')}`), 'gpugate');
+    assert.equal(property(n2, 'agent', 'LimitMEMLOCK'), 'infinity');
+  },
+
+  async 'the units verify, and the server is well confined'() {
+    for (const [machine, daemon] of [
+      [head, 'server'],
+      [n1, 'agent'],
+      [n2, 'agent'],
+    ] as const) {
+      const verify = `systemd-analyze verify --recursive-errors=no ${property(machine, daemon, 'FragmentPath')}`;
+      assert.deepEqual(machine.attempt(verify), { code: 0, stdout: '', stderr: '' });
+    }
+    console.log(' ', head.sh('systemd-analyze security --threshold=20 gpugate-server').split('\n').at(-1));
+    console.log(' ', head.sh('systemd-analyze security gpugate-agent').split('\n').at(-1));
+  },
+
+  async 'a run finishes'() {
+    assertRunPasses();
+  },
+
+  async 'setup again changes nothing, and restarts nothing'() {
+    for (const [machine, daemon, setup] of [
+      [head, 'server', SETUP_SERVER],
+      [n2, 'agent', SETUP_AGENT],
+    ] as const) {
+      const pid = property(machine, daemon, 'MainPID');
+      assert.doesNotMatch(machine.sh(setup), /^wrote/m);
+      assert.equal(property(machine, daemon, 'MainPID'), pid);
+    }
+  },
+
+  async 'both come back after kill -9'() {
+    await assertComesBack(head, 'server', 'KILL');
+    await Promise.all([n1, n2].map((machine) => assertComesBack(machine, 'agent', 'KILL')));
+    assertRunPasses();
+  },
+
+  async 'the watchdog leaves a live agent alone, and replaces a frozen one'() {
+    const dropIn = '/etc/systemd/system/gpugate-agent.service.d';
+    const reload = 'systemctl daemon-reload && systemctl restart gpugate-agent';
+    n1.sh(
+      `mkdir ${dropIn} && printf '[Service]\\nWatchdogSec=9\\nWatchdogSignal=SIGKILL\\n' > ${dropIn}/short.conf && ${reload}`,
+    );
+    const pid = property(n1, 'agent', 'MainPID');
+    const fedAt = new Set();
+    await until(
+      'it has been fed five times',
+      () => fedAt.add(property(n1, 'agent', 'WatchdogTimestampMonotonic')).size > 5,
+      SLOW,
+    );
+    assert.equal(property(n1, 'agent', 'MainPID'), pid);
+    await assertComesBack(n1, 'agent', 'STOP');
+    n1.sh(`rm -r ${dropIn} && ${reload}`);
+  },
+
+  async 'the journal holds plain lines with priorities, and no token'() {
+    head.attempt(`${AS_ADMIN} GPUGATE_TOKEN=gg_read_0123456789abcdef0123 gpugate status`);
+    const journal = (flags = '') => head.sh(`journalctl -t gpugate-server -o cat ${flags}`);
+    await until('the refusal is logged', () => /^a token was refused from=\S+ cause="/m.test(journal('-p warning')));
+    assert.match(journal(), /^agent reached node=n1 host=10\.77\.0\.12 port=7401$/m);
+    assert.doesNotMatch(journal(), /^\{|gg_\w+_[0-9a-f]/m);
+    assert.doesNotMatch(journal('-p warning'), /agent reached/);
+  },
+
+  async "a reimaged node joins only with an administrator's consent"() {
+    n2.sh('systemctl stop gpugate-agent && rm -r /var/lib/gpugate-agent');
+    const { code, stderr } = n2.attempt(SETUP_AGENT);
+    assert.deepEqual([code, /gpugate remove n2/.test(stderr)], [2, true], stderr);
+    admin('gpugate remove n2');
+    assert.match(n2.sh(SETUP_AGENT), /Listed as n2/);
+  },
+
+  async "an upgrade restarts the agent, a removal stops it, and the agent's package says what it lacks"() {
+    const { code, stderr } = n1.attempt('gpugate demo');
+    assert.deepEqual([code, stderr], [2, 'gpugate: this command is in the gpugate-server package\n']);
+    const pid = property(n1, 'agent', 'MainPID');
+    n1.sh('dpkg -i /mnt/gpugate-agent_*.deb');
+    assert.deepEqual(
+      [property(n1, 'agent', 'MainPID') === pid, property(n1, 'agent', 'ActiveState')],
+      [false, 'active'],
+    );
+    n1.sh('dpkg --purge gpugate-agent && test -e /var/lib/gpugate-agent/agent.key && ! command -v gpugate');
+    assert.equal(property(n1, 'agent', 'ActiveState'), 'inactive');
+  },
+
+  async "the server's tar.gz runs from any folder, with its data elsewhere, on port 443"() {
+    n1.sh('mkdir "/srv/a b" && tar -C "/srv/a b" -xf /mnt/gpugate-server-*.tar.gz');
+    const gpugate = '"/srv/a b/gpugate-server/bin/gpugate"';
+    assert.match(
+      n1.sh(`${gpugate} setup server --data-dir "/srv/gate data" --listen 127.0.0.1:443`),
+      /Listening on http:/,
+    );
+    assert.match(n1.sh(`${AS_ADMIN} ${gpugate} token list`), /admin +active/);
+    assert.equal(JSON.parse(n1.attempt(`${gpugate} demo --json`).stdout).state, 'done');
+  },
+};
+
+await runCases(CASES, async () => {});
