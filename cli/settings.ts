@@ -9,6 +9,9 @@ import { readYamlSource } from './user-files.ts';
 
 export type Daemon = 'server' | 'agent';
 
+/** The unit's state directory. */
+export const AGENT_DATA_DIR = '/var/lib/gpugate-agent';
+
 export const configPathOf = (daemon: Daemon): string => `/etc/gpugate/${daemon}.yaml`;
 
 const text = z.string().min(1).optional();

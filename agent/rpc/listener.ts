@@ -6,9 +6,12 @@ import { type Address, formatAddress, listenError } from '../../shared/address.t
 import { type Agent, MAX_MESSAGE_BYTES } from '../../shared/agent-api.ts';
 import { SERVER_ROLE } from '../../shared/enrolment.ts';
 import { AgentServiceService } from '../../shared/gen/gpugate/v1/agent.ts';
+import { DoctorServiceService } from '../../shared/gen/gpugate/v1/doctor.ts';
 import type { Log } from '../../shared/log.ts';
 import type { Identity } from '../enrol/enrolment.ts';
+import { createDoctorHandlers } from './doctor.ts';
 import { createHandlers } from './handlers.ts';
+import type { HooksOwner } from './hooks-trial.ts';
 import { loadReflectedProtos } from './reflection.ts';
 
 /** It never changes, so agents in one process share it. */
@@ -31,9 +34,10 @@ export function assertCanListen(address: Address): Promise<void> {
   });
 }
 
-export function createListener(agent: Agent, address: Address, log: Log) {
+export function createListener(agent: Agent, address: Address, log: Log, node?: HooksOwner) {
   const server = new Server({ interceptors: [onlyTheServer], 'grpc.max_send_message_length': MAX_MESSAGE_BYTES });
   server.addService(AgentServiceService, createHandlers(agent, log));
+  if (node) server.addService(DoctorServiceService, createDoctorHandlers(node));
   new HealthImplementation({ '': 'SERVING', 'gpugate.v1.AgentService': 'SERVING' }).addToServer(server);
   reflection.addToServer(server);
   let bound: Address | null = null;

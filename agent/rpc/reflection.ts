@@ -6,7 +6,7 @@ import { packageFile } from '../../shared/package-files.ts';
 
 /** The protos that reflection serves. */
 export function loadReflectedProtos(): PackageDefinition {
-  const definitions = loadSync(['gpugate/v1/agent.proto', healthProto], {
+  const definitions = loadSync(['gpugate/v1/agent.proto', 'gpugate/v1/doctor.proto', healthProto], {
     includeDirs: [packageFile('proto')],
     keepCase: true,
   });

@@ -6,7 +6,7 @@ import { InputError } from '../../shared/errors.ts';
 import { NODE_NAME, NODE_NAME_RULE } from '../../shared/hostlist.ts';
 import { createRestClient } from '../../shared/rest-client.ts';
 import { EXIT, type ExitCode } from '../exit.ts';
-import { agentSettingsSchema } from '../settings.ts';
+import { AGENT_DATA_DIR, agentSettingsSchema } from '../settings.ts';
 import { configFileOf } from '../setup/config-file.ts';
 import { assertSystemd, startService, unitFilesOf } from '../setup/service.ts';
 import type { SetupFlags } from '../setup/target.ts';
@@ -14,7 +14,7 @@ import { openTarget } from '../setup/target.ts';
 import { readUserText } from '../user-files.ts';
 
 const JOIN_TOKEN_PATH = '/etc/gpugate/join.token';
-const DEFAULTS = { dataDir: '/var/lib/gpugate-agent', listen: '0.0.0.0:7401', joinTokenFile: JOIN_TOKEN_PATH };
+const DEFAULTS = { dataDir: AGENT_DATA_DIR, listen: '0.0.0.0:7401', joinTokenFile: JOIN_TOKEN_PATH };
 
 export async function setupAgent({
   joinTokenFile,

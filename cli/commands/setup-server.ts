@@ -17,7 +17,7 @@ const DEFAULTS = { dataDir: '/var/lib/gpugate', listen: '0.0.0.0:7400' };
 const CLIENT_SCRIPT = '/etc/gpugate/client.sh';
 const SYSUSERS = '/etc/sysusers.d/gpugate.conf';
 const DROP_IN = '/etc/systemd/system/gpugate-server.service.d/setup.conf';
-export const PUBLIC_CA_PATH = '/etc/gpugate/ca.pem';
+const PUBLIC_CA_PATH = '/etc/gpugate/ca.pem';
 
 export async function setupServer(flags: SetupFlags): Promise<ExitCode> {
   const sysusers = packageFile('server/deploy/sysusers.conf');

@@ -56,6 +56,13 @@ export function declareAdministration(program: Command, action: Action): void {
     .action(action(async () => (await import('../commands/agent.ts')).agent));
 
   program
+    .command('doctor')
+    .description('say what would spoil a run or leave a node unguarded, and how to fix it')
+    .argument('[HOSTLIST]', 'default: every node')
+    .addOption(jsonOption())
+    .action(action(async () => (await import('../commands/doctor.ts')).doctor));
+
+  program
     .command('remove')
     .description("revoke nodes' keys, and free their names for reimaged nodes")
     .argument('<HOSTLIST>')
@@ -78,6 +85,14 @@ function declareSetup(setup: Command, action: Action): void {
   withAgentSettings(part('agent', "set this node's agent up under systemd, by default on 0.0.0.0:7401")).action(
     action(async () => (await import('../commands/setup-agent.ts')).setupAgent),
   );
+  part('slurm', "install Slurm's prolog and health check on this node, and print the lines for slurm.conf")
+    .option('--token-file <FILE>', 'a read token, which is copied; needed the first time')
+    .option('--server <URL>', "default: the agent's")
+    .option('--ca <FILE>', "for a server with the site's own certificate (default: the agent's ca.pem)")
+    .option('--on-outage <CHOICE>', 'with the server down: saved, for the last known answer, or deny (default: saved)')
+    .option('--next-prolog <PROGRAM>', "the site's own prolog, to run after ours")
+    .option('--next-health-check <PROGRAM>', "the site's own health check, to run after ours")
+    .action(action(async () => (await import('../commands/setup-slurm.ts')).setupSlurm));
 }
 
 function declareTokens(token: Command, action: Action): void {

@@ -1,0 +1,78 @@
+import { ailment } from '../../server/doctor/ailments.ts';
+import { groupBy, naturalOrder, unique } from '../../shared/collections.ts';
+import { createLimiter } from '../../shared/concurrency.ts';
+import type { Ailment } from '../../shared/doctor.ts';
+import { diagnosisSchema, MAX_EXAMINED } from '../../shared/doctor.ts';
+import { InputError, required } from '../../shared/errors.ts';
+import { compressHostlist, expandHostlist } from '../../shared/hostlist.ts';
+import { oneLine, plural } from '../../shared/text.ts';
+import { clientFromEnvironment } from '../client.ts';
+import { EXIT, type ExitCode } from '../exit.ts';
+import { paint, printJson, printLines } from '../output/text.ts';
+import { surveySlurm } from '../slurm-survey.ts';
+
+const BATCHES_AT_ONCE = 2;
+
+export async function doctor(hostlist: string | undefined, flags: { json?: boolean }): Promise<ExitCode> {
+  const asked = hostlist === undefined ? null : expandHostlist(hostlist);
+  const client = clientFromEnvironment();
+  const [listed, slurm] = await Promise.all([client.nodes(), surveySlurm()]);
+  const joined = new Set(listed.map(({ name }) => name));
+  const inSlurm = new Set(slurm?.gpuNodes);
+  const unknown = (asked ?? [...inSlurm]).filter((name) => !joined.has(name));
+  const mistyped = unknown.filter((name) => !inSlurm.has(name));
+  if (mistyped.length > 0) throw new InputError(`no agent has joined as ${compressHostlist(mistyped)}`);
+
+  const nodes = asked?.filter((name) => joined.has(name)) ?? [...joined];
+  // Of even size, since a last batch of one node would have nobody to try its ports with.
+  const count = Math.ceil(nodes.length / MAX_EXAMINED);
+  const batches = groupBy(nodes.keys(), (index) => Math.floor((index * count) / nodes.length)).values();
+  const limit = createLimiter(BATCHES_AT_ONCE);
+  const answers = await Promise.all(
+    [...batches].map((batch) =>
+      limit(() => client.call('POST', '/v1/doctor', diagnosisSchema, { nodes: batch.map((index) => nodes[index]) })),
+    ),
+  );
+  const ailments = [
+    ...unknown.map((name) =>
+      ailment.fail(name, 'slurm.unknown-node', 'Slurm has GPUs on it, and no agent has joined under its name'),
+    ),
+    ...answers.flatMap((answer) => answer.ailments),
+    ...(slurm?.ailments ?? []),
+  ];
+
+  if (flags.json) printJson({ examined: nodes, slurmAsked: slurm !== null, ailments });
+  else
+    printLines([
+      ...ailmentLines(ailments),
+      summaryOf(nodes, ailments),
+      ...(slurm ? [] : ['Slurm was not asked for its nodes: this machine has no sinfo.']),
+    ]);
+  if (ailments.some(({ severity }) => severity === 'fail')) return EXIT.failed;
+  return nodes.length > 0 ? EXIT.ok : EXIT.noVerdict;
+}
+
+/** One entry for each trouble, however many nodes have it. */
+function ailmentLines(ailments: readonly Ailment[]): string[] {
+  const groups = groupBy(ailments, ({ severity, code, message }) => `${severity} ${code} ${message}`);
+  return [...groups]
+    .sort(([a], [b]) => naturalOrder(a, b))
+    .flatMap(([, group]) => {
+      const { severity, code, message, remedy } = required(group[0], 'an ailment');
+      const details = unique(
+        group.flatMap(({ node, detail }) => (detail ? `${node && group.length > 1 ? `${node}: ` : ''}${detail}` : [])),
+      );
+      const where = compressHostlist(group.flatMap(({ node }) => node ?? []));
+      return [
+        [paint(severity, severity.toUpperCase()), where, code].filter(Boolean).join(' '),
+        ...[message, ...details.slice(0, 3), `-> ${remedy}`].map((line) => `  ${oneLine(line)}`),
+        '',
+      ];
+    });
+}
+
+function summaryOf(nodes: readonly string[], ailments: readonly Ailment[]): string {
+  if (nodes.length === 0) return 'No agent was there to examine.';
+  const failing = ailments.filter(({ severity }) => severity === 'fail').length;
+  return `Examined ${plural(nodes.length, 'node')}: ${plural(failing, 'problem')}, ${plural(ailments.length - failing, 'warning')}.`;
+}

@@ -1,0 +1,47 @@
+import { execFile } from 'node:child_process';
+import { promisify } from 'node:util';
+import { ailment } from '../server/doctor/ailments.ts';
+import { unique } from '../shared/collections.ts';
+import type { Ailment } from '../shared/doctor.ts';
+import { codeOf, messageOf } from '../shared/errors.ts';
+import { MiB } from '../shared/units.ts';
+
+const ask = async (program: string, ...args: string[]) =>
+  (await promisify(execFile)(program, args, { timeout: 30_000, maxBuffer: 64 * MiB })).stdout;
+
+/** From `sinfo --noheader --Node --format '%N %G'`, which lists a node once for each partition. */
+export const gpuNodesIn = (sinfo: string): string[] =>
+  unique([...sinfo.matchAll(/^(\S+) +(?:\S*,)?gpu(?![\w-])/gm)].map(([, name = '']) => name));
+
+/** From `scontrol show config`. Newer Slurms list several, as Prolog[0], Prolog[1]. */
+export function hookConfigAilmentsOf(config: string): Ailment[] {
+  const lacks = (key: string) => !new RegExp(`^${key}(\\[\\d+\\])? *=.*gpugate`, 'm').test(config);
+  return [
+    ...(lacks('Prolog')
+      ? [
+          ailment.warn(
+            null,
+            'slurm.config',
+            "Slurm's Prolog is not gpugate's: unless it calls ours, a failed node takes jobs",
+          ),
+        ]
+      : []),
+    ...(lacks('HealthCheckProgram')
+      ? [ailment.warn(null, 'slurm.config', "Slurm's HealthCheckProgram is not gpugate's")]
+      : []),
+  ];
+}
+
+/** What this machine's Slurm commands say. Null where there are none. */
+export async function surveySlurm(): Promise<{ gpuNodes: string[]; ailments: Ailment[] } | null> {
+  try {
+    const gpuNodes = gpuNodesIn(await ask('sinfo', '--all', '--noheader', '--Node', '--format', '%N %G'));
+    return { gpuNodes, ailments: hookConfigAilmentsOf(await ask('scontrol', 'show', 'config')) };
+  } catch (error) {
+    if (codeOf(error) === 'ENOENT') return null;
+    return {
+      gpuNodes: [],
+      ailments: [ailment.warn(null, 'slurm.unreadable', 'Slurm could not be asked', messageOf(error))],
+    };
+  }
+}

@@ -1,0 +1,149 @@
+import { status } from '@grpc/grpc-js';
+import { formatAddress } from '../../shared/address.ts';
+import type { Clock } from '../../shared/clock.ts';
+import { within } from '../../shared/clock.ts';
+import type { Ailment } from '../../shared/doctor.ts';
+import { messageOf } from '../../shared/errors.ts';
+import { openFacts } from '../../shared/facts/envelope.ts';
+import type { Facts } from '../../shared/facts/index.ts';
+import {
+  type GreetResponse,
+  type OpenPortResponse,
+  TryHooksResponse_Result as Result,
+  type TryHooksResponse,
+  type TryPortResponse,
+} from '../../shared/gen/gpugate/v1/doctor.ts';
+import { mismatchBetween, RELEASE } from '../../shared/protocol.ts';
+import { HOOKS_FOLDER } from '../../shared/slurm-hooks.ts';
+import { VERSION } from '../../shared/version.ts';
+import type { Fleet } from '../fleet/fleet.ts';
+import { ailment } from './ailments.ts';
+import type { ClockReading } from './clocks.ts';
+import { clockAilmentsOf } from './clocks.ts';
+import type { DoctorConnection, DoctorDialler } from './connection.ts';
+import type { PortTrial } from './ports.ts';
+import { portAilmentsOf, portPairsOf } from './ports.ts';
+import { SOFTWARE_FACTS, softwareAilmentsOf } from './software.ts';
+
+const CALL_DEADLINE_MS = 8000;
+const HOOKS_DEADLINE_MS = 25_000;
+/** With the greeting, inside a client's minute. */
+const PROBE_DEADLINE_MS = 38_000;
+const LEAST_FOR_PORTS = 3;
+
+export interface ExamineOptions {
+  fleet: Fleet;
+  dial: DoctorDialler;
+  clock: Clock;
+}
+
+/** What would spoil a run on these nodes, or leaves them unguarded. It takes no lease, and changes no verdict. */
+export async function examine(nodes: readonly string[], { fleet, dial, clock }: ExamineOptions): Promise<Ailment[]> {
+  const ailments: Ailment[] = [];
+  const clocks: ClockReading[] = [];
+  const partners =
+    nodes.length >= LEAST_FOR_PORTS
+      ? []
+      : fleet
+          .names()
+          .filter((name) => !nodes.includes(name))
+          .slice(0, 2);
+  const connections = [...nodes, ...partners].map(dial);
+
+  async function greet(connection: DoctorConnection): Promise<DoctorConnection[]> {
+    const ask = () => connection.ask<GreetResponse>(CALL_DEADLINE_MS, (client, ...rest) => client.greet({}, ...rest));
+    const { node } = connection;
+    try {
+      // The first call pays for the handshake.
+      await ask();
+      const sentMs = clock.nowMs();
+      const { nowMs, ...release } = await ask();
+      const doubtMs = (clock.nowMs() - sentMs) / 2;
+      clocks.push({ node, aheadMs: nowMs - sentMs - doubtMs, doubtMs });
+      const mismatch = mismatchBetween(release, RELEASE);
+      if (mismatch) ailments.push(ailment.fail(node, 'agent.version', mismatch));
+      else if (release.version !== VERSION)
+        ailments.push(
+          ailment.warn(node, 'agent.version', `its agent is ${release.version}, and the server ${VERSION}`),
+        );
+      return [connection];
+    } catch (error) {
+      ailments.push(ailmentOfCall(connection, error));
+      return [];
+    }
+  }
+
+  async function inspect(connection: DoctorConnection): Promise<void> {
+    const { node } = connection;
+    const probing = fleet.agentOf(node).probe({ kinds: SOFTWARE_FACTS });
+    const [probed, hooks] = await Promise.all([
+      within(clock, PROBE_DEADLINE_MS, probing, () => null),
+      connection.ask<TryHooksResponse>(HOOKS_DEADLINE_MS, (client, ...rest) => client.tryHooks({}, ...rest)),
+    ]);
+    const facts = openFacts(probed?.facts ?? []);
+    if (!probed) ailments.push(ailment.fail(node, 'agent.slow', `its probes took over ${PROBE_DEADLINE_MS / 1000} s`));
+    ailments.push(...softwareAilmentsOf(node, facts), ...hookAilmentsOf(node, hooks, facts));
+  }
+
+  try {
+    const answering = (await Promise.all(connections.map(greet))).flat();
+    const inspections = answering
+      .filter(({ node }) => !partners.includes(node))
+      .map((each) => inspect(each).catch((error: unknown) => ailments.push(ailmentOfCall(each, error))));
+    const [trials] = await Promise.all([tryPorts(answering), ...inspections]);
+    return [...ailments, ...clockAilmentsOf(clocks), ...portAilmentsOf(trials)].filter(
+      ({ node }) => node === null || !partners.includes(node),
+    );
+  } finally {
+    for (const { close } of connections) close();
+  }
+}
+
+/** A trial that an agent could not carry out says nothing of the network, and is left out. */
+async function tryPorts(connections: readonly DoctorConnection[]): Promise<PortTrial[]> {
+  const opened = await Promise.all(
+    connections.map((each) =>
+      each
+        .ask<OpenPortResponse>(CALL_DEADLINE_MS, (client, ...rest) => client.openPort({}, ...rest))
+        .then(
+          ({ port }) => [{ ...each, port }],
+          () => [],
+        ),
+    ),
+  );
+  const trials = portPairsOf(opened.flat()).map(([from, { node: to, address, port }]) =>
+    from
+      .ask<TryPortResponse>(CALL_DEADLINE_MS, (client, ...rest) =>
+        client.tryPort({ host: address.host, port }, ...rest),
+      )
+      .then(
+        ({ failure }) => [{ from: from.node, to, failure: failure || null }],
+        () => [],
+      ),
+  );
+  return (await Promise.all(trials)).flat();
+}
+
+function hookAilmentsOf(node: string, { result, cause }: TryHooksResponse, facts: Facts): Ailment[] {
+  if (result === Result.RESULT_TOKEN_REFUSED)
+    return [ailment.fail(node, 'slurm.token', "the server refuses its prolog's token", cause)];
+  if (result === Result.RESULT_BROKEN)
+    return [ailment.fail(node, 'slurm.hooks-broken', 'its Slurm hooks cannot ask the server', cause)];
+  return result === Result.RESULT_NOT_INSTALLED && facts.processes?.value?.programs.includes('slurmd')
+    ? [ailment.warn(node, 'slurm.hooks-missing', `it runs slurmd, and has no hooks in ${HOOKS_FOLDER}`)]
+    : [];
+}
+
+function ailmentOfCall({ node, address }: DoctorConnection, error: unknown): Ailment {
+  if (error instanceof Error && 'code' in error && error.code === status.UNIMPLEMENTED)
+    return ailment.warn(node, 'agent.version', 'its agent is of an earlier release, which cannot be examined');
+  const cause = /Last error: (?:Error: )?(.*?)(?:\. Resolution note|$)/.exec(messageOf(error))?.[1] ?? messageOf(error);
+  return /certificate (has expired|is not yet valid)/.test(cause)
+    ? ailment.fail(node, 'agent.certificate', "by the server's clock, its certificate is out of date", cause)
+    : ailment.fail(
+        node,
+        'agent.unreachable',
+        'the server cannot reach its agent',
+        `${formatAddress(address)}: ${cause}`,
+      );
+}
