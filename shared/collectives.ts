@@ -21,6 +21,8 @@ export const WIRE_COLLECTIVES: Record<Collective, WireCollective> = {
   sendrecv: WireCollective.COLLECTIVE_SENDRECV,
 };
 
+export const UNIQUE_ID_BYTES = 128;
+
 /** Every buffer holds 32-bit floats. */
 export const ELEMENT_BYTES = 4;
 

@@ -1,13 +1,16 @@
 import { groupBy, unique } from '../shared/collections.ts';
+import type { SimListener } from './link-tools.ts';
 import type { Machine, SimPort } from './machine.ts';
-import { normal, uniform } from './noise.ts';
-import { leafIndex, RAILS, type Scenario } from './scenario.ts';
+import type { RailModel } from './rail-model.ts';
+import { createRailModel } from './rail-model.ts';
+import { RAILS, type Scenario } from './scenario.ts';
 
 const PORT_GBps = 46;
 const NVLINK_GBps = 215;
 const SOCKET_GBps = 1.1;
 const NO_GPUDIRECT_FACTOR = 0.55;
-const DIP_FACTOR = 0.7;
+const BAD_CABLE_FACTOR = 0.6;
+const AT_SCALE_FACTOR = 0.4;
 
 export interface SimRank {
   machine: Machine;
@@ -16,18 +19,26 @@ export interface SimRank {
 }
 
 export type Fate =
-  { kind: 'hang' } | { kind: 'refused' } | { kind: 'finish'; busbwGBps: number; wrongData: boolean; nodes: number };
+  | { kind: 'hang' }
+  | { kind: 'refused' }
+  | { kind: 'broken'; culprit: Machine }
+  | { kind: 'finish'; busbwGBps: number; wrongData: boolean; nodes: number };
 
 export type SimFabric = ReturnType<typeof createSimFabric>;
 
 /** Where simulated ranks meet, as real ones do, by NCCL's unique id. */
 export function createSimFabric(scenario: Scenario) {
   const waiting = new Map<string, { rank: SimRank; tell(fate: Fate): void }[]>();
+  const model = createRailModel(scenario);
   let lastId = 0;
+  let lastPort = 0;
 
   return {
-    /** How fast each iperf3 or perftest server is, as a share of its usual rate, by port from 1. */
-    listeners: [] as number[],
+    scenario,
+    model,
+    listeners: { byPort: new Map<number, SimListener>(), freePort: () => (lastPort++ % 65_535) + 1 },
+    /** Whoever runs the agents sets this, to cut one off. */
+    loseAgent: (_node: string): void => {},
 
     uniqueId(): Buffer {
       const id = Buffer.alloc(128);
@@ -44,7 +55,7 @@ export function createSimFabric(scenario: Scenario) {
         if (members.length < rankCount) return;
         waiting.delete(uniqueId);
         const fate = fateOf(
-          scenario,
+          model,
           round,
           members.map((member) => member.rank),
         );
@@ -54,11 +65,11 @@ export function createSimFabric(scenario: Scenario) {
   };
 }
 
-function fateOf(scenario: Scenario, round: number, ranks: SimRank[]): Fate {
+function fateOf(model: RailModel, round: number, ranks: SimRank[]): Fate {
   const nodes = [...groupBy(ranks, ({ machine }) => machine).values()].flatMap((own) => own.slice(0, 1));
   const machines = nodes.map(({ machine }) => machine);
   const first = Math.min(...machines.map(({ number }) => number));
-  const jitter = (rail: number) => Math.max(0.05, 1 + scenario.noise * normal(scenario.seed, round, first, rail));
+  const jitter = (rail: number) => model.jitter(round, first, rail);
   const nvlinkFactor = Math.min(...machines.map((machine) => machine.fault('slow-nvlink')?.factor ?? 1));
   if (nodes.length === 1)
     return { kind: 'finish', busbwGBps: NVLINK_GBps * nvlinkFactor * jitter(RAILS), wrongData: false, nodes: 1 };
@@ -67,19 +78,22 @@ function fateOf(scenario: Scenario, round: number, ranks: SimRank[]): Fate {
   if (onSocket > 0 && onSocket < nodes.length) return { kind: 'refused' };
   if (machines.some((machine) => machine.fault('hang'))) return { kind: 'hang' };
 
-  const leaves = unique(machines.map(({ number }) => leafIndex(scenario, number)));
-  const railFactor = (rail: number) => {
-    const uplinks = scenario.faults.flatMap((fault) =>
-      fault.kind === 'slow-uplink' && fault.rail === rail && leaves.length > 1 && leaves.includes(fault.leaf)
-        ? [fault.factor]
-        : [],
+  const atScale = machines.find((machine) => nodes.length >= (machine.fault('at-scale')?.minNodes ?? Infinity));
+  const symptom = atScale?.fault('at-scale')?.symptom;
+  if (atScale && symptom !== 'slow')
+    return symptom === 'hang' ? { kind: 'hang' } : { kind: 'broken', culprit: atScale };
+
+  const numbers = machines.map(({ number }) => number).sort((a, b) => a - b);
+  function ownFactor(machine: Machine, rail: number): number {
+    if (machine.fault('bad-cable', rail)) return machine.count(rail, 'symbol_error', 25) && BAD_CABLE_FACTOR;
+    return machine.fault('slow-gpudirect', rail)?.factor ?? (machine.fault('no-gpudirect') ? NO_GPUDIRECT_FACTOR : 1);
+  }
+  const railFactor = (rail: number) =>
+    Math.min(
+      model.factor(round, numbers, rail),
+      atScale ? AT_SCALE_FACTOR : 1,
+      ...machines.map((machine) => ownFactor(machine, rail)),
     );
-    const ports = machines.map(
-      (machine) => machine.fault('slow-nic', rail)?.factor ?? (machine.fault('no-gpudirect') ? NO_GPUDIRECT_FACTOR : 1),
-    );
-    const dip = uniform(scenario.seed, round, first, rail) < scenario.dipRate ? DIP_FACTOR : 1;
-    return Math.min(...uplinks, ...ports) * dip;
-  };
   // Each rail carries an equal share, so the slowest sets the pace.
   const rails = unique(nodes.flatMap(({ ports }) => ports.flatMap(({ rail }) => rail ?? [])));
   const busbwGBps =

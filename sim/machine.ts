@@ -13,6 +13,7 @@ export interface PciPlace {
 }
 
 export interface SimGpu extends PciPlace {
+  rail: number;
   uuid: string;
   serial: string;
 }
@@ -23,6 +24,7 @@ export interface SimPort extends PciPlace {
   /** Null for a storage port. */
   rail: number | null;
   up: boolean;
+  roce: boolean;
 }
 
 /** An 8-GPU H800 node with a 400 Gb/s InfiniBand port for each GPU. */
@@ -34,6 +36,8 @@ export interface Machine {
   gpus: SimGpu[];
   ports: SimPort[];
   nvswitches: PciPlace[];
+  /** Adds to one of a port's counters, and returns it. */
+  count(rail: number, counter: string, rise?: number): number;
   fault<Kind extends Fault['kind']>(kind: Kind, rail?: number): Extract<Fault, { kind: Kind }> | undefined;
 }
 
@@ -65,12 +69,15 @@ export function machineOf(scenario: Scenario, number: number): Machine {
       (each): each is Extract<Fault, { kind: typeof kind }> =>
         each.kind === kind && (!('rail' in each) || each.rail === rail),
     );
+  const roce = scenario.fabric === 'roce';
+  const counters = new Map<string, number>();
   const guid = (index: number) => `5151:0000:${hex(number, 4)}:${hex(index, 4)}`;
 
   const gpus = range(RAILS)
     .filter((rail) => !fault('missing-gpu', rail))
     .map((rail) => ({
       ...behindSwitch(rail >> 1, 2 + (rail % 2)),
+      rail,
       uuid: `GPU-51510000-0000-4000-8000-${hex(number, 8)}${hex(rail, 4)}`,
       serial: `SIM${String(number).padStart(6, '0')}${rail}`,
     }));
@@ -80,6 +87,7 @@ export function machineOf(scenario: Scenario, number: number): Machine {
     guid: guid(rail),
     rail,
     up: !fault('port-down', rail),
+    roce,
   })).filter(({ rail }) => !fault('missing-port', rail));
   const storage = STORAGE_DEVICES.map((device, index) => ({
     ...onRootComplex(0x28 + 0x60 * index, index),
@@ -87,6 +95,7 @@ export function machineOf(scenario: Scenario, number: number): Machine {
     guid: guid(RAILS + index),
     rail: null,
     up: true,
+    roce,
   }));
   const nvswitches = range(4).map((index) => onRootComplex(0xe0 + 2 * index, 1));
   return {
@@ -96,6 +105,11 @@ export function machineOf(scenario: Scenario, number: number): Machine {
     gpus,
     ports: [...fabric, ...storage],
     nvswitches,
+    count(rail, counter, rise = 0) {
+      const total = (counters.get(`${rail} ${counter}`) ?? 0) + rise;
+      if (rise > 0) counters.set(`${rail} ${counter}`, total);
+      return total;
+    },
     fault,
   };
 }

@@ -11,9 +11,31 @@ const rail = z
 const factor = z.number().positive().max(1);
 const onNode = <Kind extends string>(kind: Kind) => z.strictObject({ kind: z.literal(kind), node });
 
+const onLeaf = <Kind extends string>(kind: Kind) =>
+  z.strictObject({ kind: z.literal(kind), leaf: z.int().min(0), rail });
+
 const faultSchema = z.discriminatedUnion('kind', [
   onNode('slow-nic').extend({ rail, factor }),
-  z.strictObject({ kind: z.literal('slow-uplink'), leaf: z.int().min(0), rail, factor }),
+  onNode('slow-adapter').extend({ rail, factor }),
+  onNode('slow-gpudirect').extend({ rail, factor }),
+  onNode('intermittent-nic').extend({ rail, factor, rate: factor }),
+  onNode('bad-path').extend({ other: node, rail, factor }),
+  onNode('bad-cable').extend({ rail }),
+  onNode('discarding-nic').extend({ rail }),
+  onLeaf('slow-uplink').extend({ factor }),
+  onLeaf('slow-leaf').extend({ factor }),
+  onLeaf('no-pfc'),
+  z.strictObject({ kind: z.literal('isolated-rail'), leaf: z.never().optional(), rail }),
+  z.strictObject({ kind: z.literal('oversubscribed'), leaf: z.never().optional(), ratio: z.number().min(1).max(64) }),
+  z.strictObject({ kind: z.literal('slow-fleet'), leaf: z.never().optional(), factor }),
+  onNode('at-scale').extend({ minNodes: z.int().min(2), symptom: z.enum(['hang', 'slow', 'error']).default('hang') }),
+  onNode('lost-agent'),
+  onNode('slow-gpu').extend({ rail, factor }),
+  onNode('slow-pcie').extend({ rail }),
+  onNode('hot-gpu').extend({ rail }),
+  onNode('decaying-gpu').extend({ rail }),
+  onNode('corrupting-gpu').extend({ rail, afterRounds: z.int().min(0).default(0) }),
+  onNode('bad-memory').extend({ rail }),
   onNode('hang'),
   onNode('wrong-data'),
   onNode('slow-tcp').extend({ factor }),
@@ -31,6 +53,7 @@ export const scenarioSchema = z
   .strictObject({
     nodes: z.int().min(1).max(4096),
     nodesPerLeaf: z.int().min(1).default(16),
+    fabric: z.enum(['infiniband', 'roce']).optional(),
     seed: z.int().default(0),
     noise: z.number().min(0).max(0.5).default(0),
     dipRate: z.number().min(0).max(1).default(0),
@@ -42,7 +65,9 @@ export const scenarioSchema = z
       const refuse = (key: string, message: string) =>
         context.addIssue({ code: 'custom', path: ['faults', index, key], message });
       if ('node' in fault && fault.node > nodes) refuse('node', `nodes count from 1 to ${nodes}`);
-      if ('leaf' in fault && fault.leaf >= leaves) refuse('leaf', `leaves count from 0 to ${leaves - 1}`);
+      if ('other' in fault && (fault.other > nodes || fault.other === fault.node))
+        refuse('other', `give another node, from 1 to ${nodes}`);
+      if ('leaf' in fault && (fault.leaf ?? 0) >= leaves) refuse('leaf', `leaves count from 0 to ${leaves - 1}`);
     }
   });
 
@@ -76,4 +101,9 @@ export function topologyOf(scenario: Scenario): Record<string, string[]> {
   return Object.fromEntries(
     nodeNumbers(scenario).map((n) => [nodeName(n), range(RAILS).map(() => `leaf${leafIndex(scenario, n)}`)]),
   );
+}
+
+export function describeFault(fault: Fault): string {
+  const place = 'node' in fault ? nodeName(fault.node) : 'leaf' in fault ? `leaf${fault.leaf}` : 'the fabric';
+  return `${fault.kind} on ${place}${'rail' in fault ? ` rail ${fault.rail}` : ''}`;
 }

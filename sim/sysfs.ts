@@ -1,6 +1,12 @@
 import type { Tree } from './files.ts';
 import { cpuListOf, type Machine, type PciPlace } from './machine.ts';
 import { systemFilesOf } from './procfs.ts';
+import { ecnFilesOf, roceFilesOf } from './roce.ts';
+
+const ROCE_COUNTER_FILES = [
+  'counters/port_xmit_packets',
+  ...['packet_seq_err', 'local_ack_timeout_err', 'np_cnp_sent'].map((name) => `hw_counters/${name}`),
+];
 
 export function fileTreeOf(machine: Machine): Tree {
   const { gpus, ports, nvswitches } = machine;
@@ -22,6 +28,7 @@ export function fileTreeOf(machine: Machine): Tree {
     tree.links[folder] = realPath(place);
   }
 
+  put('/sys/class/dmi/id', { product_serial: `SIMNODE${String(machine.number).padStart(6, '0')}` });
   for (const gpu of gpus) putDevice(gpu, '0x10de', '0x2324', '0x030200');
   for (const nvswitch of nvswitches) putDevice(nvswitch, '0x10de', '0x22a3', '0x068000');
   for (const port of ports) {
@@ -29,14 +36,19 @@ export function fileTreeOf(machine: Machine): Tree {
     const folder = `/sys/class/infiniband/${port.device}`;
     put(folder, { node_guid: port.guid, board_id: 'MT_0000000838', fw_ver: '28.41.1000' });
     put(`${folder}/ports/1`, {
-      link_layer: 'InfiniBand',
-      'pkeys/0': '0xffff',
-      'counters/symbol_error': 0,
+      ...(port.roce
+        ? { link_layer: 'Ethernet', ...roceFilesOf(machine, port) }
+        : { link_layer: 'InfiniBand', 'pkeys/0': '0xffff' }),
       'counters/link_downed': 0,
       state: port.up ? '4: ACTIVE' : '1: DOWN',
       phys_state: port.up ? '5: LinkUp' : '2: Polling',
       rate: port.up ? '400 Gb/sec (4X NDR)' : '10 Gb/sec (4X SDR)',
     });
+    for (const file of ['counters/symbol_error', ...(port.roce ? ROCE_COUNTER_FILES : [])]) {
+      const get = () => String(machine.count(port.rail ?? -1, file.split('/')[1] ?? ''));
+      Object.defineProperty(tree.files, `${folder}/ports/1/${file}`, { get, enumerable: true, configurable: true });
+    }
+    if (port.roce) put('/sys/class/net', ecnFilesOf(port));
     put(`${folder}/device`, { local_cpulist: cpuListOf(port) });
     tree.links[`${folder}/device`] = realPath(port);
   }

@@ -4,9 +4,9 @@ import { DRIVER, nvidiaSmiNvlink, nvidiaSmiTopo, nvidiaSmiXml } from './nvidia-s
 function ibvDevinfo({ ports }: Machine): string {
   return ports
     .map(
-      ({ device, up }) =>
+      ({ device, up, roce }) =>
         `hca_id:\t${device}\n\ttransport:\t\t\tInfiniBand (0)\n\tfw_ver:\t\t\t\t28.41.1000\n\t\tport:\t1\n` +
-        `\t\t\tstate:\t\t\t${up ? 'PORT_ACTIVE (4)' : 'PORT_DOWN (1)'}\n\t\t\tmax_mtu:\t\t4096 (5)\n\t\t\tactive_mtu:\t\t4096 (5)\n\t\t\tlink_layer:\t\tInfiniBand\n`,
+        `\t\t\tstate:\t\t\t${up ? 'PORT_ACTIVE (4)' : 'PORT_DOWN (1)'}\n\t\t\tmax_mtu:\t\t4096 (5)\n\t\t\tactive_mtu:\t\t4096 (5)\n\t\t\tlink_layer:\t\t${roce ? 'Ethernet' : 'InfiniBand'}\n`,
     )
     .join('\n');
 }

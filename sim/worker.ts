@@ -3,6 +3,7 @@ import type { GpuWorker, WorkerCall, WorkerEnd } from '../agent/host/host.ts';
 import { actualSizeBytes, busFactor } from '../shared/collectives.ts';
 import { roundTo } from '../shared/stats.ts';
 import type { SimFabric } from './fabric.ts';
+import { gpuResultOf } from './gpu-tests.ts';
 import type { Machine } from './machine.ts';
 
 const NCCL_VERSION = '2.26.2';
@@ -10,6 +11,8 @@ const LATENCY_US = 15;
 
 /** Answers as the real worker does, in NCCL's own log format, and at once however long that would have taken. */
 export function startSimWorker(machine: Machine, fabric: SimFabric, env: Record<string, string>): GpuWorker {
+  let gpuAddress = '';
+  let burnInRounds = 0;
   const life = new AbortController();
   const wanted = env.NCCL_IB_HCA?.replace(/^=/, '').split(',');
   // NCCL silently skips a port that is down.
@@ -26,7 +29,9 @@ export function startSimWorker(machine: Machine, fabric: SimFabric, env: Record<
 
   function open({ pciAddress, uuid, ncclLibrary }: OpenRequest): WorkerEnd {
     const refuse = (text: string): WorkerEnd => ({ ending: 'local-error', text, log: '' });
-    if (machine.fault('no-nccl')) return refuse(`${ncclLibrary} cannot be loaded (cannot open shared object file)`);
+    gpuAddress = pciAddress;
+    if (ncclLibrary && machine.fault('no-nccl'))
+      return refuse(`${ncclLibrary} cannot be loaded (cannot open shared object file)`);
     const found = machine.gpus.some((gpu) => gpu.address === pciAddress && gpu.uuid === uuid);
     return found
       ? { ending: 'finished', text: '', log: '' }
@@ -35,6 +40,7 @@ export function startSimWorker(machine: Machine, fabric: SimFabric, env: Record<
 
   async function collectives(request: CollectivesRequest, { deadlineMs, onRow }: WorkerCall): Promise<WorkerEnd> {
     const { rank, ranks } = request;
+    if (machine.fault('lost-agent') && ranks === 2) fabric.loseAgent(machine.name);
     const fate = await fabric.join(request.uniqueIdBase64, ranks, request.round, { machine, ports });
     let log = `${startupLog}${line(`INFO Using network ${network}`)}${line(`INFO ncclCommInitRank rank ${rank} nranks ${ranks} - Init START`)}`;
     startupLog = '';
@@ -44,6 +50,18 @@ export function startSimWorker(machine: Machine, fabric: SimFabric, env: Record<
       return { ending: 'nccl-error', text: 'ncclAllReduce: internal error', log };
     }
 
+    if (fate.kind === 'broken') {
+      // The others see a peer that has gone silent, as with a real retry error.
+      const warning =
+        fate.culprit === machine
+          ? 'Cuda failure 719'
+          : `NET/IB : Got completion from peer ${fate.culprit.address}<40000> with error 12`;
+      return {
+        ending: 'nccl-error',
+        text: 'during a collective: remote process exited or there was a network error',
+        log: log + line(`WARN ${warning}`),
+      };
+    }
     const gdr = network === 'IB' && !machine.fault('no-gpudirect') ? '/GDRDMA' : '';
     const route = fate.nodes > 1 ? `[send] via NET/${network}/0${gdr}` : 'via P2P/CUMEM';
     log += line(`INFO Channel 00/0 : ${rank}[0] -> ${(rank + 1) % ranks}[0] ${route}`);
@@ -59,7 +77,10 @@ export function startSimWorker(machine: Machine, fabric: SimFabric, env: Record<
         wrongValues: fate.wrongData ? 1 : 0,
       });
     }
-    return { ending: 'finished', text: '', log };
+    const load =
+      request.loadSeconds > 0 &&
+      gpuResultOf(machine, fabric.model, gpuAddress, 'matrix', request.round, ++burnInRounds);
+    return { ending: 'finished', text: load ? JSON.stringify(load) : '', log };
   }
 
   return {
@@ -75,9 +96,12 @@ export function startSimWorker(machine: Machine, fabric: SimFabric, env: Record<
             text: NCCL_VERSION,
             log: '',
           });
+        const finish = (text: string) => resolve({ ending: 'finished', text, log: '' });
+        if (request.type === 'find-cublas') return finish('libcublas.so.12');
+        if (request.type === 'gpu-test')
+          return finish(JSON.stringify(gpuResultOf(machine, fabric.model, gpuAddress, request.test, request.round)));
         if (request.type === 'open') return resolve(open(request));
-        if (request.type === 'unique-id')
-          return resolve({ ending: 'finished', text: fabric.uniqueId().toString('base64'), log: '' });
+        if (request.type === 'unique-id') return finish(fabric.uniqueId().toString('base64'));
         const signals = [life.signal, call.signal];
         for (const signal of signals) signal?.addEventListener('abort', cancel);
         collectives(request, call).then((result) => {

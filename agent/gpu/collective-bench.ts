@@ -2,8 +2,9 @@ import { range } from '../../shared/collections.ts';
 import { actualSizeBytes, ELEMENT_BYTES, elementCount } from '../../shared/collectives.ts';
 import { required } from '../../shared/errors.ts';
 import type { NcclRow } from '../../shared/facts/nccl.ts';
-import { percentile, roundTo } from '../../shared/stats.ts';
+import { mean, median, percentile, roundTo } from '../../shared/stats.ts';
 import type { Cuda } from './cuda.ts';
+import type { MatrixLoad } from './matrix-test.ts';
 import type { Pointer } from './native.ts';
 import type { Communicator, Nccl } from './nccl.ts';
 import { patternMask, segmentsOf } from './pattern.ts';
@@ -14,6 +15,7 @@ const MAX_IDLE_COMMUNICATORS = 8;
 const MIN_FREE_MEMORY_SHARE = 0.5;
 const BEAT_EVERY_MS = 500;
 const NOT_A_NUMBER = 0xffff_ffff;
+const ONE = 0x3f80_0000;
 
 /** Times collectives as nccl-tests does: warm up, line the ranks up, queue every iteration, wait once. */
 export function createCollectiveBench(cuda: Cuda, nccl: Nccl) {
@@ -32,7 +34,7 @@ export function createCollectiveBench(cuda: Cuda, nccl: Nccl) {
   // Closing a communicator takes half a second and frees GPU memory, which would disturb a measurement beside it.
   // So they are closed together between rounds, and most runs end before any has to be.
   async function closeIdleCommunicators(): Promise<void> {
-    if (idle.length < MAX_IDLE_COMMUNICATORS && cuda.freeMemoryShare() > MIN_FREE_MEMORY_SHARE) return;
+    if (idle.length < MAX_IDLE_COMMUNICATORS && cuda.memory().freeShare > MIN_FREE_MEMORY_SHARE) return;
     await Promise.all(idle.map((comm) => comm.close()));
     idle = [];
   }
@@ -100,13 +102,49 @@ export function createCollectiveBench(cuda: Cuda, nccl: Nccl) {
     };
   }
 
-  return async (request: CollectivesRequest, report: (message: WorkerMessage) => void): Promise<void> => {
+  /** Repeats the first step beside the matrix load. Ranks must stop together, so they vote with an all-reduce. */
+  function measureUnderLoad(
+    comm: Communicator,
+    request: CollectivesRequest,
+    load: MatrixLoad,
+    onBeat: () => void,
+  ): NcclRow {
+    const endMs = performance.now() + request.loadSeconds * 1000;
+    const timesUs: number[] = [];
+    for (let wrongValues = 0; ; ) {
+      const finishProducts = load.queue();
+      const row = measure(comm, { ...request, round: request.round + timesUs.length }, 0, onBeat);
+      finishProducts();
+      wrongValues += row.wrongValues;
+      timesUs.push(row.timeUs);
+
+      cuda.setWords(counter, 0, 2);
+      if (performance.now() >= endMs) cuda.setWords(counter, ONE, 1);
+      comm.start('all_reduce', counter, counter, 1);
+      while (!cuda.isIdle()) comm.throwIfFailed();
+      if (cuda.readUint64(counter) === 0n) continue;
+      return {
+        ...row,
+        timeUs: roundTo(mean(timesUs), 3),
+        p50Us: median(timesUs),
+        p99Us: percentile(timesUs, 0.99),
+        wrongValues,
+      };
+    }
+  }
+
+  return async (
+    request: CollectivesRequest,
+    report: (message: WorkerMessage) => void,
+    load?: MatrixLoad,
+  ): Promise<void> => {
     const { steps, rank, ranks } = request;
     await closeIdleCommunicators();
     reserve(Math.max(...steps.map(({ collective, sizeBytes }) => actualSizeBytes(collective, sizeBytes, ranks))));
     const comm = nccl.connect(Buffer.from(request.uniqueIdBase64, 'base64'), rank, ranks, cuda.stream);
-    for (const stepIndex of steps.keys())
-      report({ type: 'row', row: measure(comm, request, stepIndex, () => report({ type: 'beat' })) });
+    const onBeat = () => report({ type: 'beat' });
+    if (load) report({ type: 'row', row: measureUnderLoad(comm, request, load, onBeat) });
+    else for (const stepIndex of steps.keys()) report({ type: 'row', row: measure(comm, request, stepIndex, onBeat) });
     idle.push(comm);
   };
 }

@@ -2,8 +2,10 @@ import { loadLibrary, output, type Pointer, statusCalls, withPointersTo } from '
 
 const NOT_READY = 600;
 const STREAM_NON_BLOCKING = 1;
+const COMPUTE_MAJOR = 75;
 
-export type Cuda = ReturnType<typeof openCuda>;
+export type CudaDevice = ReturnType<typeof openCuda>;
+export type Cuda = Omit<CudaDevice, 'withNewStream'>;
 
 /** One GPU through CUDA's driver API, with one stream. */
 export function openCuda(pciAddress: string, uuid: string) {
@@ -18,14 +20,18 @@ export function openCuda(pciAddress: string, uuid: string) {
 
   bind('cuInit', 'uint')(0);
   // CUDA's device order need not be nvidia-smi's.
-  const device = Number(output((into) => bind('cuDeviceGetByPCIBusId', 'void*, const char*')(into, pciAddress)));
+  const deviceAt = (address: string) =>
+    Number(output((into) => bind('cuDeviceGetByPCIBusId', 'void*, const char*')(into, address)));
+  const device = deviceAt(pciAddress);
   const found = Buffer.alloc(16);
   bind('cuDeviceGetUuid_v2', 'void*, int')(found, device);
   if (found.toString('hex') !== uuid.replace(/^GPU-|-/g, '').toLowerCase()) {
     throw new Error(`CUDA's device at ${pciAddress} is ${found.toString('hex')}, not ${uuid}. Is MIG on?`);
   }
-  bind('cuCtxSetCurrent', 'uint64_t')(output((into) => bind('cuDevicePrimaryCtxRetain', 'void*, int')(into, device)));
-  const stream = output((into) => bind('cuStreamCreate', 'void*, uint')(into, STREAM_NON_BLOCKING));
+  const contextOf = (each: number) => output((into) => bind('cuDevicePrimaryCtxRetain', 'void*, int')(into, each));
+  const enter = bind('cuCtxSetCurrent', 'uint64_t');
+  const context = contextOf(device);
+  enter(context);
 
   const streamQuery = library.func('int cuStreamQuery(uint64_t)');
   const eventQuery = library.func('int cuEventQuery(uint64_t)');
@@ -43,13 +49,43 @@ export function openCuda(pciAddress: string, uuid: string) {
   const eventElapsed = bind('cuEventElapsedTime', 'void*, uint64_t, uint64_t');
   const launch = bind('cuLaunchKernel', 'uint64_t, uint, uint, uint, uint, uint, uint, uint, uint64_t, void*, void*');
 
-  return {
+  const copy = bind('cuMemcpyAsync', 'uint64_t, uint64_t, size_t, uint64_t');
+  const allocate = (bytes: number): Pointer => output((into) => memAlloc(into, bytes));
+
+  /** Null where this GPU cannot reach the other directly. */
+  function allocateOnPeer(address: string, bytes: number) {
+    const other = deviceAt(address);
+    if (!output((into) => bind('cuDeviceCanAccessPeer', 'void*, int, int')(into, device, other))) return null;
+    const far = contextOf(other);
+    bind('cuCtxEnablePeerAccess', 'uint64_t, uint')(far, 0);
+    enter(far);
+    const pointer = allocate(bytes);
+    enter(context);
+    const free = () => {
+      memFree(pointer);
+      bind('cuCtxDisablePeerAccess', 'uint64_t')(far);
+      bind('cuDevicePrimaryCtxRelease_v2', 'int')(other);
+    };
+    return { pointer, free };
+  }
+
+  const onStream = (stream: Pointer) => ({
     stream,
-    allocate: (bytes: number): Pointer => output((into) => memAlloc(into, bytes)),
+    computeMajor: Number(
+      output((into) => bind('cuDeviceGetAttribute', 'void*, int, int')(into, COMPUTE_MAJOR, device)),
+    ),
+    allocateOnPeer,
+    /** Pinned, on the NUMA node that the worker is bound to. */
+    allocateHost: (bytes: number): Pointer => output((into) => bind('cuMemAllocHost_v2', 'void*, size_t')(into, bytes)),
+    freeHost: (pointer: Pointer): void => bind('cuMemFreeHost', 'uint64_t')(pointer),
+    /** Between any two kinds of memory. */
+    copy: (to: Pointer, from: Pointer, bytes: number): void => copy(to, from, bytes, stream),
+    allocate,
     free: (pointer: Pointer): void => memFree(pointer),
-    freeMemoryShare(): number {
+    memory() {
       const total = new BigUint64Array(1);
-      return Number(output((into) => memGetInfo(into, total))) / Number(total[0]);
+      const freeBytes = Number(output((into) => memGetInfo(into, total)));
+      return { freeBytes, freeShare: freeBytes / Number(total[0]) };
     },
     setWords: (pointer: Pointer, word: number, count: number): void => memset(pointer, word, count, stream),
     /** Only after the stream is idle. */
@@ -70,5 +106,9 @@ export function openCuda(pciAddress: string, uuid: string) {
       return (blocks: number, threads: number, values: bigint[]): void =>
         withPointersTo(values, (pointers) => launch(kernel, blocks, 1, 1, threads, 1, 1, 0, stream, pointers, null));
     },
-  };
+  });
+
+  const withNewStream = () =>
+    onStream(output((into) => bind('cuStreamCreate', 'void*, uint')(into, STREAM_NON_BLOCKING)));
+  return { ...withNewStream(), withNewStream };
 }

@@ -1,5 +1,5 @@
 import koffi from 'koffi';
-import { type Collective, ELEMENT_BYTES } from '../../shared/collectives.ts';
+import { type Collective, ELEMENT_BYTES, UNIQUE_ID_BYTES } from '../../shared/collectives.ts';
 import { ncclVersionOf } from '../../shared/nccl-version.ts';
 import { loadLibrary, output, type Pointer, statusCalls } from './native.ts';
 
@@ -7,7 +7,6 @@ const FLOAT32 = 7;
 const SUM = 0;
 const ROOT = 0;
 const IN_PROGRESS = 7;
-const UNIQUE_ID_BYTES = 128;
 
 koffi.struct('ncclUniqueId', { internal: koffi.array('uint8_t', UNIQUE_ID_BYTES) });
 

@@ -3,8 +3,8 @@ import type { Cuda } from './cuda.ts';
 import type { Pointer } from './native.ts';
 import type { Segment } from './pattern.ts';
 
-/** Writes the pattern, or with a counter counts the words that differ from it. PTX, so nodes need no compiler. */
-const PTX = `
+/** Writes each word, or with a counter counts those that differ. `want` sets %want. PTX, so nodes need no compiler. */
+const kernelText = (want: string) => `
 .version 6.0
 .target sm_60
 .address_size 64
@@ -40,18 +40,7 @@ const PTX = `
 NEXT:
   setp.ge.u64 %done, %index, %count;
   @%done bra REPORT;
-  add.u64 %scratch, %first, %index;
-  cvt.u32.u64 %hash, %scratch;
-  mad.lo.u32 %hash, %hash, 0x9E3779B1, %salt;
-  shr.u32 %shifted, %hash, 15;
-  xor.b32 %hash, %hash, %shifted;
-  mul.lo.u32 %hash, %hash, 0x85EBCA6B;
-  shr.u32 %shifted, %hash, 13;
-  xor.b32 %hash, %hash, %shifted;
-  and.b32 %hash, %hash, %mask;
-  mad.lo.u32 %hash, %hash, %scale, %offset;
-  cvt.rn.f32.u32 %value, %hash;
-  mov.b32 %want, %value;
+${want}
   mad.lo.u64 %address, %index, 4, %data;
   add.u64 %index, %index, %stride;
   @%filling st.global.b32 [%address], %want;
@@ -68,6 +57,28 @@ REPORT:
 }
 `;
 
+const HASH = `
+  add.u64 %scratch, %first, %index;
+  cvt.u32.u64 %hash, %scratch;
+  mad.lo.u32 %hash, %hash, 0x9E3779B1, %salt;
+  shr.u32 %shifted, %hash, 15;
+  xor.b32 %hash, %hash, %shifted;
+  mul.lo.u32 %hash, %hash, 0x85EBCA6B;
+  shr.u32 %shifted, %hash, 13;
+  xor.b32 %hash, %hash, %shifted;
+  and.b32 %hash, %hash, %mask;`;
+const WHOLE_FLOAT = `${HASH}
+  mad.lo.u32 %hash, %hash, %scale, %offset;
+  cvt.rn.f32.u32 %value, %hash;
+  mov.b32 %want, %value;`;
+const RAW_BITS = `${HASH}
+  xor.b32 %want, %hash, %offset;`;
+const OTHER_BUFFER = `
+  mad.lo.u64 %address, %index, 4, %first;
+  ld.global.b32 %want, [%address];`;
+
+export const ALL_BITS = 0xffff_ffff;
+
 const THREADS = 256;
 const MAX_BLOCKS = 2048;
 
@@ -76,16 +87,34 @@ export interface PatternKey {
   mask: number;
 }
 
+function load(cuda: Cuda, want: string) {
+  const launch = cuda.loadKernel(kernelText(want), 'pattern');
+  return (data: Pointer, count: number, ...rest: (number | bigint)[]) =>
+    launch(Math.min(MAX_BLOCKS, Math.ceil(count / THREADS)), THREADS, [data, count, ...rest].map(BigInt));
+}
+
+/** For collectives: floats whose sums are exact. */
 export function loadPatternKernel(cuda: Cuda) {
-  const launch = cuda.loadKernel(PTX, 'pattern');
+  const launch = load(cuda, WHOLE_FLOAT);
   const run = (buffer: Pointer, segment: Segment, { salt, mask }: PatternKey, counter: Pointer) => {
     const { start, count, firstPosition, scale, offset } = segment;
-    const data = buffer + BigInt(start * ELEMENT_BYTES);
-    const values = [data, count, firstPosition, counter, salt, mask, scale, offset].map(BigInt);
-    launch(Math.min(MAX_BLOCKS, Math.ceil(count / THREADS)), THREADS, values);
+    launch(buffer + BigInt(start * ELEMENT_BYTES), count, firstPosition, counter, salt, mask, scale, offset);
   };
   return {
     fill: (buffer: Pointer, segment: Segment, key: PatternKey) => run(buffer, segment, key, 0n),
     countWrong: run,
+  };
+}
+
+/** For memory and matrices: word i is (hash(i, salt) & mask) ^ flip. */
+export function loadWordKernels(cuda: Cuda) {
+  const [bits, compare] = [load(cuda, RAW_BITS), load(cuda, OTHER_BUFFER)];
+  const run = (buffer: Pointer, count: number, { salt, mask, flip }: PatternKey & { flip: number }, counter = 0n) =>
+    bits(buffer, count, 0, counter, salt, mask, 0, flip);
+  return {
+    fill: run,
+    countWrong: run,
+    countDifferent: (a: Pointer, b: Pointer, count: number, counter: Pointer) =>
+      compare(a, count, b, counter, 0, 0, 0, 0),
   };
 }

@@ -1,12 +1,15 @@
 import { z } from 'zod';
 import { COLLECTIVES } from '../../shared/collectives.ts';
+import { GPU_TESTS } from '../../shared/facts/gpu-tests.ts';
 import { ncclRowSchema } from '../../shared/facts/nccl.ts';
 
 const openSchema = z.object({
   type: z.literal('open'),
   pciAddress: z.string(),
   uuid: z.string(),
-  ncclLibrary: z.string(),
+  /** Null for a worker that runs no collective. */
+  ncclLibrary: z.string().nullable(),
+  cublasLibraries: z.array(z.string()),
   /** The CPUs beside the GPU, as sysfs lists them. */
   cpuList: z.string().nullable(),
 });
@@ -21,6 +24,20 @@ const collectivesSchema = z.object({
   warmupIterations: z.int(),
   iterations: z.int(),
   corruptBuffer: z.boolean(),
+  /** Above 0, the first step repeats for this long beside matrix products, whose GpuResult is the reply. */
+  loadSeconds: z.number(),
+});
+
+/** Its reply is a GpuResult. */
+const gpuTestSchema = z.object({
+  type: z.literal('gpu-test'),
+  test: z.enum(GPU_TESTS),
+  round: z.int(),
+  seconds: z.number(),
+  memoryShare: z.number(),
+  nextGpu: z.string().nullable(),
+  /** Plants a wrong value, to show that it would be caught. */
+  spoil: z.boolean(),
 });
 
 /** Requests are JSON lines on the worker's standard input. */
@@ -28,7 +45,9 @@ export const workerRequestSchema = z.discriminatedUnion('type', [
   openSchema,
   z.object({ type: z.literal('nccl-version'), ncclLibrary: z.string() }),
   z.object({ type: z.literal('unique-id') }),
+  z.object({ type: z.literal('find-cublas'), cublasLibraries: z.array(z.string()) }),
   collectivesSchema,
+  gpuTestSchema,
 ]);
 
 const workerMessageSchema = z.discriminatedUnion('type', [
@@ -40,6 +59,7 @@ const workerMessageSchema = z.discriminatedUnion('type', [
 
 export type OpenRequest = z.infer<typeof openSchema>;
 export type CollectivesRequest = z.infer<typeof collectivesSchema>;
+export type GpuTestRequest = z.infer<typeof gpuTestSchema>;
 export type WorkerRequest = z.infer<typeof workerRequestSchema>;
 export type WorkerMessage = z.infer<typeof workerMessageSchema>;
 

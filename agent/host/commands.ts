@@ -16,7 +16,7 @@ export function createCommandRunner(clock: Clock): Host['run'] {
   };
 
   function startTracked(command: Command): Started<CommandOutput> {
-    const { result, stop } = start(command);
+    const { result, stop } = start(command, clock);
     // A detached child would otherwise outlive an interrupted `check`.
     if (running.add(stop).size === 1) process.once('exit', stopAll);
     command.signal?.addEventListener('abort', stop);
@@ -35,15 +35,20 @@ export function createCommandRunner(clock: Clock): Host['run'] {
   };
 }
 
-function start({ program, args }: Command): Required<Started<CommandOutput>> {
+function start({ program, args, graceMs }: Command, clock: Clock): Required<Started<CommandOutput>> {
   const child = spawn(program, args, {
     detached: true,
     stdio: ['ignore', 'pipe', 'pipe'],
     env: childEnvironment({ LC_ALL: 'C' }),
   });
-  const stop = () => {
+  const kill = () => {
     killGroup(child);
     abandon(child);
+  };
+  const stop = () => {
+    if (!graceMs) return kill();
+    child.kill('SIGTERM');
+    child.once('close', clock.after(graceMs, kill));
   };
 
   const result = new Promise<CommandResult>((resolve) => {

@@ -32,7 +32,12 @@ export async function prepareIp(wireSpec: IpSpec, context: PeerContext): Promise
   const bind = context.host.interfaceWithAddress(address) ? ['-B', address] : [];
   if (listens) {
     const server = (port: number): CommandLine => ['iperf3', '-s', '-1', ...bind, '-p', String(port)];
-    return prepareListener(context, { kind: 'ipLink', empty: EMPTY }, address, throughput ? [server, server] : []);
+    return prepareListener(
+      context,
+      { kind: 'ipLink', valueAtEnd: async () => EMPTY },
+      address,
+      throughput ? [server, server] : [],
+    );
   }
 
   return prepareClient(context, 'ipLink', async ({ host, ports }, runTool) => {

@@ -4,7 +4,10 @@ import type { NcclSpec } from '../../shared/gen/gpugate/v1/peer.ts';
 import type { PeerContext } from './peer.ts';
 
 /** Later entries win: our defaults, the node's config, the server's settings, then what the evidence depends on. */
-export async function ncclEnvironment(spec: NcclSpec, context: PeerContext): Promise<Record<string, string>> {
+export async function ncclEnvironment(
+  spec: Pick<NcclSpec, 'settings' | 'ports'>,
+  context: PeerContext,
+): Promise<Record<string, string>> {
   const { config, name } = context;
   return {
     // Its monitor would claim a port that a job's NCCL wants, and report our idle communicators.

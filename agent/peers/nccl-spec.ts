@@ -11,36 +11,46 @@ const collective = z
   .transform((wire) => COLLECTIVES.find((name) => WIRE_COLLECTIVES[name] === wire))
   .pipe(z.enum(COLLECTIVES));
 
+export const pciAddressSchema = z.string().regex(PCI_ADDRESS);
+export const gpuListSchema = z
+  .array(z.object({ pciAddress: pciAddressSchema, uuid: z.string().max(64) }))
+  .min(1)
+  .max(64);
+export const portListSchema = z.array(z.string().regex(/^[\w.-]{1,64}:\d{1,3}$/)).max(64);
+
+/** What both engines are told. */
+export const collectivesShape = {
+  steps: z
+    .array(
+      z.object({
+        collective,
+        sizeBytes: z
+          .int()
+          .min(4)
+          .max(64 * GiB),
+      }),
+    )
+    .min(1)
+    .max(1024),
+  warmupIterations: z.int().max(10_000),
+  iterations: z.int().min(1).max(10_000),
+  settings: z.record(z.string(), z.string()).superRefine((settings, context) => {
+    for (const [name, value] of Object.entries(settings)) {
+      const message = refuseNcclSetting(name, value);
+      if (message) context.addIssue({ code: 'custom', message });
+    }
+  }),
+};
+
 const specSchema = z
   .object({
-    gpus: z
-      .array(z.object({ pciAddress: z.string().regex(PCI_ADDRESS), uuid: z.string().max(64) }))
-      .min(1)
-      .max(64),
+    gpus: gpuListSchema,
     firstRank: z.int(),
     // Beyond this, the test pattern's sums are no longer exact.
     rankCount: z.int().max(65_536),
-    ports: z.array(z.string().regex(/^[\w.-]{1,64}:\d{1,3}$/)).max(64),
-    steps: z
-      .array(
-        z.object({
-          collective,
-          sizeBytes: z
-            .int()
-            .min(4)
-            .max(64 * GiB),
-        }),
-      )
-      .min(1)
-      .max(1024),
-    warmupIterations: z.int().max(10_000),
-    iterations: z.int().min(1).max(10_000),
-    settings: z.record(z.string(), z.string()).superRefine((settings, context) => {
-      for (const [name, value] of Object.entries(settings)) {
-        const message = refuseNcclSetting(name, value);
-        if (message) context.addIssue({ code: 'custom', message });
-      }
-    }),
+    ports: portListSchema,
+    loadSeconds: z.int().max(86_400).default(0),
+    ...collectivesShape,
   })
   .refine((spec) => spec.firstRank + spec.gpus.length <= spec.rankCount, 'the ranks exceed the rank count');
 

@@ -1,20 +1,21 @@
 import { AgentError } from '../../shared/agent-api.ts';
+import { UNIQUE_ID_BYTES } from '../../shared/collectives.ts';
 import { sealFact } from '../../shared/facts/envelope.ts';
 import type { NcclRank, NcclRow } from '../../shared/facts/nccl.ts';
 import { parseNcclLog } from '../../shared/formats/nccl-log.ts';
 import type { NcclSpec } from '../../shared/gen/gpugate/v1/peer.ts';
 import type { CollectivesRequest } from '../gpu/protocol.ts';
 import type { WorkerCall, WorkerEnd } from '../host/host.ts';
+import { gpuResultIn } from './gpu-test.ts';
 import { ncclEnvironment } from './nccl-environment.ts';
 import { validateNcclSpec } from './nccl-spec.ts';
 import type { Peer, PeerContext, Prepared } from './peer.ts';
 import type { PooledWorker } from './worker-pool.ts';
 
 const UNIQUE_ID_DEADLINE_MS = 30_000;
-const UNIQUE_ID_BYTES = 128;
 
 export async function prepareNccl(wireSpec: NcclSpec, context: PeerContext): Promise<Prepared> {
-  const { gpus, firstRank, rankCount, steps, warmupIterations, iterations } = validateNcclSpec(wireSpec);
+  const { gpus, firstRank, rankCount, steps, warmupIterations, iterations, loadSeconds } = validateNcclSpec(wireSpec);
   const { signal, round, config } = context;
   const env = await ncclEnvironment(wireSpec, context);
   const workers = await Promise.all(gpus.map((gpu) => context.workers.get(gpu, env, signal)));
@@ -45,6 +46,7 @@ export async function prepareNccl(wireSpec: NcclSpec, context: PeerContext): Pro
           steps,
           warmupIterations,
           iterations,
+          loadSeconds,
           corruptBuffer: config.test.corruptBuffer && rankCount > gpus.length,
         };
         let stepsDone = 0;
@@ -78,6 +80,7 @@ async function runRank(pooled: PooledWorker, request: CollectivesRequest, call: 
     message: end.ending === 'finished' ? null : end.text,
     rows,
     log: parseNcclLog(log),
+    ...(request.loadSeconds > 0 && { load: gpuResultIn(end) ?? undefined }),
   };
   return { rank, log };
 }

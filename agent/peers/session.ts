@@ -1,20 +1,48 @@
 import { AgentError } from '../../shared/agent-api.ts';
+import { createLimiter } from '../../shared/concurrency.ts';
 import type * as rpc from '../../shared/gen/gpugate/v1/agent.ts';
 import type { PeerSpec } from '../../shared/gen/gpugate/v1/peer.ts';
+import { prepareDcgm } from './dcgm.ts';
+import { prepareGpuTest } from './gpu-test.ts';
+import { prepareIncast } from './incast.ts';
 import { prepareIp } from './ip.ts';
+import { prepareLoopback } from './loopback.ts';
 import { prepareNccl } from './nccl.ts';
+import { prepareNcclTests } from './nccl-tests.ts';
 import type { Peer, PeerContext, Prepared } from './peer.ts';
 import { prepareRdma } from './rdma.ts';
 import { createWorkerPool } from './worker-pool.ts';
 
-function prepareBenchmark(benchmark: NonNullable<PeerSpec['benchmark']>, context: PeerContext): Promise<Prepared> {
-  if (benchmark.$case === 'ip') return prepareIp(benchmark.ip, context);
-  return benchmark.$case === 'rdma' ? prepareRdma(benchmark.rdma, context) : prepareNccl(benchmark.nccl, context);
+type Benchmark = NonNullable<PeerSpec['benchmark']>;
+
+function prepareBenchmark(benchmark: Benchmark, context: PeerContext): Promise<Prepared> {
+  switch (benchmark.$case) {
+    case 'nccl':
+      return prepareNccl(benchmark.nccl, context);
+    case 'ncclTests':
+      return prepareNcclTests(benchmark.ncclTests, context);
+    case 'gpu':
+      return prepareGpuTest(benchmark.gpu, context);
+    case 'dcgm':
+      return prepareDcgm(benchmark.dcgm, context);
+    case 'ip':
+      return prepareIp(benchmark.ip, context);
+    case 'rdma':
+      return prepareRdma(benchmark.rdma, context);
+    case 'loopback':
+      return prepareLoopback(benchmark.loopback, context);
+    case 'incast':
+      return prepareIncast(benchmark.incast, context);
+  }
 }
+
+const gpusIn = (benchmark: Benchmark) =>
+  benchmark.$case === 'nccl' ? benchmark.nccl.gpus : benchmark.$case === 'gpu' ? benchmark.gpu.gpus : [];
 
 /** The peers and workers of one lease. */
 export function createSession(node: Pick<PeerContext, 'name' | 'host' | 'config' | 'address'>) {
   const workers = createWorkerPool(node.host, node.config);
+  const inTurn = createLimiter(1);
   const peers = new Map<
     string,
     { controller: AbortController; gpus: string[]; ready?: Peer; running?: Promise<unknown> }
@@ -33,7 +61,7 @@ export function createSession(node: Pick<PeerContext, 'name' | 'host' | 'config'
     async prepare({ peerId, spec }: rpc.PreparePeerRequest): Promise<rpc.PreparePeerResponse> {
       if (!spec?.benchmark) throw new AgentError('invalid', 'this agent does not know that benchmark; upgrade it');
       const { benchmark, round } = spec;
-      const gpus = benchmark.$case === 'nccl' ? benchmark.nccl.gpus.map((gpu) => gpu.pciAddress) : [];
+      const gpus = gpusIn(benchmark).map((gpu) => gpu.pciAddress);
       // A peer that the server gave up on, without its cancel arriving, must not keep its GPUs.
       for (const [id, other] of peers) {
         if (id !== peerId && !other.gpus.some((gpu) => gpus.includes(gpu))) continue;
@@ -41,7 +69,7 @@ export function createSession(node: Pick<PeerContext, 'name' | 'host' | 'config'
         peers.delete(id);
       }
       const controller = new AbortController();
-      const preparing = prepareBenchmark(benchmark, { ...node, workers, round, signal: controller.signal });
+      const preparing = prepareBenchmark(benchmark, { ...node, workers, inTurn, round, signal: controller.signal });
       const entry = { controller, gpus, running: preparing };
       peers.set(peerId, entry);
       const { peer, failure } = await preparing;

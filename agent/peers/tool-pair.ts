@@ -1,6 +1,5 @@
 import { z } from 'zod';
 import { AgentError } from '../../shared/agent-api.ts';
-import { every } from '../../shared/clock.ts';
 import { isPresent } from '../../shared/collections.ts';
 import { sealFact } from '../../shared/facts/envelope.ts';
 import type { FactError, FactKind, FactValue, Observed } from '../../shared/facts/index.ts';
@@ -8,6 +7,7 @@ import { findJson } from '../../shared/formats/json.ts';
 import type { CommandResult } from '../host/host.ts';
 import { type CommandLine, transcriptOf } from '../probes/probe.ts';
 import type { PeerContext, Prepared } from './peer.ts';
+import { beating } from './peer.ts';
 
 // What iperf3 and perftest share: one member starts a server for each test, and the other runs the clients in turn.
 
@@ -22,11 +22,12 @@ export type Meeting = z.infer<typeof meetingSchema>;
 export type RunTool = (line: CommandLine) => Promise<CommandResult>;
 
 export async function prepareListener<K extends FactKind>(
-  { host, signal }: PeerContext,
-  fact: { kind: K; empty: FactValue<K>; ownTroubleIn?(result: CommandResult): FactError | null },
+  context: PeerContext,
+  fact: { kind: K; valueAtEnd(): Promise<FactValue<K>>; ownTroubleIn?(result: CommandResult): FactError | null },
   ownHost: string,
   servers: ((port: number) => CommandLine)[],
 ): Promise<Prepared> {
+  const { host, signal } = context;
   const started: { line: CommandLine; port: number; result: Promise<CommandResult> }[] = [];
   for (const lineFor of servers) {
     const { value, error } = await host.startListener((port) => {
@@ -43,12 +44,15 @@ export async function prepareListener<K extends FactKind>(
       rendezvous: Buffer.from(JSON.stringify(meeting)),
       // The server cancels this once the other member is done.
       async run(_rendezvous, deadlineMs, onProgress) {
-        const stopBeating = every(host.clock, deadlineMs, () => onProgress({ stepsDone: 0, stepsTotal: 1 }));
-        const ended = await Promise.all(started.map(async ({ line, result }) => ({ line, result: await result })));
-        stopBeating();
+        const ended = await beating(
+          context,
+          deadlineMs,
+          onProgress,
+          Promise.all(started.map(async ({ line, result }) => ({ line, result: await result }))),
+        );
         const error = ended.map(({ result }) => fact.ownTroubleIn?.(result)).find(isPresent);
         const raw = ended.map(({ line, result }) => transcriptOf(line, result)).join('');
-        return sealFact(fact.kind, error ? { error } : { value: fact.empty }, raw);
+        return sealFact(fact.kind, error ? { error } : { value: await fact.valueAtEnd() }, raw);
       },
     },
   };

@@ -2,6 +2,7 @@ import { AgentError } from '../../shared/agent-api.ts';
 import type { Gpu } from '../../shared/gen/gpugate/v1/peer.ts';
 import type { AgentConfig } from '../config.ts';
 import type { GpuWorker, Host, WorkerEnd } from '../host/host.ts';
+import { cublasCandidates } from './cublas-libraries.ts';
 
 /** CUDA starts slowly on eight GPUs at once without persistence mode. */
 const OPEN_DEADLINE_MS = 90_000;
@@ -22,31 +23,51 @@ export function createWorkerPool(host: Host, config: AgentConfig) {
   const slots = new Map<string, { key: string; worker: GpuWorker; pooled: Promise<PooledWorker> }>();
   let closed = false;
 
-  async function open(worker: GpuWorker, gpu: Gpu, signal: AbortSignal, previous?: GpuWorker): Promise<PooledWorker> {
+  async function open(
+    worker: GpuWorker,
+    gpu: Gpu,
+    withNccl: boolean,
+    signal: AbortSignal,
+    previous?: GpuWorker,
+  ): Promise<PooledWorker> {
     await previous?.kill();
     const cpus = await host.files.read(`/sys/bus/pci/devices/${gpu.pciAddress}/local_cpulist`);
     const opened = await worker.request(
-      { type: 'open', ...gpu, ncclLibrary: config.nccl.library, cpuList: cpus.value?.toString().trim() ?? null },
+      {
+        type: 'open',
+        ...gpu,
+        ncclLibrary: withNccl ? config.nccl.library : null,
+        cublasLibraries: cublasCandidates(config),
+        cpuList: cpus.value?.toString().trim() ?? null,
+      },
       { deadlineMs: OPEN_DEADLINE_MS, signal },
     );
     return { gpu, worker, opened, startupLog: null };
   }
 
+  /** For tools that want the GPUs to themselves. */
+  async function clear(): Promise<void> {
+    await Promise.all([...slots.values()].map(({ worker }) => worker.kill()));
+  }
+
   return {
-    get(gpu: Gpu, env: Record<string, string>, signal: AbortSignal): Promise<PooledWorker> {
+    /** With no environment, the worker does not load NCCL. */
+    get(gpu: Gpu, env: Record<string, string> | null, signal: AbortSignal): Promise<PooledWorker> {
       if (closed) throw new AgentError('lease-lost', 'the lease has ended');
-      const key = JSON.stringify([gpu.uuid, Object.entries(env).sort()]);
+      const key = JSON.stringify([gpu.uuid, env && Object.entries(env).sort()]);
       const slot = slots.get(gpu.pciAddress);
       if (slot?.key === key && slot.worker.isAlive()) return slot.pooled;
-      const worker = host.startWorker(env);
-      const pooled = open(worker, gpu, signal, slot?.worker);
+      const worker = host.startWorker(env ?? {});
+      const pooled = open(worker, gpu, env !== null, signal, slot?.worker);
       slots.set(gpu.pciAddress, { key, worker, pooled });
       return pooled;
     },
 
-    async close(): Promise<void> {
+    clear,
+
+    close(): Promise<void> {
       closed = true;
-      await Promise.all([...slots.values()].map(({ worker }) => worker.kill()));
+      return clear();
     },
   };
 }

@@ -30,15 +30,22 @@ export const probeCables: Probe<'cables'> = async (reader) => {
 };
 
 export const probeRoce: Probe<'roce'> = async (reader) => {
-  const interfaces = (await activePortsOf(reader)).map(async (port) => {
-    // The first GID is the port's own interface; later ones may be VLANs on top of it.
-    const netdev = port.gids?.[0]?.netdev;
-    if (!netdev) return [];
-    const members = (await reader.text(`/sys/class/net/${netdev}/bonding/slaves`))?.split(' ') ?? [netdev];
-    return Promise.all(members.map((name) => readRoceInterface(reader, port.name, name)));
-  });
+  // The first GID is the port's own interface; later ones may be VLANs on top of it.
+  const interfaces = (await activePortsOf(reader)).map(({ name, gids }) =>
+    readRoceInterfaces(reader, name, gids?.[0]?.netdev),
+  );
   return { value: { interfaces: (await Promise.all(interfaces)).flat() } };
 };
+
+export async function readRoceInterfaces(
+  reader: Reader,
+  port: string,
+  netdev?: string | null,
+): Promise<RoceInterface[]> {
+  if (!netdev) return [];
+  const members = (await reader.text(`/sys/class/net/${netdev}/bonding/slaves`))?.split(' ') ?? [netdev];
+  return Promise.all(members.map((name) => readRoceInterface(reader, port, name)));
+}
 
 async function readRoceInterface(reader: Reader, port: string, name: string): Promise<RoceInterface> {
   const ecnOn = async (priority: number) => {

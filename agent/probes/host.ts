@@ -6,13 +6,18 @@ import { numberIn, type Probe, type Reader } from './probe.ts';
 
 const CPUS = '/sys/devices/system/cpu';
 
+/** What firmware shows where its maker set no serial. */
+const PLACEHOLDER =
+  /O\.?E\.?M|^(default string|not (specified|applicable|available)|system serial number|none|n\/a|unknown|0+|0?1234567890?)$/i;
+
 const field = (text: string | null | undefined, pattern: RegExp) => pattern.exec(text ?? '')?.[1]?.trim() ?? null;
 
 export const probeHost: Probe<'host'> = async (reader) => {
-  const [release, kernel, bios, meminfo, modules, driver, cpuinfo, cpu, clockSynced] = await Promise.all([
+  const [release, kernel, bios, serial, meminfo, modules, driver, cpuinfo, cpu, clockSynced] = await Promise.all([
     reader.text('/etc/os-release'),
     reader.text('/proc/sys/kernel/osrelease'),
     reader.text('/sys/class/dmi/id/bios_version'),
+    reader.text('/sys/class/dmi/id/product_serial'),
     reader.text('/proc/meminfo'),
     reader.text('/proc/modules'),
     reader.text('/proc/driver/nvidia/version'),
@@ -30,6 +35,7 @@ export const probeHost: Probe<'host'> = async (reader) => {
       os: field(release, /^PRETTY_NAME="?([^"\n]*)/m),
       kernel,
       bios,
+      serial: serial && !PLACEHOLDER.test(serial) ? serial : null,
       virtual: flags === null ? null : flags.split(' ').includes('hypervisor'),
       uptimeSeconds: numberIn(await reader.text('/proc/uptime')),
       memoryGiB: memoryKiB === null ? null : roundTo(memoryKiB / 2 ** 20, 1),

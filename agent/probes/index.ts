@@ -16,6 +16,7 @@ import { probeProcesses } from './processes.ts';
 import { probeRdma } from './rdma.ts';
 import { probeContainer, probeKubernetes, probeSlurm } from './readiness.ts';
 import { probeSiteChecks } from './site-checks.ts';
+import { probeCublas, probeTools } from './tools.ts';
 
 type Observe = <K extends FactKind>(probe: Probe<K>) => Promise<{ observed: Observed<FactValue<K>>; raw: string }>;
 
@@ -43,6 +44,8 @@ export const PROBES = [
   row('routes', probeRoutes),
   row('ncclSetup', probeNcclSetup),
   row('siteChecks', probeSiteChecks),
+  row('tools', probeTools),
+  row('cublas', probeCublas, 'onRequest'),
   row('mounts', probeMounts, 'onRequest'),
   row('sharp', probeSharp, 'onRequest'),
   row('container', probeContainer, 'onRequest'),

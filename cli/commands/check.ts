@@ -5,34 +5,31 @@ import { verdictOf } from '../../server/judge/status.ts';
 import { driveRun } from '../../server/runs/runner.ts';
 import { freezeSpec } from '../../server/runs/spec.ts';
 import { required } from '../../shared/errors.ts';
-import { type Progress, planSchema } from '../../shared/verdict.ts';
-import { parseChoice } from '../arguments.ts';
+import type { Progress } from '../../shared/verdict.ts';
 import { EXIT, type ExitCode, exitForNodes } from '../exit.ts';
-import { loadProfile } from '../load-profile.ts';
 import { checkLines } from '../output/check.ts';
 import { createProgressLine } from '../output/progress.ts';
 import { printJson, printLines } from '../output/text.ts';
+import type { RunFlags } from '../run-options.ts';
+import { readRunFlags } from '../run-options.ts';
 import { stopSignal } from '../signals.ts';
 import { type NodeFlags, thisNode } from '../this-node.ts';
 
 const REDRAW_MS = 200;
 
-interface Flags extends NodeFlags {
-  profile?: string;
-  plan: string;
+interface Flags extends NodeFlags, RunFlags {
   probesOnly?: boolean;
   json?: boolean;
 }
 
 /** A run of one node, with its agent in this process and no store. */
 export async function check(flags: Flags): Promise<ExitCode> {
-  const plan = parseChoice('--plan', planSchema, flags.plan);
-  const profile = flags.profile === undefined ? null : loadProfile(flags.profile);
+  const { profile = null, ...options } = readRunFlags(flags);
   const scope = flags.probesOnly ? 'probes' : 'node';
   const node = thisNode(flags);
   const { clock, simulated } = node.host;
   const agent = createAgent(node);
-  const spec = freezeSpec({ nodes: [node.name], plan, scope, profile });
+  const spec = freezeSpec({ nodes: [node.name], scope, profile, ...options });
   const signal = stopSignal();
 
   const line = createProgressLine(process.stderr, clock);

@@ -13,6 +13,18 @@ export function declareTesting(program: Command, action: Action): void {
     .addOption(jsonOption())
     .action(action(async () => (await import('../commands/check.ts')).check));
 
+  withRunOptions(program.command('pair'))
+    .description(
+      'test two machines together, with no set-up: run it on one, and paste the line that it prints on the other',
+    )
+    .argument('[ADDRESS]', 'from that line')
+    .argument('[CODE]', 'from that line')
+    .option('--listen <HOST[:PORT]>', 'where the other machine reaches this one (default: its first IPv4 address)')
+    .addOption(hostRootOption())
+    .addOption(agentConfigOption())
+    .addOption(jsonOption())
+    .action(action(async () => (await import('../commands/pair.ts')).pair));
+
   program
     .command('demo')
     .description('accept a simulated fleet with planted faults')

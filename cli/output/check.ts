@@ -1,4 +1,5 @@
 import type { Attempt } from '../../server/judge/evidence.ts';
+import { isGpuAttempt, measureGpus } from '../../server/judge/gpu/measurement.ts';
 import { isNcclAttempt, measure } from '../../server/judge/nccl/measurement.ts';
 import type { Outcome } from '../../server/judge/record.ts';
 import { groupBy, unique } from '../../shared/collections.ts';
@@ -14,6 +15,7 @@ export function checkLines(node: NodeVerdict, outcomes: readonly Outcome[], atte
   const scope = node.status === 'pass' ? 'fit on its own; its network was not tested' : (node.reason ?? '');
   return [
     ...(node.profile ? [...table([['CHECK', 'RESULT', ''], ...checkRows(outcomes)]), ''] : []),
+    ...gpuLines(attempts),
     ...figureLines(attempts),
     ...node.findings.flatMap((finding) => [...findingLines(finding), '']),
     `${node.name}: ${paint(node.status)}${node.profile ? ` under ${node.profile}` : ''}: ${scope}`,
@@ -31,13 +33,27 @@ function checkRows(outcomes: readonly Outcome[]): string[][] {
 
 /** The largest size of each collective, from the last attempt. */
 function figureLines(attempts: readonly Attempt[]): string[] {
-  const last = attempts.findLast(isNcclAttempt);
+  const last = attempts.filter(isNcclAttempt).findLast(({ stage }) => stage === 'node');
   const largest = new Map((last ? measure(last).figures : []).map((figure) => [figure.collective, figure]));
   if (largest.size === 0) return [];
   const rows = [...largest.values()].map(({ collective, sizeBytes, timeUs, p99Us, algbwGBps, busbwGBps }) => [
     collective,
     formatSize(sizeBytes),
-    ...[timeUs, p99Us, algbwGBps, busbwGBps].map((value) => value.toFixed(1)),
+    ...[timeUs, p99Us, algbwGBps, busbwGBps].map((value) => (Number.isNaN(value) ? '-' : value.toFixed(1))),
   ]);
   return [...table([['COLLECTIVE', 'SIZE', 'TIME us', 'P99 us', 'ALGBW GB/s', 'BUSBW GB/s'], ...rows]), ''];
+}
+
+/** Each figure across the GPUs, from the last attempt at each test. */
+function gpuLines(attempts: readonly Attempt[]): string[] {
+  const lasts = new Map(attempts.filter(isGpuAttempt).map((attempt) => [attempt.task.test, measureGpus(attempt)]));
+  const byLabel = groupBy(
+    [...lasts.values()].flat().flatMap(({ values }) => values),
+    ({ label }) => label,
+  );
+  const rows = [...byLabel].map(([label, own]) => {
+    const values = own.map(({ value }) => value);
+    return [label, `${Math.min(...values)}`, `${Math.max(...values)}`, own[0]?.unit ?? ''];
+  });
+  return rows.length > 0 ? [...table([['EACH GPU', 'LEAST', 'MOST', ''], ...rows]), ''] : [];
 }

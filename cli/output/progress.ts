@@ -7,6 +7,11 @@ const CLEAR_LINE = '\r\x1b[K';
 
 const STAGE_NAMES: Record<string, string> = {
   probe: 'probing',
+  gpu: 'testing each GPU',
+  dcgm: "DCGM's diagnostics",
+  loopback: 'each port in loopback',
+  incast: 'many senders to one port',
+  'burn-in': 'burning in',
   node: 'NCCL within each node',
   pairs: 'measuring pairs',
   retest: 'retesting suspects',

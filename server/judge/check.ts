@@ -2,7 +2,8 @@ import type { FactKind, Facts, FactValue } from '../../shared/facts/index.ts';
 import type { Finding, Severity } from '../../shared/finding.ts';
 import type { Plan } from '../../shared/verdict.ts';
 import type { Limits, Profile } from '../profiles/profile.ts';
-import type { Attempt, RunSpec, Scope } from './evidence.ts';
+import type { BenchReading } from './bench/readings.ts';
+import type { Attempt, ProbeTask, RunSpec, Scope } from './evidence.ts';
 
 /** The nodes of one run that share a profile, and so are paired and compared with each other. */
 export interface Cohort {
@@ -12,8 +13,10 @@ export interface Cohort {
   /** The cohort's benchmarks, in order. */
   attempts: readonly Attempt[];
   probeOf(node: string): Attempt | undefined;
-  /** The second reading of its counters, after the benchmarks. */
-  closingProbeOf(node: string): Attempt | undefined;
+  /** The readings of its counters after each benchmark, in order. */
+  closingProbesOf(node: string): Attempt<ProbeTask>[];
+  /** The last of them. */
+  closingProbeOf(node: string): Attempt<ProbeTask> | undefined;
   factsOf(node: string): Facts;
   outcomesOf(node: string, check: string): CheckOutcome[];
   /** Why the check cannot run on the node, or null if all that it depends on is well. */
@@ -74,6 +77,8 @@ export interface Check<K extends FactKind = never> {
   /** Whether the profile asks for it. A check without this guards every node, but alone earns no pass. */
   requiredBy?(profile: Profile): boolean;
   judge(subject: Subject<K>): CheckOutcome[];
+  /** A benchmark's figures with their limits, for reports. */
+  readings?(cohort: Cohort): readonly BenchReading[];
   /** Findings that belong to no single node. */
   judgeFabric?(cohort: Cohort): Finding[];
 }

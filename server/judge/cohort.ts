@@ -1,4 +1,4 @@
-import { groupBy } from '../../shared/collections.ts';
+import { append, groupBy } from '../../shared/collections.ts';
 import { required } from '../../shared/errors.ts';
 import type { FactKind, Facts } from '../../shared/facts/index.ts';
 import { chooseProfile } from '../profiles/choose.ts';
@@ -21,13 +21,13 @@ const CHECKS_BY_ID = new Map(CHECKS.map((check) => [check.id, check]));
 
 export function cohortsOf(spec: RunSpec, attempts: readonly Attempt[]): Cohort[] {
   const probes = new Map<string, Attempt>();
-  const closings = new Map<string, Attempt>();
+  const closings = new Map<string, Attempt<ProbeTask>[]>();
   const facts = new Map<string, Facts>();
   for (const attempt of attempts) {
     const { task, results } = attempt;
     if (task.kind !== 'probe') continue;
     if (attempt.stage === 'closing') {
-      closings.set(task.node, attempt);
+      append(closings, task.node, { ...attempt, task });
       continue;
     }
     if (!task.kinds) probes.set(task.node, attempt);
@@ -54,7 +54,7 @@ export function cohortsOf(spec: RunSpec, attempts: readonly Attempt[]): Cohort[]
       attempts: own,
       factsOf,
       probeOf: (node) => probes.get(node),
-      closingProbeOf: (node) => closings.get(node),
+      closingProbesOf: (node) => closings.get(node) ?? [],
     });
   });
 }
@@ -78,17 +78,18 @@ export function cohortOfFacts(spec: RunSpec, profile: Profile, factsOf: Cohort['
     attempts: [],
     factsOf,
     probeOf: () => undefined,
-    closingProbeOf: () => undefined,
+    closingProbesOf: () => [],
   });
 }
 
-function createCohort(base: Omit<Cohort, 'outcomesOf' | 'obstacleTo' | 'memo'>): Cohort {
+function createCohort(base: Omit<Cohort, 'closingProbeOf' | 'outcomesOf' | 'obstacleTo' | 'memo'>): Cohort {
   const analyses = new Map<unknown, unknown>();
   const judged = new Map<string, CheckOutcome[]>();
   const checkOf = (id: string) => required(CHECKS_BY_ID.get(id), `the check ${id}`);
 
   const cohort: Cohort = {
     ...base,
+    closingProbeOf: (node) => base.closingProbesOf(node).at(-1),
 
     outcomesOf(node, id) {
       const key = `${node} ${id}`;

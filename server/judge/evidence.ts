@@ -1,5 +1,6 @@
 import type { AgentErrorReason } from '../../shared/agent-api.ts';
 import type { Collective } from '../../shared/collectives.ts';
+import type { GpuTest } from '../../shared/facts/gpu-tests.ts';
 import type { FactKind, Facts } from '../../shared/facts/index.ts';
 import type { Gpu } from '../../shared/gen/gpugate/v1/peer.ts';
 import type { RunOptions } from '../../shared/run-options.ts';
@@ -33,22 +34,30 @@ export interface RunSpec extends RunOptions {
   borrowed?: string[];
 }
 
-export const testedNodesOf = ({ nodes, borrowed = [] }: RunSpec): string[] =>
-  nodes.filter((node) => !borrowed.includes(node));
+export function testedNodesOf(spec: RunSpec, among = spec.nodes): string[] {
+  const borrowed = new Set(spec.borrowed);
+  return among.filter((node) => !borrowed.has(node));
+}
 
-export type Stage = 'probe' | 'node' | 'pairs' | 'retest' | 'all-nodes' | 'closing';
+export type Stage =
+  'probe' | 'gpu' | 'dcgm' | 'loopback' | 'node' | 'pairs' | 'retest' | 'incast' | 'all-nodes' | 'burn-in' | 'closing';
 
 export interface ProbeTask {
   kind: 'probe';
   node: string;
   /** By default, all that need no request. */
   kinds?: FactKind[];
+  /** For a reading of the counters: the benchmark before it, and whether the run then ended. */
+  check?: string;
+  last?: boolean;
 }
 
 export interface NcclMember {
   node: string;
   gpus: Gpu[];
   ports: string[];
+  /** For a rail: its GPU, counted by PCI address. */
+  gpuIndex?: number;
 }
 
 export interface NcclStep {
@@ -57,6 +66,8 @@ export interface NcclStep {
 }
 
 export interface Placement {
+  /** The check that it measures for. */
+  check?: string;
   deadlineMs: number;
   rail?: number;
   /** Whether its nodes ran nothing else at the time; by default they did not. */
@@ -72,6 +83,47 @@ export interface NcclTask extends Placement {
   warmupIterations: number;
   iterations: number;
   settings: Record<string, string>;
+  engine?: 'nccl-tests';
+  /** For a burn-in: how long the step repeats, beside matrix products. */
+  loadSeconds?: number;
+}
+
+export interface GpuTask extends Placement {
+  kind: 'gpu';
+  test: GpuTest;
+  members: [{ node: string; gpus: Gpu[] }];
+  seconds: number;
+}
+
+export interface DcgmTask extends Placement {
+  kind: 'dcgm';
+  members: [{ node: string }];
+  level: number;
+}
+
+export interface RdmaEnd {
+  port: string;
+  gidIndex: number | null;
+  gpuMemory?: { pciAddress: string; dmabuf: boolean };
+}
+
+export interface LoopbackTask extends Placement {
+  kind: 'loopback';
+  members: [{ node: string; ports: (RdmaEnd & { rail: number })[] }];
+  latency: boolean;
+}
+
+/** ib_write_lat between ports on two rails. */
+export interface CrossRailTask extends Placement {
+  kind: 'cross-rail';
+  members: RdmaTask['members'];
+  rails: [number, number];
+}
+
+/** Every other member writes to the first, at the same time. */
+export interface IncastTask extends Placement {
+  kind: 'incast';
+  members: RdmaTask['members'];
 }
 
 /** ping and iperf3, from the second member to the first. */
@@ -89,11 +141,11 @@ export interface IpTask extends Placement {
 /** ib_write_bw each way, and ib_write_lat, from the second member to the first. */
 export interface RdmaTask extends Placement {
   kind: 'rdma';
-  members: { node: string; port: string; gidIndex: number | null }[];
+  members: (RdmaEnd & { node: string })[];
   latency: boolean;
 }
 
-export type BenchTask = NcclTask | IpTask | RdmaTask;
+export type BenchTask = NcclTask | GpuTask | DcgmTask | IpTask | LoopbackTask | RdmaTask | CrossRailTask | IncastTask;
 export type Task = ProbeTask | BenchTask;
 
 /** Tasks that run at the same time. */

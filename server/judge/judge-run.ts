@@ -1,10 +1,11 @@
 import type { Finding } from '../../shared/finding.ts';
 import type { Profile } from '../profiles/profile.ts';
-import type { CheckOutcome } from './check.ts';
-import { checksIn } from './checks/index.ts';
+import type { CheckOutcome, Cohort } from './check.ts';
+import { checksOfRun } from './checks/index.ts';
 import { cohortsOf } from './cohort.ts';
 import type { Attempt, RunSpec } from './evidence.ts';
 import { type Fingerprint, fingerprintOf } from './fingerprint.ts';
+import { withPartDetails } from './parts.ts';
 
 export interface NodeJudgement {
   node: string;
@@ -16,18 +17,32 @@ export interface NodeJudgement {
 export interface Judgement {
   nodes: NodeJudgement[];
   fabric: Finding[];
+  /** With their analyses already worked out. */
+  cohorts?: Cohort[];
 }
 
 export function judgeRun(spec: RunSpec, attempts: readonly Attempt[]): Judgement {
-  const judgement: Judgement = { nodes: [], fabric: [] };
-  for (const cohort of cohortsOf(spec, attempts)) {
-    const checks = checksIn(cohort.profile, spec.scope, spec.plan);
+  const cohorts = cohortsOf(spec, attempts);
+  const judgement: Judgement = { nodes: [], fabric: [], cohorts };
+  for (const cohort of cohorts) {
+    const checks = checksOfRun(cohort.profile, spec);
     for (const node of cohort.nodes) {
+      const isBorrowed = spec.borrowed?.includes(node);
+      const outcomes = checks
+        .flatMap(({ id }) =>
+          cohort.outcomesOf(node, id).map((each) => ({
+            check: id,
+            ...each,
+            findings: each.findings.map((finding) => withPartDetails(cohort, node, finding)),
+          })),
+        )
+        .filter(({ result }) => !isBorrowed || result === 'fail');
+      if (isBorrowed && outcomes.length === 0) continue;
       judgement.nodes.push({
         node,
         profile: cohort.profile,
         fingerprint: fingerprintOf(cohort.factsOf(node)),
-        outcomes: checks.flatMap(({ id }) => cohort.outcomesOf(node, id).map((each) => ({ check: id, ...each }))),
+        outcomes,
       });
     }
     judgement.fabric.push(...checks.flatMap((check) => check.judgeFabric?.(cohort) ?? []));

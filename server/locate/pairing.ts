@@ -26,7 +26,7 @@ export function pairsAcrossLeaves(nodes: readonly string[], leafOf: LeafOf): Pai
 }
 
 /** One round of a round-robin tournament. */
-function circlePairs(items: readonly string[], round: number): Pair[] {
+export function circlePairs(items: readonly string[], round: number): Pair[] {
   const seats = items.length + (items.length % 2) - 1;
   const at = (seat: number) => items[(seat + round) % seats];
   return range((seats + 1) / 2).flatMap((i) => pairOf(at(i), i === 0 ? items[seats] : at(seats - i)));

@@ -5,7 +5,7 @@ import type { Profile } from './profile.ts';
 
 /** Limits that mean nothing without some hardware, and the key that states how much of it there is. */
 export const DEPENDENT_LIMITS = [
-  { count: 'gpus.count', isThere: needsGpus, paths: ['gpus', 'nvlink', 'nccl', 'readiness'] },
+  { count: 'gpus.count', isThere: needsGpus, paths: ['gpus', 'nvlink', 'nccl', 'readiness', 'dcgm', 'burnIn'] },
   { count: 'rdma.ports', isThere: needsRdma, paths: ['rdma', 'roce', 'nccl.rails.minShare', 'nccl.allNodes.minShare'] },
 ];
 

@@ -3,17 +3,21 @@ import { defineLimits, shareSchema } from './profile.ts';
 
 // Floors for the layers beneath NCCL. They hold for a live run and for saved output alike.
 
-export const rdmaLimits = defineLimits('rdma', {
-  write: z
+const perftestLimits = (where: string) =>
+  z
     .strictObject({
-      minShare: shareSchema.optional().describe("The floor for ib_write_bw, as a share of a port's line rate"),
+      minShare: shareSchema.optional().describe(`The floor for ib_write_bw ${where}, as a share of a port's line rate`),
       maxLatencyUs: z
         .number()
         .positive()
         .optional()
-        .describe('The typical latency of ib_write_lat, at its smallest size'),
+        .describe(`The typical latency of ib_write_lat ${where}, at its smallest size`),
     })
-    .optional(),
+    .optional();
+
+export const rdmaLimits = defineLimits('rdma', {
+  write: perftestLimits('between nodes'),
+  loopback: perftestLimits('in loopback'),
 });
 
 export const tcpLimits = defineLimits('tcp', {

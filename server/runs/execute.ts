@@ -54,6 +54,7 @@ async function runGroup(task: BenchTask, context: TaskContext): Promise<Answer[]
   const nodes = task.members.map(({ node }) => node);
   const benchmarks = benchmarksOf(task);
   const peer = { lease: leases.lease, peerId };
+  let clientsLeft = nodes.length - 1;
   let stopping: Promise<unknown> | undefined;
   const stop = () => {
     stopping ??= Promise.allSettled(nodes.map((node) => agentOf(node).cancelPeer(peer)));
@@ -88,9 +89,11 @@ async function runGroup(task: BenchTask, context: TaskContext): Promise<Answer[]
         (error: unknown) => fail(node, error),
       );
     const ranks = ranksOf(result);
-    const wentWell = ranks.length > 0 && ranks.every(({ ending }) => ending === 'finished');
-    // A listener has no end of its own, and ends when its partner does.
-    if (task.kind === 'nccl' ? !wentWell : index > 0 || result.interruption) stop();
+    const strandsOthers =
+      task.kind === 'nccl' && !task.engine && (ranks.length === 0 || ranks.some(({ ending }) => ending !== 'finished'));
+    // A listener has no end of its own, and ends when its last client does.
+    const wasLastClient = task.kind !== 'nccl' && index > 0 && --clientsLeft === 0;
+    if (result.interruption || strandsOthers || wasLastClient) stop();
     return result;
   }
 

@@ -1,7 +1,12 @@
 import { groupBy, naturalOrder, unique } from '../../shared/collections.ts';
+import { InputError } from '../../shared/errors.ts';
 import type { RunOptions } from '../../shared/run-options.ts';
+import { oneLine } from '../../shared/text.ts';
 import type { Plan } from '../../shared/verdict.ts';
+import { PLANS } from '../../shared/verdict.ts';
+import { CHECKS, isBenchmark } from '../judge/checks/index.ts';
 import type { RunSpec, Scope, Topology } from '../judge/evidence.ts';
+import { SCOPES } from '../judge/evidence.ts';
 import { EMPTY_RECORD, type NodeRecord } from '../judge/record.ts';
 import { BUILT_IN } from '../profiles/built-in.ts';
 import type { Profile } from '../profiles/profile.ts';
@@ -27,6 +32,7 @@ export function freezeSpec({
   recordOf = () => EMPTY_RECORD,
   ...options
 }: RunRequest): RunSpec {
+  assertPossible(options, plan, scope);
   const nodes = unique(names).sort(naturalOrder);
   const spec = {
     ...options,
@@ -53,3 +59,20 @@ export function freezeSpec({
 }
 
 const leavesOf = (topology: Topology, node: string) => (Object.hasOwn(topology, node) && topology[node]) || [];
+
+function assertPossible({ only = [], durationSeconds }: RunOptions, plan: Plan, scope: Scope): void {
+  if (durationSeconds !== undefined && plan !== 'burn-in')
+    throw new InputError('only the burn-in plan takes a duration');
+  for (const id of only) {
+    const check = CHECKS.find((each) => each.id === id && !each.savedOnly);
+    const benchmarks = CHECKS.filter(isBenchmark).map((each) => each.id);
+    if (!check)
+      throw new InputError(`there is no check "${oneLine(id, 64)}"; the benchmarks are ${benchmarks.join(', ')}`);
+    if (PLANS.indexOf(check.plan ?? 'quick') > PLANS.indexOf(plan))
+      throw new InputError(`${id} needs the ${check.plan} plan`);
+    if (SCOPES.indexOf(check.scope ?? 'probes') > SCOPES.indexOf(scope))
+      throw new InputError(
+        `${id} needs ${check.scope === 'fleet' ? 'other nodes: use `gpugate run`' : 'a benchmark, which --probes-only leaves out'}`,
+      );
+  }
+}

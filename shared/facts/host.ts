@@ -10,6 +10,8 @@ export const hostSchema = z.object({
   os: text,
   kernel: text,
   bios: text,
+  /** Of the chassis. */
+  serial: text.default(null),
   virtual: flag,
   uptimeSeconds: number,
   memoryGiB: number,

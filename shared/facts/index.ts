@@ -2,6 +2,7 @@ import { z } from 'zod';
 import { bootLogSchema } from './boot-log.ts';
 import { dcgmiDiagSchema } from './dcgmi-diag.ts';
 import { cablesSchema, roceSchema } from './fabric.ts';
+import { gpuTestsSchema } from './gpu-tests.ts';
 import { gpuTopologySchema } from './gpu-topology.ts';
 import { gpusSchema } from './gpus.ts';
 import { hostSchema, mountsSchema, processesSchema } from './host.ts';
@@ -10,8 +11,9 @@ import { ibstatSchema } from './ibstat.ts';
 import { ibvDevinfoSchema } from './ibv-devinfo.ts';
 import { ipAddrSchema, ipRouteSchema } from './ip.ts';
 import { iperf3Schema } from './iperf3.ts';
-import { ipLinkSchema, rdmaLinkSchema } from './links.ts';
+import { ipLinkSchema, rdmaLinkSchema, rdmaLoopbackSchema } from './links.ts';
 import { ncclLogSchema, ncclSchema } from './nccl.ts';
+import { ncclLaunchSchema } from './nccl-launch.ts';
 import { ncclTestsSchema } from './nccl-tests.ts';
 import { nvlinkSchema } from './nvlink.ts';
 import { pciSchema } from './pci.ts';
@@ -19,6 +21,7 @@ import { perftestSchema } from './perftest.ts';
 import { rdmaSchema } from './rdma.ts';
 import { slurmTopologySchema } from './slurm-topology.ts';
 import { fabricManagerSchema, ncclSetupSchema, offeredGpusSchema, sharpSchema, siteChecksSchema } from './software.ts';
+import { cublasSchema, toolsSchema } from './tools.ts';
 
 /** Every kind of fact. Raise a version when a schema changes so that older stored facts no longer fit it. */
 export const FACTS = {
@@ -28,6 +31,11 @@ export const FACTS = {
   nccl: { version: 1, schema: ncclSchema },
   ipLink: { version: 1, schema: ipLinkSchema },
   rdmaLink: { version: 1, schema: rdmaLinkSchema },
+  rdmaLoopback: { version: 1, schema: rdmaLoopbackSchema },
+  gpuTests: { version: 1, schema: gpuTestsSchema },
+  ncclLaunch: { version: 1, schema: ncclLaunchSchema },
+  tools: { version: 1, schema: toolsSchema },
+  cublas: { version: 1, schema: cublasSchema },
   nvlink: { version: 1, schema: nvlinkSchema },
   gpuTopology: { version: 1, schema: gpuTopologySchema },
   fabricManager: { version: 1, schema: fabricManagerSchema },

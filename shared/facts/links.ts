@@ -14,12 +14,18 @@ export const ipLinkSchema = z.object({
   ),
 });
 
+/** The value is in Gb/s, or for latency in microseconds. */
+const rdmaTestsSchema = z.array(
+  z.object({ name: z.enum(['write', 'write-back', 'write-gpu', 'latency']), value: z.number().nullable(), ...ending }),
+);
+
 export const rdmaLinkSchema = z.object({
-  /** The value is in Gb/s, or for latency in microseconds. */
-  tests: z.array(
-    z.object({ name: z.enum(['write', 'write-back', 'latency']), value: z.number().nullable(), ...ending }),
-  ),
+  tests: rdmaTestsSchema,
+  /** In a many-to-one test, how far each of the port's own counters rose. */
+  rises: z.record(z.string(), z.number()).optional(),
 });
+
+export const rdmaLoopbackSchema = z.object({ ports: z.array(z.object({ port: z.string(), tests: rdmaTestsSchema })) });
 
 export type IpLink = z.infer<typeof ipLinkSchema>;
 export type RdmaLink = z.infer<typeof rdmaLinkSchema>;

@@ -1,5 +1,6 @@
 import { z } from 'zod';
 import { COLLECTIVES } from '../collectives.ts';
+import { gpuResultSchema, workerEndingSchema } from './gpu-tests.ts';
 
 /** What NCCL's own log says that it did. */
 export const ncclLogSchema = z.object({
@@ -31,10 +32,12 @@ export const ncclRowSchema = z.object({
 const ncclRankSchema = z.object({
   rank: z.int(),
   pciAddress: z.string(),
-  ending: z.enum(['finished', 'timeout', 'nccl-error', 'local-error', 'died', 'cancelled']),
+  ending: workerEndingSchema,
   message: z.string().nullable(),
   rows: z.array(ncclRowSchema),
   log: ncclLogSchema,
+  /** In a burn-in, the matrix products that ran beside the collective. */
+  load: gpuResultSchema.optional(),
 });
 
 /** One node's ranks in one communicator. */

@@ -10,5 +10,6 @@ test('map entries have the names that grpcurl insists on', () => {
   const entries = files.flatMap((file) =>
     file.messageType.flatMap(({ nestedType }) => nestedType.map(({ name }) => name)),
   );
-  expect(entries.sort()).toEqual(['SettingsEntry', 'StatusesEntry']);
+  expect(entries).toEqual(expect.arrayContaining(['NextGpusEntry', 'SettingsEntry', 'StatusesEntry']));
+  expect(entries.filter((name) => !name.endsWith('Entry'))).toEqual([]);
 });

@@ -1,6 +1,7 @@
-// npm run bench:gpu -- PATH/all_reduce_perf [--repeats N] [--only all_reduce,...] [--ranks 2,4] [--max-mib 256]
-//   [--nccl-library PATH]
-// Runs gpugate and an existing MPI build of nccl-tests by turns on one GPU, and compares their times.
+// npm run bench:gpu -- [PATH/all_reduce_perf] [--repeats N] [--only all_reduce,...] [--ranks 2,4] [--max-mib 256]
+//   [--nccl-library PATH] [--no-torch]
+// Runs gpugate by turns with PyTorch and, if one is named, an MPI build of nccl-tests, on one GPU.
+
 import { execFile } from 'node:child_process';
 import { existsSync } from 'node:fs';
 import { dirname, join } from 'node:path';
@@ -12,6 +13,7 @@ import { parseNcclTests } from '../../shared/formats/nccl-tests.ts';
 import { median } from '../../shared/stats.ts';
 import { formatSize, KiB, MiB } from '../../shared/units.ts';
 import { NODES, startSharedGpuFleet } from '../rigs/shared-gpu.ts';
+import { compareWithTorch } from './torch.ts';
 
 const SMALLEST_BYTES = KiB;
 const MAX_DIFFERENCE = 0.03;
@@ -21,6 +23,7 @@ const text = (fallback: string) => ({ type: 'string' as const, default: fallback
 const { values: flags, positionals } = parseArgs({
   allowPositionals: true,
   options: {
+    'no-torch': { type: 'boolean' },
     repeats: text('3'),
     only: text(COLLECTIVES.join()),
     ranks: text('2'),
@@ -29,7 +32,9 @@ const { values: flags, positionals } = parseArgs({
   },
 });
 const SIZES = [64, 256, 1024, 4096].filter((size) => size <= Number(flags['max-mib'])).map((size) => size * MiB);
-if (!existsSync(positionals[0] ?? '')) {
+let met = flags['no-torch'] || (await compareWithTorch(Number(flags.repeats)));
+if (!positionals[0]) process.exit(met ? 0 : 1);
+if (!existsSync(positionals[0])) {
   console.error('Give the path of an all_reduce_perf that was built with MPI.');
   process.exit(2);
 }
@@ -74,7 +79,6 @@ async function tenTimesSeconds(work: () => Promise<unknown>) {
   return (performance.now() - startMs) / 1000;
 }
 
-let met = true;
 try {
   const smallest = ['all_reduce', 2, [SMALLEST_BYTES]] as const;
   const versions = [(await gpugate(...smallest)).version, (await ncclTests(...smallest)).version];

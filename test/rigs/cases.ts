@@ -5,10 +5,11 @@ import type { Run } from '../../shared/verdict.ts';
 
 export type Cases = Record<string, () => Promise<void>>;
 
-/** Runs every case in turn, prints the count, and exits. */
+/** Runs every case in turn, or those whose names match RIG_CASE, prints the count, and exits. */
 export async function runCases(cases: Cases, close: () => Promise<void>): Promise<never> {
+  const chosen = Object.entries(cases).filter(([name]) => new RegExp(process.env.RIG_CASE ?? '').test(name));
   let failed = 0;
-  for (const [name, body] of Object.entries(cases)) {
+  for (const [name, body] of chosen) {
     console.log(name);
     await body().catch((error) => {
       failed++;
@@ -16,7 +17,7 @@ export async function runCases(cases: Cases, close: () => Promise<void>): Promis
     });
   }
   await close();
-  console.log(`${Object.keys(cases).length - failed} passed, ${failed} failed`);
+  console.log(`${chosen.length - failed} passed, ${failed} failed`);
   process.exit(failed > 0 ? 1 : 0);
 }
 

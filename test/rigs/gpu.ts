@@ -1,11 +1,14 @@
-// npm run test:gpu [-- PATH_TO_LIBNCCL]. Needs one idle NVIDIA GPU, NCCL and curl.
+// npm run test:gpu [-- PATH_TO_LIBNCCL [NCCL_TESTS_FOLDER]]. Needs one idle NVIDIA GPU, NCCL, cuBLAS and curl; with the folder, mpirun.
+
 import assert from 'node:assert/strict';
 import { execFileSync } from 'node:child_process';
 import { readdirSync, readFileSync, readlinkSync } from 'node:fs';
+import { ranksOf } from '../../server/judge/nccl/measurement.ts';
 import { COLLECTIVES } from '../../shared/collectives.ts';
 import { MiB } from '../../shared/units.ts';
 import { type Cases, runCases, until, verdictsOf } from './cases.ts';
 import { NODES, startSharedGpuFleet } from './shared-gpu.ts';
+import { openWorker } from './worker.ts';
 
 const DEADLINE_SECONDS = 6;
 const ncclLibrary = process.argv[2] ?? 'libnccl.so.2';
@@ -26,14 +29,14 @@ function profile(nccl = {}) {
   };
   return sandbox.write('profile.json', {
     name: 'shared-gpu',
-    gpus: { minCount: 1 },
+    gpus: { minCount: 1, matrixSeconds: 1 },
     rdma: { ports: 0 },
     nccl: { ...sizes, ...timing, ...nccl },
   });
 }
 
-async function run(nccl = {}) {
-  const { code, stdout, stderr } = await server.cli('run', 'n[1-4]', '--profile', profile(nccl), '--json');
+async function run(nccl = {}, ...flags: string[]) {
+  const { code, stdout, stderr } = await server.cli('run', 'n[1-4]', '--profile', profile(nccl), '--json', ...flags);
   assert.ok(stdout, stderr);
   const result = JSON.parse(stdout);
   const { attempts } = await server.get(`/v1/runs/${result.id}/attempts`);
@@ -169,9 +172,87 @@ const CASES: Cases = {
     await restartAgent('n1');
   },
 
+  async 'a planted wrong value is caught in memory and in a chain of matrix products'() {
+    const worker = await openWorker();
+    const counts = [];
+    for (const spoil of [false, true])
+      for (const test of ['memory', 'matrix'])
+        counts.push((await worker.test(test, { spoil, seconds: 1 })).wrongValues);
+    await worker.close();
+    console.log(`  wrong values: ${counts}`);
+    assert.deepEqual(
+      counts.map((count) => count > 0),
+      [false, false, true, true],
+    );
+  },
+
+  async 'check runs every single-GPU benchmark and a short burn-in'() {
+    const config = sandbox.write('check.yaml', { nccl: { library: ncclLibrary } });
+    const { code, stdout, stderr } = await sandbox.run([
+      'check',
+      '--plan',
+      'burn-in',
+      '--duration',
+      '30s',
+      '--config',
+      config,
+    ]);
+    console.log((stdout + stderr).replace(/^/gm, '  '));
+    assert.equal(code, 0);
+    for (const check of ['gpu.pattern', 'gpu.copies', 'gpu.matrix', 'burn-in', 'load'])
+      assert.match(stdout, new RegExp(`^${check} +(pass|warn)`, 'm'));
+  },
+
+  async 'the nodes burn in together, and stop together'() {
+    const held = await lease();
+    const { usable, trouble, attempt } = await held.collectives(
+      NODES.slice(0, 3),
+      [{ collective: 'all_reduce', sizeBytes: MiB }],
+      { loadSeconds: 3, iterations: 2, warmupIterations: 0 },
+    );
+    await held.release();
+    assert.deepEqual(
+      [usable, trouble, attempt.results.map((result) => ranksOf(result)[0].load.wrongValues)],
+      [true, null, [0, 0, 0]],
+    );
+  },
+
+  ...(process.argv[3] && {
+    async 'the nccl-tests engine runs one node, pairs and all nodes under mpirun'() {
+      const ncclTests = { directory: process.argv[3], launcher: 'mpirun', args: ['--oversubscribe'] };
+      for (const node of NODES) await restartAgent(node, {}, { ncclTests });
+      const few = { collectives: ['all_reduce', 'all_gather'], size: '4MiB' };
+      const { result, attempts } = await run(
+        { node: few, allNodes: few, deadlineSeconds: 60 },
+        '--engine',
+        'nccl-tests',
+        '--only',
+        'nccl.all-nodes',
+      );
+      const own = attempts.filter(({ kind }) => kind === 'nccl');
+      for (const { id, nodes, result, detail, values } of own)
+        console.log(`  ${id} ${nodes} ${result} ${detail ?? values.map(({ label, value }) => `${label}: ${value}`)}`);
+      assert.deepEqual(
+        [...new Set(own.map(({ nodes, result }) => `${nodes.length} ${result}`))],
+        ['1 finished', '2 finished', '4 finished'],
+      );
+      const { facts } = await server.get(`/v1/runs/${result.id}/attempts/${own.at(-1).id}`);
+      console.log(`  ${facts[0].value.launches[0].commandLine}`);
+      assert.match(facts[0].raw, /^\$ mpirun .*all_reduce_perf/);
+    },
+  }),
+
   async 'check passes this machine, and names a missing libnccl'() {
     const check = (library: string) =>
-      sandbox.run(['check', '--profile', 'pcie-gpu', '--config', sandbox.write('check.yaml', { nccl: { library } })]);
+      sandbox.run([
+        'check',
+        '--profile',
+        'pcie-gpu',
+        '--plan',
+        'quick',
+        '--config',
+        sandbox.write('check.yaml', { nccl: { library } }),
+      ]);
     const healthy = await check(ncclLibrary);
     console.log(healthy.stdout.replace(/^/gm, '  '));
     assert.equal(healthy.code, 0);

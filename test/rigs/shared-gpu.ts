@@ -18,9 +18,13 @@ export async function startSharedGpuFleet(ncclLibrary: string) {
   const server = await sandbox.startServer();
   const agents = new Map<string, Awaited<ReturnType<typeof server.startAgent>>>();
 
-  async function restartAgent(name: string, test = {}, library = ncclLibrary) {
+  async function restartAgent(name: string, test = {}, more = {}) {
     await agents.get(name)?.stop();
-    const config = sandbox.write(`${name}.yaml`, { nccl: { library }, test: { sharedGpu: true, ...test } });
+    const config = sandbox.write(`${name}.yaml`, {
+      ...more,
+      nccl: { library: ncclLibrary },
+      test: { sharedGpu: true, ...test },
+    });
     agents.set(name, await server.startAgent(name, ['--config', config]));
   }
   await Promise.all(NODES.map((name) => restartAgent(name)));

@@ -5,6 +5,7 @@ import { AgentError } from '../../shared/agent-api.ts';
 import { nodeName } from '../../sim/scenario.ts';
 import { onWorkersOf, simulate } from '../support/in-process.ts';
 
+const [NODE_ROUND, FIRST_PAIRS, ALL_NODES] = [9, 11, 14];
 const slowNic = (node, rail, factor = 0.5) => ({ kind: 'slow-nic', node, rail, factor });
 const codesOf = (findings) => findings.map(({ code }) => code);
 
@@ -20,21 +21,18 @@ describe('a healthy fleet', () => {
 
   test('takes a round in the leaves, one across them, and then all nodes', async () => {
     const { attempts, spec } = await simulate({ nodes: 8, nodesPerLeaf: 4 });
-    expect([...new Map(attempts.map(({ round, stage }) => [round, stage])).values()]).toEqual([
-      'probe',
-      'node',
-      'pairs',
-      'pairs',
-      'all-nodes',
-      'closing',
-    ]);
+    const rounds = [...new Map(attempts.map(({ round, stage }) => [round, stage]))];
+    const [inside, across] = rounds.flatMap(([round, stage]) => (stage === 'pairs' ? round : []));
+    expect(rounds.map(([, stage]) => stage).join(' ')).toBe(
+      'probe gpu closing gpu closing gpu closing loopback closing node closing pairs pairs closing all-nodes closing',
+    );
     const crosses = (round) =>
       new Set(
         attempts
           .filter((a) => a.round === round)
           .map(({ task }) => new Set(task.members.map((m) => spec.topology[m.node][0])).size === 2),
       );
-    expect([crosses(2), crosses(3)]).toEqual([new Set([false]), new Set([true])]);
+    expect([crosses(inside), crosses(across)]).toEqual([new Set([false]), new Set([true])]);
     expect(next(JSON.parse(JSON.stringify(spec)), JSON.parse(JSON.stringify(attempts)))).toBeNull();
   });
 
@@ -240,7 +238,7 @@ describe('no node is failed for', () => {
 
   test.each([
     ['unreachable', 'agent.unreachable'],
-    ['lease-lost', 'nccl.worker'],
+    ['lease-lost', 'agent.busy'],
   ])('an agent that is %s in every pair', async (reason, code) => {
     const wrapAgent = (agent, name) => ({
       ...agent,
@@ -280,7 +278,7 @@ describe('no node is failed for', () => {
     const once = (request, call, worker) =>
       worker.request(request, {
         ...call,
-        onRow: (row) => call.onRow({ ...row, wrongValues: Number(request.round === 2) }),
+        onRow: (row) => call.onRow({ ...row, wrongValues: Number(request.round === FIRST_PAIRS) }),
       });
     const run = await simulate({ nodes: 6 }, { wrapHost: onWorkersOf('gpu0002', once) });
     expect(run.notPassed).toEqual({ gpu0001: 'inconclusive test.unsettled', gpu0002: 'inconclusive test.unsettled' });
@@ -288,11 +286,15 @@ describe('no node is failed for', () => {
 });
 
 test.each([
-  ['just before its worker dies', (request) => request.round === 1, (request) => request.round === 1 && 'local-error'],
+  [
+    'just before its worker dies',
+    (request) => request.round === NODE_ROUND,
+    (request) => request.round === NODE_ROUND && 'local-error',
+  ],
   [
     'in one half of a group that hung once',
-    (request) => request.round === 5,
-    (request) => request.round === 4 && 'timeout',
+    (request) => request.round === ALL_NODES + 1,
+    (request) => request.round === ALL_NODES && 'timeout',
   ],
 ])('wrong data %s is not forgotten', async (_, isWrong, endingOf) => {
   const edit = async (request, call, worker) => {

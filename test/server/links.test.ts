@@ -51,24 +51,24 @@ describe('IP', () => {
 describe('a two-node 100 Gb/s lab', () => {
   const profile = { extends: 'lab-100g', rdma: { names: ['mlx5_0'] } };
   const PORT = '/sys/class/infiniband/mlx5_0/ports/1';
-  const at3200MiBps = { taskset: (text) => text.replace('392.00', '26.84') };
-  async function lab(files = {}, tools = {}) {
+  const at3200MiBps = [{ kind: 'slow-adapter', node: 1, rail: 0, factor: 26.84 / 392 }];
+  async function lab(files = {}, tools = {}, faults = []) {
     const wrapHost = (host, name) =>
       showing({ tools, files: { [`${PORT}/rate`]: '100 Gb/sec (4X EDR)', ...(name === 'gpu0001' && files) } })(
         host,
         name,
       );
-    return simulate({ nodes: 2 }, { profile, wrapHost });
+    return simulate({ nodes: 2, faults }, { profile, wrapHost });
   }
 
   test('passes on perftest alone', async () => {
     const run = await lab();
-    expect([run.notPassed, kindsIn(run)]).toEqual([{}, ['probe', 'rdma']]);
+    expect([run.notPassed, kindsIn(run)]).toEqual([{}, ['probe', 'loopback', 'rdma']]);
   });
 
-  test('slow with a power-saving governor names that as likely, and fails neither node', async () => {
-    const run = await lab({ '/sys/devices/system/cpu/cpu0/cpufreq/scaling_governor': 'powersave' }, at3200MiBps);
-    expect(run.notPassed).toEqual({ gpu0001: 'inconclusive test.unsettled', gpu0002: 'inconclusive test.unsettled' });
+  test('slow with a power-saving governor names that as likely, on that node alone', async () => {
+    const run = await lab({ '/sys/devices/system/cpu/cpu0/cpufreq/scaling_governor': 'powersave' }, {}, at3200MiBps);
+    expect(run.notPassed).toEqual({ gpu0001: 'fail rdma.loopback', gpu0002: 'inconclusive' });
     expect(run.node(1).findings[0]).toMatchObject({
       message: expect.stringContaining('likely because the governor is powersave'),
       remedy: expect.stringContaining('cpupower'),
@@ -88,7 +88,7 @@ describe('a two-node 100 Gb/s lab', () => {
     ['a wrong partition key', { [`${PORT}/pkeys/0`]: '0x7fff' }, 'fail rdma.partition'],
     ['a low locked-memory limit', { '/proc/self/limits': limitsFile(65_536) }, 'error host.memlock'],
   ])('%s is the one finding', async (_, files, labels) => {
-    expect((await lab(files, at3200MiBps)).nodes.map(labelsOf)).toEqual([labels, '']);
+    expect((await lab(files, {}, at3200MiBps)).nodes.map(labelsOf)).toEqual([labels, '']);
   });
 
   test("perftest's trouble with its clock is not held against the link", async () => {
@@ -96,7 +96,10 @@ describe('a two-node 100 Gb/s lab', () => {
       {},
       { taskset: { value: { exitCode: 0, stdout: '', stderr: 'Correlation coefficient r^2: 0.5 < 0.9' } } },
     );
-    expect(run.nodes.flatMap(({ findings }) => findings.map(({ code }) => code))).toEqual(['peer.failed']);
+    expect(run.nodes.flatMap(({ findings }) => findings.map(({ code }) => code))).toEqual([
+      'peer.failed',
+      'peer.failed',
+    ]);
   });
 
   test('a row of zeros from a killed peer is no figure', async () => {

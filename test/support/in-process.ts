@@ -7,6 +7,7 @@ import { verdictOf } from '../../server/judge/status.ts';
 import { resolveProfile } from '../../server/profiles/resolve.ts';
 import { driveRun } from '../../server/runs/runner.ts';
 import { freezeSpec } from '../../server/runs/spec.ts';
+import { AgentError } from '../../shared/agent-api.ts';
 import { objectSource } from '../../shared/yaml-file.ts';
 import { createSimFabric } from '../../sim/fabric.ts';
 import { createSimHost } from '../../sim/host.ts';
@@ -31,6 +32,7 @@ export async function simulate(scenarioData, options = {}) {
     wrapAgent = (agent) => agent,
     signal = new AbortController().signal,
     journal,
+    options: runOptions = {},
   } = options;
   const scenario = scenarioSchema.parse(scenarioData);
   const fabric = createSimFabric(scenario);
@@ -43,8 +45,14 @@ export async function simulate(scenarioData, options = {}) {
       return [name, wrapAgent(agent, name)];
     }),
   );
+  fabric.loseAgent = (name) => {
+    agents.get(name).close?.();
+    const gone = () => Promise.reject(new AgentError('unreachable', 'cannot reach the agent'));
+    agents.set(name, new Proxy({}, { get: () => gone }));
+  };
   const recordOf = (node) => former.get(node) ?? EMPTY_RECORD;
   const spec = freezeSpec({
+    ...runOptions,
     nodes: [...agents.keys()],
     plan,
     scope,

@@ -3,7 +3,7 @@ import { z } from 'zod';
 import { COLLECTIVES } from '../../../shared/collectives.ts';
 import { rawTextOf } from '../../../shared/facts/envelope.ts';
 import { type Attempt, attemptId } from '../../judge/evidence.ts';
-import { isLinkAttempt, measureLink } from '../../judge/link/measurement.ts';
+import { measureAttempt } from '../../judge/measure-attempt.ts';
 import { isNcclAttempt, measure } from '../../judge/nccl/measurement.ts';
 import { Refusal } from '../../refusal.ts';
 import { type Api, json, needs, problem, type Services, TOKEN_PROBLEMS } from '../api.ts';
@@ -23,7 +23,7 @@ const attemptSchema = z
   .object({
     id: z.string().describe('ROUND.TASK, as findings name it'),
     stage: z.string(),
-    kind: z.enum(['probe', 'nccl', 'ip', 'rdma']),
+    kind: z.string().describe('probe, gpu, dcgm, loopback, nccl, ip, rdma, cross-rail or incast'),
     nodes: z.array(z.string()),
     rail: z.int().optional(),
     startedAt: z.iso.datetime(),
@@ -49,7 +49,7 @@ const factSchema = z.object({
 function summaryOf(attempt: Attempt): z.infer<typeof attemptSchema> {
   const { stage, results, startedAtMs, endedAtMs, task } = attempt;
   const nccl = isNcclAttempt(attempt) ? measure(attempt) : null;
-  const measurement = isLinkAttempt(attempt) ? measureLink(attempt) : nccl;
+  const measurement = measureAttempt(attempt);
   const [hitch] = measurement?.hitches ?? [];
   const interruption = hitch
     ? `${hitch.node}: ${hitch.message}`

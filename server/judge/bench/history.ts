@@ -14,6 +14,9 @@ export interface Value {
   label: string;
   value: number;
   unit: string;
+  /** Where one attempt measures several GPUs or ports. */
+  part?: string;
+  rail?: number;
 }
 
 /** A node whose own tooling kept an attempt from measuring anything. */
@@ -33,6 +36,8 @@ export interface Measured {
   hitches: Hitch[];
   trouble: { symptom: Exclude<Symptom, 'slow'>; detail: string; cause?: 'mtu' } | null;
   values: Value[];
+  /** Of the site's own binaries, exactly as they were launched. */
+  commandLines?: string[];
 }
 
 export interface History<M extends Measured> {
@@ -45,7 +50,9 @@ export interface History<M extends Measured> {
 export function hitchOf({ node, interruption }: MemberResult, flaw: () => string | null | undefined): Hitch[] {
   if (interruption?.reason === 'cancelled') return [];
   const message = interruption?.message ?? flaw();
-  const kind = interruption?.reason === 'unreachable' || interruption?.reason === 'busy' ? interruption.reason : 'tool';
+  // A lease is lost to a job, or to another holder.
+  const reason = interruption?.reason === 'lease-lost' ? 'busy' : interruption?.reason;
+  const kind = reason === 'unreachable' || reason === 'busy' ? reason : 'tool';
   return message ? [{ node, kind, message }] : [];
 }
 

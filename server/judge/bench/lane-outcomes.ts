@@ -10,6 +10,8 @@ import {
   unmeasured,
 } from '../check.ts';
 import { benchCodes } from './codes.ts';
+import type { Layer } from './diagnosis.ts';
+import { withLikelyCause } from './diagnosis.ts';
 import type { Lane } from './lane.ts';
 import { type BenchReading, barsOf, evidenceOf, shortfallDetails, symptomDetails } from './readings.ts';
 
@@ -20,6 +22,7 @@ export type Place = Pick<Finding, 'part' | 'rail'>;
 export interface LaneSet {
   lanes: readonly Lane[];
   dropped: ReadonlyMap<string, Finding>;
+  layer: Layer;
   /** Plural, such as "collectives". */
   noun: string;
   findingFor(symptom: Symptom, severity: Severity, details: FindingDetails, readings: readonly BenchReading[]): Finding;
@@ -51,7 +54,10 @@ export function laneOutcome(cohort: Cohort, set: LaneSet, lane: Lane, node: stri
   }
   const details = sharedDetails(set, node, port, port.symptom);
   const unsettled = { ...details, message: `${details.message}, but the cause may be a partner or the path` };
-  return outcome([benchCodes.error('test.unsettled', withLikelyCause(cohort, node, port, unsettled))], part);
+  return outcome(
+    [benchCodes.error('test.unsettled', withLikelyCause(cohort, node, set.layer, port.readings, unsettled))],
+    part,
+  );
 }
 
 /** One cause gives one finding: what several lanes share is said once, of the node. */
@@ -88,19 +94,7 @@ function guiltFinding(cohort: Cohort, set: LaneSet, lane: Lane, node: string, po
   const details = slow
     ? { ...placeOf([lane], node), ...slow, evidence: evidenceOf(port.readings) }
     : sharedDetails(set, node, port, symptom);
-  return set.findingFor(symptom, 'fail', withLikelyCause(cohort, node, port, details), port.charges);
-}
-
-/** A probe's warning that would explain slowness. It is inference, and says so. */
-function withLikelyCause(cohort: Cohort, node: string, { symptom }: Port, details: FindingDetails): FindingDetails {
-  const hints =
-    symptom === 'slow'
-      ? ['rdma.pcie', 'host.cpu'].flatMap((check) => cohort.outcomesOf(node, check)).flatMap(({ findings }) => findings)
-      : [];
-  const hint = hints.find(({ rail }) => rail === undefined || rail === details.rail);
-  return hint
-    ? { ...details, message: `${details.message}; likely because ${hint.message}`, remedy: hint.remedy }
-    : details;
+  return set.findingFor(symptom, 'fail', withLikelyCause(cohort, node, set.layer, port.charges, details), port.charges);
 }
 
 function warningsOn(set: LaneSet, lane: Lane, node: string, { readings, charges }: Port): MaybeFinding[] {

@@ -44,18 +44,23 @@ export function createLane(cohort: Cohort, site: LaneSite, nodes: readonly strin
   };
 }
 
-export function railSites(cohort: Cohort): LaneSite[] {
+/** The rails as the probes and the loopback test leave them. */
+export const railSites = (cohort: Cohort): LaneSite[] => portSites(cohort, [...PORT_CHECKS, 'rdma.loopback']);
+
+export function portSites(cohort: Cohort, checks = PORT_CHECKS): LaneSite[] {
   return Array.from({ length: fabricPortCount(cohort.profile) }, (_, rail) => {
     const portOf = (node: string) => cohort.memo(railsOf).get(node)?.[rail]?.port?.name;
     const part = railPart(rail);
     function obstacleOf(node: string): string | null {
       if (!portOf(node)) return 'its port was not found';
       // Only a port's own state must be known; of the others, only a failure stands in the way.
-      const spoilt = PORT_CHECKS.flatMap((check) =>
-        cohort
-          .outcomesOf(node, check)
-          .filter((each) => (check === 'rdma.port' ? !isClear(each) : each.result === 'fail')),
-      ).find((each) => each.part === part || each.part === '');
+      const spoilt = checks
+        .flatMap((check) =>
+          cohort
+            .outcomesOf(node, check)
+            .filter((each) => (check === 'rdma.port' ? !isClear(each) : each.result === 'fail')),
+        )
+        .find((each) => each.part === part || each.part === '');
       return spoilt ? (spoilt.reason ?? `not tested because of ${spoilt.findings[0]?.code}`) : null;
     }
     return { name: part, part, rail, portOf, obstacleOf };

@@ -13,6 +13,8 @@ export interface Limit {
   basis: Basis;
   /** A provisional limit only warns. */
   provisional: boolean;
+  /** It holds under every profile, wherever its figure can be read. */
+  builtIn?: boolean;
   /** Otherwise it is a floor. */
   ceiling?: boolean;
 }
@@ -41,15 +43,19 @@ export const peerFloor = (figure: string, value: number): Limit => ({
 export const valuesOf = (measured: readonly Measured[], wanted: string): number[] =>
   measured.flatMap(({ values }) => values.flatMap(({ figure, value }) => (figure === wanted ? [value] : [])));
 
-export function readingOf(measured: Measured, limits: readonly Limit[]): BenchReading {
+/** The figures that miss a limit: those past a firm one first, and the furthest first among those. */
+export function shortfallsOf(values: readonly Value[], limits: readonly Limit[]): { value: Value; limit: Limit }[] {
   const share = ({ value: { value }, limit }: { value: Value; limit: Limit }) =>
     limit.ceiling ? limit.value / value : value / limit.value;
-  const [shortfall = null] = limits
-    .flatMap((limit) =>
-      measured.values.filter(({ figure }) => figure === limit.figure).map((value) => ({ value, limit })),
-    )
-    .filter((each) => share(each) < 1)
-    .sort((a, b) => Number(a.limit.provisional) - Number(b.limit.provisional) || share(a) - share(b));
+  const missed = [];
+  for (const limit of limits)
+    for (const value of values)
+      if (value.figure === limit.figure && share({ value, limit }) < 1) missed.push({ value, limit });
+  return missed.sort((a, b) => Number(a.limit.provisional) - Number(b.limit.provisional) || share(a) - share(b));
+}
+
+export function readingOf(measured: Measured, limits: readonly Limit[]): BenchReading {
+  const [shortfall = null] = shortfallsOf(measured.values, limits);
   const { id, nodes, trouble, attempt } = measured;
   const { alone = true, soloOnUplink = false } = attempt.task;
   const symptom = trouble?.symptom ?? (shortfall && !shortfall.limit.provisional ? 'slow' : null);
@@ -71,12 +77,14 @@ export function barsOf(readings: readonly BenchReading[]): Pick<CheckOutcome, 'b
 
 const rounded = (value: number) => Number(value.toPrecision(4));
 
-export function describeLimit({ basis, provisional, ceiling, value }: Limit): string {
+export function describeLimit({ basis, builtIn, provisional, ceiling, value }: Limit): string {
   const kind = ceiling ? 'limit' : 'floor';
   const whose =
     basis === 'peers'
       ? `the ${kind} set by the other nodes`
-      : `the profile's ${provisional ? 'provisional ' : ''}${kind}`;
+      : builtIn
+        ? `the ${kind}`
+        : `the profile's ${provisional ? 'provisional ' : ''}${kind}`;
   return `${ceiling ? 'over' : 'below'} ${whose} of ${rounded(value)}`;
 }
 

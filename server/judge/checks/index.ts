@@ -2,7 +2,10 @@ import type { FactKind } from '../../../shared/facts/index.ts';
 import { PLANS, type Plan } from '../../../shared/verdict.ts';
 import type { Profile } from '../../profiles/profile.ts';
 import type { Check } from '../check.ts';
+import type { RunSpec } from '../evidence.ts';
 import { SCOPES, type Scope } from '../evidence.ts';
+import { burnIn } from './burn-in.ts';
+import { dcgm } from './dcgm.ts';
 import { gpuCount } from './gpu-count.ts';
 import { gpuDriver } from './gpu-driver.ts';
 import { gpuFabric } from './gpu-fabric.ts';
@@ -11,6 +14,7 @@ import { gpuLeftovers } from './gpu-leftovers.ts';
 import { gpuMemory } from './gpu-memory.ts';
 import { gpuMode } from './gpu-mode.ts';
 import { gpuPcie } from './gpu-pcie.ts';
+import { gpuCopies, gpuMatrix, gpuPattern } from './gpu-tests.ts';
 import { gpuThermal } from './gpu-thermal.ts';
 import { gpuTopology } from './gpu-topology.ts';
 import { gpudirect } from './gpudirect.ts';
@@ -35,12 +39,15 @@ import { rdmaAddress } from './rdma-address.ts';
 import { rdmaCable } from './rdma-cable.ts';
 import { rdmaCount } from './rdma-count.ts';
 import { rdmaCounters } from './rdma-counters.ts';
+import { rdmaCrossRail } from './rdma-cross-rail.ts';
+import { rdmaLoopback } from './rdma-loopback.ts';
 import { rdmaMtu } from './rdma-mtu.ts';
 import { rdmaPcie } from './rdma-pcie.ts';
 import { rdmaPort } from './rdma-port.ts';
 import { rdmaWrite } from './rdma-write.ts';
 import { containerReady, kubernetesReady, slurmReady } from './readiness.ts';
 import { roce } from './roce.ts';
+import { roceIncast } from './roce-incast.ts';
 import { savedDcgm } from './saved-dcgm.ts';
 import { savedIbstat } from './saved-ibstat.ts';
 import { savedIperf3 } from './saved-iperf3.ts';
@@ -96,11 +103,19 @@ export const CHECKS: readonly Check<FactKind>[] = [
   siteChecks,
   uniformity,
   gpuIdle,
+  gpuPattern,
+  gpuCopies,
+  gpuMatrix,
+  dcgm,
+  rdmaLoopback,
   ncclNode,
   ipLinks,
   rdmaWrite,
   rail,
+  rdmaCrossRail,
+  roceIncast,
   ncclAllNodes,
+  burnIn,
   underLoad,
   savedNcclTests,
   savedNcclLog,
@@ -122,4 +137,20 @@ export function checksIn(profile: Profile, scope: Scope, plan: Plan): Check<Fact
       SCOPES.indexOf(check.scope ?? 'probes') <= SCOPES.indexOf(scope) &&
       PLANS.indexOf(check.plan ?? 'quick') <= PLANS.indexOf(plan),
   );
+}
+
+/** These need more than one node's probes, and are no benchmarks. */
+const GUARDS = ['uniformity', 'gpu.idle', 'load'];
+
+export const isBenchmark = ({ id, scope = 'probes' }: Check<FactKind>): boolean =>
+  scope !== 'probes' && !GUARDS.includes(id);
+
+/** With `only`: every probe's check, the named benchmarks, and those that they depend on. */
+export function checksOfRun(profile: Profile, { scope, plan, only }: RunSpec): Check<FactKind>[] {
+  const checks = checksIn(profile, scope, plan);
+  if (!only) return checks;
+  const wanted = new Set(only);
+  for (const { id, dependsOn } of checks.toReversed())
+    if (wanted.has(id)) for (const each of dependsOn) wanted.add(each);
+  return checks.filter((check) => !isBenchmark(check) || wanted.has(check.id));
 }

@@ -49,6 +49,11 @@ export const ipLinks = defineCheck({
     cohort
       .memo(ipLanesOf)
       .map((lane) =>
-        laneOutcome(cohort, { lanes: [lane], dropped: lane.dropped, noun: 'transfers', findingFor }, lane, node),
+        laneOutcome(
+          cohort,
+          { lanes: [lane], dropped: lane.dropped, layer: 'ip', noun: 'transfers', findingFor },
+          lane,
+          node,
+        ),
       ),
 });

@@ -49,7 +49,7 @@ export const ncclAllNodes = defineCheck({
   codes: [codes, ncclCodes, fabricCodes],
   requiredBy: needsGpus,
   judgeFabric: (cohort) => cohort.memo(fabricFindingsOf),
-  judge({ node, cohort }) {
+  judge({ node, profile, cohort }) {
     const dropped = cohort.memo(ncclHistoryOf).dropped.get(node);
     const { guilty, onSocket, passed, group, readings } = cohort.memo(allNodesAnalysisOf);
     const socketAttempt = onSocket.get(node);
@@ -65,6 +65,8 @@ export const ncclAllNodes = defineCheck({
           : ncclCodes.fail(`nccl.${guilt.symptom}`, details);
       return [{ ...outcome([finding]), ...barsOf(guilt.readings) }];
     }
+    if (cohort.spec.engine === 'nccl-tests' && allNodesLimits.of(profile).allNodes.maxP99Us !== undefined)
+      return [unmeasured('nccl-tests gives no p99 time: run without --engine, or drop nccl.allNodes.maxP99Us')];
     if (passed) return [{ ...outcome([]), ...barsOf(readings.filter(isGood)) }];
     const [cause] = cohort.memo(fabricFindingsOf);
     if (cause) return [unmeasured(`${cause.code}: ${cause.message}`)];

@@ -1,13 +1,15 @@
 import type { Finding } from '../../../shared/finding.ts';
+import type { SoloConclusion } from '../../locate/solo.ts';
 import { isBad, isGood } from '../../locate/symptom.ts';
 import { needsGpus } from '../../profiles/hardware.ts';
 import { benchCodes } from '../bench/codes.ts';
+import type { BenchReading } from '../bench/readings.ts';
 import { barsOf, evidenceOf, shortfallDetails, symptomDetails } from '../bench/readings.ts';
 import { type Cohort, defineCheck, defineCodes, outcome, skip, unmeasured } from '../check.ts';
 import { ncclCodes } from '../nccl/codes.ts';
 import { ncclLimits } from '../nccl/limits.ts';
 import { ncclHistoryOf } from '../nccl/measurement.ts';
-import { type NodeConclusion, nodeAnalysisOf, nodeLimits } from '../nccl/node-analysis.ts';
+import { nodeAnalysisOf, nodeLimits } from '../nccl/node-analysis.ts';
 
 const codes = defineCodes({
   'nccl.node-bandwidth': {
@@ -24,7 +26,7 @@ export const ncclNode = defineCheck({
   scope: 'node',
   needs: ['gpus'],
   dependsOn: ['gpu.idle', 'nccl.settings'],
-  spoiltBy: ['kernel', 'gpu.memory', 'gpu.mode', 'gpu.thermal', 'gpu.fabric', 'nvlink'],
+  spoiltBy: ['kernel', 'gpu.memory', 'gpu.mode', 'gpu.thermal', 'gpu.fabric', 'nvlink', 'gpu.pattern', 'gpu.matrix'],
   limits: [ncclLimits, nodeLimits],
   codes: [codes, ncclCodes, benchCodes],
   requiredBy: needsGpus,
@@ -41,7 +43,10 @@ export const ncclNode = defineCheck({
   },
 });
 
-function findingsOf({ state, symptom, readings }: NodeConclusion, cohort: Cohort): (Finding | false | null)[] {
+function findingsOf(
+  { state, symptom, readings }: SoloConclusion<BenchReading>,
+  cohort: Cohort,
+): (Finding | false | null)[] {
   const evidence = evidenceOf(readings);
   const slowness = (some: typeof readings) => shortfallDetails(some, 'the node');
   if (state === 'good' || symptom === null) {

@@ -22,7 +22,7 @@ export const rail = defineCheck({
   scope: 'fleet',
   needs: [],
   dependsOn: ['nccl.node', 'host.memlock'],
-  spoiltBy: ['gpu.pcie'],
+  spoiltBy: ['gpu.pcie', 'gpu.copies'],
   limits: [railLimits],
   codes: [codes, ncclCodes, benchCodes, fabricCodes],
   requiredBy: needsGpus,
@@ -32,6 +32,7 @@ export const rail = defineCheck({
     const set: LaneSet = {
       lanes,
       dropped: cohort.memo(ncclHistoryOf).dropped,
+      layer: 'nccl',
       noun: 'collectives',
       findingFor: (symptom, severity, details) =>
         symptom === 'slow'

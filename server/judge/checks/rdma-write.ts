@@ -43,7 +43,7 @@ export const rdmaWrite = defineCheck({
   requiredBy: (profile) => needsRdma(profile) && (!needsGpus(profile) || rdmaLimits.of(profile).write !== undefined),
   judgeFabric: (cohort) => cohort.memo(rdmaLanesOf).lanes.flatMap(({ fabric }) => fabric),
   judge({ node, cohort }) {
-    const set = { ...cohort.memo(rdmaLanesOf), noun: 'RDMA writes', findingFor };
+    const set: LaneSet = { ...cohort.memo(rdmaLanesOf), layer: 'rdma', noun: 'RDMA writes', findingFor };
     return set.lanes.map((lane) => laneOutcome(cohort, set, lane, node));
   },
 });

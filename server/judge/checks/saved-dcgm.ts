@@ -4,7 +4,7 @@ import { oneLine } from '../../../shared/text.ts';
 import { defineCheck, defineCodes, type MaybeFinding, outcome } from '../check.ts';
 import { savedCodes } from '../saved-codes.ts';
 
-const codes = defineCodes({
+export const dcgmCodes = defineCodes({
   'dcgm.test': { meaning: 'A DCGM diagnostic failed, or warned', remedy: "Follow DCGM's own advice, in the message." },
   'dcgm.skipped': {
     meaning: 'A DCGM diagnostic was skipped, or none ran. That is not a pass',
@@ -19,28 +19,29 @@ export const savedDcgm = defineCheck({
   needs: ['dcgm'],
   dependsOn: [],
   limits: [],
-  codes: [codes, savedCodes],
+  codes: [dcgmCodes, savedCodes],
   judge({ facts: { dcgm } }) {
     const { tests, runtimeError, truncated } = dcgm;
     const noRun = runtimeError ?? (tests.length === 0 && !truncated ? 'it lists no test' : null);
     return [
       outcome([
-        ...tests.map(findingOf),
-        noRun && codes.error('dcgm.skipped', { message: `DCGM did not run: ${oneLine(noRun)}` }),
+        ...tests.map(dcgmFindingOf),
+        noRun && dcgmCodes.error('dcgm.skipped', { message: `DCGM did not run: ${oneLine(noRun)}` }),
         truncated && savedCodes.error('saved.cut-off', { message: "DCGM's output stops before its end" }),
       ]),
     ];
   },
 });
 
-function findingOf({ name: part, status, results }: DcgmiTest): MaybeFinding {
+export function dcgmFindingOf({ name: part, status, results }: DcgmiTest): MaybeFinding {
   const own = results.filter((result) => result.status === status);
   const gpus = unique(own.flatMap((result) => result.gpus));
   const said = unique(own.flatMap(({ warnings }) => warnings.map(({ message }) => message))).join('; ');
   const details = `${gpus.length > 0 ? ` on GPU ${gpus.join(', ')}` : ''}${said ? `: ${oneLine(said)}` : ''}`;
   if (status === 'fail' || status === 'warn')
-    return codes.at(status, 'dcgm.test', { part, message: `${part} ${status}ed${details}` });
+    return dcgmCodes.at(status, 'dcgm.test', { part, message: `${part} ${status}ed${details}` });
   return (
-    status !== 'pass' && codes.error('dcgm.skipped', { part, message: `${part} gave no result (${status})${details}` })
+    status !== 'pass' &&
+    dcgmCodes.error('dcgm.skipped', { part, message: `${part} gave no result (${status})${details}` })
   );
 }

@@ -1,6 +1,9 @@
+import { cachedBy } from '../../../shared/collections.ts';
 import type { IpLink, RdmaLink } from '../../../shared/facts/links.ts';
+import { sum } from '../../../shared/stats.ts';
 import { type History, historyOf, hitchOf, type Measured, type Value, wasCancelled } from '../bench/history.ts';
 import { defineCodes } from '../check.ts';
+import type { CrossRailTask, IncastTask, MemberResult, RdmaEnd } from '../evidence.ts';
 import { type Attempt, attemptId, type IpTask, type RdmaTask } from '../evidence.ts';
 
 export const linkCodes = defineCodes({
@@ -10,28 +13,25 @@ export const linkCodes = defineCodes({
   },
 });
 
-type LinkAttempt = Attempt<IpTask | RdmaTask>;
+type LinkAttempt = Attempt<IpTask | RdmaTask | CrossRailTask | IncastTask>;
 type Account = Pick<Measured, 'trouble' | 'values'>;
 
 export const isLinkAttempt = (attempt: Attempt): attempt is LinkAttempt =>
-  attempt.task.kind === 'ip' || attempt.task.kind === 'rdma';
+  ['ip', 'rdma', 'cross-rail', 'incast'].includes(attempt.task.kind);
 
 export const linkHistoryOf = (attempts: readonly Attempt[]): History<Measured> =>
   historyOf(attempts.filter(isLinkAttempt).map(measureLink), (details) => linkCodes.error('peer.failed', details));
 
 /** The first member only listens, so the figures are the second's. */
-export function measureLink(attempt: LinkAttempt): Measured {
+export const measureLink = cachedBy(measureAnew);
+
+function measureAnew(attempt: LinkAttempt): Measured {
   const { task, results } = attempt;
   const kind = task.kind === 'ip' ? 'ipLink' : 'rdmaLink';
   const hitches = results.flatMap((result) =>
     hitchOf(result, () => (result.facts[kind] ? result.facts[kind].error?.message : 'it gave no result')),
   );
   const usable = hitches.length === 0 && !wasCancelled(attempt);
-  const { ipLink, rdmaLink } = results[1]?.facts ?? {};
-  const account =
-    task.kind === 'ip'
-      ? ipLink?.value && accountOfIp(task, ipLink.value)
-      : rdmaLink?.value && accountOfRdma(task, rdmaLink.value);
   return {
     id: attemptId(attempt),
     attempt,
@@ -40,7 +40,7 @@ export function measureLink(attempt: LinkAttempt): Measured {
     hitches,
     trouble: null,
     values: [],
-    ...(usable && account),
+    ...(usable && accountOf(attempt)),
   };
 }
 
@@ -78,19 +78,55 @@ function accountOfIp(
   return { trouble: null, values };
 }
 
-function accountOfRdma({ latency }: RdmaTask, { tests }: RdmaLink): Account {
+function accountOf({ task, results }: LinkAttempt): Account | undefined {
+  const testsOf = (result?: MemberResult) => result?.facts.rdmaLink?.value?.tests ?? [];
+  const link = results[1]?.facts.ipLink?.value;
+  if (task.kind === 'ip') return link && accountOfIp(task, link);
+  if (task.kind === 'cross-rail') return accountOfRdma(['latency'], testsOf(results[1]));
+  if (task.kind === 'rdma')
+    return accountOfRdma(
+      rdmaTestsAsked(['write', 'write-back'], task.latency, task.members[1]?.gpuMemory),
+      testsOf(results[1]),
+    );
+
+  const senders = results.slice(1).map((result) => accountOfRdma(['write'], testsOf(result)));
+  const value = sum(senders.map(({ values }) => values[0]?.value ?? 0));
+  return (
+    senders.find(({ trouble }) => trouble) ?? {
+      trouble: null,
+      values: [{ figure: 'incast', label: 'RDMA writes from several senders', value, unit: 'Gb/s' }],
+    }
+  );
+}
+
+type TestName = RdmaLink['tests'][number]['name'];
+
+export const rdmaTestsAsked = (writes: TestName[], latency: boolean, gpuMemory: RdmaEnd['gpuMemory']): TestName[] => [
+  ...writes,
+  ...(latency ? ['latency' as const] : []),
+  ...(gpuMemory ? ['write-gpu' as const] : []),
+];
+
+export function accountOfRdma(asked: TestName[], tests: RdmaLink['tests'], where = ''): Account {
   const broken = tests.find(({ value }) => value === null);
-  if (broken || tests.length < (latency ? 3 : 2))
-    return troubled(broken?.error ?? 'perftest did not run every test', broken?.hung);
-  const valuesNamed = (wanted: string) => tests.flatMap(({ name, value }) => (name === wanted ? (value ?? []) : []));
+  const from = broken?.name === 'write-gpu' ? 'from GPU memory, ' : '';
+  if (broken || asked.some((name) => !tests.some((test) => test.name === name)))
+    return troubled(from + (broken?.error ?? 'perftest did not run every test'), broken?.hung);
+
+  const figure = (names: TestName[], label: string, unit: string): Value[] => {
+    const own = tests.flatMap(({ name, value }) => (names.includes(name) ? (value ?? []) : []));
+    return names[0] && own.length > 0
+      ? [{ figure: names[0], label: label + where, value: Math.min(...own), unit }]
+      : [];
+  };
   const values = [
-    {
-      figure: 'write',
-      label: 'RDMA write, the slower way',
-      value: Math.min(...valuesNamed('write'), ...valuesNamed('write-back')),
-      unit: 'Gb/s',
-    },
-    ...valuesNamed('latency').map((value) => ({ figure: 'latency', label: 'RDMA write latency', value, unit: 'us' })),
+    ...figure(
+      ['write', 'write-back'],
+      asked.includes('write-back') ? 'RDMA write, the slower way' : 'RDMA write',
+      'Gb/s',
+    ),
+    ...figure(['latency'], 'RDMA write latency', 'us'),
+    ...figure(['write-gpu'], 'RDMA write from GPU memory', 'Gb/s'),
   ];
   return { trouble: null, values };
 }

@@ -12,10 +12,13 @@ export function rdmaLanesOf(cohort: Cohort): { lanes: Lane[]; dropped: Map<strin
   const { usable, dropped } = linkHistoryOf(cohort.attempts.filter(({ task }) => task.kind === 'rdma'));
   const { minShare, maxLatencyUs } = rdmaLimits.of(profile).write ?? {};
   const opening = usable.filter(({ attempt }) => attempt.stage === 'pairs');
+  const floorGbps = minShare && minShare * (cohort.memo(lineRateGbpsOf) ?? 0);
   const limits = [
-    ...profileFloor(profile, 'rdma.write.minShare', 'write', minShare && minShare * (cohort.memo(lineRateGbpsOf) ?? 0)),
+    ...['write', 'write-gpu'].flatMap((figure) => [
+      ...profileFloor(profile, 'rdma.write.minShare', figure, floorGbps),
+      peerFloor(figure, outlierFloor(valuesOf(opening, figure))),
+    ]),
     ...profileCeiling(profile, 'rdma.write.maxLatencyUs', 'latency', maxLatencyUs),
-    peerFloor('write', outlierFloor(valuesOf(opening, 'write'))),
   ];
   const eligible = cohort.nodes.filter((node) => !dropped.has(node) && !cohort.obstacleTo(node, 'rdma.write'));
   const readingsOn = (rail?: number) =>

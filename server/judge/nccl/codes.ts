@@ -25,7 +25,7 @@ export const ncclCodes = defineCodes({
       'Load nvidia_peermem, or use the open driver with DMA-BUF, and remove any NCCL_NET_GDR_LEVEL that turns it off.',
   },
   'nccl.worker': {
-    meaning: 'The GPU worker could not start or did not survive, so nothing was measured',
+    meaning: 'The GPU worker, or nccl-tests, could not start or did not survive, so nothing was measured',
     remedy: 'Mend the cause that the message names, and run again.',
   },
 });

@@ -24,6 +24,7 @@ import {
   type NcclTask,
 } from '../evidence.ts';
 import { ncclCodes } from './codes.ts';
+import { asWorkerAttempt } from './launch.ts';
 
 export interface Figure extends NcclStep {
   timeUs: number;
@@ -46,7 +47,11 @@ export const isNcclAttempt = (attempt: Attempt): attempt is Attempt<NcclTask> =>
 export const ranksOf = (result: MemberResult | undefined): NcclRank[] => result?.facts.nccl?.value?.ranks ?? [];
 
 /** Joins the ranks' reports into one account of an attempt. Every later round asks again, and an attempt never changes. */
-export const measure = cachedBy(measureAnew);
+export const measure = cachedBy((attempt: Attempt<NcclTask>): Measurement => {
+  if (attempt.task.engine !== 'nccl-tests') return measureAnew(attempt);
+  const commandLines = attempt.results[0]?.facts.ncclLaunch?.value?.launches.map(({ commandLine }) => commandLine);
+  return { ...measureAnew(asWorkerAttempt(attempt)), commandLines };
+});
 
 function measureAnew(attempt: Attempt<NcclTask>): Measurement {
   const { task, results } = attempt;
@@ -102,7 +107,8 @@ function figureOf(step: NcclStep, index: number, ranks: NcclRank[]): Figure {
 function valuesIn(figures: Figure[]): Value[] {
   const labelOf = ({ collective, sizeBytes }: Figure) => `${collective} of ${formatSize(sizeBytes)}`;
   const largest = [...new Map(figures.map((figure) => [figure.collective, figure])).values()];
-  const smallest = figures.find(({ collective }) => collective === 'all_reduce');
+  // nccl-tests times no single operation.
+  const smallest = figures.find(({ collective, p99Us }) => collective === 'all_reduce' && !Number.isNaN(p99Us));
   return [
     ...largest.map((figure) => ({
       figure: figure.collective,
@@ -115,7 +121,13 @@ function valuesIn(figures: Figure[]): Value[] {
 }
 
 export const ncclHistoryOf = (cohort: Cohort): History<Measurement> =>
-  historyOf(cohort.attempts.filter(isNcclAttempt).map(measure), (details) => ncclCodes.error('nccl.worker', details));
+  historyOf(
+    cohort.attempts
+      .filter(isNcclAttempt)
+      .filter(({ stage }) => stage !== 'burn-in')
+      .map(measure),
+    (details) => ncclCodes.error('nccl.worker', details),
+  );
 
 function troubleIn(ranks: NcclRank[]): Measurement['trouble'] {
   const wrong = sum(ranks.flatMap(({ rows }) => rows.map((row) => row.wrongValues)));

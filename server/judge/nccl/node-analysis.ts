@@ -2,33 +2,26 @@ import { z } from 'zod';
 import { groupBy } from '../../../shared/collections.ts';
 import { COLLECTIVES } from '../../../shared/collectives.ts';
 import { outlierFloor } from '../../locate/outliers.ts';
-import { confirmedSymptom, isBad, type Symptom } from '../../locate/symptom.ts';
+import type { SoloConclusion } from '../../locate/solo.ts';
+import { concludeSolo } from '../../locate/solo.ts';
 import { defineLimits, type Profile } from '../../profiles/profile.ts';
 import { type BenchReading, type Limit, peerFloor, readingOf, valuesOf } from '../bench/readings.ts';
 import type { Cohort } from '../check.ts';
 import { collectiveFloors, collectiveLimits } from './limits.ts';
 import { ncclHistoryOf } from './measurement.ts';
 
-const MAX_READINGS = 7;
-
 export const nodeLimits = defineLimits('nccl', { node: z.strictObject(collectiveLimits(COLLECTIVES)).prefault({}) });
-
-export interface NodeConclusion {
-  state: 'good' | 'guilty' | 'doubt' | 'unsettled';
-  symptom: Symptom | null;
-  readings: BenchReading[];
-}
 
 export const nodeFloors = (profile: Profile): Limit[] =>
   collectiveFloors(profile, 'nccl.node.minBusbwGBps', nodeLimits.of(profile).node.minBusbwGBps);
 
 /** NCCL over each node's own GPUs, against the profile and against nodes with the same GPUs. */
-export function nodeAnalysisOf(cohort: Cohort): Map<string, NodeConclusion> {
+export function nodeAnalysisOf(cohort: Cohort): Map<string, SoloConclusion<BenchReading>> {
   const { profile } = cohort;
   const own = cohort.memo(ncclHistoryOf).usable.filter(({ attempt }) => attempt.stage === 'node');
   const byNode = groupBy(own, ({ nodes }) => nodes[0]);
   const gpusOf = (node: string) => cohort.factsOf(node).gpus?.value?.gpus ?? [];
-  const conclusions = new Map<string, NodeConclusion>();
+  const conclusions = new Map<string, SoloConclusion<BenchReading>>();
 
   for (const alike of groupBy(cohort.nodes, (node) =>
     gpusOf(node)
@@ -43,17 +36,8 @@ export function nodeAnalysisOf(cohort: Cohort): Map<string, NodeConclusion> {
     for (const node of alike) {
       // A collective of one rank is only a copy, and has no bus bandwidth to judge.
       const readings = (byNode.get(node) ?? []).map((each) => readingOf(each, gpusOf(node).length > 1 ? floors : []));
-      conclusions.set(node, conclude(readings));
+      conclusions.set(node, concludeSolo(readings));
     }
   }
   return conclusions;
-}
-
-function conclude(readings: BenchReading[]): NodeConclusion {
-  const bad = readings.filter(isBad);
-  const symptom = confirmedSymptom(bad);
-  if (symptom) return { state: 'guilty', symptom, readings };
-  const good = readings.length > 2 * bad.length && !bad.some((reading) => reading.symptom === 'wrong-data');
-  const state = good ? 'good' : readings.length >= MAX_READINGS ? 'unsettled' : 'doubt';
-  return { state, symptom: bad[0]?.symptom ?? null, readings };
 }

@@ -6,7 +6,12 @@ import { ncclLimits } from '../../judge/nccl/limits.ts';
 import { fabricPortsOf } from '../../judge/parts.ts';
 import { bytesOf } from '../../profiles/profile.ts';
 
-export function ncclTask({ profile }: Cohort, members: NcclMember[], steps: NcclStep[], stageSettings = {}): NcclTask {
+export function ncclTask(
+  { profile, spec }: Cohort,
+  members: NcclMember[],
+  steps: NcclStep[],
+  stageSettings = {},
+): NcclTask {
   const { iterations, warmupIterations, deadlineSeconds, env } = ncclLimits.of(profile);
   const settings = Object.fromEntries(
     Object.entries({ ...env, ...stageSettings }).map(([name, value]) => [name, String(value)]),
@@ -18,6 +23,7 @@ export function ncclTask({ profile }: Cohort, members: NcclMember[], steps: Nccl
     iterations,
     warmupIterations,
     settings,
+    ...(spec.engine === 'nccl-tests' && { engine: spec.engine }),
     deadlineMs: Math.round(deadlineSeconds * 1000),
   };
 }

@@ -1,7 +1,6 @@
 import { groupBy, unique } from '../../../shared/collections.ts';
 import type { Cohort } from '../../judge/check.ts';
 import { checksIn } from '../../judge/checks/index.ts';
-import { CLOSING_FACTS, loadedNodesOf } from '../../judge/checks/under-load.ts';
 import type { Attempt, RunSpec, Task } from '../../judge/evidence.ts';
 
 const MAX_TRIES = 2;
@@ -27,11 +26,4 @@ export function planRequestedProbes(cohort: Cohort): Task[] {
     const kinds = unique(needs).filter((kind) => !cohort.factsOf(node)[kind]);
     return kinds.length > 0 ? [{ kind: 'probe' as const, node, kinds }] : [];
   });
-}
-
-/** Some faults show only as counters that rose under load. */
-export function planClosingProbes(cohort: Cohort): Task[] {
-  const loaded = cohort.memo(loadedNodesOf);
-  const unread = cohort.nodes.filter((node) => loaded.has(node) && !cohort.closingProbeOf(node));
-  return unread.map((node) => ({ kind: 'probe', node, kinds: CLOSING_FACTS }));
 }

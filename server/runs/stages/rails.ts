@@ -1,3 +1,4 @@
+import { byPciAddress } from '../../../shared/pci.ts';
 import type { Cohort } from '../../judge/check.ts';
 import type { NcclMember } from '../../judge/evidence.ts';
 import { ncclLanesOf, railLimits } from '../../judge/nccl/rail-analysis.ts';
@@ -27,6 +28,12 @@ export function ncclRails(cohort: Cohort): LaneGroup[] {
 function railMember(cohort: Cohort, node: string, rail: number): NcclMember {
   const { gpus } = wholeNode(cohort, node);
   const own = cohort.memo(railsOf).get(node)?.[rail];
-  if (!own?.port) return { node, gpus: gpus.slice(0, 1), ports: [] };
-  return { node, gpus: gpus.filter(({ pciAddress }) => pciAddress === own.gpuAddress), ports: [own.port.name] };
+  const addresses = gpus.map(({ pciAddress }) => pciAddress).sort(byPciAddress);
+  const gpuIndex = Math.max(0, addresses.indexOf(own?.port ? (own.gpuAddress ?? '') : ''));
+  return {
+    node,
+    gpus: gpus.filter(({ pciAddress }) => pciAddress === addresses[gpuIndex]),
+    ports: own?.port ? [own.port.name] : [],
+    gpuIndex,
+  };
 }

@@ -9,6 +9,7 @@ import { isRunning, scratchDir } from '../../support/scratch.ts';
 
 const OPEN = {
   type: 'open',
+  cublasLibraries: [],
   pciAddress: '0000:00:06.0',
   uuid: 'GPU-0',
   ncclLibrary: '/nowhere/libnccl.so.2',

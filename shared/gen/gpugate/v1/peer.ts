@@ -28,6 +28,11 @@ export interface PeerSpec {
     | { $case: "nccl"; nccl: NcclSpec }
     | { $case: "ip"; ip: IpSpec }
     | { $case: "rdma"; rdma: RdmaSpec }
+    | { $case: "gpu"; gpu: GpuTestSpec }
+    | { $case: "loopback"; loopback: LoopbackSpec }
+    | { $case: "incast"; incast: IncastSpec }
+    | { $case: "ncclTests"; ncclTests: NcclTestsSpec }
+    | { $case: "dcgm"; dcgm: DcgmSpec }
     | undefined;
 }
 
@@ -43,6 +48,8 @@ export interface NcclSpec {
   iterations: number;
   /** Tuning variables such as NCCL_ALGO. The agent refuses any that load code or name a file. */
   settings: { [key: string]: string };
+  /** For a burn-in: the first step repeats for this long, beside matrix products. */
+  loadSeconds: number;
 }
 
 export interface NcclSpec_SettingsEntry {
@@ -69,6 +76,76 @@ export interface RdmaSpec {
   port: string;
   gidIndex?: number | undefined;
   latency: boolean;
+  /** Also write from this GPU's memory. Both members must be asked alike. */
+  gpuMemory?:
+    | GpuMemory
+    | undefined;
+  /** Latency alone, to show that the two ports reach each other. */
+  reachOnly: boolean;
+}
+
+export interface GpuMemory {
+  pciAddress: string;
+  /** Through DMA-BUF, in place of nvidia_peermem. */
+  dmabuf: boolean;
+}
+
+/** perftest from each port to itself, one port after another. */
+export interface LoopbackSpec {
+  ports: RdmaSpec[];
+}
+
+/** Several nodes write to one at the same time. */
+export interface IncastSpec {
+  rdma: RdmaSpec | undefined;
+  senders: number;
+  /** Which sender this is, from 0. The member that listens is none of them. */
+  senderIndex: number;
+}
+
+/** A test of each GPU by itself. */
+export interface GpuTestSpec {
+  /** copies, matrix or memory. */
+  test: string;
+  gpus: Gpu[];
+  /** Of the sustained matrix load. */
+  seconds: number;
+  /** By each GPU's PCI address, the GPU that it copies to. */
+  nextGpus: { [key: string]: string };
+}
+
+export interface GpuTestSpec_NextGpusEntry {
+  key: string;
+  value: string;
+}
+
+/** The site's own nccl-tests. The program and its launcher come from the agent's config. */
+export interface NcclTestsSpec {
+  /** Empty for every member but the first, which launches. The others only free their GPUs. */
+  hosts: NcclTestsHost[];
+  ranksPerHost: number;
+  /** Each collective's sizes rise by one factor, but for the last. */
+  steps: NcclStep[];
+  warmupIterations: number;
+  iterations: number;
+  settings: { [key: string]: string };
+}
+
+export interface NcclTestsSpec_SettingsEntry {
+  key: string;
+  value: string;
+}
+
+export interface NcclTestsHost {
+  name: string;
+  ports: string[];
+  /** For a rail: its GPU, counted by PCI address. */
+  gpuIndex?: number | undefined;
+}
+
+/** dcgmi diag. */
+export interface DcgmSpec {
+  level: number;
 }
 
 export interface Gpu {
@@ -99,6 +176,21 @@ export const PeerSpec: MessageFns<PeerSpec> = {
         break;
       case "rdma":
         RdmaSpec.encode(message.benchmark.rdma, writer.uint32(34).fork()).join();
+        break;
+      case "gpu":
+        GpuTestSpec.encode(message.benchmark.gpu, writer.uint32(42).fork()).join();
+        break;
+      case "loopback":
+        LoopbackSpec.encode(message.benchmark.loopback, writer.uint32(50).fork()).join();
+        break;
+      case "incast":
+        IncastSpec.encode(message.benchmark.incast, writer.uint32(58).fork()).join();
+        break;
+      case "ncclTests":
+        NcclTestsSpec.encode(message.benchmark.ncclTests, writer.uint32(66).fork()).join();
+        break;
+      case "dcgm":
+        DcgmSpec.encode(message.benchmark.dcgm, writer.uint32(74).fork()).join();
         break;
     }
     return writer;
@@ -149,6 +241,46 @@ export const PeerSpec: MessageFns<PeerSpec> = {
             message.benchmark = { $case: "rdma", rdma: RdmaSpec.decode(reader, reader.uint32()) };
             continue;
           }
+          case 5: {
+            if (tag !== 42) {
+              break;
+            }
+
+            message.benchmark = { $case: "gpu", gpu: GpuTestSpec.decode(reader, reader.uint32()) };
+            continue;
+          }
+          case 6: {
+            if (tag !== 50) {
+              break;
+            }
+
+            message.benchmark = { $case: "loopback", loopback: LoopbackSpec.decode(reader, reader.uint32()) };
+            continue;
+          }
+          case 7: {
+            if (tag !== 58) {
+              break;
+            }
+
+            message.benchmark = { $case: "incast", incast: IncastSpec.decode(reader, reader.uint32()) };
+            continue;
+          }
+          case 8: {
+            if (tag !== 66) {
+              break;
+            }
+
+            message.benchmark = { $case: "ncclTests", ncclTests: NcclTestsSpec.decode(reader, reader.uint32()) };
+            continue;
+          }
+          case 9: {
+            if (tag !== 74) {
+              break;
+            }
+
+            message.benchmark = { $case: "dcgm", dcgm: DcgmSpec.decode(reader, reader.uint32()) };
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -172,6 +304,7 @@ function createBaseNcclSpec(): NcclSpec {
     warmupIterations: 0,
     iterations: 0,
     settings: {},
+    loadSeconds: 0,
   };
 }
 
@@ -201,6 +334,9 @@ export const NcclSpec: MessageFns<NcclSpec> = {
     globalThis.Object.entries(message.settings).forEach(([key, value]: [string, string]) => {
       NcclSpec_SettingsEntry.encode({ key: key as any, value }, writer.uint32(66).fork()).join();
     });
+    if (message.loadSeconds !== 0) {
+      writer.uint32(72).uint32(message.loadSeconds);
+    }
     return writer;
   },
 
@@ -282,6 +418,14 @@ export const NcclSpec: MessageFns<NcclSpec> = {
             if (entry8.value !== undefined) {
               message.settings[entry8.key] = entry8.value;
             }
+            continue;
+          }
+          case 9: {
+            if (tag !== 72) {
+              break;
+            }
+
+            message.loadSeconds = reader.uint32();
             continue;
           }
         }
@@ -445,7 +589,7 @@ export const IpSpec: MessageFns<IpSpec> = {
 };
 
 function createBaseRdmaSpec(): RdmaSpec {
-  return { listens: false, port: "", gidIndex: undefined, latency: false };
+  return { listens: false, port: "", gidIndex: undefined, latency: false, gpuMemory: undefined, reachOnly: false };
 }
 
 export const RdmaSpec: MessageFns<RdmaSpec> = {
@@ -461,6 +605,12 @@ export const RdmaSpec: MessageFns<RdmaSpec> = {
     }
     if (message.latency !== false) {
       writer.uint32(32).bool(message.latency);
+    }
+    if (message.gpuMemory !== undefined) {
+      GpuMemory.encode(message.gpuMemory, writer.uint32(42).fork()).join();
+    }
+    if (message.reachOnly !== false) {
+      writer.uint32(48).bool(message.reachOnly);
     }
     return writer;
   },
@@ -508,6 +658,607 @@ export const RdmaSpec: MessageFns<RdmaSpec> = {
             }
 
             message.latency = reader.bool();
+            continue;
+          }
+          case 5: {
+            if (tag !== 42) {
+              break;
+            }
+
+            message.gpuMemory = GpuMemory.decode(reader, reader.uint32());
+            continue;
+          }
+          case 6: {
+            if (tag !== 48) {
+              break;
+            }
+
+            message.reachOnly = reader.bool();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+};
+
+function createBaseGpuMemory(): GpuMemory {
+  return { pciAddress: "", dmabuf: false };
+}
+
+export const GpuMemory: MessageFns<GpuMemory> = {
+  encode(message: GpuMemory, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.pciAddress !== "") {
+      writer.uint32(10).string(message.pciAddress);
+    }
+    if (message.dmabuf !== false) {
+      writer.uint32(16).bool(message.dmabuf);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): GpuMemory {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseGpuMemory();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.pciAddress = reader.string();
+            continue;
+          }
+          case 2: {
+            if (tag !== 16) {
+              break;
+            }
+
+            message.dmabuf = reader.bool();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+};
+
+function createBaseLoopbackSpec(): LoopbackSpec {
+  return { ports: [] };
+}
+
+export const LoopbackSpec: MessageFns<LoopbackSpec> = {
+  encode(message: LoopbackSpec, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    for (const v of message.ports) {
+      RdmaSpec.encode(v!, writer.uint32(10).fork()).join();
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): LoopbackSpec {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseLoopbackSpec();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.ports.push(RdmaSpec.decode(reader, reader.uint32()));
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+};
+
+function createBaseIncastSpec(): IncastSpec {
+  return { rdma: undefined, senders: 0, senderIndex: 0 };
+}
+
+export const IncastSpec: MessageFns<IncastSpec> = {
+  encode(message: IncastSpec, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.rdma !== undefined) {
+      RdmaSpec.encode(message.rdma, writer.uint32(10).fork()).join();
+    }
+    if (message.senders !== 0) {
+      writer.uint32(16).uint32(message.senders);
+    }
+    if (message.senderIndex !== 0) {
+      writer.uint32(24).uint32(message.senderIndex);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): IncastSpec {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseIncastSpec();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.rdma = RdmaSpec.decode(reader, reader.uint32());
+            continue;
+          }
+          case 2: {
+            if (tag !== 16) {
+              break;
+            }
+
+            message.senders = reader.uint32();
+            continue;
+          }
+          case 3: {
+            if (tag !== 24) {
+              break;
+            }
+
+            message.senderIndex = reader.uint32();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+};
+
+function createBaseGpuTestSpec(): GpuTestSpec {
+  return { test: "", gpus: [], seconds: 0, nextGpus: {} };
+}
+
+export const GpuTestSpec: MessageFns<GpuTestSpec> = {
+  encode(message: GpuTestSpec, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.test !== "") {
+      writer.uint32(10).string(message.test);
+    }
+    for (const v of message.gpus) {
+      Gpu.encode(v!, writer.uint32(18).fork()).join();
+    }
+    if (message.seconds !== 0) {
+      writer.uint32(24).uint32(message.seconds);
+    }
+    globalThis.Object.entries(message.nextGpus).forEach(([key, value]: [string, string]) => {
+      GpuTestSpec_NextGpusEntry.encode({ key: key as any, value }, writer.uint32(34).fork()).join();
+    });
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): GpuTestSpec {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseGpuTestSpec();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.test = reader.string();
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.gpus.push(Gpu.decode(reader, reader.uint32()));
+            continue;
+          }
+          case 3: {
+            if (tag !== 24) {
+              break;
+            }
+
+            message.seconds = reader.uint32();
+            continue;
+          }
+          case 4: {
+            if (tag !== 34) {
+              break;
+            }
+
+            const entry4 = GpuTestSpec_NextGpusEntry.decode(reader, reader.uint32());
+            if (entry4.value !== undefined) {
+              message.nextGpus[entry4.key] = entry4.value;
+            }
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+};
+
+function createBaseGpuTestSpec_NextGpusEntry(): GpuTestSpec_NextGpusEntry {
+  return { key: "", value: "" };
+}
+
+export const GpuTestSpec_NextGpusEntry: MessageFns<GpuTestSpec_NextGpusEntry> = {
+  encode(message: GpuTestSpec_NextGpusEntry, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.key !== "") {
+      writer.uint32(10).string(message.key);
+    }
+    if (message.value !== "") {
+      writer.uint32(18).string(message.value);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): GpuTestSpec_NextGpusEntry {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseGpuTestSpec_NextGpusEntry();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.key = reader.string();
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.value = reader.string();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+};
+
+function createBaseNcclTestsSpec(): NcclTestsSpec {
+  return { hosts: [], ranksPerHost: 0, steps: [], warmupIterations: 0, iterations: 0, settings: {} };
+}
+
+export const NcclTestsSpec: MessageFns<NcclTestsSpec> = {
+  encode(message: NcclTestsSpec, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    for (const v of message.hosts) {
+      NcclTestsHost.encode(v!, writer.uint32(10).fork()).join();
+    }
+    if (message.ranksPerHost !== 0) {
+      writer.uint32(16).uint32(message.ranksPerHost);
+    }
+    for (const v of message.steps) {
+      NcclStep.encode(v!, writer.uint32(26).fork()).join();
+    }
+    if (message.warmupIterations !== 0) {
+      writer.uint32(32).uint32(message.warmupIterations);
+    }
+    if (message.iterations !== 0) {
+      writer.uint32(40).uint32(message.iterations);
+    }
+    globalThis.Object.entries(message.settings).forEach(([key, value]: [string, string]) => {
+      NcclTestsSpec_SettingsEntry.encode({ key: key as any, value }, writer.uint32(50).fork()).join();
+    });
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): NcclTestsSpec {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseNcclTestsSpec();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.hosts.push(NcclTestsHost.decode(reader, reader.uint32()));
+            continue;
+          }
+          case 2: {
+            if (tag !== 16) {
+              break;
+            }
+
+            message.ranksPerHost = reader.uint32();
+            continue;
+          }
+          case 3: {
+            if (tag !== 26) {
+              break;
+            }
+
+            message.steps.push(NcclStep.decode(reader, reader.uint32()));
+            continue;
+          }
+          case 4: {
+            if (tag !== 32) {
+              break;
+            }
+
+            message.warmupIterations = reader.uint32();
+            continue;
+          }
+          case 5: {
+            if (tag !== 40) {
+              break;
+            }
+
+            message.iterations = reader.uint32();
+            continue;
+          }
+          case 6: {
+            if (tag !== 50) {
+              break;
+            }
+
+            const entry6 = NcclTestsSpec_SettingsEntry.decode(reader, reader.uint32());
+            if (entry6.value !== undefined) {
+              message.settings[entry6.key] = entry6.value;
+            }
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+};
+
+function createBaseNcclTestsSpec_SettingsEntry(): NcclTestsSpec_SettingsEntry {
+  return { key: "", value: "" };
+}
+
+export const NcclTestsSpec_SettingsEntry: MessageFns<NcclTestsSpec_SettingsEntry> = {
+  encode(message: NcclTestsSpec_SettingsEntry, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.key !== "") {
+      writer.uint32(10).string(message.key);
+    }
+    if (message.value !== "") {
+      writer.uint32(18).string(message.value);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): NcclTestsSpec_SettingsEntry {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseNcclTestsSpec_SettingsEntry();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.key = reader.string();
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.value = reader.string();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+};
+
+function createBaseNcclTestsHost(): NcclTestsHost {
+  return { name: "", ports: [], gpuIndex: undefined };
+}
+
+export const NcclTestsHost: MessageFns<NcclTestsHost> = {
+  encode(message: NcclTestsHost, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.name !== "") {
+      writer.uint32(10).string(message.name);
+    }
+    for (const v of message.ports) {
+      writer.uint32(18).string(v!);
+    }
+    if (message.gpuIndex !== undefined) {
+      writer.uint32(24).uint32(message.gpuIndex);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): NcclTestsHost {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseNcclTestsHost();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.name = reader.string();
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.ports.push(reader.string());
+            continue;
+          }
+          case 3: {
+            if (tag !== 24) {
+              break;
+            }
+
+            message.gpuIndex = reader.uint32();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+};
+
+function createBaseDcgmSpec(): DcgmSpec {
+  return { level: 0 };
+}
+
+export const DcgmSpec: MessageFns<DcgmSpec> = {
+  encode(message: DcgmSpec, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.level !== 0) {
+      writer.uint32(8).uint32(message.level);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): DcgmSpec {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseDcgmSpec();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 8) {
+              break;
+            }
+
+            message.level = reader.uint32();
             continue;
           }
         }

@@ -1,0 +1,43 @@
+import { oneLine } from '../../shared/text.ts';
+import { cublasCandidates } from '../peers/cublas-libraries.ts';
+import type { CommandLine, Probe } from './probe.ts';
+
+/** A harmless call of each. Some exit 1 at it, so only whether they start counts. */
+const CALLS: CommandLine[] = [
+  ['ping', '-V'],
+  ['iperf3', '--version'],
+  ['ib_write_bw', '--help'],
+  ['ib_write_lat', '--version'],
+  ['dcgmi', '--version'],
+];
+
+export const probeTools: Probe<'tools'> = async (reader) => {
+  const launcher = reader.config.ncclTests?.launcher ?? null;
+  const calls: CommandLine[] = launcher ? [...CALLS, [launcher, '--version']] : CALLS;
+  const deadlineMs = reader.config.commandDeadlineSeconds * 1000;
+  const results = new Map(
+    await Promise.all(
+      calls.map(async ([program, ...args]) => [program, await reader.host.run({ program, args, deadlineMs })] as const),
+    ),
+  );
+  for (const [program, { value, error }] of results)
+    reader.keep(`${program}: ${error ? error.message : oneLine(value.stdout, 80)}\n`);
+  const help = results.get('ib_write_bw')?.value?.stdout ?? '';
+  return {
+    value: {
+      installed: [...results].flatMap(([program, { error }]) => (error?.cause === 'missing' ? [] : program)),
+      perftest: { cuda: help.includes('--use_cuda_bus_id'), dmabuf: help.includes('--use_cuda_dmabuf') },
+      launcher,
+    },
+  };
+};
+
+/** It only loads the library, and touches no GPU. */
+export const probeCublas: Probe<'cublas'> = async ({ host, config }) => {
+  const worker = host.startWorker({});
+  const request = { type: 'find-cublas' as const, cublasLibraries: cublasCandidates(config) };
+  const { ending, text } = await worker
+    .request(request, { deadlineMs: config.commandDeadlineSeconds * 1000 })
+    .finally(worker.kill);
+  return ending === 'finished' ? { value: { library: text } } : { error: { cause: 'missing', message: text } };
+};

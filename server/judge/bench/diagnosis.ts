@@ -1,0 +1,71 @@
+import { isBad } from '../../locate/symptom.ts';
+import type { Cohort, FindingDetails } from '../check.ts';
+import { portRiseOf } from '../load/series.ts';
+import { railPart } from '../rails.ts';
+import type { BenchReading } from './readings.ts';
+
+/** The benchmark that showed the symptom. */
+export type Layer = 'ip' | 'loopback' | 'rdma' | 'nccl';
+
+interface Cause {
+  because: string;
+  remedy?: string;
+}
+
+const REFUSED = /refused|Couldn't connect|No route to host/i;
+
+/** Joins the other layers' evidence into one cause. It is inference, and says so. */
+export function withLikelyCause(
+  cohort: Cohort,
+  node: string,
+  layer: Layer,
+  readings: readonly BenchReading[],
+  details: FindingDetails,
+): FindingDetails {
+  const cause = causeOf(cohort, node, layer, readings.filter(isBad), details.rail);
+  if (!cause) return details;
+  return {
+    ...details,
+    message: `${details.message}; likely because ${cause.because}`,
+    remedy: cause.remedy ?? details.remedy,
+  };
+}
+
+function causeOf(cohort: Cohort, node: string, layer: Layer, bad: BenchReading[], rail?: number): Cause | undefined {
+  if (bad.filter(({ measured }) => REFUSED.test(measured.trouble?.detail ?? '')).length > 1) {
+    return {
+      because: 'a firewall refuses its connections',
+      remedy:
+        'Let the other nodes reach its ephemeral TCP ports. If no firewall is in the way, suspect an unstable platform: update the BIOS, and load its defaults.',
+    };
+  }
+  const symbolErrors =
+    layer === 'ip' || layer === 'loopback' ? undefined : portRiseOf(cohort, node, rail, 'symbol_error');
+  if (symbolErrors?.count) {
+    return {
+      because: `its cable is bad: the port counted ${symbolErrors.count} symbol errors`,
+      remedy: 'Clean or replace the cable and its transceivers.',
+    };
+  }
+  if (bad.at(-1)?.symptom !== 'slow') return undefined;
+
+  const passed = (check: string) =>
+    rail !== undefined &&
+    cohort.outcomesOf(node, check).some(({ part, result }) => part === railPart(rail) && result === 'pass');
+  if ((layer === 'nccl' && passed('rdma.write')) || bad.at(-1)?.shortfall?.value.figure === 'write-gpu') {
+    return {
+      because: 'of the path to its GPU, since RDMA from host memory is fast',
+      remedy: "Check GPUDirect RDMA, ACS on the bridges between the GPU and the adapter, and NCCL's settings.",
+    };
+  }
+  const hint = ['rdma.pcie', 'host.cpu']
+    .flatMap((check) => cohort.outcomesOf(node, check))
+    .flatMap(({ findings }) => findings)
+    .find((finding) => finding.rail === undefined || finding.rail === rail);
+  if (hint) return { because: hint.message, remedy: hint.remedy };
+  if (layer === 'loopback' || !passed('rdma.loopback')) return undefined;
+  return {
+    because: `of its cable or the switch's port${layer === 'nccl' ? ', or the path to its GPU' : ''}, since the adapter is fast in loopback`,
+    remedy: `Reseat or replace the cable, then try another port of the switch.${layer === 'nccl' ? ' If that does not help, check ACS.' : ''}`,
+  };
+}

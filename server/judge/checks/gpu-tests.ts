@@ -1,0 +1,77 @@
+import { required } from '../../../shared/errors.ts';
+import type { GpuFigure, GpuTest } from '../../../shared/facts/gpu-tests.ts';
+import { needsGpus } from '../../profiles/hardware.ts';
+import { benchCodes } from '../bench/codes.ts';
+import type { BenchReading } from '../bench/readings.ts';
+import { shortfallsOf } from '../bench/readings.ts';
+import type { SoloPart } from '../bench/solo-outcome.ts';
+import { soloOutcome, soloReadings } from '../bench/solo-outcome.ts';
+import { defineCheck } from '../check.ts';
+import { GPU_ANALYSES, GPU_CHECKS } from '../gpu/analysis.ts';
+import { gpuTestLimits } from '../gpu/limits.ts';
+import { gpuCodes } from '../gpu/measurement.ts';
+import { gpuName } from '../parts.ts';
+
+const HEAT: string[] = ['throttledPercent', 'temperatureC', 'memoryTemperatureC'] satisfies GpuFigure[];
+
+function slowCode(test: GpuTest, { measured, limits }: BenchReading) {
+  const missed = shortfallsOf(measured.values, limits).map(({ value }) => value.figure);
+  // The cause, where it was seen, rather than its effect.
+  if (missed.includes('pcieGeneration')) return 'gpu.pcie-speed';
+  if (missed.some((figure) => HEAT.includes(figure))) return 'gpu.load-heat';
+  return test === 'copies' ? 'gpu.copy-bandwidth' : 'gpu.matrix-rate';
+}
+
+function gpuTestCheck(test: GpuTest, summary: string, spoiltBy: string[] = []) {
+  const findingFor: SoloPart['findingFor'] = (symptom, severity, details, readings) => {
+    const last = required(readings.at(-1), 'a reading');
+    const code = symptom === 'slow' ? slowCode(test, last) : symptom === 'wrong-data' ? 'gpu.wrong-data' : 'gpu.hang';
+    const shown = last.measured.values.filter(({ figure }) =>
+      /^(pcieGen|smMHz|temperatureC|powerW|throttled)/.test(figure),
+    );
+    const state = shown.map(({ label, value, unit }) => `${label}: ${value} ${unit}`).join('; ');
+    return gpuCodes.at(severity, code, {
+      ...details,
+      evidence: [...(details.evidence ?? []), ...(state ? [`attempt ${last.id}: ${state}`] : [])],
+    });
+  };
+
+  return defineCheck({
+    id: GPU_CHECKS[test],
+    summary,
+    scope: 'node',
+    needs: ['gpus'],
+    dependsOn: ['gpu.idle'],
+    spoiltBy: ['kernel', 'gpu.memory', 'gpu.mode', 'gpu.thermal', 'gpu.fabric', ...spoiltBy],
+    limits: [gpuTestLimits],
+    codes: [gpuCodes, benchCodes],
+    requiredBy: needsGpus,
+    readings: (cohort) => soloReadings(cohort.memo(GPU_ANALYSES[test]).conclusions),
+
+    judge({ node, facts, cohort }) {
+      const { conclusions, dropped } = cohort.memo(GPU_ANALYSES[test]);
+      return facts.gpus.gpus.map((gpu) =>
+        soloOutcome(conclusions.get(node)?.get(gpu.pciAddress ?? ''), dropped.get(node), {
+          part: `GPU ${gpu.index}`,
+          subject: gpuName(gpu),
+          place: { part: gpuName(gpu) },
+          findingFor,
+        }),
+      );
+    },
+  });
+}
+
+export const gpuPattern = gpuTestCheck('memory', "Nearly all of each GPU's memory gives back six patterns unchanged.");
+
+export const gpuCopies = gpuTestCheck(
+  'copies',
+  'Copies to, from and within each GPU, and to the next one, are right and fast, on a PCIe link at its full speed.',
+  ['gpu.pcie', 'nvlink', 'gpu.pattern'],
+);
+
+export const gpuMatrix = gpuTestCheck(
+  'matrix',
+  'With all GPUs at work, bf16 matrix products are fast, repeat bit for bit, and cause no throttling.',
+  ['gpu.pattern'],
+);

@@ -1,0 +1,71 @@
+import { z } from 'zod';
+import { groupBy, unique } from '../../../shared/collections.ts';
+import type { Finding } from '../../../shared/finding.ts';
+import { compressHostlist } from '../../../shared/hostlist.ts';
+import { fabricPortCount } from '../../profiles/hardware.ts';
+import { defineLimits } from '../../profiles/profile.ts';
+import type { Cohort } from '../check.ts';
+import { defineCheck, defineCodes, outcome, unmeasured } from '../check.ts';
+import { crossingsOf } from '../link/cross-rail-analysis.ts';
+import { linkCodes } from '../link/measurement.ts';
+
+const limits = defineLimits('rdma', {
+  crossRail: z
+    .boolean()
+    .optional()
+    .describe('Whether ports on different rails must reach each other, as they do through a spine'),
+});
+
+const codes = defineCodes({
+  'fabric.cross-rail': {
+    meaning: 'Ports that work on their own rails cannot reach the next rail',
+    remedy:
+      "Check the links and routes between the rails' switches. On RoCE, also check the nodes' routes for each source address.",
+  },
+});
+
+function fabricFindingsOf(cohort: Cohort): Finding[] {
+  const broken = cohort.memo(crossingsOf).crossings.filter(({ state }) => state === 'unreachable');
+  return [...groupBy(broken, ({ rails }) => rails[0])].map(([rail, own]) => {
+    const nodes = unique(own.flatMap(({ pair }) => pair));
+    return codes.fail('fabric.cross-rail', {
+      rail,
+      nodes,
+      message: `rail ${rail} does not reach rail ${own[0]?.rails[1]} among ${compressHostlist(nodes)} (${own[0]?.tries[0]?.trouble?.detail})`,
+      evidence: own.flatMap(({ tries }) =>
+        tries.map(({ id, nodes, trouble }) => `attempt ${id}: ${nodes.join(' and ')}: ${trouble?.detail}`),
+      ),
+    });
+  });
+}
+
+const crossingsByNode = (cohort: Cohort) =>
+  groupBy(
+    cohort.memo(crossingsOf).crossings.flatMap(({ pair, state }) => pair.map((node) => ({ node, state }))),
+    ({ node }) => node,
+  );
+
+export const rdmaCrossRail = defineCheck({
+  id: 'rdma.cross-rail',
+  summary: 'Where the profile says so, each rail reaches the next.',
+  scope: 'fleet',
+  plan: 'standard',
+  needs: [],
+  dependsOn: ['rdma.port', 'rdma.write', 'rail'],
+  limits: [limits],
+  codes: [codes, linkCodes],
+  requiredBy: (profile) => fabricPortCount(profile) > 1 && limits.of(profile).crossRail === true,
+  judgeFabric: (cohort) => cohort.memo(fabricFindingsOf),
+
+  judge({ node, cohort }) {
+    const dropped = cohort.memo(crossingsOf).dropped.get(node);
+    if (dropped) return [outcome([dropped])];
+    const cause = cohort.memo(fabricFindingsOf).find(({ nodes }) => nodes?.includes(node));
+    if (cause) return [unmeasured(`${cause.code}: ${cause.message}`)];
+    const own = cohort.memo(crossingsByNode).get(node);
+    if (!own) return [unmeasured('there was no other working node to pair it with')];
+    return [
+      own.every(({ state }) => state === 'reached') ? outcome([]) : unmeasured('the run ended before it was measured'),
+    ];
+  },
+});

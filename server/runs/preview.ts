@@ -1,0 +1,79 @@
+import type { Agent } from '../../shared/agent-api.ts';
+import { groupBy, unique } from '../../shared/collections.ts';
+import { openFacts } from '../../shared/facts/envelope.ts';
+import type { FactKind, Facts } from '../../shared/facts/index.ts';
+import { compressHostlist } from '../../shared/hostlist.ts';
+import type { Preview } from '../../shared/preview.ts';
+import { sum } from '../../shared/stats.ts';
+import { CHECKS } from '../judge/checks/index.ts';
+import { cohortsOf } from '../judge/cohort.ts';
+import type { Attempt, RunSpec } from '../judge/evidence.ts';
+import { benchmarksIn } from './stages/index.ts';
+
+const PROBE_SECONDS = 3;
+const KINDS: FactKind[] = ['gpus', 'pci', 'rdma', 'tools', 'ncclSetup', 'cublas'];
+
+function has({ tools, ncclSetup, cublas }: Facts, tool: string): boolean {
+  if (tool === 'libnccl') return Boolean(ncclSetup?.value?.version);
+  if (tool === 'libcublas') return Boolean(cublas?.value);
+  const program = tool === 'nccl-tests' ? tools?.value?.launcher : tool;
+  return Boolean(program && tools?.value?.installed.includes(program));
+}
+
+/** Asks only probes that are safe beside a job, takes no lease, and stores nothing. */
+export async function previewOf(spec: RunSpec, agentOf: (node: string) => Agent): Promise<Preview> {
+  const attempts = await Promise.all(
+    spec.nodes.map(async (node, index): Promise<Attempt> => {
+      const answer = await agentOf(node)
+        .probe({ kinds: KINDS })
+        .catch(() => null);
+      const results = [{ node, facts: openFacts(answer?.facts ?? []) }];
+      return { round: 0, index, stage: 'probe', task: { kind: 'probe', node }, startedAtMs: 0, endedAtMs: 0, results };
+    }),
+  );
+  const unreachable = attempts.flatMap(({ results }) =>
+    results.flatMap(({ node, facts }) => (Object.keys(facts).length === 0 ? node : [])),
+  );
+  const cohorts = cohortsOf(spec, attempts).map((cohort) => ({
+    cohort,
+    benchmarks: benchmarksIn(cohort).filter(({ seconds }) => seconds(cohort) > 0),
+  }));
+
+  const lacks = cohorts.flatMap(({ cohort, benchmarks }) =>
+    benchmarks.flatMap(({ check, tools }) =>
+      (tools?.(cohort) ?? []).flatMap((tool) =>
+        cohort.nodes
+          .filter((node) => !unreachable.includes(node) && !has(cohort.factsOf(node), tool))
+          .map((node) => ({ tool, node, check })),
+      ),
+    ),
+  );
+  const groups = cohorts.map(({ cohort, benchmarks }) => ({
+    profile: cohort.profile.name || null,
+    hostlist: compressHostlist(cohort.nodes),
+    stages: [
+      { check: 'probe', summary: 'Every probe, side by side.', seconds: PROBE_SECONDS },
+      // Each benchmark ends with a reading of the counters.
+      ...benchmarks.map(({ check, seconds }) => ({
+        check,
+        summary: CHECKS.find(({ id }) => id === check)?.summary ?? '',
+        seconds: seconds(cohort) + PROBE_SECONDS,
+      })),
+    ],
+  }));
+  const byCheck = groupBy(
+    groups.flatMap(({ stages }) => stages),
+    ({ check }) => check,
+  );
+  return {
+    groups,
+    missing: [...groupBy(lacks, ({ tool }) => tool)].map(([tool, own]) => ({
+      tool,
+      hostlist: compressHostlist(own.map(({ node }) => node)),
+      checks: unique(own.map(({ check }) => check)),
+    })),
+    unreachable,
+    borrowed: spec.borrowed ?? [],
+    estimateSeconds: sum([...byCheck.values()].map((alike) => Math.max(...alike.map(({ seconds }) => seconds)))),
+  };
+}
