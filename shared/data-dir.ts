@@ -1,6 +1,6 @@
 import { existsSync, mkdirSync, readFileSync, renameSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { codeOf, InputError, messageOf } from './errors.ts';
+import { codeOf, EnvironmentError, InputError, messageOf } from './errors.ts';
 
 export type DataDir = ReturnType<typeof openDataDir>;
 
@@ -11,7 +11,10 @@ export function openDataDir(folder: string) {
     try {
       return work();
     } catch (error) {
-      throw new InputError(`cannot use the data directory ${folder}: ${codeOf(error) ?? messageOf(error)}`);
+      const code = codeOf(error);
+      // A full disk is nobody's mistake, and a unit keeps trying after this kind of error.
+      if (code === 'ENOSPC' || code === 'EDQUOT') throw new EnvironmentError(`the disk that holds ${folder} is full`);
+      throw new InputError(`cannot use the data directory ${folder}: ${code ?? messageOf(error)}`);
     }
   };
   guarded(() => mkdirSync(folder, { recursive: true, mode: 0o700 }));

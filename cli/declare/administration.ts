@@ -68,6 +68,19 @@ export function declareAdministration(program: Command, action: Action): void {
     .argument('<HOSTLIST>')
     .action(action(async () => (await import('../commands/remove.ts')).remove));
 
+  const onDataDir = (name: string, description: string) =>
+    program
+      .command(name)
+      .description(description)
+      .option('--data-dir <DIR>', "the server's (default: as in its config)")
+      .addOption(serverConfigOption());
+  onDataDir('backup', "save the server's database and CA, while it runs; prints the file's name")
+    .option('--output <FILE>', 'default: gpugate-TIME.tar.gz')
+    .action(action(async () => (await import('../commands/backup.ts')).backup));
+  onDataDir('restore', 'check a backup, and unpack it into an empty data directory')
+    .argument('<FILE>')
+    .action(action(async () => (await import('../commands/backup.ts')).restore));
+
   declareSetup(program.command('setup').description('write config, units and hooks; safe to repeat'), action);
   declareTokens(program.command('token').description('manage tokens'), action);
 }

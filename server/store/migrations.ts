@@ -12,13 +12,19 @@ export const MIGRATIONS: readonly string[] = [
   ACCESS_SCHEMA + TOPOLOGY_SCHEMA + OPERATIONS_SCHEMA + ACCEPTANCE_SCHEMA,
 ];
 
-export function migrate(db: Database, migrations = MIGRATIONS): void {
-  const version = Number(db.pragma('user_version', { simple: true }));
-  if (version > migrations.length) {
+const formatOf = (db: Database) => Number(db.pragma('user_version', { simple: true }));
+
+export function assertNotNewer(db: Database, label: string, newest = MIGRATIONS.length): void {
+  if (formatOf(db) > newest) {
     throw new InputError(
-      `${db.name} is from a newer gpugate (format ${version}; this one reads up to ${migrations.length})`,
+      `${label} is from a newer gpugate (format ${formatOf(db)}; this one reads up to ${newest}): install that version, or restore an earlier backup`,
     );
   }
+}
+
+export function migrate(db: Database, migrations = MIGRATIONS): void {
+  assertNotNewer(db, db.name, migrations.length);
+  const version = formatOf(db);
   for (const [index, sql] of migrations.entries()) {
     if (index < version) continue;
     db.transaction(() => {

@@ -1,5 +1,6 @@
 import Database from 'better-sqlite3';
-import { InputError } from '../../shared/errors.ts';
+import { EnvironmentError, InputError } from '../../shared/errors.ts';
+import { MiB } from '../../shared/units.ts';
 import { acceptanceTables } from './acceptance.ts';
 import { agentTable, tokenTable } from './access.ts';
 import { auditTable } from './audit.ts';
@@ -17,13 +18,17 @@ export function openStore(file: string, simulated: boolean) {
   const db = new Database(file);
   try {
     db.pragma('journal_mode = WAL');
+    // A long backup or report lets the log grow, and it would otherwise keep that size.
+    db.pragma(`journal_size_limit = ${64 * MiB}`);
     db.pragma('synchronous = NORMAL');
     db.pragma('foreign_keys = ON');
     migrate(db);
     assertKind(db, simulated ? 'simulated' : 'real');
   } catch (error) {
     db.close();
-    throw error instanceof Database.SqliteError ? new InputError(`cannot open ${file}: ${error.message}`) : error;
+    if (!(error instanceof Database.SqliteError)) throw error;
+    const mayPass = /^SQLITE_(FULL|IOERR|BUSY)/.test(error.code);
+    throw new (mayPass ? EnvironmentError : InputError)(`cannot open ${file}: ${error.message}`);
   }
   return {
     simulated,

@@ -1,0 +1,84 @@
+import { setImmediate as nextTurn } from 'node:timers/promises';
+import { z } from 'zod';
+import type { Clock } from '../shared/clock.ts';
+import { sleep } from '../shared/clock.ts';
+import type { Log } from '../shared/log.ts';
+import { GiB } from '../shared/units.ts';
+import type { Store } from './store/store.ts';
+
+const DAY_MS = 86_400_000;
+const SWEEP_INTERVAL_MS = 3_600_000;
+/** Age alone never removes these, so that a clock that leaps ahead does not empty the history. */
+const NEWEST_RUNS = 100;
+
+export const retentionSchema = z
+  .strictObject({
+    days: z.number().min(1).default(365),
+    maxGiB: z.number().positive().default(50),
+  })
+  .prefault({});
+
+export interface RetentionOptions {
+  store: Store;
+  clock: Clock;
+  log: Log;
+  retention: z.output<typeof retentionSchema>;
+}
+
+/** Removes spare runs that are too old, and then the oldest until the database fits. Returns their ids. */
+export async function sweep(
+  { store, clock, log, retention }: RetentionOptions,
+  signal?: AbortSignal,
+): Promise<string[]> {
+  const { housekeeping } = store;
+  const isOver = () => housekeeping.usedBytes() > retention.maxGiB * GiB;
+  const removed: string[] = [];
+
+  async function remove(id: string, reason: string): Promise<void> {
+    // A delivery may have come to need it since the sweep began.
+    if (housekeeping.isHeld(id)) return;
+    const step = () => {
+      const isGone = housekeeping.removeSomeOf(id);
+      if (isGone)
+        store.audit.add({
+          atMs: clock.nowMs(),
+          actor: 'gpugate',
+          action: 'run.remove',
+          subject: id,
+          detail: { reason },
+        });
+      return isGone;
+    };
+    while (!step()) await nextTurn(undefined, { signal });
+    removed.push(id);
+  }
+
+  for (const id of housekeeping.halfRemovedRuns()) await remove(id, 'its removal had been cut short');
+  for (const { id, endedAt, laterRuns } of housekeeping.spareRuns()) {
+    const ageDays = (clock.nowMs() - Date.parse(endedAt)) / DAY_MS;
+    if (ageDays > retention.days && laterRuns >= NEWEST_RUNS) await remove(id, `older than ${retention.days} days`);
+    // Whoever started a run gets a day to fetch its report.
+    else if (ageDays > 1 && isOver()) await remove(id, `the database is over ${retention.maxGiB} GiB`);
+  }
+  if (removed.length > 0) log.info({ runs: removed.length }, 'old runs removed');
+  if (isOver())
+    log.warn({ maxGiB: retention.maxGiB }, 'the database is over its limit, with evidence that must be kept');
+  return removed;
+}
+
+/** Sweeps a minute after the start, and then hourly. Returns a function that stops it. */
+export function startRetention(options: RetentionOptions): () => void {
+  const stop = new AbortController();
+  const { signal } = stop;
+  async function loop(): Promise<void> {
+    for (let delayMs = 60_000; ; delayMs = SWEEP_INTERVAL_MS) {
+      await sleep(options.clock, delayMs, signal);
+      if (signal.aborted) return;
+      await sweep(options, signal).catch(
+        (error: unknown) => signal.aborted || options.log.error({ err: error }, 'old runs could not be removed'),
+      );
+    }
+  }
+  void loop();
+  return () => stop.abort();
+}
