@@ -1,4 +1,4 @@
-import { isMap, isNode, isScalar, LineCounter, parseDocument } from 'yaml';
+import { isMap, isNode, isScalar, Lexer, LineCounter, Parser, parseDocument, visit } from 'yaml';
 import type { z } from 'zod';
 import { InputError, messageOf } from './errors.ts';
 
@@ -19,6 +19,30 @@ export function objectSource(data: unknown, label: string): Source {
   return { data, refuse: (problems) => new InputError(problems.map((p) => `${label}: ${describe(p)}`).join('\n')) };
 }
 
+const MAX_DEPTH = 64;
+const MAX_ALIASES = 100;
+/** The parser compares every key of a map with every other. */
+const MAX_KEYS = 5000;
+
+/** Stops at the first place that is past a limit, before any work that would grow with it. */
+function assertWithinLimits(text: string, file: string): void {
+  const parser = new Parser();
+  for (const lexeme of new Lexer().lex(text)) {
+    for (const _document of parser.next(lexeme));
+    const isTooWide = parser.stack.some(
+      (open) =>
+        (open.type === 'block-map' || (open.type === 'flow-collection' && open.start.source === '{')) &&
+        open.items.length > MAX_KEYS + 1,
+    );
+    // The document and the value at hand are on the stack too.
+    if (parser.stack.length <= MAX_DEPTH + 2 && !isTooWide) continue;
+    const line = text.slice(0, parser.offset).split('\n').length;
+    throw new InputError(
+      `${file}:${line}: ${isTooWide ? `a map has over ${MAX_KEYS} keys` : `it nests over ${MAX_DEPTH} deep`}`,
+    );
+  }
+}
+
 export function plainYaml(text: string): string {
   // YAML counts a lone CR as a line end, but the parser does not.
   const lines = text.replace(/\r\n?/g, '\n');
@@ -29,10 +53,18 @@ export function plainYaml(text: string): string {
 /** YAML, or JSON, which is YAML too. */
 export function yamlSource(text: string, file: string): Source {
   const lineCounter = new LineCounter();
-  const document = parseDocument(plainYaml(text), { lineCounter, prettyErrors: false, merge: true });
+  const plain = plainYaml(text);
+  assertWithinLimits(plain, file);
+  const document = parseDocument(plain, { lineCounter, prettyErrors: false, merge: true });
   const place = (offset: number) => `${file}:${lineCounter.linePos(offset).line}`;
   const [syntax] = document.errors;
   if (syntax) throw new InputError(`${place(syntax.pos[0])}: ${syntax.message}`);
+  visit(document, {
+    Alias(_key, alias, ancestors) {
+      if (ancestors.some((each) => isNode(each) && 'anchor' in each && each.anchor === alias.source))
+        throw new InputError(`${place(alias.range?.[0] ?? 0)}: *${alias.source} is inside its own anchor`);
+    },
+  });
 
   const offsetOf = (path: readonly PropertyKey[]): number => {
     if (path.length === 0) return 0;
@@ -44,12 +76,15 @@ export function yamlSource(text: string, file: string): Source {
   };
   try {
     return {
-      data: document.toJS({ maxAliasCount: 100 }),
+      data: document.toJS({ maxAliasCount: MAX_ALIASES }),
       refuse: (problems) =>
         new InputError(problems.map((p) => `${place(offsetOf(p.path))}: ${describe(p)}`).join('\n')),
     };
   } catch (error) {
-    throw new InputError(`${file}: ${messageOf(error)}`);
+    const isTooMany = messageOf(error).startsWith('Excessive alias count');
+    throw new InputError(
+      `${file}: ${isTooMany ? `its aliases repeat something over ${MAX_ALIASES} times` : messageOf(error)}`,
+    );
   }
 }
 

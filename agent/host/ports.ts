@@ -22,6 +22,7 @@ const CAUSES: Record<string, string> = {
 
 /** Null if a connection was made, and otherwise why not. */
 export function tryPort({ host, port }: Address, deadlineMs: number): Promise<string | null> {
+  if (!host || !port) return Promise.resolve('no address was given');
   return new Promise((resolve) => {
     const end = (failure: string | null) => {
       socket.destroy();

@@ -12,6 +12,8 @@ export const SOFTWARE_FACTS: FactKind[] = [
   'bootLog',
   'processes',
   'ncclSetup',
+  'cublas',
+  'tools',
 ];
 
 /** What a run would need and not find. The hardware's own faults are a run's to name. */
@@ -20,6 +22,8 @@ export function softwareAilmentsOf(node: string, facts: Facts): Ailment[] {
   const hasGpus =
     facts.pci?.value?.devices.some(({ role }) => role === 'gpu') || Boolean(facts.gpus?.value?.gpus.length);
   const hasRdma = Boolean(facts.rdma?.value?.ports.length);
+  const tools = facts.tools?.value;
+  const isAbsent = (program: string) => tools !== undefined && !tools.installed.includes(program);
   const memlock = facts.processes?.value?.agentMemlock;
   const lacks = (tool: string, debianPackage: string, use: string) => ({
     ...ailment.warn(node, 'tool.missing', `${tool} is missing, which ${use}`),
@@ -29,6 +33,9 @@ export function softwareAilmentsOf(node: string, facts: Facts): Ailment[] {
   return [
     hasGpus && isMissing('gpus') && ailment.fail(node, 'driver.missing', 'it has GPUs, but no nvidia-smi'),
     hasGpus && facts.ncclSetup?.value?.version === null && ailment.fail(node, 'library.nccl', 'NCCL cannot be loaded'),
+    hasGpus &&
+      facts.cublas?.error &&
+      ailment.fail(node, 'library.cublas', 'cuBLAS cannot be loaded', facts.cublas.error.message),
     hasRdma &&
       typeof memlock?.bytes === 'number' &&
       memlock.bytes < GiB &&
@@ -48,5 +55,11 @@ export function softwareAilmentsOf(node: string, facts: Facts): Ailment[] {
       ),
     hasRdma && isMissing('verbs') && lacks('ibv_devinfo', 'ibverbs-utils', "reads the ports' MTU"),
     isMissing('interfaces') && lacks('ip', 'iproute2', 'reads the IP networks'),
-  ].filter((each) => typeof each === 'object');
+    isAbsent('ping') && lacks('ping', 'iputils-ping', "tests the IP networks' MTU and latency"),
+    isAbsent('iperf3') && lacks('iperf3', 'iperf3', 'a profile with TCP limits needs'),
+    hasRdma && isAbsent('ib_write_bw') && lacks('ib_write_bw', 'perftest', 'tests each port on its own'),
+    tools?.launcher &&
+      isAbsent(tools.launcher) &&
+      lacks(tools.launcher, 'it, or put it on the PATH of the unit', "the agent's config names for nccl-tests"),
+  ].filter((each): each is Ailment => typeof each === 'object' && each !== null);
 }

@@ -14,11 +14,11 @@ import { openDataDir } from '../../shared/data-dir.ts';
 import { agentTlsName } from '../../shared/enrolment.ts';
 import { AgentServiceClient } from '../../shared/gen/gpugate/v1/agent.ts';
 import { mismatchBetween, RELEASE } from '../../shared/protocol.ts';
-import { generateKeyPem, importKeys, SIGNING, x509 } from '../../shared/x509.ts';
 import { createSimFabric } from '../../sim/fabric.ts';
 import { createSimHost } from '../../sim/host.ts';
 import { machineOf } from '../../sim/machine.ts';
 import { scenarioSchema } from '../../sim/scenario.ts';
+import { rolelessCredentials, signingRequest } from '../support/certificates.ts';
 import { DAY_MS, EVENTUALLY, manualClock } from '../support/clock.ts';
 import { restOf, silent } from '../support/fleet.ts';
 import { scratchDir } from '../support/scratch.ts';
@@ -89,19 +89,7 @@ test("an agent obeys the server's certificate and no other", async () => {
     expect(await callAgent(port, tls)).toEqual({ code: 14 });
   }
 
-  // One that TLS itself lets in, from the right CA, but without the server's role.
-  const keyPem = generateKeyPem();
-  const roleless = await x509.X509CertificateGenerator.create({
-    subject: 'CN=someone',
-    issuer: 'CN=gpugate CA',
-    notBefore: new Date(Date.now() - DAY_MS),
-    publicKey: (await importKeys(keyPem)).publicKey,
-    signingKey: (await importKeys(read('ca.key').toString())).privateKey,
-    signingAlgorithm: SIGNING,
-  });
-  expect(
-    await callAgent(port, credentials.createSsl(ca, Buffer.from(keyPem), Buffer.from(roleless.toString('pem')))),
-  ).toEqual({ code: 7 });
+  expect(await callAgent(port, await rolelessCredentials(ca, read('ca.key')))).toEqual({ code: 7 });
 });
 
 test('secrets are private on disk, and tokens are stored only as hashes', async () => {
@@ -176,11 +164,6 @@ test("the server does not talk to a removed node's certificate, even at its succ
   await startAgent('new');
   expect(await describe()).toEqual({ code: 14 });
 });
-
-async function signingRequest() {
-  const keys = await importKeys(generateKeyPem());
-  return (await x509.Pkcs10CertificateRequestGenerator.create({ keys, signingAlgorithm: SIGNING })).toString('pem');
-}
 
 test('a name that differs only in case cannot join beside another', async () => {
   const { token, startAgent, call } = await setUp();

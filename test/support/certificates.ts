@@ -1,0 +1,22 @@
+import { credentials } from '@grpc/grpc-js';
+import { generateKeyPem, importKeys, SIGNING, x509 } from '../../shared/x509.ts';
+import { DAY_MS } from './clock.ts';
+
+export async function signingRequest(keyPem = generateKeyPem()) {
+  const keys = await importKeys(keyPem);
+  return (await x509.Pkcs10CertificateRequestGenerator.create({ keys, signingAlgorithm: SIGNING })).toString('pem');
+}
+
+/** One that TLS itself lets in, from the right CA, but without the server's role. */
+export async function rolelessCredentials(caPem: Buffer, caKeyPem: Buffer) {
+  const keyPem = generateKeyPem();
+  const certificate = await x509.X509CertificateGenerator.create({
+    subject: 'CN=someone',
+    issuer: 'CN=gpugate CA',
+    notBefore: new Date(Date.now() - DAY_MS),
+    publicKey: (await importKeys(keyPem)).publicKey,
+    signingKey: (await importKeys(caKeyPem.toString())).privateKey,
+    signingAlgorithm: SIGNING,
+  });
+  return credentials.createSsl(caPem, Buffer.from(keyPem), Buffer.from(certificate.toString('pem')));
+}
