@@ -1,11 +1,15 @@
 import type { Agent } from '../shared/agent-api.ts';
+import { AgentError } from '../shared/agent-api.ts';
+import { required } from '../shared/errors.ts';
 import type { BootLog } from '../shared/facts/boot-log.ts';
+import type { Lease } from '../shared/gen/gpugate/v1/agent.ts';
 import { VERSION } from '../shared/version.ts';
 import type { AgentConfig } from './config.ts';
 import type { Host } from './host/host.ts';
 import { createLeases } from './leases.ts';
 import { createSession } from './peers/session.ts';
 import { PROBES, runProbes } from './probes/index.ts';
+import type { Station } from './station.ts';
 
 export interface NodeOptions {
   name: string;
@@ -22,9 +26,21 @@ export interface LocalAgent extends Agent {
 }
 
 /** All that an agent does, apart from talking gRPC. It measures and never judges. */
-export function createAgent({ name, host, config, logAtEnrolment = null }: NodeOptions): LocalAgent {
+export function createAgent({ name, host, config, logAtEnrolment = null }: NodeOptions, station?: Station): LocalAgent {
   let address: string | null = null;
-  const leases = createLeases(host, () => createSession({ name, host, config, address }));
+  const leases = createLeases(host, () => createSession({ name, host, config, address }), station?.guard);
+  const stationed = () => required(station, "a daemon's state");
+
+  /** What ended with its lease says nothing about the hardware, so this then throws. */
+  async function underLease<T>(
+    lease: Lease | undefined,
+    work: (session: ReturnType<typeof createSession>) => Promise<T>,
+  ) {
+    const session = leases.contentsOf(lease);
+    const result = await work(session);
+    if (leases.contentsOf(lease) !== session) throw new AgentError('lease-lost', 'the lease on this node was broken');
+    return result;
+  }
 
   return {
     describe: async () => ({
@@ -33,17 +49,22 @@ export function createAgent({ name, host, config, logAtEnrolment = null }: NodeO
       simulated: host.simulated,
       probes: PROBES.map(({ kind }) => kind),
     }),
-    probe: async ({ kinds }) => ({ facts: await runProbes({ name, address, host, config, logAtEnrolment }, kinds) }),
+    probe: async ({ kinds }) => ({
+      facts: await runProbes(
+        { name, address, host, config, logAtEnrolment: station?.logMark() ?? logAtEnrolment },
+        kinds,
+      ),
+    }),
     acquireLease: ({ lease, lifetimeMs }) => leases.acquire(lease, lifetimeMs),
     renewLease: async ({ lease, lifetimeMs }) => leases.renew(lease, lifetimeMs),
     releaseLease: ({ lease }) => leases.release(lease),
-    preparePeer: async (request) => leases.contentsOf(request.lease).prepare(request),
-    async runPeer(request, onProgress) {
-      const fact = await leases.contentsOf(request.lease).run(request, onProgress);
-      // A peer that ended with its lease says nothing about the hardware, so this throws.
-      leases.contentsOf(request.lease);
-      return fact;
-    },
+    preparePeer: (request) => underLease(request.lease, (session) => session.prepare(request)),
+    runPeer: (request, onProgress) => underLease(request.lease, (session) => session.run(request, onProgress)),
+    watch: (onPulse, signal) => stationed().watch(onPulse, signal),
+    setGate: (request) => stationed().setGate(request),
+    markRepair: () => stationed().markRepair(),
+    drain: (request) => stationed().drain(request),
+    undrain: (request) => stationed().undrain(request),
     cancelPeer: async ({ lease, peerId }) => leases.contentsOf(lease).cancel(peerId),
     setAddress(reachedAt) {
       address = reachedAt;

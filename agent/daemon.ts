@@ -6,8 +6,8 @@ import type { Log } from '../shared/log.ts';
 import { RefusedError } from '../shared/rest-client.ts';
 import { createAgent, type NodeOptions } from './agent.ts';
 import { createEnrolment, type Identity, isDueForRenewal } from './enrol/enrolment.ts';
-import { logAtEnrolmentOf } from './enrol/log-mark.ts';
 import { assertCanListen, createListener } from './rpc/listener.ts';
+import { openStation } from './station.ts';
 
 const FIRST_RETRY_MS = 250;
 const LONGEST_RETRY_MS = 10_000;
@@ -32,11 +32,9 @@ export async function runAgentDaemon(options: DaemonOptions): Promise<void> {
   const dataDir = openDataDir(options.dataDir);
   const enrolment = createEnrolment({ ...options, dataDir });
   await assertCanListen(listen);
-  const agent = createAgent({
-    ...options,
-    logAtEnrolment: await logAtEnrolmentOf(options, dataDir, enrolment.stored() !== null),
-  });
-  const listener = createListener(agent, listen, log);
+  const station = await openStation({ node: options, dataDir, log, hasJoined: enrolment.stored() !== null });
+  const agent = createAgent(options, station);
+  const listener = createListener(agent, listen, log, options);
 
   async function persistently<T>(work: () => Promise<T>): Promise<T> {
     let lastCause = '';
@@ -87,6 +85,7 @@ export async function runAgentDaemon(options: DaemonOptions): Promise<void> {
   } catch (error) {
     if (!signal.aborted) throw error;
   } finally {
+    station.close();
     listener.close();
     await agent.close();
   }

@@ -5,16 +5,34 @@ import type { Host } from './host/host.ts';
 
 const MAX_LIFETIME_MS = 3_600_000;
 
+/** Lets a job win. It is open before it admits, so a job is either seen by the one or can end the lease by the other. */
+export interface LeaseGuard {
+  /** Returns how to close it. */
+  open(holder: string, end: () => Promise<void>): Promise<() => void>;
+  /** Rejects unless the node is free of jobs. */
+  admit(holder: string): Promise<void>;
+}
+
+interface Held<T> {
+  lease: Lease;
+  contents: T;
+  admitted?: Promise<void>;
+  closeGuard?(): void;
+  unlock(): Promise<void>;
+  cancelExpiry(): void;
+}
+
 /** Lends the machine to one holder at a time. What `open` makes lives exactly as long as the lease. */
-export function createLeases<T extends { close(): Promise<void> }>(host: Host, open: () => T) {
-  let held: { lease: Lease; contents: T; unlock(): Promise<void>; cancelExpiry(): void } | null = null;
+export function createLeases<T extends { close(): Promise<void> }>(host: Host, open: () => T, guard?: LeaseGuard) {
+  let held: Held<T> | null = null;
   const inTurn = createLimiter(1);
 
   const holds = (lease?: Lease) =>
     held !== null && held.lease.holder === lease?.holder && held.lease.epoch === lease.epoch;
 
   function current(lease?: Lease) {
-    if (!held || !holds(lease)) throw new AgentError('lease-lost', 'the lease on this node has lapsed');
+    if (!held || !holds(lease))
+      throw new AgentError('lease-lost', 'the lease on this node has lapsed, or given way to a job');
     return held;
   }
 
@@ -23,10 +41,12 @@ export function createLeases<T extends { close(): Promise<void> }>(host: Host, o
     held = null;
     ending?.cancelExpiry();
     await ending?.contents.close();
+    ending?.closeGuard?.();
     await ending?.unlock();
   }
 
   const release = (lease?: Lease) => inTurn(async () => (holds(lease) ? end() : undefined));
+  const close = () => inTurn(end);
 
   function renew(lease: Lease | undefined, lifetimeMs: number): void {
     const entry = current(lease);
@@ -34,7 +54,7 @@ export function createLeases<T extends { close(): Promise<void> }>(host: Host, o
     entry.cancelExpiry = host.clock.after(Math.min(lifetimeMs, MAX_LIFETIME_MS), () => release(lease));
   }
 
-  const acquire = (lease: Lease | undefined, lifetimeMs: number) =>
+  const take = (lease: Lease | undefined, lifetimeMs: number) =>
     inTurn(async () => {
       if (!lease?.holder) throw new AgentError('invalid', 'a lease needs a holder');
       if (held && held.lease.holder === lease.holder && held.lease.epoch < lease.epoch) await end();
@@ -42,10 +62,25 @@ export function createLeases<T extends { close(): Promise<void> }>(host: Host, o
       if (!held) {
         const unlock = await host.lock();
         if (!unlock) throw new AgentError('busy', 'another gpugate process is running benchmarks on the node');
-        held = { lease, contents: open(), unlock, cancelExpiry: () => {} };
+        const closeGuard = await guard?.open(lease.holder, close).catch(async (error: unknown) => {
+          await unlock();
+          throw error;
+        });
+        held = { lease, contents: open(), closeGuard, unlock, cancelExpiry: () => {} };
       }
       renew(lease, lifetimeMs);
+      return current(lease);
     });
 
-  return { acquire, renew, release, contentsOf: (lease?: Lease) => current(lease).contents, close: () => inTurn(end) };
+  async function acquire(lease: Lease | undefined, lifetimeMs: number): Promise<void> {
+    const entry = await take(lease, lifetimeMs);
+    // Out of turn, so that a starting job never waits for a slow scheduler.
+    entry.admitted ??= guard?.admit(entry.lease.holder);
+    await entry.admitted?.catch(async (error: unknown) => {
+      await release(lease);
+      throw error;
+    });
+  }
+
+  return { acquire, renew, release, contentsOf: (lease?: Lease) => current(lease).contents, close };
 }

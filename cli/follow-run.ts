@@ -2,7 +2,11 @@ import { type Clock, sleep, systemClock } from '../shared/clock.ts';
 import { EnvironmentError } from '../shared/errors.ts';
 import type { Run } from '../shared/verdict.ts';
 import type { Client } from './client.ts';
+import type { ExitCode } from './exit.ts';
+import { exitForRun } from './exit.ts';
 import { createProgressLine } from './output/progress.ts';
+import { printJson, printLines } from './output/text.ts';
+import { runLines } from './output/verdicts.ts';
 
 const POLL_MS = 200;
 /** A restarted server resumes its runs, so a short outage is waited out. */
@@ -34,4 +38,13 @@ export async function followRun(
   } finally {
     line.clear();
   }
+}
+
+/** Follows a run, prints its result, and gives the exit code. */
+export async function awaitRun(client: Client, started: Run, signal: AbortSignal, json = false): Promise<ExitCode> {
+  console.error(`Run ${started.id} has started. Ctrl-C cancels it.`);
+  const ended = await followRun(client, started, signal);
+  if (json) printJson(ended);
+  else printLines(runLines(ended));
+  return exitForRun(ended);
 }

@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { retentionSchema } from './retention.ts';
 
 export const serverConfigSchema = z.strictObject({
   gate: z
@@ -16,6 +17,7 @@ export const serverConfigSchema = z.strictObject({
         .prefault({}),
     })
     .prefault({}),
+  retention: retentionSchema,
   live: z
     .strictObject({
       /** How often agents read their GPUs and ports. With 0 they only follow the kernel log. */

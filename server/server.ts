@@ -7,11 +7,14 @@ import { type ServerConfig, serverConfigSchema } from './config.ts';
 import { type KeyAndCertificate, openAuthority } from './fleet/authority.ts';
 import { createEnrolment } from './fleet/enrolment.ts';
 import { createFleet } from './fleet/fleet.ts';
+import { pinnedAgentKeys } from './fleet/key-pin.ts';
 import { createDialler } from './fleet/remote-agent.ts';
 import { createTokens } from './fleet/tokens.ts';
 import { createApp } from './http/app.ts';
 import { listen, tlsNamesFor } from './http/listen.ts';
 import type { Topology } from './judge/evidence.ts';
+import { startLiveHealth } from './live/service.ts';
+import { startRetention } from './retention.ts';
 import { createRunService } from './runs/service.ts';
 import { lockDataDir } from './store/lock.ts';
 import { openStore } from './store/store.ts';
@@ -39,8 +42,9 @@ export async function startServer(options: ServerOptions) {
   try {
     const store = openStore(dataDir.path('gpugate.db'), options.simulated ?? false);
     closers.push(store.close);
+    closers.push(startRetention({ store, clock, log, retention: config.retention }));
     const authority = await openAuthority(dataDir, clock);
-    const tokens = createTokens(store, authority.caPem, clock);
+    const tokens = createTokens(store, authority.caPem, clock, log);
     // Deleting the file is how an administrator who has lost the token gets another.
     let adminToken = dataDir.read('admin.token')?.trim();
     if (!adminToken || !tokens.knows(adminToken)) {
@@ -51,7 +55,7 @@ export async function startServer(options: ServerOptions) {
     // On disk only so that grpcurl can speak to an agent as the server does.
     const client = await authority.issueGrpcClient();
     dataDir.write('grpc-client.pem', client.keyPem + client.certificatePem, 'secret');
-    const dial = createDialler(authority.caPem, client);
+    const dial = createDialler(authority.caPem, client, pinnedAgentKeys(store));
     const fleet = createFleet({ store, dial, clock, gate: config.gate });
     const enrolment = createEnrolment({ store, authority, fleet, dial, log });
     const runs = createRunService({ store, fleet, clock, log, topology });
@@ -62,16 +66,20 @@ export async function startServer(options: ServerOptions) {
       (isLoopback(host) ? null : await authority.issueHttps(tlsNamesFor(options.listen, options.tlsNames ?? [])));
     const onClose = (close: () => void) => void closers.push(close);
     const services = { store, fleet, runs, tokens, enrolment, authority, dataDir, config, clock, log, onClose };
-    const http = await listen(createApp(services), options.listen, tls);
+    const http = await listen(createApp(services), services, options.listen, tls);
     const url = `${tls ? 'https' : 'http'}://${formatAddress({ host: isWildcard(host) ? hostname() : host, port: http.port })}`;
     log.info({ url, dataDir: options.dataDir }, 'listening');
     runs.resumeAll();
+    const stopLiveHealth = startLiveHealth(services);
 
     return {
       url,
       adminToken,
+      fleet,
       async close(): Promise<void> {
+        if (closers.length === 0) return;
         await http.close();
+        stopLiveHealth();
         await runs.close();
         fleet.close();
         closeAll();

@@ -11,6 +11,12 @@ export interface Agent {
   preparePeer(request: rpc.PreparePeerRequest): Promise<rpc.PreparePeerResponse>;
   runPeer(request: rpc.RunPeerRequest, onProgress: (progress: rpc.PeerProgress) => void): Promise<Fact>;
   cancelPeer(request: rpc.CancelPeerRequest): Promise<void>;
+  /** Resolves when the signal aborts, and rejects when the agent is lost. */
+  watch(onPulse: (pulse: rpc.WatchResponse) => void, signal: AbortSignal): Promise<void>;
+  setGate(request: rpc.SetGateRequest): Promise<void>;
+  markRepair(): Promise<void>;
+  drain(request: rpc.DrainRequest): Promise<rpc.DrainResponse>;
+  undrain(request: rpc.UndrainRequest): Promise<void>;
 }
 
 /** Each reason, and the gRPC status code that carries it. */

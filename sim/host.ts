@@ -25,6 +25,8 @@ export function createSimHost(machine: Machine, fabric: SimFabric, clock: Clock 
         : (linkTools.run(command) ?? { error: { cause: 'missing', message: `${program} was not found` } });
     },
     startWorker: (env) => startSimWorker(machine, fabric, env),
+    // A simulated machine stays as it booted.
+    followKernelLog: () => () => {},
     async lock() {
       if (locked) return null;
       locked = true;

@@ -14,6 +14,8 @@ export interface Host {
     commandFor: (port: number) => Command,
   ): Promise<Observed<{ port: number; result: Promise<CommandResult> }>>;
   startWorker(env: Record<string, string>): GpuWorker;
+  /** Reports the lines that the kernel logs from now on, or that the log must be read anew. Returns how to stop. */
+  followKernelLog(follower: { onLines(lines: string): void; onRestart(): void }): () => void;
   /** Takes the machine for benchmarks, and returns how to give it back; null if someone else has it. */
   lock(): Promise<(() => Promise<void>) | null>;
   interfaceWithAddress(address: string): string | null;

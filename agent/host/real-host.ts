@@ -1,14 +1,18 @@
 import { realpathSync, statSync } from 'node:fs';
 import { networkInterfaces } from 'node:os';
+import { join } from 'node:path';
 import { type Clock, systemClock } from '../../shared/clock.ts';
 import { InputError } from '../../shared/errors.ts';
 import { packageFile } from '../../shared/package-files.ts';
 import { createCommandRunner } from './commands.ts';
 import { createHostFiles } from './files.ts';
 import type { Host } from './host.ts';
+import { createKernelLog } from './kernel-log.ts';
 import { createListenerStarter } from './listeners.ts';
 import { lockMachine } from './machine-lock.ts';
 import { startWorkerProcess } from './worker-process.ts';
+
+const KERNEL_LOG = '/dev/kmsg';
 
 export interface RealHostOptions {
   root: string;
@@ -25,10 +29,19 @@ export function createRealHost(options: RealHostOptions): Host {
   }
   const lockScope = `${realpathSync(root)}\0${lockSuffix}`;
   const run = createCommandRunner(clock);
+  const files = createHostFiles(root, clock, run);
+  const kernelLog = createKernelLog(join(root, KERNEL_LOG), clock);
   return {
     simulated: false,
     clock,
-    files: createHostFiles(root, clock, run),
+    files: {
+      ...files,
+      async read(path) {
+        const kept = path === KERNEL_LOG ? kernelLog.keptText() : null;
+        return kept === null ? files.read(path) : { value: Buffer.from(kept) };
+      },
+    },
+    followKernelLog: kernelLog.follow,
     run,
     startListener: createListenerStarter(run, clock),
     startWorker: (env) => startWorkerProcess(workerScript, env, clock),

@@ -30,6 +30,16 @@ export function createHandlers(agent: Agent, log: Log): AgentServiceServer {
     releaseLease: empty(agent.releaseLease),
     preparePeer: unary(agent.preparePeer),
     cancelPeer: empty(agent.cancelPeer),
+    setGate: empty(agent.setGate),
+    markRepair: empty(agent.markRepair),
+    drain: unary(agent.drain),
+    undrain: empty(agent.undrain),
+    watch(call) {
+      const ended = new AbortController();
+      call.once('cancelled', () => ended.abort());
+      // A frozen server reads nothing, and needs only the news when it wakes.
+      agent.watch((pulse) => (call.writableNeedDrain && !pulse.bootLog) || call.write(pulse), ended.signal);
+    },
     async runPeer(call) {
       // A server that has gone away will never read the result.
       const cancel = () => agent.cancelPeer(call.request).catch(() => {});

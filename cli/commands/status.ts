@@ -1,18 +1,29 @@
 import { InputError } from '../../shared/errors.ts';
 import { compressHostlist, expandHostlist } from '../../shared/hostlist.ts';
 import { clientFromEnvironment } from '../client.ts';
-import { type ExitCode, exitForNodes } from '../exit.ts';
+import type { ExitCode } from '../exit.ts';
+import { EXIT, exitForNodes } from '../exit.ts';
+import { retestLines } from '../output/standing.ts';
 import { printJson, printLines } from '../output/text.ts';
 import { nodesLines } from '../output/verdicts.ts';
 
-export async function status(hostlist: string | undefined, flags: { json?: boolean }): Promise<ExitCode> {
+export async function status(
+  hostlist: string | undefined,
+  flags: { json?: boolean; wouldDeny?: boolean },
+): Promise<ExitCode> {
   const wanted = hostlist === undefined ? null : new Set(expandHostlist(hostlist));
-  const nodes = (await clientFromEnvironment().nodes()).filter(({ name }) => wanted?.delete(name) ?? true);
+  const asked = (await clientFromEnvironment().nodes()).filter(({ name }) => wanted?.delete(name) ?? true);
+  const nodes = flags.wouldDeny ? asked.filter(({ gate, allowedBy }) => gate === 'deny' || allowedBy) : asked;
 
   if (flags.json) printJson({ nodes });
   else if (nodes.length > 0)
-    printLines([...nodesLines(nodes), ...(nodes[0]?.simulated ? ['', 'These nodes are simulated.'] : [])]);
+    printLines([
+      ...nodesLines(nodes),
+      ...retestLines(nodes),
+      ...(nodes[0]?.simulated ? ['', 'These nodes are simulated.'] : []),
+    ]);
+  else if (asked.length > 0) printLines(['The gate would deny none of them.']);
   else if (!wanted) console.error('No agent has joined the server yet.');
   if (wanted?.size) throw new InputError(`no agent has joined as ${compressHostlist(wanted)}`);
-  return exitForNodes(nodes);
+  return asked.length > 0 && nodes.length === 0 ? EXIT.ok : exitForNodes(nodes);
 }

@@ -10,6 +10,11 @@ export function declareOperations(program: Command, action: Action): void {
     .option('--all', 'every node that has joined')
     .option('--pairs <WHICH>', 'needed, or all for the full matrix in N-1 rounds (default: needed)')
     .option('--dry-run', 'print the stages, the missing tools and a time estimate, and run nothing')
+    .option(
+      '--rolling',
+      'on a busy Slurm cluster: drain a few nodes, wait for their jobs, test them and give them back',
+    )
+    .option('--max-out <N>', 'the most nodes that a rolling run drains at once (default: 8)')
     .option('--detach', "print the run's id, and do not wait")
     .addOption(jsonOption())
     .action(action(async () => (await import('../commands/run.ts')).run));
@@ -24,8 +29,33 @@ export function declareOperations(program: Command, action: Action): void {
     .command('status')
     .description("show nodes' verdicts")
     .argument('[HOSTLIST]', 'default: every node')
+    .option('--would-deny', 'only those that the gate denies, or would but for observe mode or the cap')
     .addOption(jsonOption())
     .action(action(async () => (await import('../commands/status.ts')).status));
+
+  program
+    .command('repaired')
+    .description("record a node's repair, set its past kernel events aside, and start a retest")
+    .argument('<NODE>')
+    .requiredOption('--note <TEXT>', 'what was done')
+    .option(
+      '--replaced <OLD=NEW>',
+      'the serial numbers of a replaced part (repeatable)',
+      (pair: string, earlier: string[] = []) => [...earlier, pair],
+    )
+    .option('--wait', "wait for the retest's verdict")
+    .addOption(jsonOption())
+    .action(action(async () => (await import('../commands/upkeep.ts')).repaired));
+
+  program
+    .command('maintenance')
+    .description('keep anything new from failing nodes, such as during a driver upgrade')
+    .argument('<HOSTLIST>')
+    .option('--until <WHEN>', 'a duration such as 4h, or a time such as "2027-03-01 18:00"')
+    .option('--end', 'end it now')
+    .option('--note <TEXT>')
+    .addOption(jsonOption())
+    .action(action(async () => (await import('../commands/upkeep.ts')).maintenance));
 
   declareWaivers(program.command('waiver').description('excuse findings or checks, for a time'), action);
 }

@@ -3,6 +3,7 @@ import type { Finding } from '../../shared/finding.ts';
 import { compressHostlist } from '../../shared/hostlist.ts';
 import { oneLine, plural } from '../../shared/text.ts';
 import type { NodeVerdict, Run } from '../../shared/verdict.ts';
+import { standingLines } from './standing.ts';
 import { paint, table } from './text.ts';
 
 const MAX_HOSTLIST_LENGTH = 32;
@@ -35,6 +36,7 @@ export function nodesLines(nodes: readonly NodeVerdict[]): string[] {
     ...shared.flatMap((group) =>
       group.slice(0, 1).flatMap(({ finding }) => ['', ...findingLines(finding, names(group))]),
     ),
+    ...standingLines(nodes),
   ];
 }
 

@@ -3,6 +3,7 @@ import type { Clock } from '../../shared/clock.ts';
 import { naturalOrder } from '../../shared/collections.ts';
 import { required } from '../../shared/errors.ts';
 import { compressHostlist } from '../../shared/hostlist.ts';
+import { oneLine } from '../../shared/text.ts';
 import type { NodeVerdict } from '../../shared/verdict.ts';
 import type { ServerConfig } from '../config.ts';
 import { EMPTY_RECORD, type NodeRecord } from '../judge/record.ts';
@@ -26,6 +27,7 @@ export type Fleet = ReturnType<typeof createFleet>;
 export function createFleet({ store, dial, clock, gate }: FleetOptions) {
   const agents = new Map<string, RemoteAgent>();
   for (const { name, host, port } of store.agents.all()) if (host && port) agents.set(name, dial(name, { host, port }));
+  let inOrder: string[] | null = null;
   const records = store.records.all();
   const events = new EventEmitter<{ verdict: [node: string]; agent: [node: string] }>();
   const presence = createPresence(store, clock);
@@ -51,11 +53,17 @@ export function createFleet({ store, dial, clock, gate }: FleetOptions) {
     setRecord: (name: string, record: NodeRecord): void => setRecords(new Map([[name, record]])),
     recordOf: (name: string): NodeRecord => records.get(name) ?? EMPTY_RECORD,
     has: (name: string): boolean => agents.has(name),
+    assertKnown(name: string): void {
+      if (!agents.has(name)) throw new Refusal(404, `no agent has joined as ${oneLine(name, 80)}`);
+    },
     assertJoined(names: readonly string[]): void {
       const unknown = names.filter((name) => !agents.has(name));
       if (unknown.length > 0) throw new Refusal(422, `no agent has joined as ${compressHostlist(unknown)}`);
     },
-    names: (): string[] => [...agents.keys()].sort(naturalOrder),
+    names(): string[] {
+      inOrder ??= [...agents.keys()].sort(naturalOrder);
+      return [...inOrder];
+    },
     agentOf: (name: string): RemoteAgent => required(agents.get(name), `the agent ${name}`),
 
     /** The present verdict, or the one that `record` would give. An unknown node is untested. */
@@ -69,6 +77,7 @@ export function createFleet({ store, dial, clock, gate }: FleetOptions) {
       agents.get(name)?.close();
       if (agent) agents.set(name, agent);
       else agents.delete(name);
+      inOrder = null;
       verdicts.forget(name);
       events.emit('agent', name);
     },

@@ -5,6 +5,7 @@ import {
   Metadata,
   type ServiceError,
   status,
+  type VerifyOptions,
 } from '@grpc/grpc-js';
 import { type Address, formatAddress } from '../../shared/address.ts';
 import {
@@ -42,13 +43,19 @@ const CHANNEL_OPTIONS = {
 };
 
 export interface RemoteAgent extends Agent {
+  /** Whether it has been dialled, and not lost since. */
+  isConnected(): boolean;
   close(): void;
 }
 
 export type Dialler = (name: string, address: Address) => RemoteAgent;
 
-export function createDialler(caPem: string, { keyPem, certificatePem }: KeyAndCertificate): Dialler {
-  const shared = credentials.createSsl(Buffer.from(caPem), Buffer.from(keyPem), Buffer.from(certificatePem));
+export function createDialler(
+  caPem: string,
+  { keyPem, certificatePem }: KeyAndCertificate,
+  verify?: VerifyOptions,
+): Dialler {
+  const shared = credentials.createSsl(Buffer.from(caPem), Buffer.from(keyPem), Buffer.from(certificatePem), verify);
   const limit = createLimiter(MAX_DIALS);
   return (name, address) => connect(name, formatAddress(address), shared, limit);
 }
@@ -141,6 +148,24 @@ function connect(
       return fact;
     },
 
+    setGate: (request) => perform((client, ...rest) => client.setGate(request, ...rest)),
+    markRepair: () => perform((client, ...rest) => client.markRepair({}, ...rest)),
+    drain: (request) => invoke(SHORT_DEADLINE_MS, (client, ...rest) => client.drain(request, ...rest)),
+    undrain: (request) => perform((client, ...rest) => client.undrain(request, ...rest)),
+
+    watch: (onPulse, signal) =>
+      invoke<void>(0, (client, _metadata, _options, done) => {
+        if (signal.aborted) return done(null);
+        const stream = client.watch({});
+        const cancel = () => stream.cancel();
+        signal.addEventListener('abort', cancel);
+        stream.on('data', onPulse);
+        stream.on('status', () => signal.removeEventListener('abort', cancel));
+        stream.on('error', (error: ServiceError) => done(signal.aborted ? null : error));
+        stream.on('end', () => done(null));
+      }),
+
+    isConnected: () => connection !== null,
     close: () => hangUp(),
   };
 }
@@ -150,6 +175,7 @@ const AGENT_REASONS: AgentErrorReason[] = ['invalid', 'busy', 'lease-lost', 'int
 function toAgentError({ code, details }: ServiceError, target: string): AgentError {
   const reason = AGENT_REASONS.find((each) => AGENT_ERROR_CODES[each] === code);
   if (reason) return new AgentError(reason, oneLine(details));
+  if (code === status.UNIMPLEMENTED) return new AgentError('invalid', 'the agent is too old for this; upgrade it');
   const timedOut = code === status.DEADLINE_EXCEEDED || code === status.CANCELLED;
   const lastError = /Last error: (?:Error: )?(.*?)(?:\. Resolution note|$)/.exec(details)?.[1] ?? details;
   const cause = timedOut

@@ -62,7 +62,7 @@ export const TOKEN_PROBLEMS = {
 /** Spread into a route: both enforces the role and documents it. */
 export function needs(tokens: Tokens, role: Role) {
   const middleware: MiddlewareHandler = (c, next) => {
-    c.set('actor', tokens.authorise(c.req.header('authorization'), role));
+    c.set('actor', tokens.authorise(c.req.header('authorization'), role, c.env?.incoming?.socket.remoteAddress));
     return next();
   };
   return { middleware, security: [{ bearer: [role] }] };

@@ -6,7 +6,8 @@ import { type Address, isWildcard, listenError } from '../../shared/address.ts';
 import { unique } from '../../shared/collections.ts';
 import { InputError, messageOf } from '../../shared/errors.ts';
 import type { KeyAndCertificate } from '../fleet/authority.ts';
-import type { Api } from './api.ts';
+import type { Api, Services } from './api.ts';
+import { withFastGate } from './gate.ts';
 
 /** The names by which clients may reach a server on this address. */
 export function tlsNamesFor({ host }: Address, extra: readonly string[]): string[] {
@@ -22,8 +23,8 @@ export function tlsNamesFor({ host }: Address, extra: readonly string[]): string
   ]);
 }
 
-export async function listen(app: Api, address: Address, tls: KeyAndCertificate | null) {
-  const handler = getRequestListener(app.fetch, { overrideGlobalObjects: false });
+export async function listen(app: Api, services: Services, address: Address, tls: KeyAndCertificate | null) {
+  const handler = withFastGate(getRequestListener(app.fetch, { overrideGlobalObjects: false }), services);
   let server: Server;
   try {
     server = tls

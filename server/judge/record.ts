@@ -1,6 +1,7 @@
 import { groupBy } from '../../shared/collections.ts';
 import { NO_PROFILE, type Profile } from '../profiles/profile.ts';
 import type { CheckOutcome } from './check.ts';
+import { checksIn } from './checks/index.ts';
 import { changesBetween, type Fingerprint } from './fingerprint.ts';
 import type { NodeJudgement } from './judge-run.ts';
 import { isRailPart } from './rails.ts';
@@ -61,12 +62,14 @@ export function applyJudgement(
     .map((each) => ({ ...each, run, atMs }));
   const freshByCheck = groupBy(fresh, ({ check }) => check);
   const sameProfile = cancelled || JSON.stringify(record.profile) === JSON.stringify(judged.profile);
+  const needed = new Set(checksIn(judged.profile, 'fleet', judged.profile.plan).map(({ id }) => id));
   const counted = freshByCheck.get('gpu.count')?.[0];
 
   const kept = outdate(record, judged.fingerprint).filter((old) => {
     const retest = freshByCheck.get(old.check);
     if (old.result === 'fail') return !retest || (old.run === null && old.atMs > startedAtMs) || !settles(retest, old);
-    return sameProfile && !retest;
+    // One voluntary burn-in must not expire the node later, when nothing else would repeat it.
+    return sameProfile && !retest && (cancelled || needed.has(old.check));
   });
   const stillFailing = (each: Outcome) => kept.some(({ check, part }) => check === each.check && part === each.part);
 
@@ -113,4 +116,9 @@ export function settles(retest: readonly Outcome[], failure: Outcome): boolean {
 function clearsBar({ figures }: Outcome, { bar }: Outcome): boolean {
   const figure = bar && figures?.[bar.figure];
   return !bar || (figure !== undefined && (figure.value >= bar.value || figure.heldTo.includes(bar.basis)));
+}
+
+/** A repair lifts the need for a reboot. Every failure still waits for the retest. */
+export function afterRepair(record: NodeRecord): NodeRecord {
+  return { ...record, outcomes: record.outcomes.map(({ bootId: _, ...outcome }) => outcome), awaitsRetest: true };
 }

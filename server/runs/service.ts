@@ -1,27 +1,34 @@
 import { createHash, randomBytes } from 'node:crypto';
+import { setMaxListeners } from 'node:events';
 import type { Clock } from '../../shared/clock.ts';
-import { messageOf } from '../../shared/errors.ts';
+import { every, sleep } from '../../shared/clock.ts';
+import { codeOf, messageOf } from '../../shared/errors.ts';
 import { compressHostlist } from '../../shared/hostlist.ts';
 import type { Log } from '../../shared/log.ts';
+import { runOptionsSchema } from '../../shared/run-options.ts';
 import type { Progress, Run } from '../../shared/verdict.ts';
 import type { Fleet } from '../fleet/fleet.ts';
-import { type Attempt, type RunSpec, roundsIn, type Topology, testedNodesOf } from '../judge/evidence.ts';
-import { type Judgement, judgeRun } from '../judge/judge-run.ts';
-import { applyJudgement } from '../judge/record.ts';
-import { reasonsAgainst } from '../judge/run-reasons.ts';
+import { type RunSpec, type Topology, testedNodesOf } from '../judge/evidence.ts';
 import { Refusal } from '../refusal.ts';
 import type { Store } from '../store/store.ts';
+import { conclude } from './conclude.ts';
+import { createDrains } from './drains.ts';
+import type { DriveContext } from './drive.ts';
+import { driveStored } from './drive.ts';
 import type { FleetRunRequest } from './request.ts';
 import { specOf } from './request.ts';
-import { driveRun, type Journal } from './runner.ts';
+import { driveRolling } from './rolling.ts';
 
-const RETRY_DELAY_MS = 3000;
+const STORE_RETRY_MS = 5000;
+const GIVE_BACK_EVERY_MS = 30_000;
 
 interface ActiveRun {
   run: Run;
   spec: RunSpec;
   controller: AbortController;
   progress?: () => Progress;
+  /** Why the run waits for the database. */
+  storeError?: unknown;
   ended?: Promise<void>;
 }
 
@@ -33,140 +40,159 @@ export interface RunServiceOptions {
   topology: Topology;
 }
 
+export type StartRequest = FleetRunRequest & { rolling?: { maxOut: number } };
+
 export type RunService = ReturnType<typeof createRunService>;
 
+/** A rolling run may take days, so it keeps other runs only from the nodes that it has out. */
+const claimsOf = ({ run, spec }: ActiveRun): string[] => run.rolling?.out ?? spec.nodes;
+
+const isStorageFailure = (error: unknown): boolean =>
+  /^SQLITE_(FULL|IOERR|BUSY|READONLY|CANTOPEN)/.test(codeOf(error) ?? '');
+
 /** Starts, resumes, cancels and finishes the server's runs. */
-export function createRunService({ store, fleet, clock, log, topology }: RunServiceOptions) {
+export function createRunService(options: RunServiceOptions) {
+  const { store, fleet, clock, log, topology } = options;
   const active = new Map<string, ActiveRun>();
-  let closing = false;
+  const drains = createDrains(options);
+  const closing = new AbortController();
+  let stopGivingBack = () => {};
+  setMaxListeners(0, closing.signal);
+
+  const claimed = (by = (_: ActiveRun) => true) => new Set([...active.values()].filter(by).flatMap(claimsOf));
 
   function get(id: string): Run {
     const entry = active.get(id);
     const run = entry ? { ...entry.run, progress: entry.progress?.() } : store.runs.get(id);
     if (!run) throw new Refusal(404, `there is no run ${id}`);
-    return run;
+    if (!entry?.storeError) return run;
+    return { ...run, reasons: [...run.reasons, `it waits for the database: ${messageOf(entry.storeError)}`] };
   }
 
   function launch(run: Run, spec: RunSpec): void {
     const entry: ActiveRun = { run, spec, controller: new AbortController() };
     active.set(run.id, entry);
-    entry.ended = drive(entry)
+    entry.ended = persevere(entry)
       .catch((error: unknown) => abandon(entry, error))
       .finally(() => active.delete(run.id));
   }
 
-  async function drive(entry: ActiveRun): Promise<void> {
-    const { run, spec, controller } = entry;
-    const journal: Journal = {
-      addRound(round) {
-        store.evidence.addRound(run.id, round);
-        log.info({ run: run.id, round: round.index, stage: round.stage, tasks: round.tasks.length }, 'round started');
-        if (round.stage === 'pairs' || round.stage === 'retest') run.pairRounds++;
-      },
-      // What a shutdown cuts short is left out, so that it runs again.
-      addAttempt: (attempt, answers) => closing || store.evidence.addAttempt(run.id, attempt, answers),
-    };
-    const resume = { attempts: store.evidence.attemptsOf(run.id), round: store.evidence.lastRoundOf(run.id) };
-    run.pairRounds = roundsIn(resume.attempts, 'pairs', 'retest');
-    const attempts = await driveRun({
-      spec,
-      lease: { holder: run.id, epoch: store.runs.nextEpoch(run.id) },
-      agentOf: fleet.agentOf,
-      clock,
-      signal: controller.signal,
-      journal,
-      retryDelayMs: RETRY_DELAY_MS,
-      resume,
-      onRound(progress) {
-        entry.progress = progress;
-      },
-    });
-    if (!closing) finish(entry, judgeRun(spec, attempts), attempts, controller.signal.aborted);
-  }
-
-  function finish(
-    { run, spec }: ActiveRun,
-    judgement: Judgement,
-    attempts: Attempt[],
-    cancelled: boolean,
-    cause?: string,
-  ): void {
-    const end = { run: run.id, atMs: clock.nowMs(), cancelled };
-    const records = new Map(
-      judgement.nodes.map((judged) => [judged.node, applyJudgement(fleet.recordOf(judged.node), judged, end)]),
-    );
-    const nodes = testedNodesOf(spec).map((name) => fleet.verdictOf(name, records.get(name)));
-    const fabric = judgement.fabric.filter(() => !cancelled).map((finding) => ({ ...finding, run: run.id }));
-    const reasons = [...(cause ? [cause] : []), ...reasonsAgainst(nodes, fabric, cancelled)];
-    const result: Run = {
-      ...run,
-      state: cancelled ? 'cancelled' : 'done',
-      accepted: reasons.length === 0,
-      reasons,
-      pairRounds: roundsIn(attempts, 'pairs', 'retest'),
-      nodes,
-      fabric,
-      endedAt: new Date(end.atMs).toISOString(),
-    };
-    store.transaction(() => {
-      store.runs.finish(result);
-      for (const [name, record] of records) store.records.put(name, record);
-    });
-    for (const [name, record] of records) fleet.setRecord(name, record);
-    log.info({ run: run.id, state: result.state, accepted: result.accepted }, 'run ended');
-  }
-
-  /** Our own failure ends the run and changes no verdict. */
-  function abandon(entry: ActiveRun, error: unknown): void {
-    log.error({ run: entry.run.id, err: error }, 'run abandoned');
-    try {
-      finish(entry, { nodes: [], fabric: [] }, [], true, `internal error: ${messageOf(error)}`);
-    } catch (storeError) {
-      log.error({ run: entry.run.id, err: storeError }, 'the run could not be closed; it resumes at the next start');
+  /** A full disk only pauses a run, with its leases released: it goes on from what was stored. */
+  async function persevere(entry: ActiveRun): Promise<void> {
+    while (!closing.signal.aborted) {
+      try {
+        const ended = await drive(entry);
+        if (ended) log.info({ run: ended.id, state: ended.state, accepted: ended.accepted }, 'run ended');
+        return;
+      } catch (error) {
+        if (!isStorageFailure(error)) throw error;
+        if (!entry.storeError) log.error({ run: entry.run.id }, `the run waits for the database: ${messageOf(error)}`);
+        entry.storeError = error;
+      }
+      await sleep(clock, STORE_RETRY_MS, closing.signal);
     }
   }
 
-  function assertAvailable(nodes: readonly string[]): void {
+  function drive(entry: ActiveRun): Promise<Run | null> {
+    const { run, spec, controller } = entry;
+    const context: DriveContext = {
+      ...options,
+      signal: controller.signal,
+      isClosing: () => closing.signal.aborted,
+      onProgress: (progress) => void Object.assign(entry, { progress, storeError: undefined }),
+    };
+    if (!run.rolling) return driveStored(run, spec, context);
+    return driveRolling(run, spec, {
+      ...context,
+      drains,
+      isInOtherRun: (node) => claimed((other) => other !== entry).has(node),
+      startBatch(nodes, withIt) {
+        const batchSpec = specFor({ ...runOptionsSchema.parse(spec), nodes, plan: spec.plan, profile: spec.profile });
+        const batch = { ...newRun(batchSpec), batchOf: run.id };
+        store.transaction(() => {
+          store.runs.add(batch, batchSpec, { idempotencyKey: null, requestHash: '' });
+          withIt(batch.id);
+        });
+        launch(batch, batchSpec);
+      },
+      async endOf(id, signal) {
+        const cancel = () => active.get(id)?.controller.abort();
+        if (signal.aborted) cancel();
+        signal.addEventListener('abort', cancel);
+        await active.get(id)?.ended;
+        signal.removeEventListener('abort', cancel);
+        return get(id);
+      },
+    });
+  }
+
+  /** Our own failure ends the run and changes no verdict. */
+  function abandon({ run, spec }: ActiveRun, error: unknown): void {
+    log.error({ run: run.id, err: error }, 'run abandoned');
+    const ending = { judgement: { nodes: [], fabric: [] }, pairRounds: run.pairRounds, cancelled: true };
+    try {
+      conclude(run, spec, { ...ending, cause: `internal error: ${messageOf(error)}` }, options);
+    } catch (storeError) {
+      log.error({ run: run.id, err: storeError }, 'the run could not be closed; it resumes at the next start');
+    }
+  }
+
+  function assertAvailable(nodes: readonly string[], forRolling = false): void {
     fleet.assertJoined(nodes);
     const wanted = new Set(nodes);
-    for (const { run, spec } of active.values()) {
-      const taken = spec.nodes.filter((node) => wanted.has(node));
-      if (taken.length > 0) throw new Refusal(409, `run ${run.id} is using ${compressHostlist(taken)}`);
+    for (const entry of active.values()) {
+      const taken = (forRolling ? entry.spec.nodes : claimsOf(entry)).filter((node) => wanted.has(node));
+      if (taken.length > 0) throw new Refusal(409, `run ${entry.run.id} is using ${compressHostlist(taken)}`);
     }
   }
 
   function specFor(request: FleetRunRequest): RunSpec {
-    const taken = new Set([...active.values()].flatMap(({ spec }) => spec.nodes));
-    return specOf(request, { fleet, store, topology, isFree: (node) => !taken.has(node) });
+    const taken = claimed();
+    const isFree = (node: string) =>
+      !taken.has(node) && fleet.presence.isIdle(node) && !fleet.decisions.maintenanceOf(node);
+    return specOf(request, { fleet, store, topology, isFree });
+  }
+
+  function newRun(spec: RunSpec): Run {
+    const startedAt = new Date(clock.nowMs()).toISOString();
+    return {
+      id: `${startedAt.slice(0, 10).replaceAll('-', '')}-${randomBytes(4).toString('hex')}`,
+      state: 'running',
+      accepted: false,
+      reasons: ['the run has not ended'],
+      simulated: store.simulated,
+      pairRounds: 0,
+      nodes: [],
+      fabric: [],
+      plan: spec.plan,
+      hostlist: compressHostlist(testedNodesOf(spec)),
+      startedAt,
+    };
+  }
+
+  function giveBackStrays(): void {
+    const out = claimed(({ run }) => run.rolling !== undefined);
+    for (const node of drains.nodes()) if (!out.has(node) && fleet.has(node)) drains.giveBack(node);
   }
 
   return {
     get,
     specFor,
     assertAvailable,
+    isTesting: (node: string): boolean => [...active.values()].some((entry) => claimsOf(entry).includes(node)),
+    activeCount: (): number => active.size,
 
-    start(request: FleetRunRequest, idempotencyKey?: string): Run {
-      const requestHash = createHash('sha256').update(JSON.stringify(request)).digest('hex');
+    start(whole: StartRequest, idempotencyKey?: string): Run {
+      const requestHash = createHash('sha256').update(JSON.stringify(whole)).digest('hex');
       const earlier = idempotencyKey === undefined ? null : store.runs.byIdempotencyKey(idempotencyKey);
       if (earlier?.requestHash === requestHash) return get(earlier.id);
       if (earlier) throw new Refusal(422, `that Idempotency-Key was used for a different request, run ${earlier.id}`);
-      assertAvailable(request.nodes);
+      const { rolling, ...request } = whole;
+      if (rolling && request.retest) throw new Refusal(422, 'a retest borrows partners, so it cannot be a rolling run');
+      assertAvailable(request.nodes, rolling !== undefined);
 
       const spec = specFor(request);
-      const startedAt = new Date(clock.nowMs()).toISOString();
-      const run: Run = {
-        id: `${startedAt.slice(0, 10).replaceAll('-', '')}-${randomBytes(4).toString('hex')}`,
-        state: 'running',
-        accepted: false,
-        reasons: ['the run has not ended'],
-        simulated: store.simulated,
-        pairRounds: 0,
-        nodes: [],
-        fabric: [],
-        plan: spec.plan,
-        hostlist: compressHostlist(testedNodesOf(spec)),
-        startedAt,
-      };
+      const run = { ...newRun(spec), ...(rolling && { rolling: { ...rolling, batches: [], out: [], skipped: [] } }) };
       store.runs.add(run, spec, { idempotencyKey: idempotencyKey ?? null, requestHash });
       launch(run, spec);
       return get(run.id);
@@ -174,20 +200,27 @@ export function createRunService({ store, fleet, clock, log, topology }: RunServ
 
     /** Resolves once the workers are gone. A run that has ended stays as it is. */
     async cancel(id: string): Promise<Run> {
-      active.get(id)?.controller.abort();
-      await active.get(id)?.ended;
+      const entry = active.get(id);
+      entry?.controller.abort();
+      if (entry?.storeError) throw entry.storeError;
+      await entry?.ended;
       return get(id);
     },
 
-    activeCount: (): number => active.size,
-
     resumeAll(): void {
-      for (const { run, spec } of store.runs.unfinished()) launch(run, spec);
+      // A rolling run looks for its batch among the active ones.
+      const batchesFirst = store.runs
+        .unfinished()
+        .sort((a, b) => Number('rolling' in a.run) - Number('rolling' in b.run));
+      for (const { run, spec } of batchesFirst) launch(run, spec);
+      giveBackStrays();
+      stopGivingBack = every(clock, GIVE_BACK_EVERY_MS, giveBackStrays);
     },
 
-    /** Frees the nodes, and leaves the runs to be resumed. */
+    /** Frees the nodes of their benchmarks, and leaves the runs to be resumed. */
     async close(): Promise<void> {
-      closing = true;
+      closing.abort();
+      stopGivingBack();
       for (const { controller } of active.values()) controller.abort();
       await Promise.all([...active.values()].map(({ ended }) => ended));
     },

@@ -10,7 +10,7 @@ export function runTable(db: Database) {
       ).run(run.id, run.state, request.idempotencyKey, request.requestHash, JSON.stringify(spec), JSON.stringify(run));
     },
 
-    finish(run: Run): void {
+    update(run: Run): void {
       db.prepare('UPDATE runs SET state = ?, run_json = ? WHERE id = ?').run(run.state, JSON.stringify(run), run.id);
     },
 

@@ -52,7 +52,7 @@ test('a replaced part expires a pass, until everything has run again', async () 
 test('the quick plan earns a pass only where the profile says so', async () => {
   expect((await simulate(HEALTHY, { plan: 'quick' })).node(1)).toMatchObject({
     status: 'inconclusive',
-    unmeasured: [{ check: 'nccl.all-nodes' }],
+    unmeasured: expect.arrayContaining([{ check: 'nccl.all-nodes', reason: 'it needs a run with the standard plan' }]),
   });
   expect(
     (await simulate(HEALTHY, { plan: 'quick', profile: { extends: 'h800-sxm', plan: 'quick' } })).notPassed,

@@ -1,10 +1,9 @@
 import { createRoute } from '@hono/zod-openapi';
 import { z } from 'zod';
-import { oneLine } from '../../../shared/text.ts';
-import { nodeSchema } from '../../../shared/verdict.ts';
-import { gateLineOf } from '../../fleet/verdicts.ts';
-import { Refusal } from '../../refusal.ts';
+import { nodeSchema, STATUSES } from '../../../shared/verdict.ts';
 import { type Api, json, needs, problem, type Services, TOKEN_PROBLEMS, text } from '../api.ts';
+import { gateAnswerOf, STATUS_HEADER } from '../gate.ts';
+import { addUpkeepRoutes } from './upkeep.ts';
 import { addWaiverRoutes } from './waivers.ts';
 
 const request = { params: z.object({ name: z.string() }) };
@@ -12,10 +11,7 @@ const request = { params: z.object({ name: z.string() }) };
 export function addNodeRoutes(app: Api, services: Services): void {
   const { fleet, tokens } = services;
   addWaiverRoutes(app, services);
-  const known = (name: string) => {
-    if (!fleet.has(name)) throw new Refusal(404, `no agent has joined as ${oneLine(name, 80)}`);
-    return name;
-  };
+  addUpkeepRoutes(app, services);
 
   app.openapi(
     createRoute({
@@ -26,7 +22,11 @@ export function addNodeRoutes(app: Api, services: Services): void {
       request,
       responses: { 200: json(nodeSchema, 'The node'), 404: problem('No such node'), ...TOKEN_PROBLEMS },
     }),
-    (c) => c.json(fleet.verdictOf(known(c.req.valid('param').name)), 200),
+    (c) => {
+      const { name } = c.req.valid('param');
+      fleet.assertKnown(name);
+      return c.json(fleet.verdictOf(name), 200);
+    },
   );
 
   app.openapi(
@@ -37,10 +37,16 @@ export function addNodeRoutes(app: Api, services: Services): void {
       ...needs(tokens, 'read'),
       request,
       responses: {
-        200: text('One line: `allow`, or `deny REASON`. An unknown node counts as untested'),
+        200: {
+          ...text('One line: `allow`, or `deny REASON`. An unknown node counts as untested'),
+          headers: z.object({ [STATUS_HEADER]: z.enum([...STATUSES, 'unknown']).describe("The node's status") }),
+        },
         ...TOKEN_PROBLEMS,
       },
     }),
-    (c) => c.text(`${gateLineOf(fleet.verdictOf(c.req.valid('param').name))}\n`, 200),
+    (c) => {
+      const { text: line, status } = gateAnswerOf(fleet, c.req.valid('param').name);
+      return c.text(line, 200, { [STATUS_HEADER]: status });
+    },
   );
 }

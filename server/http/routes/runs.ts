@@ -7,6 +7,12 @@ import { runRequestIn, runRequestSchema } from '../run-request.ts';
 export const runParams = z.object({ id: z.string() });
 export const NO_SUCH_RUN = { 404: problem('No such run') };
 
+const rollingRequestSchema = z
+  .strictObject({
+    maxOut: z.int().min(2, 'a pair needs 2 nodes').default(8).describe('The most nodes drained at once'),
+  })
+  .describe('Drain a few nodes in Slurm, wait for their jobs, test them, give them back, and go on');
+
 export function addRunRoutes(app: Api, { runs, tokens }: Services): void {
   app.openapi(
     createRoute({
@@ -16,7 +22,7 @@ export function addRunRoutes(app: Api, { runs, tokens }: Services): void {
       ...needs(tokens, 'operator'),
       request: {
         headers: z.object({ 'idempotency-key': z.string().min(1).max(255).optional() }),
-        body: jsonBody(runRequestSchema),
+        body: jsonBody(runRequestSchema.extend({ rolling: rollingRequestSchema.optional() })),
       },
       responses: {
         202: json(runSchema, 'The run; with a known Idempotency-Key, the one that it started'),
@@ -27,7 +33,8 @@ export function addRunRoutes(app: Api, { runs, tokens }: Services): void {
       },
     }),
     (c) => {
-      const run = runs.start(runRequestIn(c.req.valid('json')), c.req.valid('header')['idempotency-key']);
+      const { rolling, ...request } = c.req.valid('json');
+      const run = runs.start({ ...runRequestIn(request), rolling }, c.req.valid('header')['idempotency-key']);
       return c.json(run, 202, { location: `/v1/runs/${run.id}` });
     },
   );

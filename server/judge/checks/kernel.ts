@@ -3,6 +3,8 @@ import { groupBy, unique } from '../../../shared/collections.ts';
 import type { BootEvent } from '../../../shared/facts/boot-log.ts';
 import type { Facts } from '../../../shared/facts/index.ts';
 import type { Finding } from '../../../shared/finding.ts';
+import type { EventPattern } from '../../../shared/gen/gpugate/v1/agent.ts';
+import { fitsAny } from '../../../shared/live.ts';
 import { defineLimits } from '../../profiles/profile.ts';
 import { defineCheck, defineCodes, outcome, skip } from '../check.ts';
 import { XIDS } from '../xids.ts';
@@ -52,6 +54,27 @@ const codes = defineCodes({
   },
 });
 
+const pattern = (kind: BootEvent['kind'], only: Partial<EventPattern> = {}): EventPattern => ({
+  kind,
+  codes: [],
+  levels: [],
+  topics: [],
+  ...only,
+});
+
+/** Agents get this list too, to close their local gates by. */
+export const FATAL_EVENTS: EventPattern[] = [
+  pattern('fallen-off-bus'),
+  pattern('xid', {
+    codes: [...XIDS].flatMap(([code, { kind }]) => (kind === 'reset' || kind === 'reboot' ? [code] : [])),
+    levels: ['', 'fatal', 'uncorrected'],
+  }),
+  pattern('sxid', { levels: ['fatal'] }),
+  pattern('mce', { levels: ['fatal', 'uncorrected'] }),
+  pattern('aer', { levels: ['fatal'] }),
+  pattern('mlx5', { topics: ['health'] }),
+];
+
 interface Classed {
   event: BootEvent;
   code: keyof typeof codes.table;
@@ -61,25 +84,23 @@ interface Classed {
 
 function classify(event: BootEvent): Classed | null {
   const { kind, code, level, topic, count } = event;
-  const as = (finding: Classed['code'], fatal: boolean, what: string) => ({ event, code: finding, fatal, what });
-  if (kind === 'fallen-off-bus') return as('kernel.gpu-off-bus', true, 'fallen off the bus');
-  if (kind === 'gpu-init') return as('kernel.gpu-init', false, 'RmInitAdapter failed');
-  if (kind === 'sxid') return as('kernel.sxid', level === 'fatal', `SXid ${code}`);
-  if (kind === 'mce')
-    return as(
-      'kernel.machine-check',
-      level === 'fatal' || level === 'uncorrected',
-      `machine check (${level ?? 'logged'})`,
-    );
-  if (kind === 'mlx5') return as('kernel.mlx5', topic === 'health', `adapter ${topic} event`);
+  const as = (finding: Classed['code'], what: string) => ({
+    event,
+    code: finding,
+    fatal: fitsAny(FATAL_EVENTS, event),
+    what,
+  });
+  if (kind === 'fallen-off-bus') return as('kernel.gpu-off-bus', 'fallen off the bus');
+  if (kind === 'gpu-init') return as('kernel.gpu-init', 'RmInitAdapter failed');
+  if (kind === 'sxid') return as('kernel.sxid', `SXid ${code}`);
+  if (kind === 'mce') return as('kernel.machine-check', `machine check (${level ?? 'logged'})`);
+  if (kind === 'mlx5') return as('kernel.mlx5', `adapter ${topic} event`);
   if (kind === 'aer') {
     const trivial = level === 'corrected' && count < MANY_CORRECTED_PCIE_ERRORS;
-    return trivial ? null : as('kernel.pcie', level === 'fatal', `PCIe error (${level ?? 'logged'})`);
+    return trivial ? null : as('kernel.pcie', `PCIe error (${level ?? 'logged'})`);
   }
   const xid = XIDS.get(code ?? 0);
-  if (xid?.kind === 'application') return null;
-  const fatal = (xid?.kind === 'reset' || xid?.kind === 'reboot') && level !== 'corrected';
-  return as('kernel.xid', fatal, `Xid ${code}${xid ? ` (${xid.meaning})` : ''}`);
+  return xid?.kind === 'application' ? null : as('kernel.xid', `Xid ${code}${xid ? ` (${xid.meaning})` : ''}`);
 }
 
 /** Whether the probes still see the part as broken. */
@@ -107,7 +128,8 @@ function findingOf(events: Classed[], facts: Facts): Finding[] {
   const gravest = events.find(counts) ?? events.find(({ fatal }) => fatal) ?? events[0];
   if (!gravest) return [];
   const { pciAddress, kind, code } = gravest.event;
-  const excused = gravest.fatal && !counts(gravest) ? ', before the node joined, and nothing confirms it now' : '';
+  const excused =
+    gravest.fatal && !counts(gravest) ? ', before the node joined or was repaired, and nothing confirms it now' : '';
   const finding = codes.at(counts(gravest) ? 'fail' : 'warn', gravest.code, {
     ...(pciAddress && { part: pciAddress }),
     ...(code !== null && { observed: code }),

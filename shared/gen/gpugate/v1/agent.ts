@@ -118,6 +118,74 @@ export interface CancelPeerRequest {
 export interface CancelPeerResponse {
 }
 
+export interface WatchRequest {
+}
+
+export interface WatchResponse {
+  bootId: string;
+  uptimeSeconds?:
+    | number
+    | undefined;
+  /** By fact kind: changes when the health or identity of the parts does. The server then asks for the facts. */
+  digests: { [key: string]: string };
+  /** A Slurm job, or something else on the GPUs. */
+  busy: boolean;
+  /** In the first pulse, and whenever there is a new kind of event: all of this boot's. */
+  bootLog: Fact | undefined;
+}
+
+export interface WatchResponse_DigestsEntry {
+  key: string;
+  value: string;
+}
+
+/** An empty list allows any value. An event without a code, level or topic has 0 or "". */
+export interface EventPattern {
+  kind: string;
+  codes: number[];
+  levels: string[];
+  topics: string[];
+}
+
+export interface SetGateRequest {
+  /** "allow", or "deny REASON". */
+  answer: string;
+  /** One of these closes the local gate, unless the answer has already taken it into account. */
+  fatalEvents: EventPattern[];
+  judgedEvents: string[];
+  /** So do fewer working GPUs than this. */
+  leastGpus: number;
+  /** How often to read the GPUs and ports; 0 for never. */
+  pollMs: number;
+}
+
+export interface SetGateResponse {
+}
+
+export interface MarkRepairRequest {
+}
+
+export interface MarkRepairResponse {
+}
+
+export interface DrainRequest {
+  run: string;
+}
+
+export interface DrainResponse {
+  /** Its jobs have ended. */
+  idle: boolean;
+}
+
+export interface UndrainRequest {
+  run: string;
+  /** If the gate denies the node: it stays drained, for this reason. */
+  denial: string;
+}
+
+export interface UndrainResponse {
+}
+
 function createBaseDescribeRequest(): DescribeRequest {
   return {};
 }
@@ -1058,6 +1126,663 @@ export const CancelPeerResponse: MessageFns<CancelPeerResponse> = {
   },
 };
 
+function createBaseWatchRequest(): WatchRequest {
+  return {};
+}
+
+export const WatchRequest: MessageFns<WatchRequest> = {
+  encode(_: WatchRequest, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): WatchRequest {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseWatchRequest();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+};
+
+function createBaseWatchResponse(): WatchResponse {
+  return { bootId: "", uptimeSeconds: undefined, digests: {}, busy: false, bootLog: undefined };
+}
+
+export const WatchResponse: MessageFns<WatchResponse> = {
+  encode(message: WatchResponse, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.bootId !== "") {
+      writer.uint32(10).string(message.bootId);
+    }
+    if (message.uptimeSeconds !== undefined) {
+      writer.uint32(17).double(message.uptimeSeconds);
+    }
+    globalThis.Object.entries(message.digests).forEach(([key, value]: [string, string]) => {
+      WatchResponse_DigestsEntry.encode({ key: key as any, value }, writer.uint32(26).fork()).join();
+    });
+    if (message.busy !== false) {
+      writer.uint32(32).bool(message.busy);
+    }
+    if (message.bootLog !== undefined) {
+      Fact.encode(message.bootLog, writer.uint32(42).fork()).join();
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): WatchResponse {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseWatchResponse();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.bootId = reader.string();
+            continue;
+          }
+          case 2: {
+            if (tag !== 17) {
+              break;
+            }
+
+            message.uptimeSeconds = reader.double();
+            continue;
+          }
+          case 3: {
+            if (tag !== 26) {
+              break;
+            }
+
+            const entry3 = WatchResponse_DigestsEntry.decode(reader, reader.uint32());
+            if (entry3.value !== undefined) {
+              message.digests[entry3.key] = entry3.value;
+            }
+            continue;
+          }
+          case 4: {
+            if (tag !== 32) {
+              break;
+            }
+
+            message.busy = reader.bool();
+            continue;
+          }
+          case 5: {
+            if (tag !== 42) {
+              break;
+            }
+
+            message.bootLog = Fact.decode(reader, reader.uint32());
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+};
+
+function createBaseWatchResponse_DigestsEntry(): WatchResponse_DigestsEntry {
+  return { key: "", value: "" };
+}
+
+export const WatchResponse_DigestsEntry: MessageFns<WatchResponse_DigestsEntry> = {
+  encode(message: WatchResponse_DigestsEntry, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.key !== "") {
+      writer.uint32(10).string(message.key);
+    }
+    if (message.value !== "") {
+      writer.uint32(18).string(message.value);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): WatchResponse_DigestsEntry {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseWatchResponse_DigestsEntry();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.key = reader.string();
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.value = reader.string();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+};
+
+function createBaseEventPattern(): EventPattern {
+  return { kind: "", codes: [], levels: [], topics: [] };
+}
+
+export const EventPattern: MessageFns<EventPattern> = {
+  encode(message: EventPattern, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.kind !== "") {
+      writer.uint32(10).string(message.kind);
+    }
+    if (message.codes.length !== 0) {
+      writer.uint32(18).fork();
+      for (const v of message.codes) {
+        writer.uint32(v);
+      }
+      writer.join();
+    }
+    for (const v of message.levels) {
+      writer.uint32(26).string(v!);
+    }
+    for (const v of message.topics) {
+      writer.uint32(34).string(v!);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): EventPattern {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseEventPattern();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.kind = reader.string();
+            continue;
+          }
+          case 2: {
+            if (tag === 16) {
+              message.codes.push(reader.uint32());
+
+              continue;
+            }
+
+            if (tag === 18) {
+              const end2 = reader.uint32() + reader.pos;
+              while (reader.pos < end2) {
+                message.codes.push(reader.uint32());
+              }
+
+              continue;
+            }
+
+            break;
+          }
+          case 3: {
+            if (tag !== 26) {
+              break;
+            }
+
+            message.levels.push(reader.string());
+            continue;
+          }
+          case 4: {
+            if (tag !== 34) {
+              break;
+            }
+
+            message.topics.push(reader.string());
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+};
+
+function createBaseSetGateRequest(): SetGateRequest {
+  return { answer: "", fatalEvents: [], judgedEvents: [], leastGpus: 0, pollMs: 0 };
+}
+
+export const SetGateRequest: MessageFns<SetGateRequest> = {
+  encode(message: SetGateRequest, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.answer !== "") {
+      writer.uint32(10).string(message.answer);
+    }
+    for (const v of message.fatalEvents) {
+      EventPattern.encode(v!, writer.uint32(18).fork()).join();
+    }
+    for (const v of message.judgedEvents) {
+      writer.uint32(26).string(v!);
+    }
+    if (message.leastGpus !== 0) {
+      writer.uint32(32).uint32(message.leastGpus);
+    }
+    if (message.pollMs !== 0) {
+      writer.uint32(40).uint32(message.pollMs);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): SetGateRequest {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseSetGateRequest();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.answer = reader.string();
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.fatalEvents.push(EventPattern.decode(reader, reader.uint32()));
+            continue;
+          }
+          case 3: {
+            if (tag !== 26) {
+              break;
+            }
+
+            message.judgedEvents.push(reader.string());
+            continue;
+          }
+          case 4: {
+            if (tag !== 32) {
+              break;
+            }
+
+            message.leastGpus = reader.uint32();
+            continue;
+          }
+          case 5: {
+            if (tag !== 40) {
+              break;
+            }
+
+            message.pollMs = reader.uint32();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+};
+
+function createBaseSetGateResponse(): SetGateResponse {
+  return {};
+}
+
+export const SetGateResponse: MessageFns<SetGateResponse> = {
+  encode(_: SetGateResponse, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): SetGateResponse {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseSetGateResponse();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+};
+
+function createBaseMarkRepairRequest(): MarkRepairRequest {
+  return {};
+}
+
+export const MarkRepairRequest: MessageFns<MarkRepairRequest> = {
+  encode(_: MarkRepairRequest, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): MarkRepairRequest {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseMarkRepairRequest();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+};
+
+function createBaseMarkRepairResponse(): MarkRepairResponse {
+  return {};
+}
+
+export const MarkRepairResponse: MessageFns<MarkRepairResponse> = {
+  encode(_: MarkRepairResponse, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): MarkRepairResponse {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseMarkRepairResponse();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+};
+
+function createBaseDrainRequest(): DrainRequest {
+  return { run: "" };
+}
+
+export const DrainRequest: MessageFns<DrainRequest> = {
+  encode(message: DrainRequest, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.run !== "") {
+      writer.uint32(10).string(message.run);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): DrainRequest {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseDrainRequest();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.run = reader.string();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+};
+
+function createBaseDrainResponse(): DrainResponse {
+  return { idle: false };
+}
+
+export const DrainResponse: MessageFns<DrainResponse> = {
+  encode(message: DrainResponse, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.idle !== false) {
+      writer.uint32(8).bool(message.idle);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): DrainResponse {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseDrainResponse();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 8) {
+              break;
+            }
+
+            message.idle = reader.bool();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+};
+
+function createBaseUndrainRequest(): UndrainRequest {
+  return { run: "", denial: "" };
+}
+
+export const UndrainRequest: MessageFns<UndrainRequest> = {
+  encode(message: UndrainRequest, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.run !== "") {
+      writer.uint32(10).string(message.run);
+    }
+    if (message.denial !== "") {
+      writer.uint32(18).string(message.denial);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): UndrainRequest {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseUndrainRequest();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.run = reader.string();
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.denial = reader.string();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+};
+
+function createBaseUndrainResponse(): UndrainResponse {
+  return {};
+}
+
+export const UndrainResponse: MessageFns<UndrainResponse> = {
+  encode(_: UndrainResponse, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): UndrainResponse {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseUndrainResponse();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+};
+
 /** What an agent offers, over mutual TLS, to the server's certificate alone. */
 export type AgentServiceService = typeof AgentServiceService;
 export const AgentServiceService = {
@@ -1080,7 +1805,7 @@ export const AgentServiceService = {
     responseSerialize: (value: ProbeResponse): Buffer => Buffer.from(ProbeResponse.encode(value).finish()),
     responseDeserialize: (value: Buffer): ProbeResponse => ProbeResponse.decode(value),
   },
-  /** FAILED_PRECONDITION when another run, or `gpugate check`, has the machine. */
+  /** FAILED_PRECONDITION when another run, `gpugate check` or a Slurm job has the machine. */
   acquireLease: {
     path: "/gpugate.v1.AgentService/AcquireLease" as const,
     requestStream: false as const,
@@ -1141,13 +1866,63 @@ export const AgentServiceService = {
     responseSerialize: (value: CancelPeerResponse): Buffer => Buffer.from(CancelPeerResponse.encode(value).finish()),
     responseDeserialize: (value: Buffer): CancelPeerResponse => CancelPeerResponse.decode(value),
   },
+  /** Streams a pulse at once, then every 10 s, after each poll, and at each new kind of kernel event. It never ends. */
+  watch: {
+    path: "/gpugate.v1.AgentService/Watch" as const,
+    requestStream: false as const,
+    responseStream: true as const,
+    requestSerialize: (value: WatchRequest): Buffer => Buffer.from(WatchRequest.encode(value).finish()),
+    requestDeserialize: (value: Buffer): WatchRequest => WatchRequest.decode(value),
+    responseSerialize: (value: WatchResponse): Buffer => Buffer.from(WatchResponse.encode(value).finish()),
+    responseDeserialize: (value: Buffer): WatchResponse => WatchResponse.decode(value),
+  },
+  /** Saves the gate's answer on the node, and what closes it while the server is away. */
+  setGate: {
+    path: "/gpugate.v1.AgentService/SetGate" as const,
+    requestStream: false as const,
+    responseStream: false as const,
+    requestSerialize: (value: SetGateRequest): Buffer => Buffer.from(SetGateRequest.encode(value).finish()),
+    requestDeserialize: (value: Buffer): SetGateRequest => SetGateRequest.decode(value),
+    responseSerialize: (value: SetGateResponse): Buffer => Buffer.from(SetGateResponse.encode(value).finish()),
+    responseDeserialize: (value: Buffer): SetGateResponse => SetGateResponse.decode(value),
+  },
+  /** From now on, the events in the kernel log count as from before a repair. */
+  markRepair: {
+    path: "/gpugate.v1.AgentService/MarkRepair" as const,
+    requestStream: false as const,
+    responseStream: false as const,
+    requestSerialize: (value: MarkRepairRequest): Buffer => Buffer.from(MarkRepairRequest.encode(value).finish()),
+    requestDeserialize: (value: Buffer): MarkRepairRequest => MarkRepairRequest.decode(value),
+    responseSerialize: (value: MarkRepairResponse): Buffer => Buffer.from(MarkRepairResponse.encode(value).finish()),
+    responseDeserialize: (value: Buffer): MarkRepairResponse => MarkRepairResponse.decode(value),
+  },
+  /** Drains the node in Slurm for a rolling run, unless it is out already. Repeat it until the node is idle. */
+  drain: {
+    path: "/gpugate.v1.AgentService/Drain" as const,
+    requestStream: false as const,
+    responseStream: false as const,
+    requestSerialize: (value: DrainRequest): Buffer => Buffer.from(DrainRequest.encode(value).finish()),
+    requestDeserialize: (value: Buffer): DrainRequest => DrainRequest.decode(value),
+    responseSerialize: (value: DrainResponse): Buffer => Buffer.from(DrainResponse.encode(value).finish()),
+    responseDeserialize: (value: Buffer): DrainResponse => DrainResponse.decode(value),
+  },
+  /** Ends that run's drain, and no other. */
+  undrain: {
+    path: "/gpugate.v1.AgentService/Undrain" as const,
+    requestStream: false as const,
+    responseStream: false as const,
+    requestSerialize: (value: UndrainRequest): Buffer => Buffer.from(UndrainRequest.encode(value).finish()),
+    requestDeserialize: (value: Buffer): UndrainRequest => UndrainRequest.decode(value),
+    responseSerialize: (value: UndrainResponse): Buffer => Buffer.from(UndrainResponse.encode(value).finish()),
+    responseDeserialize: (value: Buffer): UndrainResponse => UndrainResponse.decode(value),
+  },
 } as const;
 
 export interface AgentServiceServer extends UntypedServiceImplementation {
   describe: handleUnaryCall<DescribeRequest, DescribeResponse>;
   /** Reads the node's state. Safe beside a running job, so it needs no lease. */
   probe: handleUnaryCall<ProbeRequest, ProbeResponse>;
-  /** FAILED_PRECONDITION when another run, or `gpugate check`, has the machine. */
+  /** FAILED_PRECONDITION when another run, `gpugate check` or a Slurm job has the machine. */
   acquireLease: handleUnaryCall<AcquireLeaseRequest, AcquireLeaseResponse>;
   /** ABORTED when the lease has lapsed or was superseded, as for every call that names a lease. */
   renewLease: handleUnaryCall<RenewLeaseRequest, RenewLeaseResponse>;
@@ -1158,6 +1933,16 @@ export interface AgentServiceServer extends UntypedServiceImplementation {
   /** Streams progress, then one fact. */
   runPeer: handleServerStreamingCall<RunPeerRequest, RunPeerResponse>;
   cancelPeer: handleUnaryCall<CancelPeerRequest, CancelPeerResponse>;
+  /** Streams a pulse at once, then every 10 s, after each poll, and at each new kind of kernel event. It never ends. */
+  watch: handleServerStreamingCall<WatchRequest, WatchResponse>;
+  /** Saves the gate's answer on the node, and what closes it while the server is away. */
+  setGate: handleUnaryCall<SetGateRequest, SetGateResponse>;
+  /** From now on, the events in the kernel log count as from before a repair. */
+  markRepair: handleUnaryCall<MarkRepairRequest, MarkRepairResponse>;
+  /** Drains the node in Slurm for a rolling run, unless it is out already. Repeat it until the node is idle. */
+  drain: handleUnaryCall<DrainRequest, DrainResponse>;
+  /** Ends that run's drain, and no other. */
+  undrain: handleUnaryCall<UndrainRequest, UndrainResponse>;
 }
 
 export interface AgentServiceClient extends Client {
@@ -1192,7 +1977,7 @@ export interface AgentServiceClient extends Client {
     options: Partial<CallOptions>,
     callback: (error: ServiceError | null, response: ProbeResponse) => void,
   ): ClientUnaryCall;
-  /** FAILED_PRECONDITION when another run, or `gpugate check`, has the machine. */
+  /** FAILED_PRECONDITION when another run, `gpugate check` or a Slurm job has the machine. */
   acquireLease(
     request: AcquireLeaseRequest,
     callback: (error: ServiceError | null, response: AcquireLeaseResponse) => void,
@@ -1277,6 +2062,77 @@ export interface AgentServiceClient extends Client {
     metadata: Metadata,
     options: Partial<CallOptions>,
     callback: (error: ServiceError | null, response: CancelPeerResponse) => void,
+  ): ClientUnaryCall;
+  /** Streams a pulse at once, then every 10 s, after each poll, and at each new kind of kernel event. It never ends. */
+  watch(request: WatchRequest, options?: Partial<CallOptions>): ClientReadableStream<WatchResponse>;
+  watch(
+    request: WatchRequest,
+    metadata?: Metadata,
+    options?: Partial<CallOptions>,
+  ): ClientReadableStream<WatchResponse>;
+  /** Saves the gate's answer on the node, and what closes it while the server is away. */
+  setGate(
+    request: SetGateRequest,
+    callback: (error: ServiceError | null, response: SetGateResponse) => void,
+  ): ClientUnaryCall;
+  setGate(
+    request: SetGateRequest,
+    metadata: Metadata,
+    callback: (error: ServiceError | null, response: SetGateResponse) => void,
+  ): ClientUnaryCall;
+  setGate(
+    request: SetGateRequest,
+    metadata: Metadata,
+    options: Partial<CallOptions>,
+    callback: (error: ServiceError | null, response: SetGateResponse) => void,
+  ): ClientUnaryCall;
+  /** From now on, the events in the kernel log count as from before a repair. */
+  markRepair(
+    request: MarkRepairRequest,
+    callback: (error: ServiceError | null, response: MarkRepairResponse) => void,
+  ): ClientUnaryCall;
+  markRepair(
+    request: MarkRepairRequest,
+    metadata: Metadata,
+    callback: (error: ServiceError | null, response: MarkRepairResponse) => void,
+  ): ClientUnaryCall;
+  markRepair(
+    request: MarkRepairRequest,
+    metadata: Metadata,
+    options: Partial<CallOptions>,
+    callback: (error: ServiceError | null, response: MarkRepairResponse) => void,
+  ): ClientUnaryCall;
+  /** Drains the node in Slurm for a rolling run, unless it is out already. Repeat it until the node is idle. */
+  drain(
+    request: DrainRequest,
+    callback: (error: ServiceError | null, response: DrainResponse) => void,
+  ): ClientUnaryCall;
+  drain(
+    request: DrainRequest,
+    metadata: Metadata,
+    callback: (error: ServiceError | null, response: DrainResponse) => void,
+  ): ClientUnaryCall;
+  drain(
+    request: DrainRequest,
+    metadata: Metadata,
+    options: Partial<CallOptions>,
+    callback: (error: ServiceError | null, response: DrainResponse) => void,
+  ): ClientUnaryCall;
+  /** Ends that run's drain, and no other. */
+  undrain(
+    request: UndrainRequest,
+    callback: (error: ServiceError | null, response: UndrainResponse) => void,
+  ): ClientUnaryCall;
+  undrain(
+    request: UndrainRequest,
+    metadata: Metadata,
+    callback: (error: ServiceError | null, response: UndrainResponse) => void,
+  ): ClientUnaryCall;
+  undrain(
+    request: UndrainRequest,
+    metadata: Metadata,
+    options: Partial<CallOptions>,
+    callback: (error: ServiceError | null, response: UndrainResponse) => void,
   ): ClientUnaryCall;
 }
 

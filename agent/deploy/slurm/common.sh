@@ -1,0 +1,129 @@
+# shellcheck shell=sh disable=SC2034 # The hooks read what is set here.
+# What both Slurm hooks share. They set $here to its folder. Slurm gives them no PATH, and the health check no SLURM_CONF.
+
+export PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin
+GPUGATE_URL=
+GPUGATE_TOKEN_FILE=${here:?}/token
+GPUGATE_AGENT_DIR=/var/lib/gpugate-agent
+GPUGATE_AGENT_UID=0
+GPUGATE_ON_OUTAGE=saved
+GPUGATE_NEXT_PROLOG=
+GPUGATE_NEXT_HEALTH_CHECK=
+
+# Marks the drains that are ours to lift.
+OURS='gpugate: '
+NL='
+'
+CR=$(printf '\r')
+
+log() {
+  printf 'gpugate: %s\n' "$1" >&2
+  timeout 0.2 logger -t gpugate -- "$1" 2>/dev/null
+}
+
+read_settings() {
+  # With `command`, a typing error in the file does not end the hook, which would drain the node.
+  # shellcheck source=/dev/null
+  command . "$here/settings" || log "$here/settings cannot be read in full"
+  for name in PATH SLURM_CONF GPUGATE_URL GPUGATE_TOKEN_FILE GPUGATE_AGENT_DIR GPUGATE_AGENT_UID GPUGATE_CA \
+    GPUGATE_ON_OUTAGE GPUGATE_NEXT_PROLOG GPUGATE_NEXT_HEALTH_CHECK; do
+    eval "case \${$name-} in *\"\$CR\") $name=\${$name%?} ;; esac"
+  done
+  GPUGATE_CA=${GPUGATE_CA-$GPUGATE_AGENT_DIR/ca.pem}
+  export SLURM_CONF
+}
+
+# Sets $answer and $status from the server, or fails and sets $trouble.
+ask_server() {
+  token=
+  { read -r token <"$GPUGATE_TOKEN_FILE"; } 2>/dev/null
+  token=${token%"$CR"}
+  case $token in '' | *[!A-Za-z0-9_]*)
+    trouble="$GPUGATE_TOKEN_FILE holds no token"
+    return 1
+    ;;
+  esac
+  case $GPUGATE_URL in
+    https://*) ;;
+    http://127.* | http://localhost* | 'http://[::1]'*) GPUGATE_CA= ;;
+    *)
+      trouble="GPUGATE_URL in $here/settings must start with https://"
+      return 1
+      ;;
+  esac
+
+  # timeout covers a name lookup, which curl's own limit may not. head covers an answer without end.
+  reply=$(
+    timeout -s KILL 1.7 curl -q -sSig --max-time 1.5 ${GPUGATE_CA:+--cacert "$GPUGATE_CA"} --config - \
+      "${GPUGATE_URL%/}/v1/nodes/$SLURMD_NODENAME/gate" 2>&1 <<END | head -c 4096
+header = "Authorization: Bearer $token"
+END
+  )
+  answer=${reply#*"$CR$NL$CR$NL"}
+  status=${reply#*"${NL}"[Gg]pugate-[Ss]tatus: }
+  status=${status%%"$CR"*}
+  first=${reply%%["$CR$NL"]*}
+  case $first in
+    HTTP/*' 200'*)
+      case $answer in *"$NL"*) ;; allow | 'deny '*) return 0 ;; esac
+      trouble="the server's answer makes no sense"
+      ;;
+    HTTP/*' 401'* | HTTP/*' 403'*) trouble='the server refuses the token' ;;
+    HTTP/*) trouble="the server answered $first" ;;
+    *) trouble="the server does not answer (${first:-no time left})" ;;
+  esac
+  return 1
+}
+
+# Sets $answer to "allow" or "deny REASON". $trouble is empty only if the server was heard.
+decide() {
+  saved='' origin='' trouble=''
+  { { read -r saved && read -r origin; } <"$GPUGATE_AGENT_DIR/gate"; } 2>/dev/null
+  if ask_server; then
+    # The server can answer us while it cannot hear the agent.
+    [ "$answer" = allow ] && [ "$origin" = unreported ] && answer=$saved
+    return
+  fi
+  case $saved in 'deny '*) answer=$saved ;; *) answer=allow ;; esac
+  if [ "$answer" = allow ] && [ "$1" = deny ]; then
+    log "$trouble; failing closed"
+    answer="deny $trouble"
+  else
+    log "$trouble; the agent's saved answer is: ${saved:-none, which allows}"
+  fi
+}
+
+slurm() {
+  timeout -k 1 5 "$@"
+}
+
+# Sets $reason to why the node is out of service, or to nothing. Fails if Slurm does not say.
+read_reason() {
+  node=$(slurm scontrol show node "$SLURMD_NODENAME")
+  case $node in *' State='*) ;; *)
+    log "Slurm's state of $SLURMD_NODENAME cannot be read, so it is left as it is"
+    return 1
+    ;;
+  esac
+  state=${node#* State=}
+  case $node in
+    *"$NL   Reason="*)
+      reason=${node#*"$NL   Reason="}
+      reason=${reason%%"$NL"*}
+      reason=${reason% \[*}
+      ;;
+    *) case ${state%% *} in *DRAIN* | *DOWN* | *FAIL*) reason=unknown ;; *) reason= ;; esac ;;
+  esac
+}
+
+# Drains the node for $answer, unless someone else has.
+drain() {
+  ours=$OURS$(printf '%s' "${answer#deny }" | LC_ALL=C tr -cd 'A-Za-z0-9 _.,:()/%+=-' | head -c 120)
+  read_reason || return
+  case $reason in "$ours") return ;; '' | "$OURS"*) ;; *) return ;; esac
+  if slurm scontrol update NodeName="$SLURMD_NODENAME" State=DRAIN Reason="$ours"; then
+    log "drained $SLURMD_NODENAME: ${ours#"$OURS"}"
+  else
+    log "could not drain $SLURMD_NODENAME"
+  fi
+}

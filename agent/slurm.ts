@@ -1,0 +1,96 @@
+import { AgentError } from '../shared/agent-api.ts';
+import { messageOf } from '../shared/errors.ts';
+import type * as rpc from '../shared/gen/gpugate/v1/agent.ts';
+import { oneLine } from '../shared/text.ts';
+import type { NodeOptions } from './agent.ts';
+import { readProcessTable } from './probes/process-table.ts';
+
+const DEADLINE_MS = 8000;
+const USUAL_CONFIGS = [
+  '/etc/slurm/slurm.conf',
+  '/etc/slurm-llnl/slurm.conf',
+  '/run/slurm/conf/slurm.conf',
+  '/opt/slurm/etc/slurm.conf',
+  '/usr/local/etc/slurm.conf',
+];
+/** As the hooks write it, so that the health check takes the drain over. */
+const FAILED_PREFIX = 'gpugate: ';
+const rollingReason = (run: string) => `gpugate rolling run ${run}`;
+
+export type Slurm = ReturnType<typeof createSlurm>;
+
+/** This node in Slurm. What cannot be read or done is an AgentError, and changes nothing. */
+export function createSlurm({ name, host, config: { slurm } }: NodeOptions) {
+  const isConfigured = async (): Promise<boolean> =>
+    slurm.enabled === 'auto'
+      ? Boolean(slurm.conf ?? process.env.SLURM_CONF) ||
+        (await Promise.all(USUAL_CONFIGS.map((path) => host.files.resolve(path)))).some(({ value }) => value)
+      : slurm.enabled;
+
+  async function isPresent(): Promise<boolean> {
+    if (slurm.enabled !== 'auto') return slurm.enabled;
+    // An agent that is itself a job has been given the node.
+    if (process.env.SLURM_JOB_ID || !(await isConfigured())) return false;
+    return (await readProcessTable(host.files))?.some(({ program }) => program === 'slurmd') ?? false;
+  }
+
+  async function scontrol(...args: string[]): Promise<string> {
+    const command = slurm.conf
+      ? { program: 'env', args: [`SLURM_CONF=${slurm.conf}`, slurm.scontrol, ...args] }
+      : { program: slurm.scontrol, args };
+    const { value, error } = await host.run({ ...command, deadlineMs: DEADLINE_MS });
+    if (value?.exitCode === 0) return value.stdout;
+    const cause = error ? error.message : oneLine(`${value.stderr} ${value.stdout}`, 200);
+    if (/^Node \S+ not found/m.test(value?.stdout ?? ''))
+      throw new AgentError('invalid', `Slurm has no node ${name}: the agent's --name must be its NodeName`);
+    throw new AgentError('busy', `Slurm cannot be asked about ${name}: ${cause}`);
+  }
+
+  async function read() {
+    const text = await scontrol('show', 'node', name);
+    const state = /^\s*State=(\S+)/m.exec(text)?.[1];
+    const cpus = /\bCPUAlloc=(\d+)/.exec(text)?.[1];
+    if (!state || !cpus) throw new AgentError('busy', `scontrol printed no state for ${name}: ${oneLine(text, 200)}`);
+    return {
+      state,
+      idle: cpus === '0' && !/ALLOC|MIX|COMP/.test(state),
+      isOut: /DRAIN|DOWN|FAIL/.test(state),
+      reason: /^\s*Reason=(.*?)(?: \[[^\]\n]*\])?$/m.exec(text)?.[1],
+    };
+  }
+
+  const update = (...settings: string[]) => scontrol('update', `NodeName=${name}`, ...settings);
+
+  return {
+    isPresent,
+
+    async assertIdle(): Promise<void> {
+      const { idle, state } = await read().catch((error: unknown) => {
+        throw new AgentError('busy', messageOf(error));
+      });
+      if (!idle) throw new AgentError('busy', `Slurm has a job on the node (${state})`);
+    },
+
+    /** A node that is out already keeps its reason. */
+    async drain({ run }: rpc.DrainRequest): Promise<rpc.DrainResponse> {
+      if (!(await isConfigured()))
+        throw new AgentError('invalid', "the agent finds no Slurm; name its slurm.conf in the agent's config");
+      const before = await read();
+      if (before.isOut) return { idle: before.idle };
+      await update('State=DRAIN', `Reason=${rollingReason(run)}`);
+      // A job may have started between the two.
+      return { idle: (await read()).idle };
+    },
+
+    async undrain({ run, denial }: rpc.UndrainRequest): Promise<void> {
+      if (!(await isConfigured())) return;
+      const node = await read().catch((error: unknown) => {
+        if (error instanceof AgentError && error.reason === 'invalid') return null;
+        throw error;
+      });
+      if (node?.reason !== rollingReason(run)) return;
+      if (denial) await update('State=DRAIN', `Reason=${FAILED_PREFIX}${denial.replace(/[^\w .,:()/%+=-]/g, '')}`);
+      else await update('State=UNDRAIN');
+    },
+  };
+}

@@ -1,0 +1,40 @@
+import { groupBy } from '../../shared/collections.ts';
+import { compressHostlist } from '../../shared/hostlist.ts';
+import { oneLine } from '../../shared/text.ts';
+import type { NodeVerdict } from '../../shared/verdict.ts';
+
+/** What a table of verdicts does not show: changes, silence, maintenance, waivers, and denials that are held back. */
+export function standingLines(nodes: readonly NodeVerdict[]): string[] {
+  const notes = nodes.flatMap(({ name, changes = [], maintenance, waivers, allowedBy }) =>
+    [
+      allowedBy === 'cap' && 'ALERT: failed, but let through, since more nodes have failed than gate.cap allows',
+      allowedBy === 'observe' && 'Let through only because gate.mode is observe',
+      maintenance && `In maintenance until ${maintenance.until}${maintenance.note ? ` (${maintenance.note})` : ''}`,
+      ...waivers.map(
+        ({ id, codes, author, expiresAt }) => `Waiver ${id} of ${codes.join(', ')} by ${author}, until ${expiresAt}`,
+      ),
+      ...changes.map((change) => `Since it was measured, ${change}`),
+    ].flatMap((note) => (note ? [{ name, note }] : [])),
+  );
+  const silent = nodes.flatMap(({ name, silent }) =>
+    silent ? [{ name, note: `Silent, so what is known is ${ageOf(silent.ageSeconds)} old` }] : [],
+  );
+  const lines = [...groupBy([...notes, ...silent], ({ note }) => note)].map(
+    ([note, group]) => `${oneLine(note)}: ${compressHostlist(group.map(({ name }) => name))}`,
+  );
+  return lines.length > 0 ? ['', ...lines] : [];
+}
+
+function ageOf(seconds: number): string {
+  if (seconds < 120) return `${seconds} s`;
+  if (seconds < 7200) return `${Math.floor(seconds / 60)} min`;
+  return seconds < 172_800 ? `${Math.floor(seconds / 3600)} h` : `${Math.floor(seconds / 86_400)} days`;
+}
+
+export function retestLines(nodes: readonly NodeVerdict[]): string[] {
+  const hostlist = compressHostlist(nodes.filter(({ accepted }) => !accepted).map(({ name }) => name));
+  // Brackets would be a pattern to the shell.
+  return hostlist
+    ? ['', `To test them again: gpugate retest ${hostlist.includes('[') ? `'${hostlist}'` : hostlist}`]
+    : [];
+}

@@ -1,0 +1,56 @@
+import type { Clock } from '../../shared/clock.ts';
+import { within } from '../../shared/clock.ts';
+import { openFacts } from '../../shared/facts/envelope.ts';
+import type { FactKind, Facts } from '../../shared/facts/index.ts';
+import type { Fleet } from '../fleet/fleet.ts';
+import { isClear } from '../judge/check.ts';
+import type { NodeJudgement } from '../judge/judge-run.ts';
+import { judgeProbes, LIVE_FACTS } from '../judge/live.ts';
+import { GENERIC_PROFILE } from '../profiles/built-in.ts';
+import { builtInProfile } from '../profiles/resolve.ts';
+import type { RunService } from '../runs/service.ts';
+
+/** On each side, which with the node itself is enough to tell a switch from a cable. */
+const NEIGHBOURS = 2;
+const NEIGHBOUR_DEADLINE_MS = 5000;
+
+export interface LookContext {
+  fleet: Fleet;
+  runs: Pick<RunService, 'specFor'>;
+  clock: Clock;
+}
+
+/** Probes a node outside any run, and judges it. A port in trouble is judged among its neighbours. */
+export async function lookAt(node: string, depth: 'live' | 'all', { fleet, runs, clock }: LookContext) {
+  const probe = async (name: string, kinds: FactKind[]) =>
+    openFacts((await fleet.agentOf(name).probe({ kinds })).facts);
+  const facts = await probe(node, depth === 'live' ? LIVE_FACTS : []);
+  const factsByNode = new Map<string, Facts>([[node, facts]]);
+  const profileName = fleet.recordOf(node).profile.name;
+
+  function judge(): NodeJudgement {
+    const profile = profileName ? null : builtInProfile(GENERIC_PROFILE);
+    return judgeProbes(runs.specFor({ nodes: [...factsByNode.keys()], profile, plan: 'quick' }), node, factsByNode);
+  }
+
+  const alone = judge();
+  if (
+    alone.outcomes.every((each) => !['rdma.count', 'rdma.port'].includes(each.check) || isClear(each)) ||
+    !profileName
+  )
+    return { facts, judged: alone };
+
+  const alike = fleet.names().filter((name) => fleet.recordOf(name).profile.name === profileName);
+  const place = alike.indexOf(node);
+  const neighbours = alike
+    .slice(Math.max(0, place - NEIGHBOURS), place + NEIGHBOURS + 1)
+    .filter((name) => name !== node);
+  await Promise.all(
+    neighbours.map(async (name) => {
+      const reading = probe(name, ['rdma', 'pci']).catch(() => null);
+      const theirs = await within(clock, NEIGHBOUR_DEADLINE_MS, reading, () => null);
+      if (theirs) factsByNode.set(name, theirs);
+    }),
+  );
+  return { facts, judged: judge() };
+}

@@ -1,0 +1,135 @@
+import { AgentError } from '../../shared/agent-api.ts';
+import type { createLimiter } from '../../shared/concurrency.ts';
+import type { BootLog } from '../../shared/facts/boot-log.ts';
+import { openFacts } from '../../shared/facts/envelope.ts';
+import type { SetGateRequest, WatchResponse } from '../../shared/gen/gpugate/v1/agent.ts';
+import { eventKeyOf, POLLED_FACTS, steadyDigestOf } from '../../shared/live.ts';
+import type { Log } from '../../shared/log.ts';
+import type { ServerConfig } from '../config.ts';
+import { gateLineOf } from '../fleet/verdicts.ts';
+import { FATAL_EVENTS } from '../judge/checks/kernel.ts';
+import { applyBootLog, applyLive, probesCanClear } from '../judge/live.ts';
+import type { NodeRecord } from '../judge/record.ts';
+import type { RunService } from '../runs/service.ts';
+import type { LookContext } from './look.ts';
+import { lookAt } from './look.ts';
+
+/** A fault that the polls do not cover, such as a stopped service, is looked at again this often. */
+const RECHECK_MS = 300_000;
+
+export interface WatchContext extends LookContext {
+  runs: Pick<RunService, 'specFor' | 'isTesting'>;
+  config: ServerConfig;
+  log: Log;
+  signal: AbortSignal;
+  /** Bounds the looks under way, since every node needs one after a restart. */
+  limit: ReturnType<typeof createLimiter>;
+  keep(node: string, record: NodeRecord): void;
+}
+
+/** Acts on one agent's pulses, for as long as one stream lasts. */
+export function createNodeWatch(node: string, context: WatchContext) {
+  const { fleet, runs, config, clock, log, signal } = context;
+  let unjudgedLog: BootLog | null = null;
+  let judgedEvents: string[] = [];
+  let seen: { digests: Record<string, string>; testedAtMs: number | null } | null = null;
+  let recheckAtMs = 0;
+  let wasInMaintenance = false;
+  let looking = false;
+  let missedPulse: WatchResponse | null = null;
+  let sent = '';
+  let sending = false;
+
+  const isInMaintenance = (sinceMs?: number) => fleet.decisions.maintenanceOf(node, sinceMs) !== undefined;
+
+  function judgeLog(bootLog: BootLog): void {
+    context.keep(node, applyBootLog(fleet.recordOf(node), bootLog, clock.nowMs()));
+    judgedEvents = bootLog.events.flatMap((event) => (event.beforeEnrolment ? [] : eventKeyOf(bootLog.bootId, event)));
+  }
+
+  async function look(depth: 'live' | 'all', isAfterUpheaval: boolean, bootId: string): Promise<void> {
+    const atMs = clock.nowMs();
+    const { testedAtMs } = fleet.recordOf(node);
+    const { facts, judged } = await lookAt(node, depth, context);
+    const record = fleet.recordOf(node);
+    if (signal.aborted || isInMaintenance(atMs) || record.testedAtMs !== testedAtMs) return;
+    const updated = applyLive(record, judged, { atMs, isAfterUpheaval, mayClear: !runs.isTesting(node) });
+    context.keep(node, bootId && bootId !== record.bootId ? { ...updated, bootId } : updated);
+    // Of what was judged, not of the pulse, or a fault that came back between the two would never be seen.
+    seen = { digests: Object.fromEntries(POLLED_FACTS.map((kind) => [kind, steadyDigestOf(kind, facts)])), testedAtMs };
+    if (depth === 'all' || recheckAtMs === 0) recheckAtMs = atMs + RECHECK_MS;
+    if (isAfterUpheaval) wasInMaintenance = false;
+  }
+
+  function lookIfDue(pulse: WatchResponse): void {
+    const { bootId, uptimeSeconds = Infinity, digests } = pulse;
+    missedPulse = looking ? pulse : null;
+    if (looking || config.live.pollSeconds === 0 || uptimeSeconds < config.live.bootGraceSeconds) return;
+    const record = fleet.recordOf(node);
+    const hasBooted = Boolean(bootId && record.bootId) && bootId !== record.bootId;
+    const isAfterUpheaval = hasBooted || wasInMaintenance;
+    const hasChanged =
+      seen?.testedAtMs !== record.testedAtMs ||
+      Object.entries(digests).some(([kind, digest]) => digest !== (seen?.digests[kind] ?? digest));
+    const isRecheck = clock.nowMs() >= recheckAtMs && record.outcomes.some(probesCanClear);
+    if (!isAfterUpheaval && !hasChanged && !isRecheck) return;
+    looking = true;
+    context
+      .limit(
+        async () => signal.aborted || look(isAfterUpheaval || !hasChanged ? 'all' : 'live', isAfterUpheaval, bootId),
+      )
+      .catch((error: unknown) => {
+        // A lost agent shows as silent.
+        if (!signal.aborted && !(error instanceof AgentError)) log.error({ node, err: error }, 'live health failed');
+      })
+      .finally(() => {
+        looking = false;
+        if (missedPulse && !isInMaintenance()) lookIfDue(missedPulse);
+      });
+  }
+
+  function orders(): SetGateRequest {
+    const { outcomes, gpuCount } = fleet.recordOf(node);
+    const guards = config.gate.mode === 'enforce' && !isInMaintenance();
+    const isCountSettled = !outcomes.some(({ check, result }) => check === 'gpu.count' && result === 'fail');
+    return {
+      answer: gateLineOf(fleet.verdictOf(node)),
+      fatalEvents: guards ? FATAL_EVENTS : [],
+      judgedEvents,
+      leastGpus: guards && isCountSettled ? gpuCount : 0,
+      pollMs: config.live.pollSeconds * 1000,
+    };
+  }
+
+  /** One call at a time, so that an older answer cannot overtake a newer. The next pulse repeats one that failed. */
+  async function sendGate(): Promise<void> {
+    if (sending) return;
+    sending = true;
+    try {
+      for (let next = orders(); !signal.aborted && JSON.stringify(next) !== sent; next = orders()) {
+        await fleet.agentOf(node).setGate(next);
+        sent = JSON.stringify(next);
+      }
+    } catch {
+      sent = '';
+    } finally {
+      sending = false;
+    }
+  }
+
+  return {
+    sendGate,
+    onPulse(pulse: WatchResponse): void {
+      fleet.presence.heard(node, pulse.busy);
+      if (pulse.bootLog) unjudgedLog = openFacts([pulse.bootLog]).bootLog?.value ?? null;
+      if (isInMaintenance()) {
+        wasInMaintenance = true;
+      } else {
+        if (unjudgedLog) judgeLog(unjudgedLog);
+        unjudgedLog = null;
+        lookIfDue(pulse);
+      }
+      sendGate();
+    },
+  };
+}

@@ -1,0 +1,57 @@
+import { createHash } from 'node:crypto';
+import type { Facts, Observed } from './facts/index.ts';
+import type { KernelEvent } from './facts/kernel-log.ts';
+import type { EventPattern } from './gen/gpugate/v1/agent.ts';
+
+// What agent and server must agree on to follow a node's health.
+
+export const POLLED_FACTS = ['gpus', 'rdma'] as const;
+
+/** A stuck call is news each minute, for as long as that could change how it is judged. */
+const MAX_STUCK_MINUTES = 3;
+
+/** Changes when the parts' health or identity does, and not with their load, temperature or traffic. */
+export function steadyDigestOf(kind: (typeof POLLED_FACTS)[number], { gpus, rdma }: Facts): string {
+  const steady =
+    kind === 'gpus'
+      ? steadyPart(gpus, (value) => [
+          value.driver,
+          value.inforomCorrupted,
+          value.gpus.map(({ pciAddress, uuid, vbios, lost, ecc, repairs, recoveryAction }) => {
+            return [
+              pciAddress,
+              uuid,
+              vbios,
+              lost,
+              ecc.sinceBoot.uncorrectable,
+              ecc.sramThresholdExceeded,
+              repairs,
+              recoveryAction,
+            ];
+          }),
+        ])
+      : steadyPart(rdma, ({ ports }) =>
+          ports.map((port) => [port.name, port.guid, port.firmware, port.state, port.rateGbps]),
+        );
+  return createHash('sha256').update(JSON.stringify(steady)).digest('hex').slice(0, 16);
+}
+
+function steadyPart<T>(fact: Observed<T> | undefined, pick: (value: T) => unknown): unknown {
+  if (fact?.value !== undefined) return pick(fact.value);
+  return [fact?.error?.cause, Math.min(MAX_STUCK_MINUTES, Math.floor((fact?.error?.stuckMs ?? 0) / 60_000))];
+}
+
+/** The same for every repeat of an event in one boot. */
+export const eventKeyOf = (bootId: string | null, { kind, code, pciAddress, level, topic }: KernelEvent): string =>
+  [bootId, kind, code, pciAddress, level, topic].join();
+
+export function fitsAny(patterns: readonly EventPattern[], { kind, code, level, topic }: KernelEvent): boolean {
+  const allows = <T>(listed: readonly T[], value: T) => listed.length === 0 || listed.includes(value);
+  return patterns.some(
+    (each) =>
+      each.kind === kind &&
+      allows(each.codes, code ?? 0) &&
+      allows(each.levels, level ?? '') &&
+      allows(each.topics, topic ?? ''),
+  );
+}
