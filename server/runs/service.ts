@@ -2,7 +2,7 @@ import { createHash, randomBytes } from 'node:crypto';
 import { setMaxListeners } from 'node:events';
 import type { Clock } from '../../shared/clock.ts';
 import { every, sleep } from '../../shared/clock.ts';
-import { codeOf, messageOf } from '../../shared/errors.ts';
+import { messageOf } from '../../shared/errors.ts';
 import { compressHostlist } from '../../shared/hostlist.ts';
 import type { Log } from '../../shared/log.ts';
 import { runOptionsSchema } from '../../shared/run-options.ts';
@@ -10,6 +10,7 @@ import type { Progress, Run } from '../../shared/verdict.ts';
 import type { Fleet } from '../fleet/fleet.ts';
 import { type RunSpec, type Topology, testedNodesOf } from '../judge/evidence.ts';
 import { Refusal } from '../refusal.ts';
+import { isStorageFailure } from '../store/failure.ts';
 import type { Store } from '../store/store.ts';
 import { conclude } from './conclude.ts';
 import { createDrains } from './drains.ts';
@@ -46,9 +47,6 @@ export type RunService = ReturnType<typeof createRunService>;
 
 /** A rolling run may take days, so it keeps other runs only from the nodes that it has out. */
 const claimsOf = ({ run, spec }: ActiveRun): string[] => run.rolling?.out ?? spec.nodes;
-
-const isStorageFailure = (error: unknown): boolean =>
-  /^SQLITE_(FULL|IOERR|BUSY|READONLY|CANTOPEN)/.test(codeOf(error) ?? '');
 
 /** Starts, resumes, cancels and finishes the server's runs. */
 export function createRunService(options: RunServiceOptions) {
