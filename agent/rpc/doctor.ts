@@ -2,8 +2,8 @@ import { type handleUnaryCall, status } from '@grpc/grpc-js';
 import { messageOf } from '../../shared/errors.ts';
 import type { DoctorServiceServer } from '../../shared/gen/gpugate/v1/doctor.ts';
 import { RELEASE } from '../../shared/protocol.ts';
+import type { NodeOptions } from '../agent.ts';
 import { openPort, tryPort } from '../host/ports.ts';
-import type { HooksOwner } from './hooks-trial.ts';
 import { tryHooks } from './hooks-trial.ts';
 
 const PORT_LIFETIME_MS = 30_000;
@@ -17,7 +17,7 @@ const unary =
       (error: unknown) => reply({ code: status.INTERNAL, details: messageOf(error) }),
     );
 
-export const createDoctorHandlers = (node: HooksOwner): DoctorServiceServer => ({
+export const createDoctorHandlers = (node: Pick<NodeOptions, 'name' | 'host'>): DoctorServiceServer => ({
   greet: unary(async () => ({ nowMs: node.host.clock.nowMs(), ...RELEASE })),
   openPort: unary(async () => ({ port: await openPort(PORT_LIFETIME_MS) })),
   tryPort: unary(async (address) => ({ failure: (await tryPort(address, CONNECT_DEADLINE_MS)) ?? '' })),

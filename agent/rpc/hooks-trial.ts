@@ -1,53 +1,27 @@
-import { z } from 'zod';
-import { within } from '../../shared/clock.ts';
-import { messageOf } from '../../shared/errors.ts';
 import { TryHooksResponse_Result as Result, type TryHooksResponse } from '../../shared/gen/gpugate/v1/doctor.ts';
-import { createRestClient, RefusedError } from '../../shared/rest-client.ts';
-import { HOOKS_FOLDER, parseHookSettings } from '../../shared/slurm-hooks.ts';
-import type { Host } from '../host/host.ts';
+import { HOOKS_FOLDER } from '../../shared/slurm-hooks.ts';
+import { oneLine } from '../../shared/text.ts';
+import type { NodeOptions } from '../agent.ts';
 
-const DEADLINE_MS = 10_000;
-
-export interface HooksOwner {
-  name: string;
-  host: Host;
-  dataDir: string;
-}
-
-const broken = (cause: string) => ({ result: Result.RESULT_BROKEN, cause });
+/** The hooks' own code, with as bare an environment as Slurm gives them. It prints the trouble, if there is any. */
+const SCRIPT = `here=$1 SLURMD_NODENAME=$2
+for hook in prolog.sh health-check.sh; do [ -x "$here/$hook" ] || { echo "$here/$hook cannot be run"; exit; }; done
+. "$here/common.sh"
+read_settings
+command -v curl >/dev/null || { echo 'curl was not found'; exit; }
+# A hook has 1.5 s, which the examination itself can use up on a busy server.
+ask_server || ask_server || ask_server || echo "$trouble"`;
 
 /** The hooks fail open, so nothing else would show that they no longer reach the server. */
-export async function tryHooks({ name, host, dataDir }: HooksOwner): Promise<TryHooksResponse> {
-  const script = await host.files.read(`${HOOKS_FOLDER}/settings`);
-  if (script.error?.cause === 'missing') return { result: Result.RESULT_NOT_INSTALLED, cause: '' };
-  if (script.error) return broken(script.error.message);
-  const settings = parseHookSettings(script.value.toString());
-  const {
-    GPUGATE_URL: url,
-    GPUGATE_AGENT_DIR: agentDir = dataDir,
-    GPUGATE_CA: caFile = `${agentDir}/ca.pem`,
-  } = settings;
-  if (!url) return broken('their settings have no GPUGATE_URL');
-
-  const [token, ca, prolog, curl] = await Promise.all([
-    host.files.read(settings.GPUGATE_TOKEN_FILE || `${HOOKS_FOLDER}/token`),
-    caFile && url.startsWith('https:') ? host.files.read(caFile) : null,
-    host.files.read(`${HOOKS_FOLDER}/prolog.sh`),
-    host.run({ program: 'curl', args: ['--version'], deadlineMs: DEADLINE_MS }),
-  ]);
-  const lack = token.error ?? ca?.error ?? prolog.error ?? curl.error;
-  if (lack) return broken(lack.message);
-
-  const working = { result: Result.RESULT_WORKING, cause: '' };
-  const ask = async () => {
-    const call = createRestClient({ url, token: token.value?.toString().trim(), caPem: ca?.value?.toString() });
-    await call('GET', `/v1/nodes/${name}`, z.object({}));
-    return working;
+export async function tryHooks({ name, host }: Pick<NodeOptions, 'name' | 'host'>): Promise<TryHooksResponse> {
+  if ((await host.files.list(HOOKS_FOLDER)).error?.cause === 'missing')
+    return { result: Result.RESULT_NOT_INSTALLED, cause: '' };
+  const args = ['-i', '/bin/sh', '-c', SCRIPT, 'sh', HOOKS_FOLDER, name];
+  const { value, error } = await host.run({ program: 'env', args, deadlineMs: 10_000, label: 'the Slurm hooks' });
+  const cause = oneLine(error ? error.message : value.stdout + value.stderr);
+  if (cause === '' && value?.exitCode === 0) return { result: Result.RESULT_WORKING, cause };
+  return {
+    result: /refuses the token|holds no token| 429/.test(cause) ? Result.RESULT_TOKEN_REFUSED : Result.RESULT_BROKEN,
+    cause,
   };
-  const answer = ask().catch((error: unknown) =>
-    error instanceof RefusedError && error.status !== 404
-      ? { result: Result.RESULT_TOKEN_REFUSED, cause: error.message }
-      : broken(messageOf(error)),
-  );
-  return within(host.clock, DEADLINE_MS, answer, () => broken(`${url} did not answer`));
 }

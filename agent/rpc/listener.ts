@@ -8,10 +8,10 @@ import { SERVER_ROLE } from '../../shared/enrolment.ts';
 import { AgentServiceService } from '../../shared/gen/gpugate/v1/agent.ts';
 import { DoctorServiceService } from '../../shared/gen/gpugate/v1/doctor.ts';
 import type { Log } from '../../shared/log.ts';
+import type { NodeOptions } from '../agent.ts';
 import type { Identity } from '../enrol/enrolment.ts';
 import { createDoctorHandlers } from './doctor.ts';
 import { createHandlers } from './handlers.ts';
-import type { HooksOwner } from './hooks-trial.ts';
 import { loadReflectedProtos } from './reflection.ts';
 
 /** It never changes, so agents in one process share it. */
@@ -34,10 +34,10 @@ export function assertCanListen(address: Address): Promise<void> {
   });
 }
 
-export function createListener(agent: Agent, address: Address, log: Log, node?: HooksOwner) {
+export function createListener(agent: Agent, address: Address, log: Log, node: Pick<NodeOptions, 'name' | 'host'>) {
   const server = new Server({ interceptors: [onlyTheServer], 'grpc.max_send_message_length': MAX_MESSAGE_BYTES });
   server.addService(AgentServiceService, createHandlers(agent, log));
-  if (node) server.addService(DoctorServiceService, createDoctorHandlers(node));
+  server.addService(DoctorServiceService, createDoctorHandlers(node));
   new HealthImplementation({ '': 'SERVING', 'gpugate.v1.AgentService': 'SERVING' }).addToServer(server);
   reflection.addToServer(server);
   let bound: Address | null = null;

@@ -73,10 +73,12 @@ export async function setupSlurm(flags: Flags): Promise<ExitCode> {
   target.write([
     ...(token === undefined ? [] : [{ path: tokenPath, text: `${token}\n`, mode: 0o600 }]),
     { path: `${HOOKS_FOLDER}/settings`, text: withAssignments(before, settings) },
-    ...readdirSync(hooks).map((name) => {
-      const text = readFileSync(join(hooks, name), 'utf8');
-      return { path: `${HOOKS_FOLDER}/${name}`, text, mode: name === 'common.sh' ? 0o644 : 0o755 };
-    }),
+    ...readdirSync(hooks)
+      .filter((name) => name.endsWith('.sh'))
+      .map((name) => {
+        const text = readFileSync(join(hooks, name), 'utf8');
+        return { path: `${HOOKS_FOLDER}/${name}`, text, mode: name === 'common.sh' ? 0o644 : 0o755 };
+      }),
   ]);
   printLines([
     '',

@@ -101,7 +101,10 @@ function declareSetup(setup: Command, action: Action): void {
   part('slurm', "install Slurm's prolog and health check on this node, and print the lines for slurm.conf")
     .option('--token-file <FILE>', 'a read token, which is copied; needed the first time')
     .option('--server <URL>', "default: the agent's")
-    .option('--ca <FILE>', "for a server with the site's own certificate (default: the agent's ca.pem)")
+    .option(
+      '--ca <FILE>',
+      "for a server with the site's own certificate; '' for the system's roots (default: the agent's ca.pem)",
+    )
     .option('--on-outage <CHOICE>', 'with the server down: saved, for the last known answer, or deny (default: saved)')
     .option('--next-prolog <PROGRAM>', "the site's own prolog, to run after ours")
     .option('--next-health-check <PROGRAM>', "the site's own health check, to run after ours")

@@ -5,6 +5,7 @@ import { acceptanceTables } from './acceptance.ts';
 import { agentTable, tokenTable } from './access.ts';
 import { auditTable } from './audit.ts';
 import { evidenceTables } from './evidence.ts';
+import { isStorageFailure } from './failure.ts';
 import { housekeeping } from './housekeeping.ts';
 import { migrate } from './migrations.ts';
 import { operationTables } from './operations.ts';
@@ -27,8 +28,7 @@ export function openStore(file: string, simulated: boolean) {
   } catch (error) {
     db.close();
     if (!(error instanceof Database.SqliteError)) throw error;
-    const mayPass = /^SQLITE_(FULL|IOERR|BUSY)/.test(error.code);
-    throw new (mayPass ? EnvironmentError : InputError)(`cannot open ${file}: ${error.message}`);
+    throw new (isStorageFailure(error) ? EnvironmentError : InputError)(`cannot open ${file}: ${error.message}`);
   }
   return {
     simulated,

@@ -1,5 +1,5 @@
-// The packages in minimal Debians with no Node.js, each under a real systemd. Needs root, debootstrap and
-// systemd-container. GPUGATE_DEBIAN_ROOT names an image to use again.
+// The packages in minimal Debians with no Node.js, each under a real systemd. Needs root, debootstrap,
+// systemd-container and nftables. GPUGATE_DEBIAN_ROOT names an image to use again.
 
 import assert from 'node:assert/strict';
 import { execFileSync } from 'node:child_process';
@@ -133,6 +133,41 @@ const CASES: Cases = {
     assert.match(journal(), /^agent reached node=n1 host=10\.77\.0\.12 port=7401$/m);
     assert.doesNotMatch(journal(), /^\{|gg_\w+_[0-9a-f]/m);
     assert.doesNotMatch(journal('-p warning'), /agent reached/);
+  },
+
+  async 'doctor finds nothing, and then a firewall, a missing tool and a revoked prolog token, each on its own node'() {
+    const doctor = () =>
+      JSON.parse(head.attempt(`${AS_ADMIN} gpugate doctor --json`).stdout)
+        .ailments.map(({ node, code }) => `${node} ${code}`)
+        .sort();
+    for (const [machine, name] of [
+      [n1, 'n1'],
+      [n2, 'n2'],
+    ] as const) {
+      admin(`gpugate token create --role read > /mnt/${name}.token`);
+      machine.sh(`gpugate setup slurm --token-file /mnt/${name}.token`);
+    }
+    assert.deepEqual(doctor(), []);
+
+    const nft = (rules: string) => execFileSync('ip', ['netns', 'exec', 'n2', 'nft', rules]);
+    nft(
+      'table inet rig { chain in { type filter hook input priority 0; tcp flags & (syn|ack) == syn tcp dport != 7401 drop; }; }',
+    );
+    admin('gpugate token revoke $(cat /mnt/n1.token)');
+    head.sh('mv /usr/bin/iperf3 /root/');
+    try {
+      console.log(head.attempt(`${AS_ADMIN} gpugate doctor`).stdout.replace(/^/gm, '  '));
+      assert.deepEqual(doctor(), ['head tool.missing', 'n1 slurm.token', 'n2 ports.inbound']);
+    } finally {
+      nft('delete table inet rig');
+      head.sh('mv /root/iperf3 /usr/bin/');
+    }
+  },
+
+  async "root's backup of the live server is restored for the server's own user"() {
+    head.sh('gpugate backup --output /root/backup.tar.gz && systemctl stop gpugate-server && rm -r /var/lib/gpugate');
+    head.sh('gpugate restore /root/backup.tar.gz && systemctl start gpugate-server');
+    admin('gpugate status && gpugate doctor head,n2 && gpugate token create --role read');
   },
 
   async "a reimaged node joins only with an administrator's consent"() {
