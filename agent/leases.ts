@@ -45,7 +45,9 @@ export function createLeases<T extends { close(): Promise<void> }>(host: Host, o
     await ending?.unlock();
   }
 
-  const release = (lease?: Lease) => inTurn(async () => (holds(lease) ? end() : undefined));
+  const supersedes = (lease?: Lease) =>
+    held !== null && held.lease.holder === lease?.holder && held.lease.epoch < lease.epoch;
+  const release = (lease?: Lease) => inTurn(async () => (holds(lease) || supersedes(lease) ? end() : undefined));
   const close = () => inTurn(end);
 
   function renew(lease: Lease | undefined, lifetimeMs: number): void {
@@ -57,7 +59,7 @@ export function createLeases<T extends { close(): Promise<void> }>(host: Host, o
   const take = (lease: Lease | undefined, lifetimeMs: number) =>
     inTurn(async () => {
       if (!lease?.holder) throw new AgentError('invalid', 'a lease needs a holder');
-      if (held && held.lease.holder === lease.holder && held.lease.epoch < lease.epoch) await end();
+      if (supersedes(lease)) await end();
       if (held && !holds(lease)) throw new AgentError('busy', `the node is leased to run ${held.lease.holder}`);
       if (!held) {
         const unlock = await host.lock();

@@ -76,6 +76,7 @@ export async function startServer(options: ServerOptions) {
       url,
       adminToken,
       fleet,
+      runs,
       async close(): Promise<void> {
         if (closers.length === 0) return;
         await http.close();

@@ -10,7 +10,7 @@ import { createRestClient } from '../shared/rest-client.ts';
 import { createSimFabric } from './fabric.ts';
 import { createSimHost } from './host.ts';
 import { machineOf } from './machine.ts';
-import { nodeNumbers, type Scenario, topologyOf } from './scenario.ts';
+import { nodeName, nodeNumbers, type Scenario, topologyOf } from './scenario.ts';
 
 const LOOPBACK = { host: '127.0.0.1', port: 0 };
 const MAX_JOINING = 16;
@@ -64,6 +64,8 @@ export async function startSimFleet(
     daemons.get(number)?.stop.abort();
     await daemons.get(number)?.ended;
   }
+
+  fabric.loseAgent = (name) => void stopAgent(nodeNumbers(scenario).map(nodeName).indexOf(name) + 1);
 
   async function close(): Promise<void> {
     await server.close();

@@ -17,6 +17,7 @@ import {
 } from '../../shared/agent-api.ts';
 import { createLimiter } from '../../shared/concurrency.ts';
 import { agentTlsName } from '../../shared/enrolment.ts';
+import { messageOf } from '../../shared/errors.ts';
 import { AgentServiceClient, type DescribeResponse, type RunPeerResponse } from '../../shared/gen/gpugate/v1/agent.ts';
 import type { Fact } from '../../shared/gen/gpugate/v1/fact.ts';
 import { oneLine } from '../../shared/text.ts';
@@ -55,7 +56,20 @@ export function createDialler(
   { keyPem, certificatePem }: KeyAndCertificate,
   verify?: VerifyOptions,
 ): Dialler {
-  const shared = credentials.createSsl(Buffer.from(caPem), Buffer.from(keyPem), Buffer.from(certificatePem), verify);
+  // What it throws would end the process, as when a handshake outlasts the store at shutdown.
+  const checkServerIdentity: VerifyOptions['checkServerIdentity'] = (host, certificate) => {
+    try {
+      return verify?.checkServerIdentity?.(host, certificate);
+    } catch (error) {
+      return new Error(messageOf(error));
+    }
+  };
+  const shared = credentials.createSsl(
+    Buffer.from(caPem),
+    Buffer.from(keyPem),
+    Buffer.from(certificatePem),
+    verify?.checkServerIdentity && { ...verify, checkServerIdentity },
+  );
   const limit = createLimiter(MAX_DIALS);
   return (name, address) => connect(name, formatAddress(address), shared, limit);
 }
@@ -74,6 +88,7 @@ function connect(
   limit: ReturnType<typeof createLimiter>,
 ): RemoteAgent {
   let connection: Promise<AgentServiceClient> | null = null;
+  let closed = false;
 
   function hangUp(ending = connection): void {
     if (connection === ending) connection = null;
@@ -90,6 +105,7 @@ function connect(
   }
 
   async function dial(): Promise<AgentServiceClient> {
+    if (closed) throw new AgentError('unreachable', `the agent at ${target} has been replaced or removed`);
     const client = new AgentServiceClient(target, tls, {
       ...CHANNEL_OPTIONS,
       'grpc.ssl_target_name_override': agentTlsName(name),
@@ -166,7 +182,10 @@ function connect(
       }),
 
     isConnected: () => connection !== null,
-    close: () => hangUp(),
+    close() {
+      closed = true;
+      hangUp();
+    },
   };
 }
 

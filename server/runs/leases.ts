@@ -8,10 +8,15 @@ const RENEW_EVERY_MS = 15_000;
 
 export type RunLeases = ReturnType<typeof createRunLeases>;
 
-/** Holds a run's leases: taken when a node is first needed, renewed until the end. */
-export function createRunLeases(lease: Lease, agentOf: (node: string) => Agent, clock: Clock) {
+/** Holds a run's leases: taken when a node is first needed, renewed until the end. `inherited` nodes may hold a killed server's. */
+export function createRunLeases(
+  lease: Lease,
+  agentOf: (node: string) => Agent,
+  clock: Clock,
+  inherited: readonly string[] = [],
+) {
   const held = new Map<string, Promise<void>>();
-  const asked = new Set<string>();
+  const asked = new Set(inherited);
 
   /** After this, the next task takes the lease anew. Taking one that is still held is harmless. */
   const doubt = (node: string, error: unknown) =>
@@ -37,7 +42,7 @@ export function createRunLeases(lease: Lease, agentOf: (node: string) => Agent, 
     /** A lease that cannot be released lapses by itself. */
     async releaseAll(): Promise<void> {
       stopRenewing();
-      await Promise.allSettled([...asked].map((node) => agentOf(node).releaseLease({ lease })));
+      await Promise.allSettled([...asked].map(async (node) => agentOf(node).releaseLease({ lease })));
     },
   };
 }

@@ -43,7 +43,7 @@ export async function driveRun({
   onRound,
 }: RunnerOptions): Promise<Attempt[]> {
   const attempts = [...(resume?.attempts ?? [])];
-  const leases = createRunLeases(lease, agentOf, clock);
+  const leases = createRunLeases(lease, agentOf, clock, resume?.round ? spec.nodes : []);
   setMaxListeners(0, signal);
 
   async function runRound({ index: round, stage, tasks }: Round): Promise<void> {

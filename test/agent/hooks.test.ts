@@ -95,7 +95,7 @@ withCurl('failing closed refuses jobs in an outage, and leaves idle nodes in ser
   const { run, prolog, healthCheck, configure, write } = await hooksOf();
   configure({ GPUGATE_ON_OUTAGE: 'deny' });
   write('token', 'gg_read_other\n');
-  expect(await run(prolog)).toEqual([1, 'State=DRAIN Reason=gpugate: the server refuses the token']);
+  expect(await run(prolog)).toEqual([1, 'State=DRAIN Reason=gpugate: failing closed: the server refuses the token']);
   expect(await run(healthCheck)).toEqual([0, '']);
 });
 
@@ -128,6 +128,8 @@ withCurl.each([
   ['allow', 'pass', 'IDLE+DRAIN', 'ask about gpugate: x', ''],
   ['allow', 'pass', 'IDLE+DRAIN', 'gpugate rolling run 1', ''],
   ['allow', 'fail', 'IDLE+DRAIN', 'gpugate: x', ''],
+  ['allow', 'inconclusive', 'IDLE+DRAIN', 'gpugate: x', ''],
+  ['allow', 'inconclusive', 'IDLE+DRAIN', 'gpugate: failing closed: x', 'State=UNDRAIN'],
   ['allow', 'unknown', 'IDLE+DRAIN', 'gpugate: x', ''],
   ['nonsense', 'pass', 'IDLE+DRAIN', 'gpugate: x', ''],
 ])(

@@ -27,9 +27,9 @@ export function restOf({ url, adminToken }) {
     };
   }
   const get = async (path: string) => (await call('GET', path)).body;
-  const whenRun = (id, condition) =>
-    vi.waitUntil(async () => [await get(`/v1/runs/${id}`)].find(condition), EVENTUALLY);
-  const ended = (id) => whenRun(id, ({ state }) => state !== 'running');
+  const whenRun = (id, condition, timeout = EVENTUALLY.timeout) =>
+    vi.waitUntil(async () => [await get(`/v1/runs/${id}`)].find(condition), { ...EVENTUALLY, timeout });
+  const ended = (id, timeout?) => whenRun(id, ({ state }) => state !== 'running', timeout);
   return {
     call,
     get,

@@ -33,7 +33,8 @@ function changeableMachine(name, clock) {
       for (const follower of followers) follower.onLines(line);
     },
     loseGpu() {
-      machine.editGpus = (xml) => xml.replace(/\t<gpu id=.*?<\/gpu>\n/s, '');
+      const { editGpus } = machine;
+      machine.editGpus = (xml) => editGpus(xml).replace(/\t<gpu id=.*?<\/gpu>\n/s, '');
     },
     setDriver(version) {
       machine.editGpus = (xml) => xml.replaceAll(DRIVER, version);

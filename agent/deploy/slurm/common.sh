@@ -12,6 +12,7 @@ GPUGATE_NEXT_HEALTH_CHECK=
 
 # Marks the drains that are ours to lift.
 OURS='gpugate: '
+NO_ANSWER='failing closed: '
 NL='
 '
 CR=$(printf '\r')
@@ -87,7 +88,7 @@ decide() {
   case $saved in 'deny '*) answer=$saved ;; *) answer=allow ;; esac
   if [ "$answer" = allow ] && [ "$1" = deny ]; then
     log "$trouble; failing closed"
-    answer="deny $trouble"
+    answer="deny $NO_ANSWER$trouble"
   else
     log "$trouble; the agent's saved answer is: ${saved:-none, which allows}"
   fi

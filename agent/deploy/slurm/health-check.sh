@@ -11,20 +11,21 @@ here=${0%/*}
 . "$here/common.sh"
 read_settings
 
-# Not for a saved answer, a failure that the cap or observe mode lets through, or a node that the server has lost.
+# Not after a retest without a verdict, for a failure that the cap or observe mode lets through, or for a node that the
+# server has lost. A node that was drained only for want of an answer needs no more than one.
 is_cleared() {
-  [ -z "$trouble" ] && case $status in pass | expired | inconclusive | untested) ;; *) false ;; esac
+  case $status:$reason in
+    pass:"$OURS"* | expired:"$OURS"* | untested:"$OURS"* | *:"$OURS$NO_ANSWER"*) ;;
+    *) false ;;
+  esac
 }
 
 decide saved
 if [ "$answer" != allow ]; then
   drain
-elif is_cleared && read_reason; then
+elif [ -z "$trouble" ] && read_reason && is_cleared; then
   # RESUME would also revive a node that is down.
-  case $reason in "$OURS"*)
-    slurm scontrol update NodeName="$SLURMD_NODENAME" State=UNDRAIN && log "undrained $SLURMD_NODENAME"
-    ;;
-  esac
+  slurm scontrol update NodeName="$SLURMD_NODENAME" State=UNDRAIN && log "undrained $SLURMD_NODENAME"
 fi
 
 [ -z "$GPUGATE_NEXT_HEALTH_CHECK" ] || exec "$GPUGATE_NEXT_HEALTH_CHECK" "$@"

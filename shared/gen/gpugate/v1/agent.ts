@@ -1826,7 +1826,7 @@ export const AgentServiceService = {
     responseSerialize: (value: RenewLeaseResponse): Buffer => Buffer.from(RenewLeaseResponse.encode(value).finish()),
     responseDeserialize: (value: Buffer): RenewLeaseResponse => RenewLeaseResponse.decode(value),
   },
-  /** Returns once the lease's workers are gone. */
+  /** Also ends a lower epoch of the same holder. Returns once the lease's workers are gone. */
   releaseLease: {
     path: "/gpugate.v1.AgentService/ReleaseLease" as const,
     requestStream: false as const,
@@ -1926,7 +1926,7 @@ export interface AgentServiceServer extends UntypedServiceImplementation {
   acquireLease: handleUnaryCall<AcquireLeaseRequest, AcquireLeaseResponse>;
   /** ABORTED when the lease has lapsed or was superseded, as for every call that names a lease. */
   renewLease: handleUnaryCall<RenewLeaseRequest, RenewLeaseResponse>;
-  /** Returns once the lease's workers are gone. */
+  /** Also ends a lower epoch of the same holder. Returns once the lease's workers are gone. */
   releaseLease: handleUnaryCall<ReleaseLeaseRequest, ReleaseLeaseResponse>;
   /** Readies this node's part in a benchmark. Every member is prepared before any runs. */
   preparePeer: handleUnaryCall<PreparePeerRequest, PreparePeerResponse>;
@@ -2009,7 +2009,7 @@ export interface AgentServiceClient extends Client {
     options: Partial<CallOptions>,
     callback: (error: ServiceError | null, response: RenewLeaseResponse) => void,
   ): ClientUnaryCall;
-  /** Returns once the lease's workers are gone. */
+  /** Also ends a lower epoch of the same holder. Returns once the lease's workers are gone. */
   releaseLease(
     request: ReleaseLeaseRequest,
     callback: (error: ServiceError | null, response: ReleaseLeaseResponse) => void,
