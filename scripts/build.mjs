@@ -4,7 +4,11 @@ import { build } from 'esbuild';
 
 rmSync('dist', { recursive: true, force: true });
 await build({
-  entryPoints: { gpugate: 'cli/main.ts', 'gpu-worker': 'agent/gpu/main.ts' },
+  entryPoints: {
+    gpugate: 'cli/main.ts',
+    'gpu-worker': 'agent/gpu/main.ts',
+    'report-worker': 'server/report/worker.ts',
+  },
   outdir: 'dist',
   bundle: true,
   splitting: true,

@@ -1,5 +1,5 @@
 import { existsSync, readFileSync } from 'node:fs';
-import { request as httpRequest } from 'node:http';
+import { request as httpRequest, type IncomingMessage } from 'node:http';
 import { request as httpsRequest } from 'node:https';
 import { text as readText } from 'node:stream/consumers';
 import { rootCertificates } from 'node:tls';
@@ -10,6 +10,10 @@ import { tryParseJson } from './formats/json.ts';
 import { oneLine } from './text.ts';
 
 const TIMEOUT_MS = 60_000;
+const SLOW_TIMEOUT_MS = 30 * 60_000;
+
+type Method = 'GET' | 'POST' | 'PUT' | 'PATCH' | 'DELETE';
+
 const problemSchema = z.object({ detail: z.string() });
 
 const CONNECT_CAUSES: Record<string, string> = {
@@ -48,11 +52,16 @@ export function createRestClient({ url, token, caPem, unverified = false }: Rest
   if (token !== undefined && !/^[!-~]+$/.test(token))
     throw new InputError('the token holds spaces or characters that no token has');
 
-  function send(method: string, path: string, body: unknown, headers: Record<string, string>) {
-    return new Promise<{ status: number; text: string }>((resolve, reject) => {
+  const unreachable = (error: unknown) =>
+    new EnvironmentError(
+      `cannot reach the server at ${base}: ${CONNECT_CAUSES[codeOf(error) ?? ''] ?? oneLine(messageOf(error))}`,
+    );
+
+  function send(method: Method, path: string, body: unknown, headers: Record<string, string>, timeoutMs: number) {
+    return new Promise<IncomingMessage>((resolve, reject) => {
       const options = {
         method,
-        timeout: TIMEOUT_MS,
+        timeout: timeoutMs,
         agent: false,
         rejectUnauthorized: !unverified,
         // The usual roots too, for a site that brings its own certificate.
@@ -63,34 +72,55 @@ export function createRestClient({ url, token, caPem, unverified = false }: Rest
           ...(body !== undefined && { 'content-type': 'application/json' }),
         },
       };
-      const request = (base.startsWith('https:') ? httpsRequest : httpRequest)(base + path, options, (response) => {
-        readText(response).then((text) => resolve({ status: response.statusCode ?? 0, text }), reject);
-      });
-      request.on('timeout', () => request.destroy(new Error(`no answer in ${TIMEOUT_MS / 1000} s`)));
-      request.on('error', reject);
+      const request = (base.startsWith('https:') ? httpsRequest : httpRequest)(base + path, options, resolve);
+      request.on('timeout', () => request.destroy(new Error(`no answer in ${timeoutMs / 1000} s`)));
+      request.on('error', (error) => reject(unreachable(error)));
       request.end(body === undefined ? undefined : JSON.stringify(body));
     });
   }
 
-  return async <S extends z.ZodType>(
-    method: 'GET' | 'POST' | 'DELETE',
-    path: string,
-    schema: S,
-    body?: unknown,
-    headers: Record<string, string> = {},
-  ): Promise<z.output<S>> => {
-    const { status, text } = await send(method, path, body, headers).catch((error: unknown) => {
-      const cause = CONNECT_CAUSES[codeOf(error) ?? ''] ?? oneLine(messageOf(error));
-      throw new EnvironmentError(`cannot reach the server at ${base}: ${cause}`);
-    });
-    const json = tryParseJson(text);
+  async function read<S extends z.ZodType>(response: IncomingMessage, schema: S): Promise<z.output<S>> {
+    const status = response.statusCode ?? 0;
+    const json = tryParseJson(await readText(response).catch((error: unknown) => Promise.reject(unreachable(error))));
     const answer = schema.safeParse(json);
     if (status < 300 && answer.success) return answer.data;
     const detail = problemSchema.safeParse(json).data?.detail;
     if (detail === undefined)
       throw new EnvironmentError(`${base} gave an answer that is not gpugate's (HTTP ${status})`);
     throw status < 500 ? new RefusedError(status, detail) : new EnvironmentError(detail);
-  };
+  }
+
+  const callWithin =
+    (timeoutMs: number) =>
+    async <S extends z.ZodType>(
+      method: Method,
+      path: string,
+      schema: S,
+      body?: unknown,
+      headers: Record<string, string> = {},
+    ): Promise<z.output<S>> =>
+      read(await send(method, path, body, headers, timeoutMs), schema);
+
+  async function* chunksOf(response: IncomingMessage): AsyncGenerator<Buffer> {
+    try {
+      yield* response;
+    } catch (error) {
+      throw unreachable(error);
+    }
+  }
+
+  return Object.assign(callWithin(TIMEOUT_MS), {
+    /** For answers that the server works out from a run's whole evidence. */
+    slowly: callWithin(SLOW_TIMEOUT_MS),
+
+    /** A file that the server names in Content-Disposition, in pieces. */
+    async stream(method: Method, path: string, body?: unknown): Promise<AsyncIterable<Buffer>> {
+      const response = await send(method, path, body, {}, SLOW_TIMEOUT_MS);
+      return response.statusCode === 200 && response.headers['content-disposition']
+        ? chunksOf(response)
+        : read(response, z.never());
+    },
+  });
 }
 
 /** Naming a CA replaces all the others, the ones in NODE_EXTRA_CA_CERTS too. */

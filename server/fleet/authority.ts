@@ -12,6 +12,8 @@ const CA_DAYS = 30 * 365;
 const SERVER_DAYS = 10 * 365;
 const AGENT_DAYS = 90;
 
+type Usage = 'serverAuth' | 'clientAuth' | 'codeSigning';
+
 export interface KeyAndCertificate {
   keyPem: string;
   certificatePem: string;
@@ -52,13 +54,7 @@ export async function openAuthority(dataDir: DataDir, clock: Clock) {
     dataDir.write('ca.pem', caPem, 'public');
   }
 
-  async function issue(
-    publicKey: x509.PublicKeyType,
-    subject: string,
-    usage: 'serverAuth' | 'clientAuth',
-    names: string[],
-    days: number,
-  ) {
+  async function issue(publicKey: x509.PublicKeyType, subject: string, usage: Usage, names: string[], days: number) {
     const alternativeNames = names.map((value) => ({ type: isIP(value) ? ('ip' as const) : ('dns' as const), value }));
     const certificate = await x509.X509CertificateGenerator.create({
       subject,
@@ -78,11 +74,7 @@ export async function openAuthority(dataDir: DataDir, clock: Clock) {
     return `${certificate.toString('pem')}\n`;
   }
 
-  async function issueOwn(
-    subject: string,
-    usage: 'serverAuth' | 'clientAuth',
-    names: string[],
-  ): Promise<KeyAndCertificate> {
+  async function issueOwn(subject: string, usage: Usage, names: string[]): Promise<KeyAndCertificate> {
     const ownKeyPem = generateKeyPem();
     const { publicKey } = await importKeys(ownKeyPem);
     return { keyPem: ownKeyPem, certificatePem: await issue(publicKey, subject, usage, names, SERVER_DAYS) };
@@ -93,6 +85,9 @@ export async function openAuthority(dataDir: DataDir, clock: Clock) {
     issueHttps: (names: string[]) => issueOwn('CN=gpugate REST', 'serverAuth', names),
     /** The only certificate that may be used as a client. */
     issueGrpcClient: () => issueOwn(`CN=gpugate, OU=${SERVER_ROLE}`, 'clientAuth', []),
+
+    /** For signing one bundle. Its key is never stored. */
+    issueSigner: () => issueOwn('CN=gpugate reports', 'codeSigning', []),
 
     /** Takes nothing from the request but its key, once its signature shows that the sender holds it. */
     async readSigningRequest(csrPem: string) {

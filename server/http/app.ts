@@ -1,18 +1,26 @@
 import { STATUS_CODES } from 'node:http';
 import { OpenAPIHono } from '@hono/zod-openapi';
+import type { MiddlewareHandler } from 'hono';
 import { bodyLimit } from 'hono/body-limit';
 import { HTTPException } from 'hono/http-exception';
 import { InputError } from '../../shared/errors.ts';
 import { formatSize, MiB } from '../../shared/units.ts';
 import { objectSource, problemsOf } from '../../shared/yaml-file.ts';
 import { Refusal } from '../refusal.ts';
+import { isStorageFailure } from '../store/failure.ts';
+import { addDashboard } from '../web/dashboard/routes.ts';
+import { withAcceptance } from './acceptance.ts';
 import type { Api, Services } from './api.ts';
+import { auditChanges } from './audit.ts';
 import { addAccessRoutes } from './routes/access.ts';
 import { addAttemptRoutes } from './routes/attempts.ts';
+import { addDeliveryRoutes } from './routes/deliveries.ts';
+import { addEventRoutes } from './routes/events.ts';
 import { addListRoutes } from './routes/lists.ts';
 import { addNodeRoutes } from './routes/nodes.ts';
 import { addPlanningRoutes } from './routes/planning.ts';
 import { addProfileRoutes } from './routes/profiles.ts';
+import { addReportRoutes } from './routes/reports.ts';
 import { addRunRoutes } from './routes/runs.ts';
 import { addServiceRoutes } from './routes/service.ts';
 
@@ -29,29 +37,45 @@ function problemResponse(status: number, detail: string): Response {
   });
 }
 
-export function createApp(services: Services): Api {
+/** For a body of no stated length, bodyLimit copies the request, which the adapter's own light one does not allow. */
+const withOwnRequest: MiddlewareHandler = (c, next) => {
+  const { url, method, headers } = c.req.raw;
+  if (!headers.has('content-length'))
+    c.req.raw = new Request(url, { method, headers, body: c.req.raw.body, duplex: 'half' });
+  return next();
+};
+
+export function createApp(core: Services): Api {
+  const services = withAcceptance(core);
   const app: Api = new OpenAPIHono({
     defaultHook(result) {
       if (!result.success)
         throw new Refusal(400, objectSource(null, 'bad request').refuse(problemsOf(result.error)).message);
     },
   });
-  app.post(
+  app.on(
+    ['POST', 'PUT', 'PATCH', 'DELETE'],
     '*',
+    withOwnRequest,
     bodyLimit({
       maxSize: MAX_BODY_BYTES,
       onError: () => problemResponse(413, `the body is over ${formatSize(MAX_BODY_BYTES)}`),
     }),
   );
+  app.use('/v1/*', auditChanges(services));
   for (const add of [
     addListRoutes,
     addNodeRoutes,
     addPlanningRoutes,
     addRunRoutes,
     addAttemptRoutes,
+    addEventRoutes,
+    addReportRoutes,
+    addDeliveryRoutes,
     addProfileRoutes,
     addAccessRoutes,
     addServiceRoutes,
+    addDashboard,
   ])
     add(app, services);
 
@@ -66,6 +90,8 @@ export function createApp(services: Services): Api {
       );
     }
     services.log.error({ err: error }, 'a request failed');
+    if (isStorageFailure(error))
+      return problemResponse(507, `the server cannot write its database: ${error.message}; nothing was changed`);
     return problemResponse(500, "internal error; the server's log has the cause");
   });
   return app;

@@ -73,6 +73,7 @@ export type Inventory = z.infer<typeof inventorySchema>;
 export type Part = Inventory['parts'][number];
 
 export interface NodeFigures {
+  profile: string;
   /** By measure id, and then by rail or part; '' is the node as a whole. */
   values: Record<string, Record<string, number>>;
   retransmits: { protocol: 'tcp' | 'rdma'; link: string; perSecond: number }[];
@@ -89,6 +90,8 @@ export interface RunDigest {
   allNodes: GroupResult[];
   /** Checks that did not apply, with the reason. */
   skipped: { check: string; reason: string; hostlist: string }[];
+  /** Checks that the profile or the plan left out. */
+  unasked: { checks: string[]; reason: string; hostlist: string }[];
   /** The first command line of each stage that ran the site's own binaries. */
   commands: { attempt: string; command: string }[];
 }

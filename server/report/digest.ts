@@ -1,15 +1,18 @@
 import { groupBy } from '../../shared/collections.ts';
+import type { FactKind } from '../../shared/facts/index.ts';
 import { compressHostlist } from '../../shared/hostlist.ts';
 import { plural } from '../../shared/text.ts';
 import { VERSION } from '../../shared/version.ts';
 import type { BenchReading } from '../judge/bench/readings.ts';
-import type { Cohort } from '../judge/check.ts';
-import { checksIn } from '../judge/checks/index.ts';
+import type { Check, Cohort } from '../judge/check.ts';
+import { CHECKS, checksOfRun, isRequired } from '../judge/checks/index.ts';
+import { attemptId, testedNodesOf } from '../judge/evidence.ts';
 import { allNodesAnalysisOf } from '../judge/nccl/all-nodes-analysis.ts';
+import { isNcclAttempt, measure } from '../judge/nccl/measurement.ts';
 import type { Digest, GroupResult, NodeDigest, NodeFigures, RunDigest } from './digest-schema.ts';
 import { inventoryOf } from './inventory.ts';
-import { measuresOf, sweepsOf } from './measures.ts';
-import { benchmarksIn, limitsOn } from './readings.ts';
+import { measuresOf, pairMapsOf, sweepsOf } from './measures.ts';
+import { benchmarksIn, limitsAcross } from './readings.ts';
 import { rdmaRetransmitsOf, tcpRetransmitsOf } from './retransmits.ts';
 
 /** Cheap once the cohorts have been judged, since their analyses are then at hand. */
@@ -22,32 +25,35 @@ export function digestOf(cohorts: readonly Cohort[]): Digest {
     sweeps: [],
     allNodes: [],
     skipped: [],
+    unasked: [],
     commands: [],
   };
   const nodes: NodeDigest[] = [];
 
   for (const cohort of cohorts) {
-    const borrowed = new Set(cohort.spec.borrowed);
-    const tested = cohort.nodes.filter((node) => !borrowed.has(node));
+    const tested = testedNodesOf(cohort.spec, cohort.nodes);
     if (tested.length === 0) continue;
     const tcp = tcpRetransmitsOf(cohort);
     const figures = new Map<string, NodeFigures>(
       tested.map((node) => [
         node,
-        { values: {}, retransmits: [...(tcp.get(node) ?? []), ...rdmaRetransmitsOf(cohort, node)] },
+        {
+          profile: cohort.profile.name,
+          values: {},
+          retransmits: [...(tcp.get(node) ?? []), ...rdmaRetransmitsOf(cohort, node)],
+        },
       ]),
     );
     const ofProfile = (title: string) => (cohorts.length > 1 ? `${title} (${cohort.profile.name})` : title);
 
     for (const benchmark of benchmarksIn(cohort)) {
-      const { measures, samples, pairMaps } = measuresOf(cohort, benchmark);
-      run.measures.push(...measures);
-      run.pairMaps.push(...pairMaps);
+      const measures = measuresOf(cohort, benchmark);
+      const infos = measures.map(({ info }) => info);
+      run.measures.push(...infos);
+      run.pairMaps.push(...pairMapsOf(benchmark, infos));
       run.sweeps.push(...sweepsOf(ofProfile(benchmark.title), benchmark.readings));
-      for (const { node, id, part, value } of samples) {
-        const values = figures.get(node)?.values;
-        if (values) values[id] = { ...values[id], [part]: value };
-      }
+      for (const { info, values } of measures)
+        for (const [node, own] of figures) if (values.has(node)) own.values[info.id] = values.get(node) ?? {};
     }
 
     const together = cohort.attempts.some(({ stage }) => stage === 'all-nodes')
@@ -59,6 +65,8 @@ export function digestOf(cohorts: readonly Cohort[]): Digest {
     );
     run.profiles.push({ profile: cohort.profile, hostlist: compressHostlist(tested) });
     run.skipped.push(...skippedIn(cohort, tested));
+    run.commands.push(...commandsIn(cohort));
+    run.unasked.push(...unaskedIn(cohort, tested));
     for (const [node, own] of figures) nodes.push({ inventory: inventoryOf(cohort, node), figures: own });
   }
   return { run, nodes };
@@ -73,14 +81,14 @@ function groupResultOf(reading: BenchReading): GroupResult {
     nodeCount: nodes.length,
     label: allReduce?.label ?? null,
     busbwGBps: allReduce?.value ?? null,
-    limits: limitsOn('all_reduce', reading),
+    limits: limitsAcross('all_reduce', [reading]),
     ...(symptom && { symptom }),
   };
 }
 
 /** Checks of which no part applied to a node. */
 function skippedIn(cohort: Cohort, nodes: readonly string[]): RunDigest['skipped'] {
-  return checksIn(cohort.profile, cohort.spec.scope, cohort.spec.plan).flatMap(({ id: check }) => {
+  return checksOfRun(cohort.profile, cohort.spec).flatMap(({ id: check }) => {
     const reasonOf = (node: string) => {
       const outcomes = cohort.outcomesOf(node, check);
       return outcomes.every(({ result }) => result === 'skip') ? outcomes[0]?.reason : undefined;
@@ -89,4 +97,31 @@ function skippedIn(cohort: Cohort, nodes: readonly string[]): RunDigest['skipped
       reason ? [{ check, reason, hostlist: compressHostlist(group) }] : [],
     );
   });
+}
+
+function unaskedIn({ profile, spec }: Cohort, nodes: readonly string[]): RunDigest['unasked'] {
+  const asked = new Set(checksOfRun(profile, spec));
+  const left = CHECKS.filter((check) => !check.savedOnly && !asked.has(check));
+  const reasonOf = (check: Check<FactKind>) =>
+    isRequired(check, profile)
+      ? spec.only
+        ? 'the run was asked for other checks only'
+        : `not part of the ${spec.plan} plan`
+      : 'the profile does not ask for it';
+  return [...groupBy(left, reasonOf)].map(([reason, checks]) => ({
+    checks: checks.map(({ id }) => id),
+    reason,
+    hostlist: compressHostlist(nodes),
+  }));
+}
+
+function commandsIn({ attempts }: Cohort): RunDigest['commands'] {
+  const launched = attempts.filter(isNcclAttempt).filter(({ task }) => task.engine);
+  return [...groupBy(launched, ({ stage }) => stage).values()].flatMap((own) =>
+    own
+      .slice(0, 1)
+      .flatMap((attempt) =>
+        (measure(attempt).commandLines ?? []).map((command) => ({ attempt: attemptId(attempt), command })),
+      ),
+  );
 }

@@ -6,7 +6,9 @@ import type { Inventory, Part } from './digest-schema.ts';
 export function inventoryOf(cohort: Cohort, node: string): Inventory {
   const { gpus, rdma, host } = cohort.factsOf(node);
   const versions = Object.entries(versionsOf(cohort, node)).filter(([, values]) => values.length > 0);
+  const serial = host?.value?.serial;
   const parts: Part[] = [
+    ...(serial ? [{ kind: 'system' as const, name: 'system', slot: '', model: null, serial }] : []),
     ...(gpus?.value?.gpus ?? []).map(({ index, pciAddress, model, serial }) => ({
       kind: 'gpu' as const,
       name: `GPU ${index}`,

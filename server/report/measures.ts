@@ -3,71 +3,89 @@ import { median, percentile } from '../../shared/stats.ts';
 import type { Value } from '../judge/bench/history.ts';
 import type { BenchReading } from '../judge/bench/readings.ts';
 import type { Cohort } from '../judge/check.ts';
-import { isNcclAttempt, measure, P99 } from '../judge/nccl/measurement.ts';
+import { isNcclAttempt, measure } from '../judge/nccl/measurement.ts';
 import { isRailPart, railPart } from '../judge/rails.ts';
 import { isGood } from '../locate/symptom.ts';
 import type { MeasureInfo, PairMap, Sweep } from './digest-schema.ts';
 import type { Benchmark } from './readings.ts';
-import { limitsOn } from './readings.ts';
+import { limitsAcross } from './readings.ts';
 
 const networkOf = ({ measured: { attempt } }: BenchReading) => ('network' in attempt.task ? attempt.task.network : '');
 const railOf = ({ measured: { attempt } }: BenchReading) =>
   attempt.task.rail === undefined ? '' : railPart(attempt.task.rail);
 
-interface Sighting {
-  value: number;
-  wentWell: boolean;
+/** Worth showing even where no limit is set on them. */
+const RATE_UNITS = ['GB/s', 'Gb/s', 'TFLOP/s', 'us'];
+
+export interface NodeMeasure {
+  info: MeasureInfo;
+  /** By node, and then by rail or part. */
+  values: Map<string, Record<string, number>>;
 }
 
-/** One benchmark's measures, each node's figure for each, and the pairs behind them. */
-export function measuresOf(cohort: Cohort, benchmark: Benchmark) {
-  const { check, readings } = benchmark;
-  const infos = new Map<string, MeasureInfo & { label: string }>();
-  const sightings = new Map<string, Sighting[]>();
+/** One benchmark's measures, with each node's figures. */
+export function measuresOf(cohort: Cohort, { check, title, readings: all }: Benchmark): NodeMeasure[] {
+  return [...groupBy(all, networkOf)].flatMap(([network, readings]) => {
+    const firsts = new Map<string, Value>();
+    for (const { measured } of readings)
+      for (const value of measured.values) if (!firsts.has(value.figure)) firsts.set(value.figure, value);
+    const ports = portsIn(cohort, check, readings);
 
+    return [...firsts.values()].flatMap(({ figure, label, unit }) => {
+      const limits = limitsAcross(figure, readings);
+      if (limits.length === 0 && !RATE_UNITS.includes(unit)) return [];
+      const values: NodeMeasure['values'] = new Map();
+      for (const { node, part, own } of ports) {
+        // By label too: a retest has no sweep, so its p99 is that of another size.
+        const seen = own.flatMap(
+          ({ measured }) =>
+            measured.values.find((value) => value.figure === figure && value.label === label)?.value ?? [],
+        );
+        if (seen.length > 0)
+          values.set(
+            node,
+            Object.assign(values.get(node) ?? {}, { [part]: seen.length === 1 ? seen[0] : median(seen) }),
+          );
+      }
+      const info = {
+        id: [check, network, figure].filter(Boolean).join('/'),
+        check,
+        figure,
+        title: `${network ? `The ${network} network` : title}: ${label}`,
+        unit,
+        profile: cohort.profile.name,
+        lowerIsBetter:
+          unit === 'us' || (readings[0]?.limits.some((limit) => limit.figure === figure && limit.ceiling) ?? false),
+        limits,
+      };
+      return { info, values };
+    });
+  });
+}
+
+/** The readings that stand for each node, rail or GPU. */
+function portsIn(cohort: Cohort, check: string, readings: readonly BenchReading[]) {
+  const ports = new Map<string, BenchReading[]>();
   for (const reading of readings) {
-    for (const value of reading.measured.values) {
-      const id = [check, networkOf(reading), value.figure].filter(Boolean).join('/');
-      const info = infos.get(id) ?? infoOf(id, cohort, benchmark, reading, value);
-      infos.set(id, info);
-      // A retest has no sweep, so its p99 is that of another size.
-      if (value.figure === P99 && value.label !== info.label) continue;
+    const { rail, part = railOf(reading) } = reading.measured.values[0] ?? {};
+    if (reading.measured.values.length > 0)
       for (const node of reading.nodes)
-        append(sightings, `${node}\n${id}\n${railOf(reading)}`, { value: value.value, wentWell: isGood(reading) });
-    }
+        append(ports, `${node}\n${rail === undefined ? part : railPart(rail)}`, reading);
   }
-
-  const samples = [...sightings].map(([key, seen]) => {
-    const [node = '', id = '', part = ''] = key.split('\n');
+  return [...ports].map(([key, all]) => {
+    const [node = '', part = ''] = key.split('\n');
+    if (all.every(({ nodes }) => nodes.length === 1)) return { node, part, own: all };
+    // A pair is as slow as its worse end, so the bad pairs stand for a port only if it took the blame.
     const failed = cohort
       .outcomesOf(node, check)
       .some((each) => each.result === 'fail' && (!isRailPart(each.part) || each.part === part));
-    // A pair is as slow as its worse end, so the bad pairs stand for a port only if it took the blame.
-    const own = seen.filter(({ wentWell }) => wentWell !== failed);
-    return { node, id, part, value: median((own.length > 0 ? own : seen).map(({ value }) => value)) };
+    const own = all.filter((reading) => isGood(reading) !== failed);
+    return { node, part, own: own.length > 0 ? own : all };
   });
-  const measures = [...infos.values()].map(({ label: _, ...info }) => info);
-  return { measures, samples, pairMaps: pairMapsOf(benchmark, measures) };
-}
-
-function infoOf(id: string, cohort: Cohort, { check, title }: Benchmark, reading: BenchReading, value: Value) {
-  const { figure, label, unit } = value;
-  const network = networkOf(reading);
-  return {
-    id,
-    check,
-    figure,
-    label,
-    title: `${network ? `The ${network} network` : title}: ${label}`,
-    unit,
-    profile: cohort.profile.name,
-    lowerIsBetter: unit === 'us' || reading.limits.some((limit) => limit.figure === figure && limit.ceiling),
-    limits: limitsOn(figure, reading),
-  };
 }
 
 /** Of each lane's first measure, which is its bandwidth wherever that was measured. */
-function pairMapsOf({ check, readings }: Benchmark, measures: MeasureInfo[]): PairMap[] {
+export function pairMapsOf({ check, readings }: Benchmark, measures: readonly MeasureInfo[]): PairMap[] {
   const pairs = readings.filter(({ nodes }) => nodes.length === 2);
   return [...groupBy(pairs, (reading) => networkOf(reading) || railOf(reading))].flatMap(([lane, own]) => {
     const network = own[0] ? networkOf(own[0]) : '';

@@ -1,4 +1,5 @@
 import type { Database } from 'better-sqlite3';
+import type { AuditRecord } from '../../shared/reports.ts';
 
 export interface AuditEntry {
   atMs: number;
@@ -9,10 +10,36 @@ export interface AuditEntry {
   detail: Record<string, unknown>;
 }
 
+export interface AuditFilter {
+  /** Text that the actor, the action, the subject or the detail holds. */
+  match?: string;
+  sinceMs?: number;
+  /** An entry's id: only older entries are listed. */
+  after?: number;
+  limit: number;
+}
+
 export function auditTable(db: Database) {
   const add = db.prepare('INSERT INTO audit VALUES (NULL, ?, ?, ?, ?, ?)');
   return {
     add: ({ atMs, actor, action, subject, detail }: AuditEntry): void =>
       void add.run(atMs, actor, action, subject, JSON.stringify(detail)),
+
+    /** The newest first. */
+    list: ({ match = '', sinceMs = 0, after = Number.MAX_SAFE_INTEGER, limit }: AuditFilter): AuditRecord[] =>
+      db
+        .prepare<[object], Omit<AuditEntry, 'detail'> & { id: number; detail: string }>(
+          `SELECT id, at_ms AS atMs, actor, action, subject, detail_json AS detail FROM audit
+           WHERE id < @after AND at_ms >= @sinceMs
+             AND (@match = '' OR instr(lower(actor || ' ' || action || ' ' || subject || ' ' || detail_json), lower(@match)))
+           ORDER BY id DESC LIMIT @limit`,
+        )
+        .all({ match, sinceMs, after, limit })
+        .map(({ id, atMs, detail, ...rest }) => ({
+          id,
+          at: new Date(atMs).toISOString(),
+          ...rest,
+          detail: JSON.parse(detail),
+        })),
   };
 }

@@ -2,7 +2,7 @@ import type { Database } from 'better-sqlite3';
 import type { Finding } from '../../shared/finding.ts';
 import type { Fact } from '../../shared/gen/gpugate/v1/fact.ts';
 import type { Run, Status } from '../../shared/verdict.ts';
-import type { RunSpec } from '../judge/evidence.ts';
+import type { MemberResult, RunSpec, Task } from '../judge/evidence.ts';
 
 export type RunSummary = Omit<Run, 'nodes' | 'fabric'>;
 
@@ -20,6 +20,14 @@ export interface AttemptFilter {
   rail?: number;
 }
 
+export interface AttemptHead {
+  stage: string;
+  startedAt: string;
+  endedAt: string;
+  members: Omit<MemberResult, 'facts'>[];
+  task: Task;
+}
+
 /** Searches of runs that never parse a whole one. */
 export function runIndex(db: Database) {
   const summaries = (clauses: string, parameters: object): RunSummary[] =>
@@ -33,6 +41,10 @@ export function runIndex(db: Database) {
       db.prepare<[string, string], string>(`SELECT ${column} -> ? FROM runs WHERE id = ?`).pluck().get(path, id) ??
         'null',
     );
+  const factsOf = db.prepare<[string, number, number, string], Fact & { node: string }>(
+    `SELECT node, kind, version, facts.json, raw_gzip AS rawGzip FROM facts JOIN attempts ON attempts.id = attempt_id
+     WHERE run_id = ? AND round = ? AND position = ? AND node IN (SELECT value FROM json_each(?))`,
+  );
 
   return {
     get: (id: string): RunSummary | null => summaries('WHERE run_id = @id', { id })[0] ?? null,
@@ -68,7 +80,6 @@ export function runIndex(db: Database) {
         .map(({ json, status, reason }) => ({ run: JSON.parse(json) as RunSummary, status, reason })),
 
     specOf: (id: string): RunSpec | null => field('spec_json', '$', id),
-    durationSecondsOf: (id: string): number | null => field('spec_json', '$.durationSeconds', id),
     fabricOf: (id: string): Finding[] => field('run_json', '$.fabric', id) ?? [],
 
     attemptCount: (id: string): number =>
@@ -88,13 +99,30 @@ export function runIndex(db: Database) {
         )
         .all({ id, member: node ? `"node":${JSON.stringify(node)}` : null, stage: stage ?? null, rail: rail ?? null }),
 
-    /** One node's envelopes, so that its share of a large attempt can be read alone. */
-    factsOf: (id: string, round: number, index: number, node: string) =>
-      db
-        .prepare<[string, number, number, string], Fact & { node: string }>(
-          `SELECT node, kind, version, json, raw_gzip AS rawGzip FROM facts JOIN attempts ON id = attempt_id
-           WHERE run_id = ? AND round = ? AND position = ? AND node = ?`,
+    /** An attempt without its facts. */
+    attemptHead(id: string, round: number, index: number): AttemptHead | null {
+      const row = db
+        .prepare<
+          unknown[],
+          { stage: string; started_at_ms: number; ended_at_ms: number; members_json: string; json: string }
+        >(
+          `SELECT stage, started_at_ms, ended_at_ms, members_json, json FROM attempts JOIN tasks USING (run_id, round, position)
+           WHERE run_id = ? AND round = ? AND position = ?`,
         )
-        .all(id, round, index, node),
+        .get(id, round, index);
+      if (!row) return null;
+      const [startedAt, endedAt] = [new Date(row.started_at_ms).toISOString(), new Date(row.ended_at_ms).toISOString()];
+      return {
+        stage: row.stage,
+        startedAt,
+        endedAt,
+        members: JSON.parse(row.members_json),
+        task: JSON.parse(row.json),
+      };
+    },
+
+    /** Some members' envelopes, so that their share of a large attempt can be read alone. */
+    factsOf: (id: string, round: number, index: number, nodes: readonly string[]) =>
+      factsOf.all(id, round, index, JSON.stringify(nodes)),
   };
 }

@@ -1,33 +1,106 @@
-import { createRoute, z } from '@hono/zod-openapi';
+import { createRoute } from '@hono/zod-openapi';
+import { z } from 'zod';
+import { naturalOrder } from '../../../shared/collections.ts';
+import { pageOf } from '../../../shared/pages.ts';
+import { auditRecordSchema } from '../../../shared/reports.ts';
+import { oneLine } from '../../../shared/text.ts';
 import { nodeSchema, runSchema } from '../../../shared/verdict.ts';
+import { Refusal } from '../../refusal.ts';
 import type { Api, Services } from '../api.ts';
-import { json, needs, TOKEN_PROBLEMS } from '../api.ts';
+import { json, needs, problem, TOKEN_PROBLEMS } from '../api.ts';
+import { BAD_QUERY, limitQuery, nextField, nodeFilterOf, nodeFilterSchema } from '../queries.ts';
 
-const RECENT_RUNS = 100;
+const RECENT = 100;
 
 export function addListRoutes(app: Api, { fleet, store, tokens }: Services): void {
   app.openapi(
     createRoute({
       method: 'get',
       path: '/v1/nodes',
-      summary: "Every node's verdict",
+      summary: "Nodes' verdicts; by default, every node's",
       ...needs(tokens, 'read'),
-      responses: { 200: json(z.object({ nodes: z.array(nodeSchema) }), 'In name order'), ...TOKEN_PROBLEMS },
+      request: { query: nodeFilterSchema.extend({ limit: limitQuery.optional(), after: z.string().optional() }) },
+      responses: {
+        200: json(z.object({ nodes: z.array(nodeSchema), next: nextField }), 'In name order'),
+        ...BAD_QUERY,
+        422: problem('A bad hostlist'),
+        ...TOKEN_PROBLEMS,
+      },
     }),
-    (c) => c.json({ nodes: fleet.names().map((name) => fleet.verdictOf(name)) }, 200),
+    (c) => {
+      const { limit = Infinity, after, ...filter } = c.req.valid('query');
+      const all = fleet.names();
+      // n1 and n01 are equal in that order, so a name that is still listed is found by position.
+      const at = after === undefined ? -1 : all.indexOf(after);
+      const names =
+        after === undefined || at >= 0 ? all.slice(at + 1) : all.filter((name) => naturalOrder(name, after) > 0);
+      const matching = names.map((name) => fleet.verdictOf(name)).filter(nodeFilterOf(filter));
+      const { items, next } = pageOf(matching, limit, ({ name }) => name);
+      return c.json({ nodes: items, next }, 200);
+    },
   );
 
   app.openapi(
     createRoute({
       method: 'get',
       path: '/v1/runs',
-      summary: `The last ${RECENT_RUNS} runs`,
+      summary: 'Runs, without their nodes',
       ...needs(tokens, 'read'),
+      request: {
+        query: z.object({
+          state: runSchema.shape.state.optional(),
+          node: z.string().optional(),
+          limit: limitQuery.default(RECENT),
+          after: z.string().optional(),
+        }),
+      },
       responses: {
-        200: json(z.object({ runs: z.array(runSchema.omit({ nodes: true, fabric: true })) }), 'The newest first'),
+        200: json(
+          z.object({ runs: z.array(runSchema.omit({ nodes: true, fabric: true })), next: nextField }),
+          'The newest first',
+        ),
+        ...BAD_QUERY,
         ...TOKEN_PROBLEMS,
       },
     }),
-    (c) => c.json({ runs: store.runs.recent(RECENT_RUNS) }, 200),
+    (c) => {
+      const { limit, ...filter } = c.req.valid('query');
+      if (filter.after !== undefined && !store.acceptance.runs.get(filter.after))
+        throw new Refusal(400, `after: there is no run ${oneLine(filter.after, 80)}`);
+      const { items, next } = pageOf(
+        store.acceptance.runs.list({ ...filter, limit: limit + 1 }),
+        limit,
+        ({ id }) => id,
+      );
+      return c.json({ runs: items, next }, 200);
+    },
+  );
+
+  app.openapi(
+    createRoute({
+      method: 'get',
+      path: '/v1/audit',
+      summary: 'Who changed what, and when',
+      ...needs(tokens, 'operator'),
+      request: {
+        query: z.object({
+          match: z.string().max(200).optional().describe('Text that the entry holds anywhere'),
+          since: z.iso.datetime({ offset: true }).optional(),
+          limit: limitQuery.default(RECENT),
+          after: z.coerce.number().int().optional(),
+        }),
+      },
+      responses: {
+        200: json(z.object({ entries: z.array(auditRecordSchema), next: nextField }), 'The newest first'),
+        ...BAD_QUERY,
+        ...TOKEN_PROBLEMS,
+      },
+    }),
+    (c) => {
+      const { limit, since, ...filter } = c.req.valid('query');
+      const entries = store.audit.list({ ...filter, sinceMs: since ? Date.parse(since) : undefined, limit: limit + 1 });
+      const { items, next } = pageOf(entries, limit, ({ id }) => String(id));
+      return c.json({ entries: items, next }, 200);
+    },
   );
 }

@@ -1,13 +1,13 @@
 import { createRoute } from '@hono/zod-openapi';
-import { Gauge, Registry } from 'prom-client';
 import { z } from 'zod';
-import { STATUSES } from '../../../shared/verdict.ts';
 import { VERSION } from '../../../shared/version.ts';
-import { type Api, json, needs, type Services, TOKEN_PROBLEMS, text } from '../api.ts';
+import { createMetrics, METRICS_TYPE } from '../../metrics/metrics.ts';
+import type { AcceptanceServices } from '../acceptance.ts';
+import { type Api, json, needs, TOKEN_PROBLEMS, text } from '../api.ts';
 
-export function addServiceRoutes(app: Api, services: Services): void {
+export function addServiceRoutes(app: Api, services: AcceptanceServices): void {
   const { tokens } = services;
-  const registry = createMetrics(services);
+  const metrics = createMetrics(services);
   app.openAPIRegistry.registerComponent('securitySchemes', 'bearer', { type: 'http', scheme: 'bearer' });
 
   app.openapi(
@@ -28,7 +28,7 @@ export function addServiceRoutes(app: Api, services: Services): void {
       ...needs(tokens, 'read'),
       responses: { 200: text("Prometheus's text format"), ...TOKEN_PROBLEMS },
     }),
-    async (c) => c.text(await registry.metrics(), 200, { 'content-type': registry.contentType }),
+    async (c) => c.text(await metrics(), 200, { 'content-type': METRICS_TYPE }),
   );
 
   app.openapi(
@@ -41,41 +41,4 @@ export function addServiceRoutes(app: Api, services: Services): void {
     }),
     (c) => c.json(app.getOpenAPI31Document({ openapi: '3.1.0', info: { title: 'gpugate', version: VERSION } }), 200),
   );
-}
-
-function createMetrics({ fleet, runs, store }: Services): Registry {
-  const registry = new Registry();
-  if (store.simulated) registry.setDefaultLabels({ simulated: 'true' });
-  const registers = [registry];
-  const verdicts = () => fleet.names().map((name) => fleet.verdictOf(name));
-
-  new Gauge({
-    name: 'gpugate_nodes',
-    help: 'Nodes by status.',
-    labelNames: ['status'],
-    registers,
-    collect() {
-      const all = verdicts();
-      for (const status of STATUSES) this.set({ status }, all.filter((node) => node.status === status).length);
-    },
-  });
-  new Gauge({
-    name: 'gpugate_node_accepted',
-    help: 'Whether the node is accepted.',
-    labelNames: ['node'],
-    registers,
-    collect() {
-      this.reset();
-      for (const { name, accepted } of verdicts()) this.set({ node: name }, Number(accepted));
-    },
-  });
-  new Gauge({
-    name: 'gpugate_runs_active',
-    help: 'Runs in progress.',
-    registers,
-    collect() {
-      this.set(runs.activeCount());
-    },
-  });
-  return registry;
 }

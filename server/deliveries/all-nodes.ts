@@ -1,0 +1,97 @@
+import type { Condition, Delivery } from '../../shared/delivery.ts';
+import type { Finding } from '../../shared/finding.ts';
+import { compressHostlist, expandHostlist } from '../../shared/hostlist.ts';
+import type { Repair } from '../../shared/operations.ts';
+import { plural } from '../../shared/text.ts';
+import { needsGpus } from '../profiles/hardware.ts';
+import type { GroupResult } from '../report/digest-schema.ts';
+import type { RunSummary } from '../store/run-index.ts';
+import type { Terms } from './terms.ts';
+
+/** What a delivery asks of the stored evidence about one of its runs. */
+export interface CountedRun {
+  summary: RunSummary;
+  /** The nodes that it tested under the delivery's profile. */
+  tested(): ReadonlySet<string>;
+  together(): GroupResult[];
+  fabric(): Finding[];
+}
+
+export interface AllNodesCase {
+  terms: Terms;
+  runs: readonly CountedRun[];
+  /** A waiver may have kept its node out of the group. */
+  accepted: readonly { name: string; waived: boolean }[];
+  lastRepair: Repair | undefined;
+  /** Whether the node holds the parts that it held in that run. */
+  isUnchangedSince(runId: string, node: string): boolean;
+}
+
+type Outcome = Omit<Condition, 'id'> & { allNodes: Delivery['allNodes'] };
+
+/** Judges the newest run that had every accepted node in it. An older, better one never stands in for it. */
+export function allNodesOutcomeOf({ terms, runs, accepted, lastRepair, isUnchangedSince }: AllNodesCase): Outcome {
+  const open = (text: string): Outcome => ({ state: 'open', text, allNodes: null });
+  if (accepted.length === 0) return open('no accepted nodes have run together yet');
+  const needed = accepted.filter(({ waived }) => !waived).map(({ name }) => name);
+  const hasCollective = needsGpus(terms.profile) && terms.nodes.length > 1;
+  const groupsIn = (run: CountedRun) =>
+    run.together().filter(({ hostlist }) => {
+      const members = new Set(expandHostlist(hostlist));
+      return needed.every((node) => members.has(node));
+    });
+  const faultIn = (run: CountedRun) => run.fabric().find(({ severity }) => severity !== 'warn');
+  const run = runs.findLast(
+    (each) =>
+      each.summary.state === 'done' &&
+      !each.summary.rolling &&
+      accepted.every(({ name }) => each.tested().has(name)) &&
+      (!hasCollective || groupsIn(each).length > 0 || faultIn(each) !== undefined),
+  );
+  if (!run)
+    return open(`no run under the agreed profile has had all ${plural(accepted.length, 'accepted node')} together`);
+
+  const { id, startedAt } = run.summary;
+  if (lastRepair && startedAt < lastRepair.at)
+    return open(`no run has had all nodes together since ${lastRepair.node} was repaired`);
+  const changed = accepted.filter(({ name }) => !isUnchangedSince(id, name)).map(({ name }) => name);
+  if (changed.length > 0)
+    return open(`no run has had all nodes together since parts of ${compressHostlist(changed)} changed`);
+
+  const group = groupsIn(run).at(-1);
+  const allNodes = {
+    run: id,
+    attempt: group?.attempt ?? null,
+    nodeCount: group?.nodeCount ?? accepted.length,
+    busbwGBps: group?.busbwGBps ?? null,
+  };
+  const fault = faultIn(run);
+  if (fault)
+    return {
+      state: fault.severity === 'fail' ? 'failed' : 'open',
+      text: `run ${id} found ${fault.code}: ${fault.message}`,
+      allNodes,
+    };
+  if (!group)
+    return { state: 'met', text: `run ${id} tested all ${plural(accepted.length, 'accepted node')}`, allNodes };
+
+  const floor = terms.minAllNodesGBps;
+  const together = `${plural(group.nodeCount, 'node')} together`;
+  if (group.symptom)
+    return { state: 'open', text: `${together} did not finish well in run ${id} (${group.symptom})`, allNodes };
+  if (group.busbwGBps === null)
+    return floor === null
+      ? { state: 'met', text: `${together} passed in run ${id}`, allNodes }
+      : {
+          state: 'open',
+          text: 'the profile runs no all-reduce over all nodes, so the agreed floor cannot be judged',
+          allNodes,
+        };
+  const isLow = floor !== null && group.busbwGBps < floor;
+  const against = floor === null ? '' : `, ${isLow ? 'below' : 'against'} the agreed floor of ${floor} GB/s`;
+  return {
+    state: isLow ? 'failed' : 'met',
+    text: `${together} reached ${group.busbwGBps} GB/s in run ${id}${against}`,
+    allNodes,
+  };
+}

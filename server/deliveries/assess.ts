@@ -1,0 +1,86 @@
+import type { Condition, Delivery, Standing } from '../../shared/delivery.ts';
+import { STANDINGS } from '../../shared/delivery.ts';
+import { compressHostlist } from '../../shared/hostlist.ts';
+import type { Repair } from '../../shared/operations.ts';
+import { plural } from '../../shared/text.ts';
+import type { AllNodesCase } from './all-nodes.ts';
+import { allNodesOutcomeOf } from './all-nodes.ts';
+import type { NodeCase } from './standing.ts';
+import { standingOf } from './standing.ts';
+import { todoOf } from './todo.ts';
+
+export interface DeliveryCase extends Pick<AllNodesCase, 'terms' | 'runs' | 'isUnchangedSince'> {
+  name: string;
+  nodes: readonly NodeCase[];
+  /** Of all its nodes, the oldest first. */
+  repairs: Repair[];
+}
+
+type Assessment = Omit<Delivery, 'name' | 'terms' | 'signature' | 'createdAt' | 'createdBy' | 'simulated'>;
+
+const STANDING_WORDS: Record<Exclude<Standing, 'accepted'>, string> = {
+  failed: 'failed',
+  'wrong-parts': "with serials that differ from the vendor's list",
+  missing: 'never appeared',
+  pending: 'not yet passed',
+};
+
+/** Whether a delivery meets its terms, and what is left to do. It is pure. */
+export function assess(given: DeliveryCase): Assessment {
+  const { name, terms, runs, repairs } = given;
+  const standings = given.nodes.map(standingOf);
+  const nodes = standings.map(({ node }) => node);
+  const having = (standing: Standing) => nodes.filter((node) => node.standing === standing);
+  const accepted = having('accepted');
+  const needed = terms.minAccepted ?? nodes.length;
+
+  // Before the first run has ended, agents may still be joining.
+  const mayYetPass =
+    accepted.length +
+    having('pending').length +
+    (runs.some(({ summary }) => summary.state === 'done') ? 0 : having('missing').length);
+  const { allNodes, ...together } = allNodesOutcomeOf({ ...given, accepted, lastRepair: repairs.at(-1) });
+  const { provisional } = terms.profile;
+  const running = runs.filter(({ summary }) => summary.state === 'running').map(({ summary }) => summary.id);
+  const conditions: Condition[] = [
+    {
+      id: 'nodes',
+      state: accepted.length >= needed ? 'met' : mayYetPass < needed ? 'failed' : 'open',
+      text: `${accepted.length} of ${plural(nodes.length, 'node')} accepted, and the terms ask for ${needed === nodes.length ? 'all' : needed}`,
+    },
+    { id: 'all-nodes', ...together },
+    provisional.length === 0
+      ? { id: 'limits', state: 'met', text: `every limit of the profile ${terms.profile.name} is agreed` }
+      : {
+          id: 'limits',
+          state: 'open',
+          text: `the profile ${terms.profile.name} has provisional limits: ${provisional.join(', ')}`,
+        },
+    running.length === 0
+      ? { id: 'idle', state: 'met', text: 'no run is under way on its nodes' }
+      : { id: 'idle', state: 'open', text: `run ${running.join(' and run ')} has not ended` },
+  ];
+
+  const unmet = conditions.filter(({ state }) => state !== 'met');
+  const shortfalls = STANDINGS.flatMap((standing) => {
+    const group = having(standing);
+    if (standing === 'accepted' || group.length === 0) return [];
+    return `${plural(group.length, 'node')} ${STANDING_WORDS[standing]}: ${compressHostlist(group.map((node) => node.name))}`;
+  });
+  const waivers = given.nodes.flatMap(({ verdict }) =>
+    verdict.waivers.map(({ findings: _f, unmeasured: _u, ...waiver }) => waiver),
+  );
+  return {
+    state: unmet.some(({ state }) => state === 'failed') ? 'refused' : unmet.length > 0 ? 'pending' : 'ready',
+    accepted: unmet.length === 0,
+    reasons: unmet.flatMap(({ id, text }) => (id === 'nodes' ? [text, ...shortfalls] : text)),
+    todo: todoOf({ name, terms, conditions, nodes, hasRun: runs.length > 0 }),
+    conditions,
+    nodes,
+    allNodes,
+    runs: runs.map(({ summary }) => summary),
+    repairs,
+    substitutions: standings.flatMap(({ substitutions }) => substitutions),
+    waivers: [...new Map(waivers.map((waiver) => [waiver.id, waiver])).values()],
+  };
+}

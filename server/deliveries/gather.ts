@@ -1,0 +1,122 @@
+import { cachedBy, groupBy, unique } from '../../shared/collections.ts';
+import type { Delivery } from '../../shared/delivery.ts';
+import { expandHostlist } from '../../shared/hostlist.ts';
+import type { NodeVerdict } from '../../shared/verdict.ts';
+import type { Fleet } from '../fleet/fleet.ts';
+import type { NodeRecord } from '../judge/record.ts';
+import type { Profile } from '../profiles/profile.ts';
+import type { Part } from '../report/digest-schema.ts';
+import type { DeliveryRow } from '../store/deliveries.ts';
+import type { Store } from '../store/store.ts';
+import type { CountedRun } from './all-nodes.ts';
+import { assess } from './assess.ts';
+import type { NodeCase } from './standing.ts';
+import { isSameProfile, joinedNamesOf } from './terms.ts';
+
+/** A delivery, and what its report needs beside the stored runs. Signing freezes this. */
+export interface DeliveryEvidence {
+  delivery: Delivery;
+  verdicts: NodeVerdict[];
+  /** The runs that each node's verdict rests on, the oldest first. */
+  runsByNode: Record<string, string[]>;
+}
+
+/** The runs that a record's outcomes come from, the oldest first. */
+export const runsBehind = ({ outcomes }: NodeRecord): string[] =>
+  unique(outcomes.toSorted((a, b) => a.atMs - b.atMs).flatMap(({ run }) => run ?? []));
+
+/** Every run on its nodes counts, whoever started it, and so does an earlier one that a verdict still rests on. */
+export function membersOf({ terms, createdAt }: DeliveryRow, fleet: Fleet, store: Store) {
+  const names = joinedNamesOf(
+    terms.nodes.map(({ name }) => name),
+    fleet.names(),
+  );
+  const runsByNode = Object.fromEntries(names.map((name) => [name, runsBehind(fleet.recordOf(name))]));
+  return {
+    names,
+    runsByNode,
+    runs: store.acceptance.runs.involving(names, createdAt, unique(Object.values(runsByNode).flat())),
+  };
+}
+
+const once = <T>(compute: () => T): (() => T) => {
+  let answer: { value: T } | undefined;
+  return () => {
+    answer ??= { value: compute() };
+    return answer.value;
+  };
+};
+
+/** Assesses an open delivery as it stands. Its finished runs must have their digests. */
+export function gatherDelivery(row: DeliveryRow, fleet: Fleet, store: Store): DeliveryEvidence {
+  const { name, terms, createdAt, createdBy } = row;
+  const { digests, runs: index } = store.acceptance;
+  const { names, runsByNode, runs: summaries } = membersOf(row, fleet, store);
+  const members = new Set(names);
+  const since = [createdAt, summaries[0]?.startedAt ?? createdAt].sort()[0] ?? createdAt;
+  const repairs = store.operations.repairs().filter(({ node, at }) => members.has(node) && at >= since);
+  const repairsByNode = groupBy(repairs, ({ node }) => node);
+
+  const runs = summaries.map((summary): CountedRun => {
+    const underTerms = () =>
+      digests.section(summary.id, 'profiles').filter(({ profile }) => isSameProfile(profile, terms.profile));
+    return {
+      summary,
+      tested: once(() => new Set(underTerms().flatMap(({ hostlist }) => expandHostlist(hostlist)))),
+      together: once(() => digests.section(summary.id, 'allNodes')),
+      fabric: once(() => index.fabricOf(summary.id)),
+    };
+  });
+  const readingsOf = (node: string) =>
+    summaries.map(({ id, startedAt }) => ({
+      id,
+      at: startedAt,
+      parts: once(() => digests.inventoryOf(id, node)?.parts ?? []),
+    }));
+  const readings = new Map(names.map((node) => [node, readingsOf(node)]));
+
+  function shortOfTerms({ profile, outcomes }: NodeRecord): string | null {
+    if (!isSameProfile(profile, terms.profile))
+      return `it was last tested under ${profile.name || 'no profile'}, whose limits are not the agreed ones`;
+    const seconds = outcomes.find(({ check }) => check === 'burn-in')?.figures?.seconds?.value ?? Infinity;
+    return seconds < (terms.durationSeconds ?? 0)
+      ? `its burn-in lasted ${seconds} s, and the terms ask for ${terms.durationSeconds} s`
+      : null;
+  }
+
+  const withPlan = cachedBy((profile: Profile) => ({ ...profile, plan: terms.plan }));
+  const nodes = names.map((node, position): NodeCase => {
+    const record = fleet.recordOf(node);
+    return {
+      name: node,
+      listed: terms.nodes[position]?.serials ?? [],
+      joined: fleet.has(node),
+      verdict: fleet.verdictOf(
+        node,
+        record.profile.plan === terms.plan ? undefined : { ...record, profile: withPlan(record.profile) },
+      ),
+      shortOfTerms: shortOfTerms(record),
+      readings: readings.get(node) ?? [],
+      repairs: repairsByNode.get(node) ?? [],
+    };
+  });
+
+  function isUnchangedSince(runId: string, node: string): boolean {
+    const own = readings.get(node) ?? [];
+    const at = own.findIndex(({ id }) => id === runId);
+    const latest = own.slice(at + 1).findLast((reading) => reading.parts().length > 0);
+    const serialsIn = (parts: Part[] = []) =>
+      parts
+        .map(({ serial }) => serial)
+        .sort()
+        .join();
+    return !latest || serialsIn(latest.parts()) === serialsIn(own[at]?.parts());
+  }
+
+  const assessment = assess({ name, terms, nodes, runs, repairs, isUnchangedSince });
+  return {
+    delivery: { name, ...assessment, terms, signature: null, createdAt, createdBy, simulated: store.simulated },
+    verdicts: nodes.filter(({ joined }) => joined).map(({ verdict }) => verdict),
+    runsByNode,
+  };
+}

@@ -1,0 +1,63 @@
+// Serial numbers, and the columns that hold them, as vendors write them and spreadsheets save them.
+
+import type { ListedSerial } from '../../shared/delivery.ts';
+import { oneLine } from '../../shared/text.ts';
+
+type Kind = ListedSerial['kind'];
+
+const SERIAL_WORDS = /\b(serials?|s n|sn|sns|guids?|service tag)\b|序列号/;
+const FILLER_WORDS = /\b(serials?|s n|sn|sns|numbers?|num|no|nr|\d+)\b|序列号/g;
+const NO_SERIAL = /^(n\/?a|none|null|nil|unknown|tb[acd]|[-–—?/]+)$/i;
+const MIN_SERIAL_LENGTH = 4;
+
+/** A heading as lower-case words: "GPU0_SerialNo." gives "gpu 0 serial no". */
+export const wordsOf = (heading: string): string =>
+  heading
+    .normalize('NFKC')
+    .replace(/(\p{Ll})(\p{Lu})/gu, '$1 $2')
+    .toLowerCase()
+    .replace(/\d+|serial(?=n)|(?<=gpu|node|host)(?=s[ne]|name)/g, (found) =>
+      /\d/.test(found) ? ` ${found} ` : `${found} `,
+    )
+    .replace(/[^\p{L}\d]+/gu, ' ')
+    .trim();
+
+export const holdsSerials = (words: string): boolean => SERIAL_WORDS.test(words) || /^gpu \d+$/.test(words);
+
+/** Which part the words name: `any` if none, and null for one whose serial no probe reads, such as a power supply. */
+export function kindNamedBy(words: string): Kind | null {
+  if (/\bguids?\b/.test(words)) return 'adapter';
+  if (/board|tray|switch|\b(nic|hca|psu|cpu|bmc|ssd|disk|dimm|cable)s?\b/.test(words)) return null;
+  if (/\b(system|chassis|server|node|host|machine|product|service tag)\b|整机|服务器/.test(words)) return 'system';
+  if (/\bgpus?\b|^gpu/.test(words)) return 'gpu';
+  return words.replace(FILLER_WORDS, '').trim() === '' ? 'any' : null;
+}
+
+/** The serials in one cell. `refuse` is given what a spreadsheet has destroyed. */
+export function serialsIn(cell: string, refuse: (why: string) => Error): string[] {
+  const text = cell
+    .normalize('NFKC')
+    .replace(/^="(.*)"$/s, '$1')
+    .replace(/^'/, '')
+    .trim();
+  if (text === '' || NO_SERIAL.test(text)) return [];
+  // A long number, to which a spreadsheet has added separators or decimals.
+  const [, digits] = /^(\d{1,3}(?:[ ,.'’]\d{3}){2,}|\d{4,})(?:[.,]0{1,2})?$/.exec(text) ?? [];
+  if (digits) return [digits.replace(/\D/g, '')];
+  if (/^#|\d[.,]\d+E\+?\d{1,2}\b|\dE\+\d/i.test(text))
+    throw refuse(
+      `the spreadsheet has turned a serial into "${oneLine(text, 40)}"; format the column as text, and enter it again`,
+    );
+  const serials = text.split(/[\s,;|]+/).filter(Boolean);
+  const odd = serials.find((serial) => serial.length < MIN_SERIAL_LENGTH || !/^[\w:./-]{1,80}$/.test(serial));
+  if (odd !== undefined) throw refuse(`"${oneLine(text, 40)}" is not a serial number`);
+  return serials;
+}
+
+/** What two spellings of one serial share. Spreadsheets drop leading zeros, and tools write GUIDs in several ways. */
+export const serialKey = (serial: string): string =>
+  serial
+    .toUpperCase()
+    .replace(/^0X/, '')
+    .replace(/[^A-Z0-9]/g, '')
+    .replace(/^0+(?=.)/, '');

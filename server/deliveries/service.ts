@@ -1,0 +1,102 @@
+import type { Delivery } from '../../shared/delivery.ts';
+import { compressHostlist } from '../../shared/hostlist.ts';
+import { oneLine } from '../../shared/text.ts';
+import type { Plan, Run } from '../../shared/verdict.ts';
+import type { Services } from '../http/api.ts';
+import { Refusal } from '../refusal.ts';
+import type { Reporter } from '../report/reporter.ts';
+import type { DeliveryRow } from '../store/deliveries.ts';
+import type { DeliveryEvidence } from './gather.ts';
+import { gatherDelivery, membersOf } from './gather.ts';
+import type { TermsChange } from './terms.ts';
+import { joinedNamesOf, termsAfter } from './terms.ts';
+
+export type Deliveries = ReturnType<typeof createDeliveries>;
+
+export function createDeliveries({ store, fleet, runs, clock }: Services, reporter: Reporter) {
+  const table = store.acceptance.deliveries;
+  const now = () => new Date(clock.nowMs()).toISOString();
+
+  function rowOf(name: string): DeliveryRow {
+    const row = table.get(name);
+    if (!row) throw new Refusal(404, `there is no delivery ${oneLine(name, 80)}`);
+    return row;
+  }
+
+  function openRowOf(name: string): DeliveryRow {
+    const row = rowOf(name);
+    if (row.signedAt)
+      throw new Refusal(409, `the delivery ${name} was signed at ${row.signedAt}, and no longer changes`);
+    return row;
+  }
+
+  /** Runs `work` in the same turn as the assessment, so that nothing can change between them. */
+  async function withEvidence<T>(name: string, work: (evidence: DeliveryEvidence) => T): Promise<T> {
+    for (;;) {
+      const row = rowOf(name);
+      const frozen = table.frozen(name);
+      if (frozen) return work(frozen);
+      const lacking = reporter.undigested(membersOf(row, fleet, store).runs.map(({ id }) => id));
+      if (lacking.length === 0) return work(gatherDelivery(row, fleet, store));
+      await reporter.digest(lacking);
+    }
+  }
+
+  const get = (name: string) => withEvidence(name, ({ delivery }) => delivery);
+
+  return {
+    get,
+    evidenceOf: (name: string) => withEvidence(name, (evidence) => evidence),
+
+    list: () =>
+      table.all().map(({ name, terms, createdAt, signedAt }) => ({
+        name,
+        hostlist: compressHostlist(terms.nodes.map((node) => node.name)),
+        profile: terms.profile.name,
+        createdAt,
+        signedAt,
+      })),
+
+    create(name: string, change: TermsChange, actor: string): Promise<Delivery> {
+      if (table.get(name)) throw new Refusal(409, `there is already a delivery ${name}`);
+      table.add({ name, terms: termsAfter(change), createdAt: now(), createdBy: actor, signedAt: null });
+      return get(name);
+    },
+
+    amend(name: string, change: TermsChange): Promise<Delivery> {
+      table.setTerms(name, termsAfter(change, openRowOf(name).terms));
+      return get(name);
+    },
+
+    remove: (name: string): void => table.remove(openRowOf(name).name),
+
+    /** By default on every expected node that has joined, so that a missing one does not hold up the rest. */
+    startRun(name: string, asked: { nodes?: string[]; plan?: Plan }, idempotencyKey?: string): Run {
+      const { terms } = openRowOf(name);
+      const expected = joinedNamesOf(
+        terms.nodes.map((node) => node.name),
+        fleet.names(),
+      );
+      const members = new Set(expected);
+      const strangers = asked.nodes?.filter((node) => !members.has(node)) ?? [];
+      if (strangers.length > 0)
+        throw new Refusal(422, `the delivery ${name} does not include ${compressHostlist(strangers)}`);
+      const nodes = asked.nodes ?? expected.filter(fleet.has);
+      if (nodes.length === 0) throw new Refusal(409, `no node of the delivery ${name} has joined yet`);
+      const plan = asked.plan ?? terms.plan;
+      const duration = plan === 'burn-in' && { durationSeconds: terms.durationSeconds };
+      return runs.start({ nodes, profile: terms.profile, plan, ...duration }, idempotencyKey);
+    },
+
+    sign: (name: string, { by, note }: { by?: string; note?: string }, actor: string) =>
+      withEvidence(name, (evidence): Delivery => {
+        openRowOf(name);
+        const { accepted, reasons } = evidence.delivery;
+        if (!accepted) throw new Refusal(409, `the delivery ${name} cannot be signed: ${reasons.join('; ')}`);
+        const signature = { at: now(), by: by ?? actor, token: actor, note };
+        const delivery: Delivery = { ...evidence.delivery, state: 'signed', todo: [], signature };
+        table.sign(name, signature.at, { ...evidence, delivery });
+        return delivery;
+      }),
+  };
+}

@@ -1,0 +1,41 @@
+import type { ListedSerial, Standing } from '../../shared/delivery.ts';
+import type { Repair } from '../../shared/operations.ts';
+import { oneLine } from '../../shared/text.ts';
+import type { NodeVerdict } from '../../shared/verdict.ts';
+import type { PartsReading } from './serials.ts';
+import { checkSerials } from './serials.ts';
+
+export const NO_SERIAL_TO_COMPARE = 'it reports no serial to compare with the listed';
+
+/** All that is known of one expected node. */
+export interface NodeCase {
+  name: string;
+  listed: readonly ListedSerial[];
+  joined: boolean;
+  /** Under the delivery's plan. */
+  verdict: NodeVerdict;
+  /** How its tests fall short of the terms, whatever they found. */
+  shortOfTerms: string | null;
+  readings: readonly PartsReading[];
+  repairs: readonly Repair[];
+}
+
+export function standingOf({ name, listed, joined, verdict, shortOfTerms, readings, repairs }: NodeCase) {
+  const serials = checkSerials(name, joined ? listed : [], readings, repairs);
+  const stands = (standing: Standing, reason?: string) => ({
+    node: { name, standing, reason, waived: verdict.waivers.length > 0, serialsNotFound: serials.notFound },
+    substitutions: serials.substitutions,
+  });
+  if (!joined) return stands('missing', 'no agent has joined under this name');
+  if (verdict.status === 'fail') return stands('failed', verdict.reason);
+  if (serials.notFound.length > 0)
+    return stands('wrong-parts', `it lacks the listed ${serialsNamed(serials.notFound)}`);
+  if (verdict.status === 'untested') return stands('pending', verdict.reason);
+  if (shortOfTerms || !verdict.accepted) return stands('pending', shortOfTerms ?? verdict.reason);
+  if (serials.unreadable.length > 0)
+    return stands('pending', `${NO_SERIAL_TO_COMPARE} ${serialsNamed(serials.unreadable)}`);
+  return stands('accepted');
+}
+
+const serialsNamed = (serials: string[]) =>
+  oneLine(`serial${serials.length > 1 ? 's' : ''} ${serials.join(', ')}`, 300);

@@ -1,0 +1,100 @@
+import { cachedBy, groupBy, unique } from '../../shared/collections.ts';
+import type { Delivery } from '../../shared/delivery.ts';
+import { InputError } from '../../shared/errors.ts';
+import { isRecord } from '../../shared/formats/json.ts';
+import type { Plan } from '../../shared/verdict.ts';
+import { PLANS } from '../../shared/verdict.ts';
+import { leastBurnInSeconds } from '../judge/nccl/burn-in-analysis.ts';
+import { needsGpus } from '../profiles/hardware.ts';
+import type { Profile } from '../profiles/profile.ts';
+import type { VendorList } from './vendor-list.ts';
+import { readVendorList } from './vendor-list.ts';
+
+export type Terms = Omit<Delivery['terms'], 'profile'> & { profile: Profile };
+
+/** What a request may set. What it leaves out stays as it was. */
+export interface TermsChange {
+  description?: string;
+  nodes?: string[];
+  vendorCsv?: string;
+  profile?: Profile;
+  agreeProvisional?: boolean;
+  plan?: Plan;
+  durationSeconds?: number;
+  minAccepted?: number | null;
+  minAllNodesGBps?: number | null;
+}
+
+export function termsAfter(change: TermsChange, former?: Terms): Terms {
+  if (change.nodes && change.vendorCsv !== undefined)
+    throw new InputError("give either the nodes or the vendor's list, not both");
+  const list = listIn(change, former);
+  const given = change.profile ?? former?.profile;
+  if (!list) throw new InputError("a delivery needs the nodes expected: a hostlist, or the vendor's list");
+  if (!given) throw new InputError('a delivery needs a profile');
+
+  const profile = change.agreeProvisional ? { ...given, provisional: [] } : given;
+  const leastPlan = PLANS[Math.max(PLANS.indexOf('standard'), PLANS.indexOf(profile.plan))] ?? 'standard';
+  const plan = change.plan ?? (former && !isBelow(former.plan, leastPlan) ? former.plan : leastPlan);
+  if (isBelow(plan, leastPlan))
+    throw new InputError(`a delivery under the profile ${profile.name} needs at least the ${leastPlan} plan`);
+  if (change.durationSeconds !== undefined && plan !== 'burn-in')
+    throw new InputError('a duration is only for the burn-in plan');
+
+  const {
+    description = former?.description,
+    minAccepted = former?.minAccepted ?? null,
+    minAllNodesGBps = former?.minAllNodesGBps ?? null,
+  } = change;
+  const count = list.nodes.length;
+  if (minAccepted !== null && minAccepted > count)
+    throw new InputError(`${minAccepted} nodes cannot pass where only ${count} are expected`);
+  if (minAllNodesGBps !== null && (!needsGpus(profile) || count < 2))
+    throw new InputError('an all-node floor needs a profile with GPUs, and at least two nodes');
+  const durationSeconds =
+    plan === 'burn-in' ? (change.durationSeconds ?? former?.durationSeconds ?? leastBurnInSeconds(profile)) : undefined;
+  return {
+    description,
+    nodes: list.nodes,
+    uncheckedSerials: list.uncheckedSerials,
+    profile,
+    plan,
+    durationSeconds,
+    minAccepted,
+    minAllNodesGBps,
+  };
+}
+
+const isBelow = (plan: Plan, least: Plan) => PLANS.indexOf(plan) < PLANS.indexOf(least);
+
+function listIn({ nodes, vendorCsv }: TermsChange, former?: Terms): VendorList | undefined {
+  if (vendorCsv !== undefined) return readVendorList(vendorCsv);
+  if (!nodes) return former;
+  // A node that stays keeps its serials.
+  const serials = new Map(former?.nodes.map((node) => [node.name, node.serials]));
+  return {
+    nodes: unique(nodes).map((name) => ({ name, serials: serials.get(name) ?? [] })),
+    uncheckedSerials: former?.uncheckedSerials ?? [],
+  };
+}
+
+const limitsIn = cachedBy(({ description: _description, sources: _sources, ...limits }: Profile): string =>
+  JSON.stringify(limits, (_, value: unknown) =>
+    isRecord(value) ? Object.fromEntries(Object.entries(value).sort(([a], [b]) => (a < b ? -1 : 1))) : value,
+  ),
+);
+
+/** A name proves nothing, since a file may be edited: every limit must be the same. */
+export const isSameProfile = (a: Profile, b: Profile): boolean => limitsIn(a) === limitsIn(b);
+
+/** The joined name of each expected node. A list may write it in capitals, or with its domain. */
+export function joinedNamesOf(expected: readonly string[], joined: readonly string[]): string[] {
+  const known = new Set(joined);
+  const loosely = (name: string) => name.toLowerCase().split('.')[0];
+  const [candidates, claims] = [groupBy(joined, loosely), groupBy(expected, loosely)];
+  return expected.map((name) => {
+    const [only, ...others] = candidates.get(loosely(name)) ?? [];
+    const isSame = only && (only.toLowerCase() === name.toLowerCase() || only.includes('.') !== name.includes('.'));
+    return !known.has(name) && isSame && others.length === 0 && claims.get(loosely(name))?.length === 1 ? only : name;
+  });
+}

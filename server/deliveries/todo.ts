@@ -1,0 +1,42 @@
+import type { Condition, DeliveryNode, Standing } from '../../shared/delivery.ts';
+import { compressHostlist } from '../../shared/hostlist.ts';
+import { NO_SERIAL_TO_COMPARE } from './standing.ts';
+import type { Terms } from './terms.ts';
+
+interface Situation {
+  name: string;
+  terms: Terms;
+  conditions: readonly Condition[];
+  nodes: readonly DeliveryNode[];
+  hasRun: boolean;
+}
+
+/** The steps that are left, in the order that needs the fewest runs. */
+export function todoOf({ name, terms, conditions, nodes, hasRun }: Situation): string[] {
+  const stateOf = (id: Condition['id']) => conditions.find((condition) => condition.id === id)?.state;
+  if (conditions.every(({ state }) => state === 'met')) return [`Sign it: gpugate delivery sign ${name} --by NAME`];
+  const lacksNodes = stateOf('nodes') !== 'met';
+  const having = (standing: Standing) => (lacksNodes ? nodes.filter((node) => node.standing === standing) : []);
+  const hostlistOf = (standing: Standing) => compressHostlist(having(standing).map((node) => node.name));
+  const [wrong] = having('wrong-parts');
+  const unreadable = having('pending').filter(({ reason }) => reason?.startsWith(NO_SERIAL_TO_COMPARE));
+  const needsWholeRun = having('pending').length > unreadable.length;
+  // A burn-in is not repeated for nodes that have had theirs.
+  const plan = terms.plan === 'burn-in' && !lacksNodes ? ' --plan standard' : '';
+
+  return [
+    stateOf('idle') === 'open' && 'Wait for the run to end, or cancel it.',
+    stateOf('limits') === 'open' &&
+      `Agree the provisional limits before the final run: gpugate delivery amend ${name} with --profile FILE, or with --agree-provisional to keep their values`,
+    hostlistOf('missing') && `Start the agent on ${hostlistOf('missing')}.`,
+    hostlistOf('failed') &&
+      `Have ${hostlistOf('failed')} repaired, and record each repair: gpugate repaired NODE --note TEXT`,
+    wrong &&
+      `Have the listed parts fitted in ${hostlistOf('wrong-parts')}, or approve each substitution: gpugate repaired ${wrong.name} --replaced ${wrong.serialsNotFound[0]}=SERIAL --note TEXT`,
+    unreadable.length > 0 &&
+      `Let the agent on ${compressHostlist(unreadable.map((node) => node.name))} read its serials, or take them off the list: gpugate delivery amend ${name} --csv FILE`,
+    stateOf('all-nodes') === 'failed' && 'Mend what held all nodes together back; the report has the findings.',
+    (needsWholeRun || stateOf('all-nodes') !== 'met' || having('failed').length + having('missing').length > 0) &&
+      `Run all nodes${hasRun ? ' together, after the last repair' : ''}: gpugate delivery run ${name}${plan}`,
+  ].filter((step): step is string => Boolean(step));
+}

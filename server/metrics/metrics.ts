@@ -1,0 +1,89 @@
+import { setImmediate as nextTurn } from 'node:timers/promises';
+import { Gauge, Registry } from 'prom-client';
+import { runsBehind } from '../deliveries/gather.ts';
+import type { AcceptanceServices } from '../http/acceptance.ts';
+import { Refusal } from '../refusal.ts';
+import type { MeasureInfo } from '../report/digest-schema.ts';
+import type { LatestFigures } from '../report/latest-figures.ts';
+import { latestFiguresOf } from '../report/latest-figures.ts';
+import { standingFabricFindings } from '../report/standing-fabric.ts';
+import type { NodeState, Sample } from './series.ts';
+import { FLEET_SERIES, NODE_SERIES } from './series.ts';
+
+/** A scrape of a large fleet is done in slices of this many nodes, and the gate answers between them. */
+const NODES_PER_TURN = 64;
+
+export const METRICS_TYPE = Registry.PROMETHEUS_CONTENT_TYPE;
+
+export function createMetrics(services: AcceptanceServices): () => Promise<string> {
+  const { fleet, runs, store, reporter, log } = services;
+  const figuresByNode = new Map<string, { key: string; figures: LatestFigures }>();
+  const tried = new Set<string>();
+
+  async function statesNow(): Promise<NodeState[]> {
+    const sections = new Map<string, MeasureInfo[] | null>();
+    const measuresOf = (id: string) => {
+      if (!sections.has(id))
+        sections.set(id, store.acceptance.digests.has(id) ? store.acceptance.digests.section(id, 'measures') : null);
+      return sections.get(id) ?? null;
+    };
+    const states: NodeState[] = [];
+    for (const name of fleet.names()) {
+      if (states.length % NODES_PER_TURN === 0) await nextTurn();
+      const behind = runsBehind(fleet.recordOf(name)).filter(measuresOf);
+      const cached = figuresByNode.get(name);
+      const figures =
+        cached?.key === behind.join()
+          ? cached.figures
+          : latestFiguresOf(store, name, behind, (id) => measuresOf(id) ?? []);
+      figuresByNode.set(name, { key: behind.join(), figures });
+      states.push({ verdict: fleet.verdictOf(name), figures, agentAgeSeconds: fleet.presence.ageSecondsOf(name) });
+    }
+
+    // Runs that an earlier version stored show at a later scrape.
+    const lacking = [...sections].flatMap(([id, measures]) => (measures || tried.has(id) ? [] : id));
+    for (const id of lacking) tried.add(id);
+    reporter
+      .digest(lacking)
+      .catch(
+        (error: unknown) =>
+          error instanceof Refusal || log.error({ err: error }, 'the figures of an earlier run could not be read'),
+      );
+    return states;
+  }
+
+  function textOf(
+    { name, help }: { name: string; help: string },
+    labelNames: string[],
+    samples: Sample[],
+  ): Promise<string> {
+    const registry = new Registry();
+    if (store.simulated) registry.setDefaultLabels({ simulated: 'true' });
+    const gauge = new Gauge({ name, help, labelNames, registers: [registry] });
+    // To Prometheus, an empty label is no label.
+    for (const [labels, value] of samples)
+      gauge.set(Object.fromEntries(Object.entries(labels).filter(([, text]) => text)), value);
+    return registry.metrics();
+  }
+
+  return async () => {
+    const nodes = await statesNow();
+    const fabric = standingFabricFindings(fleet, store);
+    const state = { nodes, fabric, cap: fleet.denialCap(), activeRuns: runs.activeCount() };
+    const texts: string[] = [];
+    for (const series of FLEET_SERIES) texts.push(await textOf(series, series.labels, series.samplesOf(state)));
+    for (const series of NODE_SERIES) {
+      for (let from = 0; from === 0 || from < nodes.length; from += NODES_PER_TURN) {
+        await nextTurn();
+        const samples = nodes
+          .slice(from, from + NODES_PER_TURN)
+          .flatMap((node) =>
+            series.samplesOf(node).map(([labels, value]): Sample => [{ node: node.verdict.name, ...labels }, value]),
+          );
+        const text = await textOf(series, ['node', ...series.labels], samples);
+        texts.push(from === 0 ? text : text.replace(/^# HELP .*\n# TYPE .*\n/, ''));
+      }
+    }
+    return texts.join('');
+  };
+}

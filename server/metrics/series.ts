@@ -1,0 +1,182 @@
+import { groupBy } from '../../shared/collections.ts';
+import type { Finding } from '../../shared/finding.ts';
+import type { NodeVerdict } from '../../shared/verdict.ts';
+import { STATUSES } from '../../shared/verdict.ts';
+import { VERSION } from '../../shared/version.ts';
+import { P99 } from '../judge/nccl/measurement.ts';
+import { isRailPart } from '../judge/rails.ts';
+import type { MeasureInfo } from '../report/digest-schema.ts';
+import type { LatestFigures } from '../report/latest-figures.ts';
+
+export interface NodeState {
+  verdict: NodeVerdict;
+  figures: LatestFigures;
+  agentAgeSeconds: number;
+}
+
+type Labels = Record<string, string>;
+export type Sample = [labels: Labels, value: number];
+
+export interface Series<From> {
+  name: string;
+  help: string;
+  labels: string[];
+  samplesOf(from: From): Sample[];
+}
+
+/** Prometheus takes base units. */
+const BYTES_PER_SECOND: Record<string, number> = { 'GB/s': 1e9, 'Gb/s': 1e9 / 8 };
+const SECONDS: Record<string, number> = { us: 1e-6, ms: 1e-3 };
+
+/** Labelled by the measure's id, such as rail/all_reduce. A node's GPUs are given by the worst of them. */
+function figuresIn(
+  { figures }: NodeState,
+  factors: Record<string, number>,
+  isWanted: (info: MeasureInfo) => boolean = () => true,
+): Sample[] {
+  return figures.measures.flatMap(({ info, values }) => {
+    const factor = factors[info.unit];
+    if (!factor || !isWanted(info)) return [];
+    const byRail = groupBy(Object.entries(values), ([part]) => (isRailPart(part) ? part.slice('rail '.length) : ''));
+    return [...byRail].map(([rail, own]): Sample => {
+      const worst = (info.lowerIsBetter ? Math.max : Math.min)(...own.map(([, value]) => value));
+      return [{ measure: info.id, rail }, Number((worst * factor).toPrecision(6))];
+    });
+  });
+}
+
+const FIGURE_LABELS = ['measure', 'rail'];
+
+/** Each also has the label `node`. No label holds a message, a serial or a run's id, so their number is bounded by the hardware. */
+export const NODE_SERIES: Series<NodeState>[] = [
+  {
+    name: 'gpugate_node_status',
+    help: "1, with the node's present status as a label.",
+    labels: ['status'],
+    samplesOf: ({ verdict: { status } }) => [[{ status }, 1]],
+  },
+  {
+    name: 'gpugate_node_accepted',
+    help: 'Whether the node is accepted.',
+    labels: [],
+    samplesOf: ({ verdict }) => [[{}, Number(verdict.accepted)]],
+  },
+  {
+    name: 'gpugate_node_denied',
+    help: 'Whether the gate denies jobs on the node.',
+    labels: [],
+    samplesOf: ({ verdict }) => [[{}, Number(verdict.gate === 'deny')]],
+  },
+  {
+    name: 'gpugate_node_in_maintenance',
+    help: 'Present while the node is in a maintenance window.',
+    labels: [],
+    samplesOf: ({ verdict }) => (verdict.maintenance ? [[{}, 1]] : []),
+  },
+  {
+    name: 'gpugate_node_findings',
+    help: "The node's findings, by code and severity.",
+    labels: ['code', 'severity'],
+    samplesOf: ({ verdict }) =>
+      [...groupBy(verdict.findings, ({ code, severity }) => `${code} ${severity}`).values()].flatMap((group) =>
+        group.slice(0, 1).map(({ code, severity }): Sample => [{ code, severity }, group.length]),
+      ),
+  },
+  {
+    name: 'gpugate_node_tested_timestamp_seconds',
+    help: "When the node's last run finished.",
+    labels: [],
+    samplesOf: ({ verdict: { testedAt } }) => (testedAt ? [[{}, Date.parse(testedAt) / 1000]] : []),
+  },
+  {
+    name: 'gpugate_node_waiver_expiry_timestamp_seconds',
+    help: 'When the first of the waivers that the verdict rests on expires.',
+    labels: [],
+    samplesOf: ({ verdict: { waivers } }) =>
+      waivers.length > 0 ? [[{}, Math.min(...waivers.map(({ expiresAt }) => Date.parse(expiresAt))) / 1000]] : [],
+  },
+  {
+    name: 'gpugate_agent_age_seconds',
+    help: "The time since the node's agent was last heard.",
+    labels: [],
+    samplesOf: ({ agentAgeSeconds }) => [[{}, agentAgeSeconds]],
+  },
+  {
+    name: 'gpugate_bandwidth_bytes_per_second',
+    help: 'The last bandwidth measured; for collectives, the bus bandwidth.',
+    labels: FIGURE_LABELS,
+    samplesOf: (node) => figuresIn(node, BYTES_PER_SECOND),
+  },
+  {
+    name: 'gpugate_collective_p99_seconds',
+    help: 'The last p99 time of the smallest all-reduce that was run.',
+    labels: FIGURE_LABELS,
+    samplesOf: (node) => figuresIn(node, SECONDS, ({ figure }) => figure === P99),
+  },
+  {
+    name: 'gpugate_latency_seconds',
+    help: 'The last latency measured by ping or perftest.',
+    labels: FIGURE_LABELS,
+    samplesOf: (node) => figuresIn(node, SECONDS, ({ figure }) => figure !== P99),
+  },
+  {
+    name: 'gpugate_retransmits_per_second',
+    help: "Retransmits during the node's last run: RDMA by port, and TCP by network.",
+    labels: ['protocol', 'link'],
+    samplesOf: ({ figures }) =>
+      figures.retransmits.map(({ protocol, link, perSecond }) => [{ protocol, link }, perSecond]),
+  },
+];
+
+export interface FleetState {
+  nodes: readonly NodeState[];
+  cap: { limit: number; heldBack: number };
+  activeRuns: number;
+  /** Of the runs that the nodes' verdicts rest on, while a node is still held up by them. */
+  fabric: readonly Finding[];
+}
+
+export const FLEET_SERIES: Series<FleetState>[] = [
+  {
+    name: 'gpugate_nodes',
+    help: 'Nodes by status.',
+    labels: ['status'],
+    samplesOf: ({ nodes }) =>
+      STATUSES.map((status) => [{ status }, nodes.filter(({ verdict }) => verdict.status === status).length]),
+  },
+  {
+    name: 'gpugate_fabric_findings',
+    help: 'Findings on the fabric that still keep nodes from a pass.',
+    labels: ['code', 'leaf', 'rail'],
+    samplesOf: ({ fabric }) =>
+      [...groupBy(fabric, ({ code, leaf, rail }) => JSON.stringify([code, leaf, rail])).values()].flatMap((group) =>
+        group
+          .slice(0, 1)
+          .map(({ code, leaf = '', rail = '' }): Sample => [{ code, leaf, rail: String(rail) }, group.length]),
+      ),
+  },
+  {
+    name: 'gpugate_runs_active',
+    help: 'Runs in progress.',
+    labels: [],
+    samplesOf: ({ activeRuns }) => [[{}, activeRuns]],
+  },
+  {
+    name: 'gpugate_denial_cap_nodes',
+    help: 'The most failed nodes that the gate will deny.',
+    labels: [],
+    samplesOf: ({ cap }) => [[{}, cap.limit]],
+  },
+  {
+    name: 'gpugate_denial_cap_held_back_nodes',
+    help: 'Failed nodes that still take jobs, because the cap on denials is reached.',
+    labels: [],
+    samplesOf: ({ cap }) => [[{}, cap.heldBack]],
+  },
+  {
+    name: 'gpugate_build_info',
+    help: '1, with the version as a label.',
+    labels: ['version'],
+    samplesOf: () => [[{ version: VERSION }, 1]],
+  },
+];

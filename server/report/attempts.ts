@@ -1,0 +1,131 @@
+import { z } from 'zod';
+import { COLLECTIVES } from '../../shared/collectives.ts';
+import { rawTextOf } from '../../shared/facts/envelope.ts';
+import { tryParseJson, valueAt } from '../../shared/formats/json.ts';
+import { pageOf } from '../../shared/pages.ts';
+import { oneLine } from '../../shared/text.ts';
+import type { Attempt } from '../judge/evidence.ts';
+import { attemptId } from '../judge/evidence.ts';
+import { measureAttempt } from '../judge/measure-attempt.ts';
+import { isNcclAttempt, measure } from '../judge/nccl/measurement.ts';
+import { Refusal } from '../refusal.ts';
+import type { ReadOnlyStore } from '../store/read-only.ts';
+import type { AttemptFilter } from '../store/run-index.ts';
+
+const figureSchema = z.object({
+  collective: z.enum(COLLECTIVES),
+  sizeBytes: z.int(),
+  timeUs: z.number(),
+  algbwGBps: z.number(),
+  busbwGBps: z.number(),
+  p50Us: z.number().nullable(),
+  p99Us: z.number().nullable().describe('nccl-tests times no single operation'),
+});
+
+export const attemptSchema = z
+  .object({
+    id: z.string().describe('ROUND.TASK, as findings name it'),
+    stage: z.string(),
+    kind: z.string().describe('probe, gpu, dcgm, loopback, nccl, ip, rdma, cross-rail or incast'),
+    nodes: z.array(z.string()),
+    rail: z.int().optional(),
+    startedAt: z.iso.datetime(),
+    durationMs: z.number(),
+    result: z.enum(['finished', 'wrong-data', 'hang', 'error', 'interrupted']),
+    detail: z.string().optional(),
+    values: z
+      .array(
+        z.object({
+          figure: z.string(),
+          label: z.string(),
+          value: z.number(),
+          unit: z.string(),
+          part: z.string().optional(),
+          rail: z.int().optional(),
+        }),
+      )
+      .describe('What was judged'),
+    figures: z.array(figureSchema).describe("NCCL's, at every size"),
+    commandLines: z.array(z.string()).optional().describe('Of nccl-tests, as it was launched'),
+  })
+  .meta({ id: 'Attempt' });
+
+export const factSchema = z.object({
+  node: z.string(),
+  kind: z.string(),
+  version: z.int(),
+  value: z.unknown().optional(),
+  error: z.unknown().optional(),
+  raw: z.string().describe('All that the tools printed'),
+});
+
+export function attemptSummaryOf(attempt: Attempt): z.infer<typeof attemptSchema> {
+  const { stage, results, startedAtMs, endedAtMs, task } = attempt;
+  const nccl = isNcclAttempt(attempt) ? measure(attempt) : null;
+  const measurement = measureAttempt(attempt);
+  const [hitch] = measurement?.hitches ?? [];
+  const interruption = hitch
+    ? `${hitch.node}: ${hitch.message}`
+    : results.find((each) => each.interruption)?.interruption?.message;
+  return {
+    id: attemptId(attempt),
+    stage,
+    kind: task.kind,
+    nodes: results.map(({ node }) => node),
+    rail: 'rail' in task ? task.rail : undefined,
+    startedAt: new Date(startedAtMs).toISOString(),
+    durationMs: endedAtMs - startedAtMs,
+    result: interruption ? 'interrupted' : (measurement?.trouble?.symptom ?? 'finished'),
+    detail: interruption ?? measurement?.trouble?.detail,
+    values: measurement?.values ?? [],
+    figures: nccl?.figures ?? [],
+    commandLines: measurement?.commandLines,
+  };
+}
+
+export type AttemptsQuery =
+  | { kind: 'attempt'; id: string; attempt: string }
+  | ({ kind: 'attempts'; id: string; limit?: number; after?: string } & AttemptFilter);
+
+type Source = Pick<ReadOnlyStore, 'evidence' | 'acceptance'>;
+
+/** "2.35" as its round and position. */
+export function placeOfAttempt(attempt: string): { round: number; index: number } | null {
+  const [, round, index] = /^(\d{1,9})\.(\d{1,9})$/.exec(attempt) ?? [];
+  return round ? { round: Number(round), index: Number(index) } : null;
+}
+
+export const answerOn = (store: Source, query: AttemptsQuery): object =>
+  query.kind === 'attempt' ? oneAttempt(store, query.id, query.attempt) : someAttempts(store, query);
+
+function oneAttempt(store: Source, id: string, attempt: string) {
+  const place = placeOfAttempt(attempt);
+  const found = place && store.evidence.attempt(id, place.round, place.index);
+  if (!found) throw new Refusal(404, `run ${id} has no attempt ${oneLine(attempt, 40)}`);
+  const facts = found.envelopes.map((envelope) => {
+    const { node, kind, version } = envelope;
+    const body = tryParseJson(envelope.json);
+    return {
+      node,
+      kind,
+      version,
+      value: valueAt(body, 'value'),
+      error: valueAt(body, 'error'),
+      raw: rawTextOf(envelope),
+    };
+  });
+  return { ...attemptSummaryOf(found.attempt), task: found.attempt.task, facts };
+}
+
+function someAttempts(
+  store: Source,
+  { id, limit = Infinity, after, ...filter }: Extract<AttemptsQuery, { kind: 'attempts' }>,
+) {
+  const from = placeOfAttempt(after ?? '');
+  const places = store.acceptance.runs
+    .attemptsIn(id, filter)
+    .filter(({ round, index }) => !from || (round - from.round || index - from.index) > 0);
+  const { items, next } = pageOf(places, limit, attemptId);
+  const attempts = items.flatMap(({ round, index }) => store.evidence.attempt(id, round, index)?.attempt ?? []);
+  return { attempts: attempts.map(attemptSummaryOf), next };
+}

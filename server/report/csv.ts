@@ -1,0 +1,57 @@
+import { groupBy } from '../../shared/collections.ts';
+import type { Report } from './model.ts';
+import { rowsOfNodes } from './node-rows.ts';
+import { findingsIn, shortagesIn } from './sections.ts';
+
+const COLUMNS = [
+  'node',
+  'status',
+  'accepted',
+  'severity',
+  'code',
+  'part',
+  'serial',
+  'rail',
+  'leaf',
+  'observed',
+  'expected',
+  'unit',
+  'message',
+  'remedy',
+  'run',
+  'evidence',
+  'simulated',
+] as const;
+
+type Cell = string | number | boolean | null | undefined;
+
+/** A spreadsheet runs text that starts like a formula, even in quotes, unless an apostrophe comes first. */
+function cellOf(value: Cell): string {
+  if (typeof value !== 'string') return String(value ?? '');
+  // Where the separator is a semicolon or a tab, a new cell begins after each of those too.
+  const text = value.replace(/[^\P{Cc}\n\t]/gu, ' ').replace(/(^|[;\t\n])(?=[\s"]*[=+\-@＝＋－＠])/g, "$1'");
+  return /[",;\t\n]/.test(text) ? `"${text.replaceAll('"', '""')}"` : text;
+}
+
+/** A row for each finding, and one for each node that has none. The fabric's rows name no node. */
+export function csvOf(report: Report): string {
+  const items = groupBy([...findingsIn(report), ...shortagesIn(report.delivery)], ({ node }) => node);
+  const rows = [
+    ...rowsOfNodes(report),
+    { name: null, status: 'fabric', accepted: undefined, reason: undefined },
+  ].flatMap(({ name, status, accepted, reason }) => {
+    const own = (items.get(name) ?? []).map((item) => ({ ...item, evidence: item.evidence.join(' | ') }));
+    const details = own.length > 0 || name === null ? own : [{ message: reason }];
+    return details.map(
+      (each): Record<string, Cell | string[]> => ({
+        ...each,
+        node: name,
+        status,
+        accepted,
+        simulated: report.simulated,
+      }),
+    );
+  });
+  const lines = rows.map((row) => COLUMNS.map((column) => cellOf(row[column] as Cell)).join(','));
+  return `${[COLUMNS.join(','), ...lines].join('\r\n')}\r\n`;
+}

@@ -1,0 +1,67 @@
+import type { ReportFormat } from '../../shared/reports.ts';
+import { FORMAT_FILES } from '../../shared/reports.ts';
+import { oneLine } from '../../shared/text.ts';
+import type { Deliveries } from '../deliveries/service.ts';
+import type { Services } from '../http/api.ts';
+import type { Profile } from '../profiles/profile.ts';
+import { Refusal } from '../refusal.ts';
+import type { ReportSubject } from './build.ts';
+import type { Job } from './jobs.ts';
+import { sourcesOf } from './load.ts';
+import { fileStemOf } from './renderers.ts';
+import type { Reporter } from './reporter.ts';
+
+export interface ReportRequest {
+  format: ReportFormat;
+  node?: string;
+}
+
+export type Documents = ReturnType<typeof createDocuments>;
+
+/** The reports that the REST API and the dashboard both serve. */
+export function createDocuments({ store, authority, clock }: Services, reporter: Reporter, deliveries: Deliveries) {
+  const index = store.acceptance.runs;
+  const now = () => new Date(clock.nowMs()).toISOString();
+
+  /** A run's id; `latest`; or a delivery's name, which stands for its all-node run. It must have ended. */
+  async function endedRun(name: string): Promise<string> {
+    const isDelivery = !index.get(name) && store.acceptance.deliveries.get(name);
+    const id = isDelivery
+      ? (await deliveries.get(name)).allNodes?.run
+      : name === 'latest'
+        ? index.list({ state: 'done', limit: 1 })[0]?.id
+        : name;
+    if (id === undefined)
+      throw new Refusal(409, isDelivery ? `the delivery ${name} has no all-node run yet` : 'no run has finished yet');
+    const run = index.get(id);
+    if (!run) throw new Refusal(404, `there is no run ${oneLine(id, 80)}`);
+    if (run.state === 'running') throw new Refusal(409, `run ${id} has not ended`);
+    await reporter.digest(sourcesOf(run));
+    return id;
+  }
+
+  async function respond(subject: ReportSubject, id: string, { format, node }: ReportRequest): Promise<Response> {
+    const { extension, type } = FORMAT_FILES[format];
+    const job: Job =
+      format === 'bundle'
+        ? { kind: 'bundle', subject, node, signer: await authority.issueSigner(), signedAt: now() }
+        : { kind: 'report', subject, node, format };
+    return reporter.responseOf(job, {
+      'content-type': type,
+      'content-disposition': `${format === 'html' ? 'inline' : 'attachment'}; filename="${fileStemOf({ id, node })}${extension}"`,
+      'x-content-type-options': 'nosniff',
+    });
+  }
+
+  return {
+    endedRun,
+
+    async ofRun(name: string, request: ReportRequest, profile?: Profile): Promise<Response> {
+      const id = await endedRun(name);
+      return respond({ kind: 'run', id, profile }, id, request);
+    },
+
+    ofDelivery: async (name: string, request: ReportRequest): Promise<Response> =>
+      respond({ kind: 'delivery', evidence: await deliveries.evidenceOf(name), assessedAt: now() }, name, request),
+  };
+}

@@ -1,0 +1,58 @@
+import { createWriteStream, writeFileSync } from 'node:fs';
+import type { ReportFormat } from '../../shared/reports.ts';
+import type { KeyAndCertificate } from '../fleet/authority.ts';
+import type { Profile } from '../profiles/profile.ts';
+import type { ReadOnlyStore } from '../store/read-only.ts';
+import { chartsOf } from '../web/charts/sections.tsx';
+import type { AttemptsQuery } from './attempts.ts';
+import { answerOn } from './attempts.ts';
+import type { ReportSubject } from './build.ts';
+import { buildReport } from './build.ts';
+import { writeBundle } from './bundle.ts';
+import { bundleFilesOf } from './bundle-files.ts';
+import { diffOf } from './diff.ts';
+import { judgeAgain } from './judge-again.ts';
+import { digestIn, runIn } from './load.ts';
+import { titleOf } from './model.ts';
+import { fileStemOf, RENDERERS } from './renderers.ts';
+
+/** Work that would hold up the gate if the main thread did it. Each writes one file. */
+export type Job =
+  | { kind: 'report'; subject: ReportSubject; node?: string; format: Exclude<ReportFormat, 'bundle'> }
+  | { kind: 'bundle'; subject: ReportSubject; node?: string; signer: KeyAndCertificate; signedAt: string }
+  | { kind: 'judge'; id: string; profile: Profile }
+  | { kind: 'diff'; before: string; after: string; thresholdPercent: number }
+  | { kind: 'digest'; id: string }
+  | { kind: 'charts'; id: string }
+  | AttemptsQuery;
+
+export async function runJob(store: ReadOnlyStore, job: Job, file: string): Promise<void> {
+  if (job.kind !== 'bundle') return writeFileSync(file, textOf(store, job));
+  const report = buildReport(store, job.subject, job.node);
+  const { accepted, simulated } = report;
+  const title = titleOf(report) + (report.judged ? `, judged again under ${report.judged.profile}` : '');
+  const options = {
+    folder: fileStemOf(report),
+    head: { title, accepted, simulated, signedAt: job.signedAt },
+    signer: job.signer,
+  };
+  await writeBundle(bundleFilesOf(store, report), options, createWriteStream(file));
+}
+
+function textOf(store: ReadOnlyStore, job: Exclude<Job, { kind: 'bundle' }>): string {
+  const reportOf = (id: string) => buildReport(store, { kind: 'run', id });
+  switch (job.kind) {
+    case 'report':
+      return RENDERERS[job.format](buildReport(store, job.subject, job.node));
+    case 'judge':
+      return JSON.stringify(judgeAgain(store, runIn(store, job.id), job.profile).run);
+    case 'diff':
+      return JSON.stringify(diffOf(reportOf(job.before), reportOf(job.after), job.thresholdPercent));
+    case 'digest':
+      return JSON.stringify(digestIn(store, job.id));
+    case 'charts':
+      return chartsOf(reportOf(job.id));
+    default:
+      return JSON.stringify(answerOn(store, job));
+  }
+}

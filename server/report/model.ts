@@ -1,0 +1,63 @@
+import { z } from 'zod';
+import { deliverySchema } from '../../shared/delivery.ts';
+import { findingSchema } from '../../shared/finding.ts';
+import { waiverSchema } from '../../shared/operations.ts';
+import { statusChangeSchema } from '../../shared/reports.ts';
+import { nodeSchema, runSchema } from '../../shared/verdict.ts';
+import { groupResultSchema, inventorySchema, measureInfoSchema, pairMapSchema, sweepSchema } from './digest-schema.ts';
+
+const valuesSchema = z
+  .record(z.string(), z.record(z.string(), z.number()))
+  .describe('By node, and then by rail or GPU; "" is the node as a whole');
+
+const repairItemSchema = z.object({
+  ...findingSchema.shape,
+  node: z.string().nullable().describe('null for the fabric'),
+});
+
+/** What every format of a report is made from, and the JSON format itself. */
+export const reportSchema = z
+  .object({
+    kind: z.enum(['run', 'delivery']),
+    id: z.string().describe("The run's id, or the delivery's name"),
+    node: z.string().optional().describe('Set in the report of a single node'),
+    state: z.string(),
+    accepted: z.boolean(),
+    reasons: z.array(z.string()),
+    simulated: z.boolean(),
+    createdAt: z.iso.datetime().describe('When the run ended, or the delivery was signed or assessed'),
+    judged: z
+      .object({ profile: z.string(), changes: z.array(statusChangeSchema) })
+      .optional()
+      .describe('Set if it was judged under another profile'),
+    delivery: deliverySchema.optional(),
+    runs: z.array(runSchema.omit({ nodes: true, fabric: true })),
+    nodes: z.array(nodeSchema),
+    fabric: z.array(findingSchema),
+    toRepair: z.array(repairItemSchema).describe('Confirmed faults, each with its serial'),
+    measures: z.array(z.object({ ...measureInfoSchema.shape, values: valuesSchema })),
+    pairsRun: z.string().nullable().describe('The run that the pairs, the sweeps and the all-node figures come from'),
+    pairMaps: z.array(pairMapSchema),
+    sweeps: z.array(sweepSchema),
+    allNodes: z.array(groupResultSchema),
+    inventory: z.array(inventorySchema),
+    notTested: z.array(
+      z.object({ checks: z.array(z.string()), reason: z.string(), hostlist: z.string(), required: z.boolean() }),
+    ),
+    waivers: z.array(z.object({ ...waiverSchema.shape, excuses: z.array(z.string()) })),
+    profiles: z.array(z.object({ profile: z.looseObject({ name: z.string() }), hostlist: z.string() })),
+    commands: z.array(z.object({ attempt: z.string(), command: z.string() })),
+    versions: z.object({ judgedBy: z.array(z.string()), reportedBy: z.string() }).describe("gpugate's own"),
+  })
+  .meta({ id: 'Report' });
+
+export type Report = z.infer<typeof reportSchema>;
+export type ReportMeasure = Report['measures'][number];
+export type RepairItem = z.infer<typeof repairItemSchema>;
+
+export function titleOf({ kind, id, node }: Pick<Report, 'kind' | 'id' | 'node'>): string {
+  return node ? `Node ${node} in ${kind} ${id}` : `${kind === 'run' ? 'Run' : 'Delivery'} ${id}`;
+}
+
+export const samplesOf = ({ values }: ReportMeasure): { node: string; part: string; value: number }[] =>
+  Object.entries(values).flatMap(([node, own]) => Object.entries(own).map(([part, value]) => ({ node, part, value })));

@@ -1,0 +1,106 @@
+import { groupBy, unique } from '../../shared/collections.ts';
+import type { Delivery } from '../../shared/delivery.ts';
+import type { Finding } from '../../shared/finding.ts';
+import { compressHostlist, expandHostlist } from '../../shared/hostlist.ts';
+import type { NodeVerdict } from '../../shared/verdict.ts';
+import type { Inventory, RunDigest } from './digest-schema.ts';
+import type { RepairItem, Report } from './model.ts';
+
+/** A part is named in full, as in "GPU 3 (0000:...)", or by its port. */
+function serialOf({ serial, part = '' }: Finding, inventory: Inventory | undefined): string | undefined {
+  const named = inventory?.parts.find(
+    ({ name, slot }) => part === name || part === slot || part.startsWith(`${name} `),
+  );
+  const whole = part === '' ? inventory?.parts.find(({ kind }) => kind === 'system') : undefined;
+  return serial ?? (named ?? whole)?.serial ?? undefined;
+}
+
+/** Every finding, the nodes' first, each with the serial of its part. */
+export function findingsIn({ nodes, fabric, inventory }: Pick<Report, 'nodes' | 'fabric' | 'inventory'>): RepairItem[] {
+  const inventories = new Map(inventory.map((each) => [each.node, each]));
+  return [
+    ...nodes.flatMap(({ name, findings }) =>
+      findings.map((finding) => ({ node: name, ...finding, serial: serialOf(finding, inventories.get(name)) })),
+    ),
+    ...fabric.map((finding) => ({ node: null, ...finding })),
+  ];
+}
+
+/** What counts against a delivery though no check failed. */
+export function shortagesIn(delivery: Delivery | undefined): RepairItem[] {
+  const failure = { severity: 'fail' as const, evidence: [] };
+  return (delivery?.nodes ?? []).flatMap(({ name: node, standing, serialsNotFound }) =>
+    standing === 'missing'
+      ? [
+          {
+            ...failure,
+            node,
+            code: 'delivery.missing',
+            message: 'the node never appeared',
+            remedy: 'Have it delivered, and start its agent.',
+          },
+        ]
+      : serialsNotFound.map((serial) => ({
+          ...failure,
+          node,
+          code: 'delivery.serial',
+          serial,
+          message: `no part of the node has the listed serial ${serial}`,
+          remedy: 'Have the listed part fitted, or approve its substitute with `gpugate repaired --replaced`.',
+        })),
+  );
+}
+
+/** Nodes that went without the same checks for the same reason share a row. */
+export function notTestedIn(nodes: readonly NodeVerdict[], digest: RunDigest | undefined): Report['notTested'] {
+  const gaps = nodes.flatMap(({ name, unmeasured, waivers = [] }) => {
+    const waived = waivers.flatMap((waiver) =>
+      waiver.unmeasured.map((gap) => ({ ...gap, reason: `${gap.reason} (waived)` })),
+    );
+    return [...groupBy([...unmeasured, ...waived], ({ reason }) => reason)].map(([reason, own]) => ({
+      name,
+      reason,
+      checks: [...groupBy(own, ({ check }) => check)].map(([check, parts]) => {
+        const named = parts.flatMap(({ part }) => part ?? []);
+        return named.length > 0 ? `${check} (${named.join(', ')})` : check;
+      }),
+    }));
+  });
+  const required = [...groupBy(gaps, ({ reason, checks }) => `${reason} ${checks}`).values()].flatMap((group) =>
+    group.slice(0, 1).map(({ checks, reason }) => ({
+      checks,
+      reason,
+      hostlist: compressHostlist(group.map(({ name }) => name)),
+      required: true,
+    })),
+  );
+
+  const names = new Set(nodes.map(({ name }) => name));
+  const among = (hostlist: string) => compressHostlist(expandHostlist(hostlist).filter((node) => names.has(node)));
+  const optional = [
+    ...(digest?.skipped ?? []).map(({ check, ...rest }) => ({ checks: [check], ...rest })),
+    ...(digest?.unasked ?? []),
+  ];
+  const rows = [...groupBy(optional, ({ reason, hostlist }) => `${reason} ${hostlist}`).values()].flatMap((group) =>
+    group.slice(0, 1).map(({ reason, hostlist }) => ({
+      checks: group.flatMap(({ checks }) => checks),
+      reason,
+      hostlist: among(hostlist),
+      required: false,
+    })),
+  );
+  return [...required, ...rows.filter(({ hostlist }) => hostlist)];
+}
+
+export function waiversIn(nodes: readonly NodeVerdict[]): Report['waivers'] {
+  const uses = nodes.flatMap(({ name, waivers = [] }) => waivers.map((waiver) => ({ name, waiver })));
+  return [...groupBy(uses, ({ waiver }) => waiver.id).values()].flatMap((group) =>
+    group.slice(0, 1).map(({ waiver: { findings: _findings, unmeasured: _unmeasured, ...waiver } }) => ({
+      ...waiver,
+      excuses: group.flatMap(({ name, waiver: { findings, unmeasured } }) => [
+        ...findings.map(({ message }) => `${name}: ${message}`),
+        ...unique(unmeasured.map(({ check }) => `${name}: ${check} not measured`)),
+      ]),
+    })),
+  );
+}

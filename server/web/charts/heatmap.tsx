@@ -1,0 +1,130 @@
+import { groupBy, naturalOrder, range, unique } from '../../../shared/collections.ts';
+import { compressHostlist } from '../../../shared/hostlist.ts';
+import { median, roundTo } from '../../../shared/stats.ts';
+import { oneLine } from '../../../shared/text.ts';
+import type { Inventory, MeasureInfo, PairMap } from '../../report/digest-schema.ts';
+import type { RepairItem } from '../../report/model.ts';
+import { countText, figureText, sentence, unitText } from '../format.ts';
+
+/** Beyond this many nodes, neighbours share a row and a column. */
+const MAX_SIDE = 32;
+const PLOT_SIZE = 192;
+
+/** From the best to the worst. Each is darker than the one before, so that they also differ in grey. */
+const SHADES = [
+  'near the median',
+  'over 5% worse',
+  'low or broken, and no fault confirmed',
+  'low or broken, with a fault',
+];
+const FAULT = SHADES.length - 1;
+
+type Pair = PairMap['pairs'][number];
+
+/** Nodes in the order of their leaves, in at most MAX_SIDE groups. */
+export function heatmapGroupsOf(maps: readonly PairMap[], inventory: readonly Inventory[]): string[][] {
+  const leaves = new Map(inventory.map(({ node, leaf }) => [node, leaf ?? '']));
+  const profile = maps[0]?.profile;
+  const nodes = unique([
+    ...inventory.filter((each) => each.profile === profile).map(({ node }) => node),
+    ...maps.flatMap(({ pairs }) => pairs.flatMap((pair) => pair.nodes)),
+  ]).sort((a, b) => naturalOrder(leaves.get(a) ?? '', leaves.get(b) ?? '') || naturalOrder(a, b));
+  const size = Math.ceil(nodes.length / MAX_SIDE);
+  return range(Math.ceil(nodes.length / size)).map((at) => nodes.slice(at * size, (at + 1) * size));
+}
+
+export const HeatmapLegend = () => (
+  <p class="legend">
+    {SHADES.map((meaning, shade) => (
+      <span>
+        <svg viewBox="0 0 10 10" aria-hidden="true">
+          <rect class={`shade${shade}`} width="10" height="10" />
+          {shade === FAULT && <path class="cross" d="M2 2l6 6m0 -6l-6 6" />}
+        </svg>
+        {meaning}
+      </span>
+    ))}
+  </p>
+);
+
+interface HeatmapProps {
+  map: PairMap;
+  measure: MeasureInfo;
+  groups: string[][];
+  /** The confirmed faults that bear on this lane. */
+  faults: readonly RepairItem[];
+}
+
+/** Every pair that was measured on one lane. A cell shows the worst of its pairs. */
+export function Heatmap({ map, measure, groups, faults }: HeatmapProps) {
+  const positions = new Map(groups.flatMap((group, at) => group.map((node) => [node, at])));
+  const middle = median(map.pairs.flatMap(({ value, symptom }) => (symptom ? [] : (value ?? []))));
+  const shareOf = ({ value }: Pair) => (value === null ? 0 : measure.lowerIsBetter ? middle / value : value / middle);
+  const faultOf = ({ nodes }: Pair) =>
+    faults.find(({ node }) => node && nodes.includes(node)) ??
+    faults.find((fault) => fault.nodes?.some((node) => nodes.includes(node)));
+  const shadeOf = (pair: Pair) => (pair.symptom ? (faultOf(pair) ? FAULT : 2) : Number(shareOf(pair) < 0.95));
+
+  const step = PLOT_SIZE / groups.length;
+  const cells = [
+    ...groupBy(map.pairs, ({ nodes }) =>
+      nodes
+        .map((node) => positions.get(node) ?? 0)
+        .sort((a, b) => a - b)
+        .join(),
+    ),
+  ].flatMap(([key, pairs]) => {
+    const [row = 0, column = 0] = key.split(',').map(Number);
+    const worst = pairs.reduce((a, b) => ((shadeOf(b) - shadeOf(a) || shareOf(a) - shareOf(b)) > 0 ? b : a));
+    const result = worst.value === null ? worst.symptom : `${figureText(worst.value)} ${unitText(measure.unit)}`;
+    const title = `${worst.nodes.join(' and ')}: ${result} (attempt ${worst.attempt}${pairs.length > 1 ? `, the worst of ${pairs.length}` : ''})`;
+    return (
+      row === column
+        ? [[row, column]]
+        : [
+            [row, column],
+            [column, row],
+          ]
+    ).map(([y = 0, x = 0]) => ({ x: roundTo(x * step, 1), y: roundTo(y * step, 1), shade: shadeOf(worst), title }));
+  });
+
+  const blamed = unique(map.pairs.flatMap((pair) => (pair.symptom && faultOf(pair)) || []));
+  const culprits = [
+    compressHostlist(blamed.flatMap(({ node }) => node ?? [])),
+    ...unique(blamed.flatMap(({ node, leaf }) => (node ? [] : (leaf ?? 'the fabric')))),
+  ].filter(Boolean);
+  const summary = `${countText(map.pairs.length)} pairs${Number.isNaN(middle) ? '' : `, median ${figureText(middle)}`}.`;
+  const [side, inset] = [roundTo(step * 0.92, 1), roundTo(step * 0.22, 1)];
+  const arm = roundTo(side - 2 * inset, 1);
+
+  return (
+    <figure class="heatmap">
+      <h3>{sentence(map.lane || 'the network')}</h3>
+      <svg viewBox={`0 0 ${PLOT_SIZE} ${PLOT_SIZE + 14}`} role="img" aria-label={`Heatmap of ${map.lane}. ${summary}`}>
+        <rect class="plot" width={PLOT_SIZE} height={PLOT_SIZE} />
+        {cells.map(({ x, y, shade, title }) => (
+          <rect class={`shade${shade}`} x={x} y={y} width={side} height={side}>
+            <title>{title}</title>
+          </rect>
+        ))}
+        <path
+          class="cross"
+          d={cells
+            .filter(({ shade }) => shade === FAULT)
+            .map(
+              ({ x, y }) => `M${roundTo(x + inset, 1)} ${roundTo(y + inset, 1)}l${arm} ${arm}m0 ${-arm}l${-arm} ${arm}`,
+            )
+            .join('')}
+        />
+        <text y={PLOT_SIZE + 12}>{oneLine(groups[0]?.[0] ?? '', 16)}</text>
+        <text x={PLOT_SIZE} y={PLOT_SIZE + 12} text-anchor="end">
+          {oneLine(groups.at(-1)?.at(-1) ?? '', 16)}
+        </text>
+      </svg>
+      <figcaption>
+        {summary}{' '}
+        {culprits.length > 0 && <strong class="bad-text">Faults: {oneLine(culprits.join(', '), 120)}.</strong>}
+      </figcaption>
+    </figure>
+  );
+}

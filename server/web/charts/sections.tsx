@@ -1,0 +1,135 @@
+import { groupBy, unique } from '../../../shared/collections.ts';
+import { plural } from '../../../shared/text.ts';
+import { railPart } from '../../judge/rails.ts';
+import type { PairMap } from '../../report/digest-schema.ts';
+import type { Report } from '../../report/model.ts';
+import { findingsIn } from '../../report/sections.ts';
+import { figureText, limitText, sentence, unitText } from '../format.ts';
+import { Section, Table } from '../parts/basics.tsx';
+import { Distribution } from './distribution.tsx';
+import { Heatmap, HeatmapLegend, heatmapGroupsOf } from './heatmap.tsx';
+import { SweepChart } from './sweep.tsx';
+
+export function Distributions({ report }: { report: Report }) {
+  const hasSeveral = unique(report.measures.map(({ profile }) => profile)).length > 1;
+  const note = `One figure for each node, port or GPU. A port's is the median of its pairs, leaving out those that a partner or the fabric spoilt.${report.node ? ' Triangles mark this node.' : ''}`;
+  return (
+    <Section
+      id="measures"
+      title="Measurements"
+      note={report.measures.length > 0 ? note : 'No benchmark has given a figure.'}
+    >
+      <div class="charts">
+        {report.measures.map((measure) => (
+          <Distribution
+            measure={hasSeveral ? { ...measure, title: `${measure.title} (${measure.profile})` } : measure}
+            node={report.node}
+          />
+        ))}
+      </div>
+    </Section>
+  );
+}
+
+export function Pairs({ report }: { report: Report }) {
+  const benchmarks = [...groupBy(report.pairMaps, ({ profile, measure }) => `${profile} ${measure}`).values()].flatMap(
+    (maps) => {
+      const measure = report.measures.find(({ id, profile }) => id === maps[0]?.measure && profile === maps[0].profile);
+      return measure ? [{ measure, maps }] : [];
+    },
+  );
+  const faults = findingsIn(report).filter(({ severity }) => severity === 'fail');
+  const faultsOn = ({ lane }: PairMap) => faults.filter(({ rail }) => rail === undefined || railPart(rail) === lane);
+  const source = report.kind === 'delivery' && report.pairsRun ? `From run ${report.pairsRun}.` : '';
+
+  return (
+    <Section id="pairs" title="Pairs" note={benchmarks.length > 0 ? source : 'No pair has been measured.'}>
+      {benchmarks.map(({ measure, maps }) => {
+        const heading = (
+          <h3>
+            {measure.title} <span class="note">{unitText(measure.unit)}</span>
+          </h3>
+        );
+        if (report.node)
+          return (
+            <div>
+              {heading}
+              <PairTable maps={maps} node={report.node} />
+            </div>
+          );
+        const groups = heatmapGroupsOf(maps, report.inventory);
+        const size = groups[0]?.length ?? 1;
+        return (
+          <div class="together">
+            {heading}
+            <p class="note">
+              Rows and columns are {size > 1 ? `groups of ${size} nodes` : 'nodes'}, in the order of their leaves. A
+              cell shows the worst pair between them; an empty one was not measured.
+            </p>
+            <HeatmapLegend />
+            <div class="heatmaps">
+              {maps.map((map) => (
+                <Heatmap map={map} measure={measure} groups={groups} faults={faultsOn(map)} />
+              ))}
+            </div>
+          </div>
+        );
+      })}
+    </Section>
+  );
+}
+
+/** One node's pairs, which show that the fault follows it from partner to partner. */
+function PairTable({ maps, node }: { maps: readonly PairMap[]; node: string }) {
+  const rows = maps.map(({ lane, pairs }) => [
+    sentence(lane || 'the network'),
+    <div class="readings">
+      {pairs.map(({ nodes, value, symptom, attempt }) => {
+        const result = value === null ? symptom : figureText(value);
+        return (
+          <span>
+            {symptom ? <strong class="bad-text">✕ {result}</strong> : result}{' '}
+            <span class="note">
+              {nodes.find((other) => other !== node)} ({attempt})
+            </span>
+          </span>
+        );
+      })}
+    </div>,
+  ]);
+  return <Table head={['Lane|tight', 'Figure, partner (attempt)']} rows={rows} />;
+}
+
+export function Sweeps({ report }: { report: Report }) {
+  const rows = report.allNodes.map(({ attempt, nodeCount, label, busbwGBps, limits, symptom }) => [
+    attempt,
+    `${plural(nodeCount, 'node')} together${label ? `: ${label}` : ''}`,
+    <strong class={symptom ? 'bad-text' : undefined}>
+      {[busbwGBps !== null && `${figureText(busbwGBps)} GB/s`, symptom].filter(Boolean).join(', ')}
+    </strong>,
+    limits.map((limit) => limitText({ lowerIsBetter: false }, limit)).join(', ') || 'none',
+  ]);
+  const note = 'Each line is the median over the nodes, and its band runs from the slowest to the fastest.';
+  return (
+    <Section
+      id="sizes"
+      title="Bandwidth against message size"
+      note={report.sweeps.length > 0 ? note : 'No sweep of sizes has been run.'}
+    >
+      {[...groupBy(report.sweeps, ({ title }) => title)].map(([title, sweeps]) => (
+        <SweepChart title={title} sweeps={sweeps} />
+      ))}
+      <Table head={['Attempt|tight', 'All nodes', 'Bus bandwidth|number', "The profile's limits"]} rows={rows} />
+    </Section>
+  );
+}
+
+/** The dashboard's share of a run's report. */
+export const chartsOf = (report: Report): string =>
+  String(
+    <div>
+      <Pairs report={report} />
+      <Distributions report={report} />
+      <Sweeps report={report} />
+    </div>,
+  );

@@ -1,0 +1,129 @@
+import { groupBy } from '../../../shared/collections.ts';
+import type { Delivery } from '../../../shared/delivery.ts';
+import { compressHostlist } from '../../../shared/hostlist.ts';
+import { oneLine } from '../../../shared/text.ts';
+import type { AcceptanceServices } from '../../http/acceptance.ts';
+import { waiversIn } from '../../report/sections.ts';
+import { timeText } from '../format.ts';
+import { Badge, Banner, FactList, Prose, Section, Table } from '../parts/basics.tsx';
+import { Conditions, DeliveryHistory, termsFactsOf } from '../parts/delivery.tsx';
+import { WaiverTable } from '../parts/findings.tsx';
+import { Counts, Grid } from '../parts/grid.tsx';
+import type { View } from './layout.tsx';
+import { GridHelp, LINKS, Live, ReportLinks } from './layout.tsx';
+import { placesOf } from './places.ts';
+
+export function deliveriesView({ deliveries }: AcceptanceServices): View {
+  const rows = deliveries.list().map(({ name, hostlist, profile, createdAt, signedAt }) => [
+    <a href={LINKS.delivery(name)}>{name}</a>,
+    oneLine(hostlist, 120),
+    profile,
+    timeText(createdAt),
+    signedAt ? (
+      <span>
+        <Badge look="signed" /> {timeText(signedAt)}
+      </span>
+    ) : (
+      <Badge look="open" />
+    ),
+  ]);
+  const body = (
+    <div>
+      <h1>Deliveries</h1>
+      {rows.length === 0 && (
+        <p class="banner none">
+          <Prose text="There is no delivery yet. Record one with `gpugate delivery create`." />
+        </p>
+      )}
+      <Table head={['Delivery', 'Nodes', 'Profile', 'Created', 'State']} rows={rows} />
+    </div>
+  );
+  return { title: 'Deliveries', tab: 'Deliveries', body };
+}
+
+const HEADLINES: Record<Delivery['state'], string> = {
+  pending: 'No verdict yet',
+  refused: 'Not accepted',
+  ready: 'Ready to sign',
+  signed: 'Accepted and signed',
+};
+
+/** A step may end in the command that carries it out. */
+function Step({ text }: { text: string }) {
+  const [words, command] = text.split(/: (?=gpugate )/);
+  return (
+    <li>
+      {words}
+      {command && (
+        <span>
+          : <code>{command}</code>
+        </span>
+      )}
+    </li>
+  );
+}
+
+export async function deliveryView(services: AcceptanceServices, name: string): Promise<View> {
+  const { delivery, verdicts } = await services.deliveries.evidenceOf(name);
+  const places = placesOf(services);
+  const tiles = delivery.nodes.map((node) => ({
+    name: node.name,
+    look: node.standing,
+    reason: node.reason,
+    group: places.get(node.name)?.leaf ?? null,
+  }));
+  const against = [
+    ...groupBy(
+      delivery.nodes.filter(({ standing }) => standing !== 'accepted'),
+      ({ standing, reason }) => `${standing} ${reason}`,
+    ).values(),
+  ];
+  const waivers = waiversIn(verdicts);
+  const body = (
+    <Live id="delivery">
+      <div class="title">
+        <h1>Delivery {name}</h1>
+        <ReportLinks path={LINKS.delivery(name)} />
+      </div>
+      {delivery.terms.description && <p>{delivery.terms.description}</p>}
+      <Banner look={delivery.state} title={HEADLINES[delivery.state]} reasons={[]} />
+      <FactList items={termsFactsOf(delivery)} />
+      <Conditions delivery={delivery} />
+      {delivery.todo.length > 0 && (
+        <Section id="todo" title="Left to do">
+          <ol>
+            {delivery.todo.map((text) => (
+              <Step text={text} />
+            ))}
+          </ol>
+        </Section>
+      )}
+      <Section id="nodes" title="Nodes">
+        <Counts tiles={tiles} />
+        <Grid tiles={tiles} links={LINKS} />
+        <div>
+          <GridHelp />
+        </div>
+        <Table
+          head={['Nodes|hosts', 'Standing|tight', 'Why']}
+          rows={against.flatMap((group) =>
+            group
+              .slice(0, 1)
+              .map(({ standing, reason }) => [
+                compressHostlist(group.map((node) => node.name)),
+                <Badge look={standing} />,
+                reason,
+              ]),
+          )}
+        />
+      </Section>
+      {waivers.length > 0 && (
+        <Section id="waivers" title="Waivers">
+          <WaiverTable waivers={waivers} />
+        </Section>
+      )}
+      <DeliveryHistory delivery={delivery} links={LINKS} />
+    </Live>
+  );
+  return { title: `Delivery ${name}`, tab: 'Deliveries', refreshMs: delivery.signature ? undefined : 15_000, body };
+}

@@ -1,0 +1,211 @@
+import { groupBy, unique } from '../../../shared/collections.ts';
+import { messageOf } from '../../../shared/errors.ts';
+import { compressHostlist, expandHostlist } from '../../../shared/hostlist.ts';
+import { oneLine, plural } from '../../../shared/text.ts';
+import type { NodeVerdict, Status } from '../../../shared/verdict.ts';
+import type { AcceptanceServices } from '../../http/acceptance.ts';
+import type { RepairItem } from '../../report/model.ts';
+import { standingFabricFindings } from '../../report/standing-fabric.ts';
+import { countText, sentence } from '../format.ts';
+import { Badge, Linked, Prose, Section, Table } from '../parts/basics.tsx';
+import { Grid } from '../parts/grid.tsx';
+import type { View } from './layout.tsx';
+import { GridHelp, LINKS, Live } from './layout.tsx';
+import { placesOf } from './places.ts';
+
+const MAX_ROWS = 50;
+const URGENCY: Status[] = ['fail', 'inconclusive', 'expired', 'untested', 'pass'];
+
+export interface FleetQuery {
+  status?: string;
+  /** A hostlist, or part of a name. */
+  find?: string;
+  code?: string;
+  by?: string;
+}
+
+function nameFilterOf(find: string): { matches(name: string): boolean; mistake?: string } {
+  if (!/[[\],\s]/.test(find)) return { matches: (name) => name.toLowerCase().includes(find.toLowerCase()) };
+  try {
+    const names = new Set(expandHostlist(find));
+    return { matches: (name) => names.has(name) };
+  } catch (error) {
+    return { matches: () => false, mistake: messageOf(error) };
+  }
+}
+
+export function fleetView(services: AcceptanceServices, query: FleetQuery): View {
+  const { fleet, store } = services;
+  const { status = '', find = '', code = '' } = query;
+  const nodes = fleet.names().map((name) => fleet.verdictOf(name));
+  const places = placesOf(services);
+  const hasRacks = [...places.values()].some(({ rack }) => rack);
+  const by = hasRacks && query.by !== 'leaf' ? 'rack' : 'leaf';
+  const { matches, mistake } = nameFilterOf(find.trim());
+  const isShown = (node: NodeVerdict) =>
+    matches(node.name) &&
+    (!status || node.status === status) &&
+    (!code || node.findings.some((finding) => finding.code === code));
+  const shown = nodes.filter(isShown);
+  const tiles = nodes.map((node) => ({
+    name: node.name,
+    look: node.status,
+    reason: node.reason,
+    group: places.get(node.name)?.[by] ?? null,
+    hidden: !isShown(node),
+  }));
+  const codes = unique(
+    [...nodes.flatMap(({ findings }) => findings.map((finding) => finding.code)), code].filter(Boolean),
+  ).sort();
+  const hrefFor = (wanted: string) =>
+    `/ui?${new URLSearchParams(Object.entries({ find, code, by: query.by, status: wanted }).filter((entry): entry is [string, string] => Boolean(entry[1])))}`;
+  const fabric = standingFabricFindings(fleet, store).map((finding) => ({ node: null, ...finding }));
+
+  const body = (
+    <div>
+      <div class="title">
+        <h1>Fleet</h1>
+        <search>
+          <form class="row filters" action="/ui">
+            {status && <input type="hidden" name="status" value={status} />}
+            <label>
+              Nodes
+              <input name="find" value={find} placeholder="name or hostlist" />
+            </label>
+            <label>
+              Finding
+              <select name="code">
+                <option value="">any</option>
+                {codes.map((each) => (
+                  <option selected={each === code}>{each}</option>
+                ))}
+              </select>
+            </label>
+            {hasRacks && (
+              <label>
+                Group by
+                <select name="by">
+                  {['rack', 'leaf'].map((each) => (
+                    <option selected={each === by}>{each}</option>
+                  ))}
+                </select>
+              </label>
+            )}
+            <button type="submit">Filter</button>
+          </form>
+        </search>
+      </div>
+      <Live id="alerts">
+        <Alerts services={services} nodes={nodes} />
+      </Live>
+      <Live id="grid">
+        <nav class="row chips" aria-label="Filter by status">
+          <a class="chip" href={hrefFor('')} aria-current={status ? undefined : 'true'}>
+            <span class="badge none">all {countText(nodes.length)}</span>
+          </a>
+          {URGENCY.map((each) => {
+            const count = nodes.filter((node) => node.status === each).length;
+            return (
+              (count > 0 || each === status) && (
+                <a class="chip" href={hrefFor(each)} aria-current={each === status ? 'true' : undefined}>
+                  <Badge look={each} count={count} />
+                </a>
+              )
+            );
+          })}
+        </nav>
+        {shown.length === 0 && (
+          <p class="banner none">
+            {nodes.length === 0 ? (
+              <Prose text="No agent has joined yet. Start `gpugate agent` on each node." />
+            ) : (
+              <span>
+                {sentence(mistake ?? 'no node matches')}. <a href="/ui">Show all</a>
+              </span>
+            )}
+          </p>
+        )}
+        <Grid tiles={tiles} links={LINKS} />
+      </Live>
+      {shown.length > 0 && <GridHelp />}
+      <Live id="attention">
+        <Attention nodes={shown} fabric={status || find || code ? [] : fabric} />
+      </Live>
+    </div>
+  );
+  return { title: 'Fleet', tab: 'Fleet', refreshMs: 5000, body };
+}
+
+function Alerts({
+  services: { fleet, store },
+  nodes,
+}: {
+  services: AcceptanceServices;
+  nodes: readonly NodeVerdict[];
+}) {
+  const { heldBack, limit } = fleet.denialCap();
+  const silent = nodes.filter((node) => node.silent).map(({ name }) => name);
+  return (
+    <div>
+      {heldBack > 0 && (
+        <p class="banner bad">
+          The cap of {limit} denials is reached: the gate still lets jobs onto {plural(heldBack, 'failed node')}.
+        </p>
+      )}
+      {silent.length > 0 && (
+        <p class="banner doubt">
+          {plural(silent.length, 'agent')} silent, so what is shown may be old: {oneLine(compressHostlist(silent), 200)}
+        </p>
+      )}
+      {store.acceptance.runs.list({ state: 'running', limit: 5 }).map(({ id, hostlist }) => (
+        <p class="banner stale">
+          <a href={LINKS.run(id)}>Run {id}</a> is testing {oneLine(hostlist, 120)}.
+        </p>
+      ))}
+    </div>
+  );
+}
+
+/** The worst first. Nodes with the same reason share a row, so that one bad switch does not bury the bad nodes. */
+export function Attention({ nodes, fabric }: { nodes: readonly NodeVerdict[]; fabric: readonly RepairItem[] }) {
+  const reasonOf = ({ status, reason = status }: NodeVerdict) =>
+    reason.replace(/^[\w.-]+: (fabric\.[\w-]+):.*/, 'held up by $1');
+  const refused = nodes
+    .filter(({ accepted }) => !accepted)
+    .sort((a, b) => URGENCY.indexOf(a.status) - URGENCY.indexOf(b.status));
+  const groups = [
+    ...groupBy(refused, (node) =>
+      node.status === 'fail' ? node.name : `${node.status} ${node.gate} ${reasonOf(node)}`,
+    ).values(),
+  ];
+  const nodeRows = groups.slice(0, MAX_ROWS).flatMap((group) =>
+    group.slice(0, 1).map((first) => {
+      const hostlist = compressHostlist(group.map(({ name }) => name));
+      const href = group.length === 1 ? LINKS.node(first.name) : `/ui?find=${encodeURIComponent(hostlist)}`;
+      return [
+        <a href={href}>{oneLine(hostlist, 60)}</a>,
+        <Badge look={first.status} />,
+        first.allowedBy ? `allow (${first.allowedBy})` : first.gate,
+        reasonOf(first),
+      ];
+    }),
+  );
+  const fabricRows = fabric.map(({ run, leaf, severity, code, message }) => [
+    <Linked href={run && LINKS.run(run)}>{leaf ?? 'the fabric'}</Linked>,
+    <Badge look={severity} />,
+    '',
+    `${code}: ${message}`,
+  ]);
+  return nodeRows.length + fabricRows.length === 0 ? null : (
+    <Section
+      id="attention"
+      title="Needs attention"
+      note={
+        groups.length > MAX_ROWS &&
+        `The first ${MAX_ROWS} of ${countText(groups.length)} rows. Use the filters to see the rest.`
+      }
+    >
+      <Table head={['Where|hosts', 'Status|tight', 'Gate|tight', 'Why']} rows={[...fabricRows, ...nodeRows]} />
+    </Section>
+  );
+}

@@ -1,0 +1,99 @@
+import type { HttpBindings } from '@hono/node-server';
+import { type Context, Hono } from 'hono';
+import type { AcceptanceServices } from '../../http/acceptance.ts';
+import type { Api } from '../../http/api.ts';
+import { reportQuerySchema } from '../../http/routes/reports.ts';
+import { Refusal } from '../../refusal.ts';
+import type { ReportRequest } from '../../report/documents.ts';
+import { DASHBOARD_SCRIPT, DASHBOARD_STYLE } from './assets.ts';
+import { attemptView } from './attempt-page.tsx';
+import { deliveriesView, deliveryView } from './delivery-pages.tsx';
+import { fleetView } from './fleet-page.tsx';
+import type { View } from './layout.tsx';
+import { pageIn, problemView, signInView } from './layout.tsx';
+import { nodeView } from './node-page.tsx';
+import { createRunCharts } from './run-charts.ts';
+import { runsView, runView } from './run-pages.tsx';
+import { createSessions } from './sessions.ts';
+
+const POLICY =
+  "default-src 'none'; style-src 'self'; script-src 'self'; connect-src 'self'; img-src data:; form-action 'self'; base-uri 'none'; frame-ancestors 'none'";
+const HEADERS = {
+  'content-security-policy': POLICY,
+  'cache-control': 'no-store',
+  'x-content-type-options': 'nosniff',
+  'referrer-policy': 'same-origin',
+};
+
+/** Only a page of ours may follow a sign-in. */
+const nextIn = (path: unknown): string => (typeof path === 'string' && /^\/ui([/?][!-~]*)?$/.test(path) ? path : '/ui');
+
+/** The pages only read, so a session needs no more than the read role. */
+export function addDashboard(app: Api, services: AcceptanceServices): void {
+  const { store, runs, documents } = services;
+  const ui = new Hono<{ Bindings: HttpBindings }>();
+  const sessions = createSessions(services);
+  const chartsFor = createRunCharts(services);
+  const show = (c: Context, view: View, status: 200 | Refusal['status'] = 200) =>
+    c.html(pageIn(view, sessions.isOpen(c) ? { simulated: store.simulated } : null), status, HEADERS);
+
+  function reportRequestIn(c: Context): ReportRequest {
+    const request = reportQuerySchema.safeParse(c.req.query());
+    if (!request.success) throw new Refusal(400, 'there is no report in that format, or of a node with that name');
+    return request.data;
+  }
+
+  ui.get('/style.css', (c) => c.body(DASHBOARD_STYLE, 200, { 'content-type': 'text/css; charset=utf-8' }));
+  ui.get('/script.js', (c) => c.body(DASHBOARD_SCRIPT, 200, { 'content-type': 'text/javascript; charset=utf-8' }));
+  ui.get('/sign-in', (c) =>
+    sessions.isOpen(c) ? c.redirect(nextIn(c.req.query('next'))) : show(c, signInView(nextIn(c.req.query('next')))),
+  );
+
+  ui.post('/sign-in', async (c) => {
+    const form = new URLSearchParams(await c.req.text());
+    const next = nextIn(form.get('next'));
+    try {
+      sessions.open(c, form.get('token')?.trim() ?? '', c.env.incoming.socket.remoteAddress);
+    } catch (error) {
+      if (!(error instanceof Refusal)) throw error;
+      return show(c, signInView(next, error.message), error.status);
+    }
+    return c.redirect(next, 303);
+  });
+
+  ui.post('/sign-out', (c) => {
+    if (sessions.isOpen(c)) sessions.close(c);
+    return c.redirect('/ui/sign-in', 303);
+  });
+
+  ui.use(async (c, next) => {
+    if (sessions.isOpen(c)) return next();
+    const { pathname, search } = new URL(c.req.url);
+    return c.redirect(`/ui/sign-in?next=${encodeURIComponent(pathname + search)}`);
+  });
+
+  ui.get('/', (c) => show(c, fleetView(services, c.req.query())));
+  ui.get('/nodes/:name', async (c) => show(c, await nodeView(services, c.req.param('name'))));
+  ui.get('/runs', (c) => show(c, runsView(services, c.req.query('after'))));
+  ui.get('/runs/:id', async (c) => {
+    const run = runs.get(c.req.param('id'));
+    const nodes = run.nodes.map((node) => ({ ...node, waivers: node.waivers ?? [] }));
+    return show(c, runView(services, { ...run, nodes }, await chartsFor(run)));
+  });
+  ui.get('/runs/:id/attempts/:attempt', (c) =>
+    show(c, attemptView(services, c.req.param('id'), c.req.param('attempt'), c.req.query('node'))),
+  );
+  ui.get('/runs/:id/report', (c) => documents.ofRun(c.req.param('id'), reportRequestIn(c)));
+  ui.get('/deliveries', (c) => show(c, deliveriesView(services)));
+  ui.get('/deliveries/:name', async (c) => show(c, await deliveryView(services, c.req.param('name'))));
+  ui.get('/deliveries/:name/report', (c) => documents.ofDelivery(c.req.param('name'), reportRequestIn(c)));
+  ui.get('*', (c) => (c.req.path === '/ui/' ? c.redirect('/ui') : show(c, problemView('there is no such page'), 404)));
+
+  ui.onError((error, c) => {
+    if (error instanceof Refusal) return show(c, problemView(error.message), error.status);
+    throw error;
+  });
+
+  app.get('/', (c) => c.redirect('/ui'));
+  app.route('/ui', ui);
+}

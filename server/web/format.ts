@@ -1,0 +1,30 @@
+import type { MeasureInfo, MeasureLimit } from '../report/digest-schema.ts';
+
+/** Four significant figures, as findings have them. */
+export const figureText = (value: number): string =>
+  Number(value.toPrecision(4)).toLocaleString('en', { maximumSignificantDigits: 4 });
+
+export const countText = (count: number): string => count.toLocaleString('en');
+
+export const unitText = (unit: string): string => (unit === 'us' ? 'µs' : unit);
+
+export const withUnit = (value: number | string | undefined, unit = ''): string =>
+  value === undefined ? '' : `${value} ${unitText(unit)}`.trim();
+
+/** In UTC, so that both sides of a dispute read the same time. */
+export const timeText = (iso: string): string => `${iso.slice(0, 10)} ${iso.slice(11, 16)} UTC`;
+
+export function durationText(seconds: number): string {
+  if (seconds < 120) return `${Math.round(seconds)} s`;
+  if (seconds < 7200) return `${Math.round(seconds / 60)} min`;
+  return seconds < 172_800 ? `${Math.round(seconds / 3600)} h` : `${Math.round(seconds / 86_400)} days`;
+}
+
+export const sentence = (text: string): string => text.replace(/^[a-z](?=[a-z]* )/, (first) => first.toUpperCase());
+
+export function limitText(
+  { lowerIsBetter }: Pick<MeasureInfo, 'lowerIsBetter'>,
+  { basis, provisional, value }: MeasureLimit,
+): string {
+  return `${basis === 'peers' ? "peers' " : provisional ? 'provisional ' : ''}${lowerIsBetter ? 'limit' : 'floor'} ${figureText(value)}`;
+}

@@ -1,0 +1,143 @@
+import type { Child } from 'hono/jsx';
+import { oneLine } from '../../../shared/text.ts';
+import type { Run } from '../../../shared/verdict.ts';
+import { countText, sentence } from '../format.ts';
+
+/** Each has a sign and a word of its own, so that nothing is told by colour alone. */
+const LOOKS = {
+  pass: ['good', '✓', 'pass'],
+  accepted: ['good', '✓', 'accepted'],
+  met: ['good', '✓', 'met'],
+  ready: ['good', '✓', 'ready to sign'],
+  signed: ['good', '✓', 'signed'],
+  fail: ['bad', '✕', 'fail'],
+  failed: ['bad', '✕', 'failed'],
+  refused: ['bad', '✕', 'not accepted'],
+  'wrong-parts': ['bad', '≠', 'wrong parts'],
+  missing: ['bad', '∅', 'missing'],
+  inconclusive: ['doubt', '?', 'inconclusive'],
+  error: ['doubt', '?', 'not settled'],
+  pending: ['doubt', '?', 'pending'],
+  open: ['doubt', '?', 'open'],
+  warn: ['doubt', '!', 'warning'],
+  expired: ['stale', '↻', 'expired'],
+  running: ['stale', '▶', 'running'],
+  untested: ['none', '–', 'untested'],
+  cancelled: ['none', '–', 'cancelled'],
+} as const;
+
+export type Look = keyof typeof LOOKS;
+
+export function lookOf(look: Look) {
+  const [tone, sign, word] = LOOKS[look];
+  return { tone, sign, word };
+}
+
+export const runLookOf = ({ state, accepted }: Pick<Run, 'state' | 'accepted'>): Look =>
+  state !== 'done' ? state : accepted ? 'accepted' : 'refused';
+
+export function Badge({ look, count }: { look: Look; count?: number }) {
+  const { tone, sign, word } = lookOf(look);
+  return (
+    <span class={`badge ${tone}`}>
+      <span aria-hidden="true">{sign}</span> {count === undefined ? word : `${countText(count)} ${word}`}
+    </span>
+  );
+}
+
+/** Where things lead in the dashboard. A report has no links. */
+export interface Links {
+  node(name: string): string;
+  run(id: string): string;
+  attempt(run: string, attempt: string, node?: string | null): string;
+}
+
+export const Linked = ({ href, children }: { href?: string; children: Child }) =>
+  href ? <a href={href}>{children}</a> : <span>{children}</span>;
+
+export const Section = ({
+  id,
+  title,
+  note,
+  children,
+}: {
+  id: string;
+  title: string;
+  note?: Child;
+  children?: Child;
+}) => (
+  <section id={id}>
+    <h2>{title}</h2>
+    {note && <p class="note">{note}</p>}
+    {children}
+  </section>
+);
+
+/** A heading may name its column's classes after a bar, as in "Observed|number". */
+export function Table({ head, rows }: { head: string[]; rows: Child[][] }) {
+  const columns = head.map((each) => each.split('|'));
+  return rows.length === 0 ? null : (
+    <div class="scroll">
+      <table>
+        <thead>
+          <tr>
+            {columns.map(([title, kind]) => (
+              <th scope="col" class={kind}>
+                {title}
+              </th>
+            ))}
+          </tr>
+        </thead>
+        <tbody>
+          {rows.map((row) => (
+            <tr>
+              {row.map((cell, column) => (
+                <td class={columns[column]?.[1]}>{cell}</td>
+              ))}
+            </tr>
+          ))}
+        </tbody>
+      </table>
+    </div>
+  );
+}
+
+/** Pairs without a value are left out. */
+export const FactList = ({ items }: { items: [string, Child][] }) => (
+  <dl class="facts">
+    {items
+      .filter(([, value]) => value)
+      .map(([name, value]) => (
+        <div>
+          <dt>{name}</dt>
+          <dd>{value}</dd>
+        </div>
+      ))}
+  </dl>
+);
+
+/** Sets `commands` in backticks as code. */
+export const Prose = ({ text }: { text: string }) => (
+  <span>{text.split(/`([^`]+)`/).map((piece, at) => (at % 2 ? <code>{piece}</code> : piece))}</span>
+);
+
+export function Banner({ look, title, reasons }: { look: Look; title: string; reasons: readonly string[] }) {
+  const { tone, sign } = lookOf(look);
+  return (
+    <div class={`banner ${tone}`}>
+      <p class="headline">
+        <span class="sign" aria-hidden="true">
+          {sign}
+        </span>{' '}
+        {title}
+      </p>
+      {reasons.length > 0 && (
+        <ul>
+          {reasons.map((reason) => (
+            <li>{sentence(oneLine(reason))}</li>
+          ))}
+        </ul>
+      )}
+    </div>
+  );
+}

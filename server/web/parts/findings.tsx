@@ -1,0 +1,133 @@
+import { groupBy } from '../../../shared/collections.ts';
+import type { Finding } from '../../../shared/finding.ts';
+import { bySeverity } from '../../../shared/finding.ts';
+import { compressHostlist } from '../../../shared/hostlist.ts';
+import { railPart } from '../../judge/rails.ts';
+import type { RepairItem, Report } from '../../report/model.ts';
+import { countText, sentence, timeText, withUnit } from '../format.ts';
+import type { Links } from './basics.tsx';
+import { Badge, FactList, Linked, lookOf, Prose, Table } from './basics.tsx';
+
+const MAX_EVIDENCE_LINES = 6;
+
+function Evidence({ item, links, all }: { item: RepairItem; links?: Links; all?: boolean }) {
+  const shown = all ? item.evidence : item.evidence.slice(0, MAX_EVIDENCE_LINES);
+  const lineOf = (line: string) => {
+    const [, attempt, rest] = /^attempt (\d+\.\d+)(:.*)$/s.exec(line) ?? [];
+    if (!attempt || !item.run || !links) return <li>{line}</li>;
+    return (
+      <li>
+        <a href={links.attempt(item.run, attempt, item.node)}>attempt {attempt}</a>
+        {rest}
+      </li>
+    );
+  };
+  return (
+    <ul class="evidence">
+      {shown.map(lineOf)}
+      {item.evidence.length > shown.length && <li>and {item.evidence.length - shown.length} more</li>}
+    </ul>
+  );
+}
+
+const placeText = ({ leaf, rail }: Finding) =>
+  [leaf, rail === undefined ? '' : railPart(rail)].filter(Boolean).join(', ');
+
+/** One card for each finding: the part, its serial, observed against required, the remedy and the evidence. */
+export function FindingCards({
+  items,
+  links,
+  allEvidence,
+}: {
+  items: readonly RepairItem[];
+  links?: Links;
+  allEvidence?: boolean;
+}) {
+  return (
+    <div class="findings">
+      {items.map((item) => (
+        <article class={`finding ${lookOf(item.severity).tone}`}>
+          <header>
+            <h3>{item.node ? <Linked href={links?.node(item.node)}>{item.node}</Linked> : 'The fabric'}</h3>
+            <Badge look={item.severity} />
+            <code>{item.code}</code>
+            {item.run && (
+              <span class="note">
+                run <Linked href={links?.run(item.run)}>{item.run}</Linked>
+              </span>
+            )}
+          </header>
+          <p>{sentence(item.message)}</p>
+          <FactList
+            items={[
+              ['Part', item.part],
+              ['Place', placeText(item)],
+              ['Serial', item.serial && <code>{item.serial}</code>],
+              ['Observed', item.observed !== undefined && <strong>{withUnit(item.observed, item.unit)}</strong>],
+              ['Required', withUnit(item.expected, item.unit)],
+              ['Holds up', item.nodes && compressHostlist(item.nodes)],
+            ]}
+          />
+          <p>
+            <strong>Remedy.</strong> <Prose text={item.remedy} />
+          </p>
+          <Evidence item={item} links={links} all={allEvidence} />
+        </article>
+      ))}
+    </div>
+  );
+}
+
+/** Errors and warnings, a row for each code, since one cause often shows on many nodes. */
+export function OtherFindings({ items }: { items: readonly RepairItem[] }) {
+  const rows = [...groupBy(items.toSorted(bySeverity), ({ severity, code }) => `${severity} ${code}`).values()].flatMap(
+    (group) =>
+      group.slice(0, 1).map(({ severity, code, message, remedy, node }) => [
+        <Badge look={severity} />,
+        compressHostlist(group.flatMap((item) => item.node ?? [])) || 'the fabric',
+        <div>
+          <code>{code}</code>{' '}
+          {group.every((item) => item.message === message)
+            ? message
+            : `${countText(group.length)} findings, such as on ${node ?? 'the fabric'}: ${message}`}
+          <div class="note">
+            <Prose text={remedy} />
+          </div>
+        </div>,
+      ]),
+  );
+  return <Table head={['Kind|tight', 'Nodes|hosts', 'Finding']} rows={rows} />;
+}
+
+export const WaiverTable = ({ waivers }: { waivers: Report['waivers'] }) => (
+  <Table
+    head={['Nodes|hosts', 'Excuses', 'Reason', 'Author', 'Expires|tight']}
+    rows={waivers.map(({ hostlist, codes, part, excuses, reason, author, expiresAt }) => [
+      hostlist,
+      <div>
+        <code>{codes.join(', ')}</code> {part}
+        <ul class="evidence">
+          {excuses.slice(0, MAX_EVIDENCE_LINES).map((line) => (
+            <li>{line}</li>
+          ))}
+          {excuses.length > MAX_EVIDENCE_LINES && <li>and {excuses.length - MAX_EVIDENCE_LINES} more</li>}
+        </ul>
+      </div>,
+      reason,
+      author,
+      timeText(expiresAt),
+    ])}
+  />
+);
+
+export const NotTestedTable = ({ rows }: { rows: Report['notTested'] }) => (
+  <Table
+    head={['Nodes|hosts', 'Checks', 'Why', 'Required|tight']}
+    rows={rows.map(({ hostlist, checks, reason, required }) => [
+      hostlist,
+      checks.join(', '),
+      sentence(reason),
+      required ? <strong>yes</strong> : 'no',
+    ])}
+  />
+);

@@ -1,0 +1,88 @@
+import { groupBy, naturalOrder, range, unique } from '../../../shared/collections.ts';
+import { STANDINGS } from '../../../shared/delivery.ts';
+import { oneLine } from '../../../shared/text.ts';
+import { STATUSES } from '../../../shared/verdict.ts';
+import type { Links, Look } from './basics.tsx';
+import { Badge, lookOf } from './basics.tsx';
+
+/** Up to this many nodes, each tile has room for its name. */
+const MAX_NAMED_TILES = 64;
+/** Nodes whose place is unknown are shown in blocks of this many. */
+const BLOCK_NODES = 32;
+
+export interface Tile {
+  name: string;
+  look: Look;
+  /** Its rack or leaf. */
+  group: string | null;
+  reason?: string;
+  /** Left out by a filter. It keeps its place, so that the grid keeps its shape. */
+  hidden?: boolean;
+}
+
+function groupsOf(tiles: readonly Tile[]): [string, Tile[]][] {
+  const placed = [
+    ...groupBy(
+      tiles.filter(({ group }) => group),
+      ({ group }) => group ?? '',
+    ),
+  ].sort(([a], [b]) => naturalOrder(a, b));
+  const rest = tiles.filter(({ group }) => !group);
+  const blocks = range(Math.ceil(rest.length / BLOCK_NODES)).map((block) =>
+    rest.slice(block * BLOCK_NODES, (block + 1) * BLOCK_NODES),
+  );
+  const titleFor = (block: Tile[]) =>
+    placed.length > 0 && blocks.length === 1
+      ? 'place unknown'
+      : blocks.length === 1
+        ? 'nodes'
+        : `from ${block[0]?.name}`;
+  return [...placed, ...blocks.map((block): [string, Tile[]] => [titleFor(block), block])];
+}
+
+export function Grid({ tiles, links }: { tiles: readonly Tile[]; links?: Links }) {
+  const isNamed = tiles.length <= MAX_NAMED_TILES;
+  const tileOf = ({ name, look, reason, hidden }: Tile) => {
+    if (hidden)
+      return (
+        <span class="tile off" aria-hidden="true">
+          {isNamed && name}
+        </span>
+      );
+    const { tone, sign, word } = lookOf(look);
+    const title = `${name}: ${word}${reason ? `. ${oneLine(reason, 160)}` : ''}`;
+    const face = isNamed ? `${sign} ${name}` : sign;
+    return links ? (
+      <a class={`tile ${tone}`} href={links.node(name)} title={title} aria-label={`${name}: ${word}`}>
+        {face}
+      </a>
+    ) : (
+      <span class={`tile ${tone}`} role="img" title={title}>
+        {face}
+      </span>
+    );
+  };
+  return (
+    <div class={`grid ${isNamed ? 'named' : 'dense'}`}>
+      {groupsOf(tiles)
+        .filter(([, own]) => own.some(({ hidden }) => !hidden))
+        .map(([group, own]) => (
+          <div class="group">
+            <h3>{group}</h3>
+            <div class="tiles">{own.map(tileOf)}</div>
+          </div>
+        ))}
+    </div>
+  );
+}
+
+/** How many there are of each kind, which is also the grid's legend. */
+export function Counts({ tiles }: { tiles: readonly Tile[] }) {
+  const counts = groupBy(tiles, ({ look }) => look);
+  const order = unique<Look>([...STANDINGS, ...STATUSES]);
+  return (
+    <p class="counts">
+      {order.map((look) => counts.has(look) && <Badge look={look} count={counts.get(look)?.length} />)}
+    </p>
+  );
+}

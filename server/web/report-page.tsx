@@ -1,0 +1,151 @@
+import { raw } from 'hono/html';
+import { stringify } from 'yaml';
+import { oneLine, plural } from '../../shared/text.ts';
+import type { Report } from '../report/model.ts';
+import { titleOf } from '../report/model.ts';
+import { rowsOfNodes } from '../report/node-rows.ts';
+import { findingsIn } from '../report/sections.ts';
+import { Distributions, Pairs, Sweeps } from './charts/sections.tsx';
+import { countText, durationText, timeText } from './format.ts';
+import { Banner, FactList, Section, Table } from './parts/basics.tsx';
+import { Conditions, DeliveryHistory, termsFactsOf } from './parts/delivery.tsx';
+import { FindingCards, NotTestedTable, OtherFindings, WaiverTable } from './parts/findings.tsx';
+import { Counts, Grid } from './parts/grid.tsx';
+import { Configuration, Serials } from './parts/inventory.tsx';
+import { ICON, printStyleOf, STYLE } from './style.ts';
+
+/** The file loads nothing and runs nothing, wherever it is opened. */
+const POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:";
+
+function Summary({ report }: { report: Report }) {
+  const { delivery, judged, node, accepted } = report;
+  const [run] = report.runs;
+  const leaves = new Map(report.inventory.map((each) => [each.node, each.leaf]));
+  const tiles = rowsOfNodes(report).map(({ name, status, reason }) => ({
+    name,
+    look: status,
+    reason,
+    group: leaves.get(name) ?? null,
+  }));
+  const isRefused = delivery && !node ? delivery.state === 'refused' : report.toRepair.length > 0;
+  const title = accepted
+    ? `Accepted${delivery && !node ? (delivery.signature ? ' and signed' : ', not yet signed') : ''}`
+    : isRefused
+      ? 'Not accepted'
+      : 'Not accepted: no verdict yet';
+  const waived = report.nodes.filter(({ waivers }) => waivers.length > 0).length;
+  const grounds = [
+    delivery && !node
+      ? 'every condition of the terms is met'
+      : `${node ? 'it' : tiles.length === 1 ? 'the node' : `all ${countText(tiles.length)} nodes`} passed every check that the profile requires`,
+    ...(waived > 0 ? [`${plural(waived, 'verdict')} rest${waived === 1 ? 's' : ''} on a waiver`] : []),
+  ];
+
+  return (
+    <div class={node ? 'summary' : 'summary page'}>
+      <p class="kicker">gpugate {node && !accepted ? 'return ticket' : 'acceptance report'}</p>
+      <h1>{titleOf(report)}</h1>
+      {delivery?.terms.description && <p>{delivery.terms.description}</p>}
+      {report.simulated && <p class="notice">Simulated. No real hardware was measured.</p>}
+      {judged && (
+        <p class="notice">
+          The stored evidence, judged again under the profile {judged.profile}. The run's own verdicts stand;{' '}
+          {judged.changes.length} of them would change.
+        </p>
+      )}
+      <Banner
+        look={accepted ? 'accepted' : isRefused ? 'refused' : 'pending'}
+        title={title}
+        reasons={accepted ? grounds : report.reasons}
+      />
+      <FactList
+        items={
+          delivery
+            ? [...termsFactsOf(delivery), ['As of', !delivery.signature && timeText(report.createdAt)]]
+            : [
+                ['Nodes', node ?? oneLine(run?.hostlist ?? '', 120)],
+                ['Profile', report.profiles.map(({ profile }) => profile.name || 'none').join(', ')],
+                ['Plan', run?.plan],
+                ['Started', run && timeText(run.startedAt)],
+                ['Took', run?.endedAt && durationText((Date.parse(run.endedAt) - Date.parse(run.startedAt)) / 1000)],
+              ]
+        }
+      />
+      {delivery && !node && <Conditions delivery={delivery} />}
+      {!node && <Counts tiles={tiles} />}
+      {!node && <Grid tiles={tiles} />}
+    </div>
+  );
+}
+
+function Page({ report }: { report: Report }) {
+  const { delivery, toRepair, notTested, waivers, inventory, versions, commands } = report;
+  const others = findingsIn(report).filter(({ severity }) => severity !== 'fail');
+  const unchecked = delivery?.terms.uncheckedSerials ?? [];
+  return (
+    <html lang="en">
+      <head>
+        <meta charset="utf-8" />
+        <meta name="viewport" content="width=device-width, initial-scale=1" />
+        <meta http-equiv="Content-Security-Policy" content={POLICY} />
+        <title>{`${titleOf(report)}: ${report.accepted ? 'accepted' : 'not accepted'}${report.simulated ? ' (simulated)' : ''}`}</title>
+        <link rel="icon" href={ICON} />
+        <style>{raw(STYLE + printStyleOf(`${titleOf(report)}${report.simulated ? ' (simulated)' : ''}`))}</style>
+      </head>
+      <body>
+        <main class="report">
+          <Summary report={report} />
+          <Section id="repair" title="Parts to repair" note={toRepair.length === 0 && 'No fault was confirmed.'}>
+            <FindingCards items={toRepair} allEvidence={report.node !== undefined} />
+          </Section>
+          {others.length > 0 && (
+            <Section id="other" title="Other findings">
+              <OtherFindings items={others} />
+            </Section>
+          )}
+          <Distributions report={report} />
+          <Pairs report={report} />
+          {!report.node && <Sweeps report={report} />}
+          <Section id="inventory" title="Inventory" note={inventory.length === 0 && 'No node has been probed.'}>
+            <Configuration inventory={inventory} />
+            {inventory.length > 0 && <Serials inventory={inventory} />}
+          </Section>
+          <Section
+            id="not-tested"
+            title="Not tested"
+            note={
+              unchecked.length > 0 &&
+              `No probe reads these serials in the vendor's list, so they were not compared: ${unchecked.join(', ')}.`
+            }
+          >
+            <NotTestedTable rows={notTested} />
+          </Section>
+          <Section id="waivers" title="Waivers" note={waivers.length === 0 && 'No verdict rests on a waiver.'}>
+            <WaiverTable waivers={waivers} />
+          </Section>
+          {delivery && <DeliveryHistory delivery={delivery} />}
+          <Section
+            id="profile"
+            title="Profile and versions"
+            note={`Judged by gpugate ${versions.judgedBy.join(' and ') || versions.reportedBy}; this report is by ${versions.reportedBy}. The nodes' versions are in the inventory.`}
+          >
+            <Table
+              head={['Attempt|tight', 'Command line|mono']}
+              rows={commands.map(({ attempt, command }) => [attempt, command])}
+            />
+            {report.profiles.map(({ profile, hostlist }) => (
+              <div>
+                <h3>
+                  {profile.name || 'No profile'} <span class="note">{oneLine(hostlist, 200)}</span>
+                </h3>
+                <pre class="profile">{stringify(profile, { lineWidth: 0 })}</pre>
+              </div>
+            ))}
+          </Section>
+        </main>
+      </body>
+    </html>
+  );
+}
+
+export const htmlOf = (report: Report): string => `<!doctype html>\n${<Page report={report} />}\n`;

@@ -1,0 +1,92 @@
+// A delivery, as the REST API shows it.
+import { z } from 'zod';
+import { repairSchema, waiverSchema } from './operations.ts';
+import { planSchema, runSchema } from './verdict.ts';
+
+export const DELIVERY_NAME = /^[A-Za-z0-9][\w.-]{0,62}$/;
+
+export const listedSerialSchema = z.object({
+  kind: z.enum(['system', 'gpu', 'adapter', 'any']),
+  value: z.string(),
+});
+
+export const termsSchema = z
+  .object({
+    description: z.string().optional(),
+    nodes: z.array(z.object({ name: z.string(), serials: z.array(listedSerialSchema) })),
+    uncheckedSerials: z.array(z.string()).describe("Kinds of serial in the vendor's list that no probe reads"),
+    profile: z.looseObject({ name: z.string() }),
+    plan: planSchema,
+    durationSeconds: z.int().optional().describe('Of a burn-in'),
+    minAccepted: z.int().nullable().describe('How many nodes must pass; null for all'),
+    minAllNodesGBps: z.number().nullable().describe('The floor of the all-reduce bus bandwidth of all nodes together'),
+  })
+  .meta({ id: 'Terms' });
+
+export const STANDINGS = ['accepted', 'failed', 'wrong-parts', 'missing', 'pending'] as const;
+
+const substitutionSchema = z.object({
+  node: z.string(),
+  listed: z.string(),
+  found: z.string(),
+  approvedAt: z.iso.datetime(),
+  approvedBy: z.string(),
+});
+
+const conditionSchema = z.object({
+  id: z.enum(['nodes', 'all-nodes', 'limits', 'idle']),
+  state: z.enum(['met', 'failed', 'open']),
+  text: z.string(),
+});
+
+export const deliverySchema = z
+  .object({
+    name: z.string(),
+    state: z
+      .enum(['pending', 'refused', 'ready', 'signed'])
+      .describe('ready: every condition is met, and it can be signed'),
+    accepted: z.boolean(),
+    reasons: z.array(z.string()).describe('Why it is not accepted'),
+    todo: z.array(z.string()).describe('What is left to do'),
+    conditions: z.array(conditionSchema),
+    nodes: z.array(
+      z.object({
+        name: z.string(),
+        standing: z.enum(STANDINGS),
+        reason: z.string().optional(),
+        waived: z.boolean().describe('Whether a waiver excuses anything on it'),
+        serialsNotFound: z.array(z.string()),
+      }),
+    ),
+    allNodes: z
+      .object({ run: z.string(), attempt: z.string().nullable(), nodeCount: z.int(), busbwGBps: z.number().nullable() })
+      .nullable()
+      .describe('The run of every accepted node together, since the last repair'),
+    runs: z.array(runSchema.omit({ nodes: true, fabric: true })),
+    repairs: z.array(repairSchema),
+    substitutions: z.array(substitutionSchema),
+    waivers: z.array(waiverSchema).describe('Those that a verdict rests on'),
+    terms: termsSchema,
+    signature: z
+      .object({ at: z.iso.datetime(), by: z.string(), token: z.string(), note: z.string().optional() })
+      .nullable(),
+    createdAt: z.iso.datetime(),
+    createdBy: z.string(),
+    simulated: z.boolean(),
+  })
+  .meta({ id: 'Delivery' });
+
+export const deliverySummarySchema = z.object({
+  name: z.string(),
+  hostlist: z.string(),
+  profile: z.string(),
+  createdAt: z.iso.datetime(),
+  signedAt: z.iso.datetime().nullable(),
+});
+
+export type ListedSerial = z.infer<typeof listedSerialSchema>;
+export type Delivery = z.infer<typeof deliverySchema>;
+export type DeliveryNode = Delivery['nodes'][number];
+export type Standing = DeliveryNode['standing'];
+export type Condition = z.infer<typeof conditionSchema>;
+export type ApprovedSubstitution = z.infer<typeof substitutionSchema>;
