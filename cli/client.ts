@@ -7,21 +7,25 @@ import type { RunOptions } from '../shared/run-options.ts';
 import { nodeSchema, type Plan, runSchema } from '../shared/verdict.ts';
 import { readUserText } from './user-files.ts';
 
+export const runPath = (id: string): string => `/v1/runs/${encodeURIComponent(id)}`;
+export const deliveryPath = (name: string): string => `/v1/deliveries/${encodeURIComponent(name)}`;
+
+/** Nodes in another run, or a run that has not ended, are no mistake of the caller's. */
+export function conflictIsNoVerdict(error: unknown): never {
+  throw error instanceof RefusedError && error.status === 409 ? new EnvironmentError(error.message) : error;
+}
+
 export type Client = ReturnType<typeof createClient>;
 
 export function createClient(options: RestOptions) {
   const call = createRestClient(options);
-  const runPath = (id: string) => `/v1/runs/${encodeURIComponent(id)}`;
   return {
     call,
     nodes: async () => (await call('GET', '/v1/nodes', z.object({ nodes: z.array(nodeSchema) }))).nodes,
     run: (id: string) => call('GET', runPath(id), runSchema),
     cancel: (id: string) => call('POST', `${runPath(id)}/cancel`, runSchema),
     startRun: (request: RunOptions & { nodes: string[]; profile?: object; plan: Plan }) =>
-      call('POST', '/v1/runs', runSchema, request, { 'idempotency-key': randomUUID() }).catch((error: unknown) => {
-        // Nodes in another run are no mistake of the caller's.
-        throw error instanceof RefusedError && error.status === 409 ? new EnvironmentError(error.message) : error;
-      }),
+      call('POST', '/v1/runs', runSchema, request, { 'idempotency-key': randomUUID() }).catch(conflictIsNoVerdict),
     draftProfile: (name: string, nodes: string[]) =>
       call('POST', '/v1/profiles/draft', z.record(z.string(), z.unknown()), { name, nodes }),
     createToken: async (role: Role, lifetimeSeconds?: number) =>

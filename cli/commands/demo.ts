@@ -4,11 +4,12 @@ import { join } from 'node:path';
 import { plural } from '../../shared/text.ts';
 import { parseSource } from '../../shared/yaml-file.ts';
 import { startSimFleet } from '../../sim/fleet.ts';
-import { DEMO_SCENARIO, type Fault, nodeName, nodeNumbers, scenarioSchema } from '../../sim/scenario.ts';
+import { DEMO_SCENARIO, describeFault, nodeName, nodeNumbers, scenarioSchema } from '../../sim/scenario.ts';
 import { createClient } from '../client.ts';
 import { daemonLog } from '../daemon-log.ts';
 import { EXIT, type ExitCode, exitForRun } from '../exit.ts';
 import { followRun } from '../follow-run.ts';
+import { openBrowser } from '../open-browser.ts';
 import { printJson, printLines } from '../output/text.ts';
 import { runLines } from '../output/verdicts.ts';
 import { stopped, stopSignal } from '../signals.ts';
@@ -25,6 +26,11 @@ export async function demo(flags: { scenario?: string; json?: boolean }): Promis
   const fleet = await startSimFleet(scenario, { dataDir, log: daemonLog('warn') });
   try {
     const client = createClient({ url: fleet.url, token: fleet.adminToken });
+    const dashboard = flags.json ? null : `${fleet.url}/ui/sign-in#token=${await client.createToken('read')}`;
+    if (dashboard) {
+      console.error(`Watch it on the dashboard: ${dashboard}`);
+      openBrowser(dashboard);
+    }
     const run = await followRun(
       client,
       await client.startRun({ nodes: nodeNumbers(scenario).map(nodeName), plan: 'standard' }),
@@ -43,18 +49,16 @@ export async function demo(flags: { scenario?: string; json?: boolean }): Promis
       '',
       ...runLines(run),
       '',
-      'Serving until Ctrl-C. In another terminal, try:',
+      'Serving until Ctrl-C. The dashboard is at',
+      `  ${dashboard}`,
+      'In another terminal, try:',
       `  curl -H 'Authorization: Bearer ${token}' ${fleet.url}/v1/nodes/${example}`,
       `  GPUGATE_URL=${fleet.url} GPUGATE_TOKEN=${token} node ${process.argv[1]} status`,
+      `  GPUGATE_URL=${fleet.url} GPUGATE_TOKEN=${token} node ${process.argv[1]} report latest --output report.html`,
     ]);
     await stopped(signal);
     return run.state === 'done' ? EXIT.ok : EXIT.noVerdict;
   } finally {
     await fleet.close();
   }
-}
-
-function describeFault(fault: Fault): string {
-  const place = 'node' in fault ? nodeName(fault.node) : `leaf${fault.leaf}`;
-  return `${fault.kind} on ${place}${'rail' in fault ? ` rail ${fault.rail}` : ''}`;
 }

@@ -1,0 +1,154 @@
+import { randomUUID } from 'node:crypto';
+import { z } from 'zod';
+import type { Delivery } from '../../shared/delivery.ts';
+import { deliverySchema, deliverySummarySchema } from '../../shared/delivery.ts';
+import { InputError } from '../../shared/errors.ts';
+import { RefusedError } from '../../shared/rest-client.ts';
+import { oneLine } from '../../shared/text.ts';
+import { MiB } from '../../shared/units.ts';
+import { planSchema, runSchema } from '../../shared/verdict.ts';
+import { parseChoice, parseDurationSeconds } from '../arguments.ts';
+import type { Client } from '../client.ts';
+import { clientFromEnvironment, conflictIsNoVerdict, deliveryPath } from '../client.ts';
+import type { ExitCode } from '../exit.ts';
+import { EXIT } from '../exit.ts';
+import { followRun } from '../follow-run.ts';
+import { loadProfile } from '../load-profile.ts';
+import { parseCount, parsePositive } from '../numbers.ts';
+import { deliveryLines } from '../output/delivery.ts';
+import { printJson, printLines, table } from '../output/text.ts';
+import { runLines } from '../output/verdicts.ts';
+import { stopSignal } from '../signals.ts';
+import { readUserText } from '../user-files.ts';
+
+const MAX_LIST_BYTES = 3 * MiB;
+
+interface Flags {
+  json?: boolean;
+}
+
+interface TermsFlags extends Flags {
+  nodes?: string;
+  csv?: string;
+  profile?: string;
+  agreeProvisional?: boolean;
+  plan?: string;
+  duration?: string;
+  minAccepted?: string;
+  minAllNodes?: string;
+  description?: string;
+}
+
+const ifGiven = <T>(text: string | undefined, read: (text: string) => T) =>
+  text === undefined ? undefined : read(text);
+
+const termsIn = (flags: TermsFlags) => ({
+  nodes: flags.nodes,
+  vendorCsv: ifGiven(flags.csv, readVendorFile),
+  profile: ifGiven(flags.profile, loadProfile),
+  agreeProvisional: flags.agreeProvisional,
+  plan: ifGiven(flags.plan, (text) => parseChoice('--plan', planSchema, text)),
+  durationSeconds: ifGiven(flags.duration, (text) => parseDurationSeconds('--duration', text)),
+  minAccepted: ifGiven(flags.minAccepted, (text) => (text === 'all' ? null : parseCount('--min-accepted', text))),
+  minAllNodesGBps: ifGiven(flags.minAllNodes, (text) =>
+    text === 'none' ? null : parsePositive('--min-all-nodes', text, '330'),
+  ),
+  description: flags.description,
+});
+
+function readVendorFile(file: string): string {
+  if (/\.(xlsx?|ods|numbers)$/i.test(file)) throw new InputError(`${file} is a workbook; save its sheet as CSV`);
+  return readUserText(file, MAX_LIST_BYTES);
+}
+
+function show(delivery: Delivery, { json }: Flags): ExitCode {
+  if (json) printJson(delivery);
+  else printLines(deliveryLines(delivery));
+  return delivery.accepted ? EXIT.ok : delivery.state === 'refused' ? EXIT.failed : EXIT.noVerdict;
+}
+
+const fetchDelivery = (client: Client, name: string) => client.call.slowly('GET', deliveryPath(name), deliverySchema);
+
+export async function createDelivery(name: string, flags: TermsFlags): Promise<ExitCode> {
+  if ((flags.nodes === undefined) === (flags.csv === undefined)) throw new InputError('give either --nodes or --csv');
+  if (flags.profile === undefined) throw new InputError('give --profile: the terms must say what a node is held to');
+  const body = { name, ...termsIn(flags) };
+  show(await clientFromEnvironment().call.slowly('POST', '/v1/deliveries', deliverySchema, body), flags);
+  return EXIT.ok;
+}
+
+export async function amendDelivery(name: string, flags: TermsFlags): Promise<ExitCode> {
+  const body = termsIn(flags);
+  if (Object.values(body).every((value) => value === undefined))
+    throw new InputError('give the terms that are to change; --help lists them');
+  show(await clientFromEnvironment().call.slowly('PATCH', deliveryPath(name), deliverySchema, body), flags);
+  return EXIT.ok;
+}
+
+export const deliveryStatus = async (name: string, flags: Flags): Promise<ExitCode> =>
+  show(await fetchDelivery(clientFromEnvironment(), name), flags);
+
+export async function listDeliveries(flags: Flags): Promise<ExitCode> {
+  const list = await clientFromEnvironment().call(
+    'GET',
+    '/v1/deliveries',
+    z.object({ deliveries: z.array(deliverySummarySchema) }),
+  );
+  const rows = list.deliveries.map(({ name, hostlist, profile, createdAt, signedAt }) => [
+    name,
+    oneLine(hostlist, 60),
+    profile,
+    createdAt.slice(0, 10),
+    signedAt?.slice(0, 10) ?? '-',
+  ]);
+  if (flags.json) printJson(list);
+  else printLines(table([['DELIVERY', 'NODES', 'PROFILE', 'CREATED', 'SIGNED'], ...rows]));
+  return EXIT.ok;
+}
+
+export async function runDelivery(
+  name: string,
+  hostlist: string | undefined,
+  flags: Flags & { plan?: string; detach?: boolean },
+): Promise<ExitCode> {
+  const body = { nodes: hostlist, plan: ifGiven(flags.plan, (text) => parseChoice('--plan', planSchema, text)) };
+  const client = clientFromEnvironment();
+  const signal = stopSignal();
+  const started = await client
+    .call('POST', `${deliveryPath(name)}/runs`, runSchema, body, { 'idempotency-key': randomUUID() })
+    .catch(conflictIsNoVerdict);
+  if (flags.detach) {
+    if (flags.json) printJson(started);
+    else printLines([started.id]);
+    return EXIT.ok;
+  }
+  console.error(`Run ${started.id} has started. Ctrl-C cancels it.`);
+  const ended = await followRun(client, started, signal);
+  if (!flags.json) printLines([...runLines(ended), '']);
+  const exitCode = show(await fetchDelivery(client, name), flags);
+  return ended.state === 'cancelled' && exitCode === EXIT.ok ? EXIT.noVerdict : exitCode;
+}
+
+/** One that cannot be signed exits as `status` does. */
+export async function signDelivery(name: string, flags: Flags & { by?: string; note?: string }): Promise<ExitCode> {
+  const client = clientFromEnvironment();
+  try {
+    return show(
+      await client.call.slowly('POST', `${deliveryPath(name)}/sign`, deliverySchema, {
+        by: flags.by,
+        note: flags.note,
+      }),
+      flags,
+    );
+  } catch (error) {
+    const delivery = error instanceof RefusedError && error.status === 409 && (await fetchDelivery(client, name));
+    if (!delivery || delivery.accepted) throw error;
+    console.error('gpugate: the delivery was not signed.');
+    return show(delivery, flags);
+  }
+}
+
+export async function deleteDelivery(name: string): Promise<ExitCode> {
+  await clientFromEnvironment().call('DELETE', deliveryPath(name), z.unknown());
+  return EXIT.ok;
+}

@@ -1,0 +1,58 @@
+import { groupBy } from '../../shared/collections.ts';
+import type { Delivery } from '../../shared/delivery.ts';
+import { compressHostlist } from '../../shared/hostlist.ts';
+import { sum } from '../../shared/stats.ts';
+import { oneLine, plural } from '../../shared/text.ts';
+import { paint, table } from './text.ts';
+
+const HEADLINES: Record<Delivery['state'], [colour: string, text: string]> = {
+  pending: ['warn', 'NO VERDICT YET'],
+  refused: ['fail', 'NOT ACCEPTED'],
+  ready: ['pass', 'ACCEPTED, ready to sign'],
+  signed: ['pass', 'ACCEPTED and signed'],
+};
+
+export function deliveryLines({
+  name,
+  state,
+  simulated,
+  terms,
+  conditions,
+  nodes,
+  substitutions,
+  waivers,
+  signature,
+  todo,
+}: Delivery): string[] {
+  const rows = [...groupBy(nodes, ({ standing, reason }) => `${standing} ${reason}`).values()].flatMap((group) =>
+    group
+      .slice(0, 1)
+      .map(({ standing, reason = '' }) => [
+        oneLine(compressHostlist(group.map((node) => node.name)), 48),
+        standing,
+        reason,
+      ]),
+  );
+  const serials = sum(terms.nodes.map((node) => node.serials.length));
+  const notes = [
+    ...(terms.uncheckedSerials.length > 0
+      ? [`No probe reads these serials, so they are not compared: ${terms.uncheckedSerials.join(', ')}`]
+      : []),
+    ...substitutions.map(({ node, listed, found }) => `Approved in ${node}: ${found} in place of ${listed}`),
+    ...waivers.map(
+      ({ hostlist, codes, author, expiresAt }) =>
+        `Waived on ${hostlist} by ${author}, until ${expiresAt.slice(0, 10)}: ${codes.join(', ')}`,
+    ),
+  ];
+  return [
+    `Delivery ${name}: ${plural(nodes.length, 'node')} and ${plural(serials, 'serial')} expected, under ${terms.profile.name} with the ${terms.plan} plan.`,
+    '',
+    ...table([['NODES', 'STANDING', 'WHY'], ...rows]),
+    '',
+    ...table(conditions.map((condition) => [condition.state, condition.text])),
+    ...(notes.length > 0 ? ['', ...notes.map((note) => oneLine(note))] : []),
+    '',
+    `${paint(...HEADLINES[state])}${signature ? oneLine(`, by ${signature.by} at ${signature.at}`) : ''}${simulated ? ' (simulated)' : ''}.`,
+    ...todo.map((step, at) => `  ${at + 1}. ${oneLine(step, 1000)}`),
+  ];
+}
