@@ -1,0 +1,133 @@
+// What the reports and pages of a large simulated run cost, and whether the gate waits for them.
+import { existsSync, mkdtempSync, rmSync } from 'node:fs';
+import { Agent, get } from 'node:http';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { setTimeout as delay } from 'node:timers/promises';
+import { parseArgs } from 'node:util';
+import Database from 'better-sqlite3';
+import { percentile } from '../../shared/stats.ts';
+import { nodeName } from '../../sim/scenario.ts';
+import { openBrowserOn, saveScreenshots } from '../support/browser.ts';
+import { STORED_RUN, serveStoredRun, storeSimulatedRun } from '../support/stored-run.ts';
+
+const { values: flags } = parseArgs({
+  options: {
+    nodes: { type: 'string', default: '1024' },
+    /** Keeps the simulated run there, and uses it again. */
+    'data-dir': { type: 'string' },
+    screenshots: { type: 'string' },
+  },
+});
+const nodes = Number(flags.nodes);
+const dataDir = flags['data-dir'] ?? mkdtempSync(join(tmpdir(), 'gpugate-bench-'));
+const nodeAt = (share: number) => Math.ceil(share * nodes);
+const [LIMIT_SECONDS, LIMIT_BYTES] = [5, 10e6];
+
+async function timed<T>(work: () => T) {
+  const startedAtMs = performance.now();
+  return { value: await work(), seconds: (performance.now() - startedAtMs) / 1000 };
+}
+
+if (!existsSync(join(dataDir, 'gpugate.db'))) {
+  console.log(`Simulating a run of ${nodes} nodes`);
+  const faults = [
+    ...[0.04, 0.2, 0.21, 0.52, 0.85].map((share, at) => ({
+      kind: 'slow-nic',
+      node: nodeAt(share),
+      rail: at + 2,
+      factor: 0.4 + at * 0.08,
+    })),
+    { kind: 'missing-gpu', node: nodeAt(0.4), rail: 2 },
+    { kind: 'hang', node: nodeAt(0.63) },
+    { kind: 'slow-uplink', leaf: Math.floor(nodeAt(0.28) / 32), rail: 1, factor: 0.6 },
+  ];
+  const digest = await storeSimulatedRun(dataDir, {
+    nodes,
+    nodesPerLeaf: 32,
+    seed: 7,
+    noise: 0.01,
+    dipRate: 0.01,
+    faults,
+  });
+  console.log(
+    `As it ended: judging ${digest.judgeSeconds.toFixed(2)} s, then its digest ${digest.digestSeconds.toFixed(2)} s`,
+  );
+}
+
+const server = await serveStoredRun(dataDir);
+const authorization = `Bearer ${server.adminToken}`;
+const agent = new Agent({ keepAlive: true });
+const signIn = await fetch(`${server.url}/ui/sign-in`, {
+  method: 'POST',
+  body: `token=${server.adminToken}`,
+  redirect: 'manual',
+});
+const cookie = signIn.headers.get('set-cookie').split(';')[0];
+
+/** Counts the bytes, and keeps none. */
+const sizeOf = (path: string) =>
+  new Promise<number>((resolve, reject) => {
+    get(server.url + path, { agent, headers: { authorization, cookie } }, async (response) => {
+      let bytes = 0;
+      for await (const chunk of response) bytes += chunk.length;
+      if (response.statusCode === 200) resolve(bytes);
+      else reject(new Error(`${path} answered ${response.statusCode}`));
+    }).on('error', reject);
+  });
+
+/** Asks the gate all the while. The client shares the server's thread, so any stall of that shows as a slow answer. */
+async function measured(name: string, work: () => Promise<number>) {
+  const waitsMs: number[] = [];
+  let working = true;
+  const asking = (async () => {
+    while (working) {
+      const { seconds } = await timed(() => sizeOf('/v1/nodes/gpu0001/gate').then(() => delay(2)));
+      waitsMs.push(Math.max(0, seconds * 1000 - 2));
+    }
+  })();
+  const { value: bytes, seconds } = await timed(work);
+  working = false;
+  await asking;
+  const [p50, p99, worst] = [0.5, 0.99, 1].map((share) => percentile(waitsMs, share).toFixed(1).padStart(6));
+  console.log(
+    `${name.padEnd(34)} ${seconds.toFixed(2).padStart(6)} s ${(bytes / 1e6).toFixed(2).padStart(7)} MB   gate ms: p50 ${p50} p99 ${p99} worst ${worst}`,
+  );
+  return { seconds, bytes };
+}
+
+const report = (format: string) => () => sizeOf(`/v1/runs/${STORED_RUN}/report?format=${format}`);
+// The server has only just started, and is dialling every node.
+await delay(3000);
+await measured('nothing', () => delay(3000, 0));
+const results = [];
+for (const format of ['html', 'json', 'junit', 'csv'])
+  results.push(await measured(`report, ${format}`, report(format)));
+await measured('bundle', report('bundle'));
+const pages = { fleet: '/ui', node: `/ui/nodes/${nodeName(nodeAt(0.04))}`, run: `/ui/runs/${STORED_RUN}` };
+for (const [name, path] of Object.entries({ metrics: '/metrics', ...pages })) {
+  await measured(`${name}, first`, () => sizeOf(path));
+  await measured(`${name}, again`, () => sizeOf(path));
+}
+
+const db = new Database(join(dataDir, 'gpugate.db'));
+db.exec('DELETE FROM digests');
+db.close();
+await measured('report, html, with no digest saved', report('html'));
+
+if (flags.screenshots) {
+  const browser = await openBrowserOn(server.url);
+  await saveScreenshots(await browser.signedIn(server.adminToken), flags.screenshots, {
+    ...pages,
+    filtered: '/ui?status=fail',
+    report: `${pages.run}/report`,
+  });
+  await browser.close();
+}
+await server.close();
+if (!flags['data-dir']) rmSync(dataDir, { recursive: true });
+const isMet = results.every(({ seconds, bytes }) => seconds <= LIMIT_SECONDS && bytes <= LIMIT_BYTES);
+console.log(
+  `Every format within ${LIMIT_SECONDS} s and ${LIMIT_BYTES / 1e6} MB: ${isMet ? 'yes' : 'NO'}. The hardware is simulated.`,
+);
+process.exit(isMet ? 0 : 1);

@@ -1,0 +1,170 @@
+import { expect, test } from 'vitest';
+import { checkSerials } from '../../server/deliveries/serials.ts';
+import { DAY_MS, manualClock } from '../support/clock.ts';
+import { vendorCsvOf } from '../support/deliveries.ts';
+import { fleetOf } from '../support/fleet.ts';
+import { checkedRestOf } from '../support/openapi.ts';
+
+const AGREED = { profile: 'h800-sxm', agreeProvisional: true };
+
+async function deliveryOn(scenario, terms, options = {}) {
+  const fleet = await fleetOf(scenario, options);
+  const rest = await checkedRestOf(fleet);
+  const path = '/v1/deliveries/d';
+  expect((await rest.call('POST', '/v1/deliveries', { name: 'd', ...terms })).status).toBe(201);
+  return {
+    ...rest,
+    status: () => rest.get(path),
+    amend: async (change) => (await rest.call('PATCH', path, change)).body,
+    sign: () => rest.call('POST', `${path}/sign`, {}),
+    async runIt(body = {}) {
+      await rest.ended((await rest.call('POST', `${path}/runs`, body)).body.id);
+      return rest.get(path);
+    },
+    repaired: async (node, body) =>
+      rest.ended((await rest.call('POST', `/v1/nodes/${node}/repaired`, body)).body.run.id),
+  };
+}
+
+const unmet = ({ conditions }) =>
+  conditions.filter(({ state }) => state !== 'met').map(({ id, state }) => `${id} ${state}`);
+
+test('signing needs agreed limits, the floor, and an all-node run after the last repair; then nothing changes it', async () => {
+  const clock = manualClock();
+  const { call, get, run, status, amend, sign, runIt, repaired } = await deliveryOn(
+    { nodes: 3 },
+    { nodes: 'gpu[0001-0003]', profile: 'h800-sxm' },
+    { clock },
+  );
+  expect(unmet(await runIt())).toEqual(['limits open']);
+  expect((await sign()).body.detail).toContain('provisional limits');
+
+  // What passed under other limits has not passed under these, whatever the profile is called.
+  expect(unmet(await amend({ agreeProvisional: true }))).toEqual(['nodes open', 'all-nodes open']);
+  expect((await runIt()).state).toBe('ready');
+  expect(await amend({ minAllNodesGBps: 400 })).toMatchObject({
+    state: 'refused',
+    reasons: [expect.stringContaining('below the agreed floor of 400')],
+  });
+  await amend({ minAllNodesGBps: 330 });
+
+  clock.advance(1000);
+  await repaired('gpu0002', { note: 'reseated a cable' });
+  await run({ nodes: 'gpu[0001-0002]' });
+  expect((await status()).reasons).toEqual(['no run has had all nodes together since gpu0002 was repaired']);
+  await runIt();
+  const signed = (await sign()).body;
+  expect(signed).toMatchObject({ state: 'signed', todo: [] });
+  const report = await get('/v1/deliveries/d/report?format=json');
+
+  clock.advance(40 * DAY_MS);
+  await run({ nodes: 'gpu0001', profile: 'h100-sxm' });
+  expect((await get('/v1/nodes/gpu0001')).status).toBe('fail');
+  expect(await status()).toEqual(signed);
+  expect(await get('/v1/deliveries/d/report?format=json')).toEqual(report);
+  for (const [method, path] of [
+    ['PATCH', ''],
+    ['DELETE', ''],
+    ['POST', '/runs'],
+    ['POST', '/sign'],
+  ])
+    expect((await call(method, `/v1/deliveries/d${path}`, {})).status).toBe(409);
+  expect((await get('/v1/runs/d/diff/latest')).statuses).toEqual([{ node: 'gpu0001', before: 'pass', after: 'fail' }]);
+});
+
+test('a wrong serial counts against it until a repair names the substitute, and terms may do without some nodes', async () => {
+  const vendorCsv = vendorCsvOf(4).replace('SIM0000025', 'ORDERED001');
+  const { status, amend, runIt, repaired, get } = await deliveryOn({ nodes: 3 }, { vendorCsv, ...AGREED });
+  expect((await status()).state).toBe('pending');
+  const first = await runIt();
+  expect([first.state, ...first.nodes.map(({ standing }) => standing)]).toEqual([
+    'refused',
+    'accepted',
+    'wrong-parts',
+    'accepted',
+    'missing',
+  ]);
+  expect(first.todo.join()).toContain('gpugate repaired gpu0002 --replaced ORDERED001=SERIAL');
+  expect((await amend({ minAccepted: 2 })).state).toBe('ready');
+  expect(await get('/v1/deliveries/d/report?format=junit')).toContain('failures="0" errors="0" skipped="2"');
+  expect((await amend({ minAccepted: 3 })).state).toBe('refused');
+
+  await repaired('gpu0002', { note: 'another matter' });
+  expect((await status()).nodes[1].standing).toBe('wrong-parts');
+  await repaired('gpu0002', { note: 'approved', substitutions: [{ from: 'ordered001', to: 'SIM0000025' }] });
+  expect(await runIt()).toMatchObject({
+    state: 'ready',
+    substitutions: [{ listed: 'ORDERED001', found: 'SIM0000025' }],
+  });
+});
+
+test('a waiver counts until it expires, and a standard run is no burn-in', async () => {
+  const clock = manualClock();
+  const scenario = { nodes: 4, faults: [{ kind: 'slow-nic', node: 2, rail: 3, factor: 0.5 }] };
+  const { call, get, status, amend, runIt } = await deliveryOn(
+    scenario,
+    { nodes: 'gpu[0001-0004]', ...AGREED },
+    { clock },
+  );
+  expect((await runIt()).state).toBe('refused');
+  const { findings, unmeasured } = await get('/v1/nodes/gpu0002');
+  const codes = [...findings.map(({ code }) => code), ...unmeasured.map(({ check }) => check)];
+  const expiresAt = new Date(clock.nowMs() + DAY_MS).toISOString();
+  await call('POST', '/v1/waivers', {
+    nodes: 'gpu0002',
+    codes,
+    author: 'Purchasing',
+    reason: 'a cable is on order',
+    expiresAt,
+  });
+  expect(await status()).toMatchObject({ state: 'ready', waivers: [{ author: 'Purchasing' }] });
+  expect(await get('/v1/deliveries/d/report')).toMatch(/1 verdict rests on a waiver[\s\S]*a cable is on order/);
+
+  expect((await amend({ plan: 'burn-in' })).nodes[0]).toMatchObject({
+    standing: 'pending',
+    reason: expect.stringContaining('burn-in'),
+  });
+  await amend({ plan: 'standard' });
+  clock.advance(DAY_MS);
+  expect((await status()).state).toBe('refused');
+});
+
+test('terms that cannot be met are refused, and nothing is stored', async () => {
+  const { call, get } = await deliveryOn({ nodes: 1 }, { nodes: 'other[1-2]', ...AGREED });
+  for (const [terms, status, cause] of [
+    [{ name: 'd' }, 409, 'already a delivery'],
+    [{ name: '../x' }, 400, 'a name has'],
+    [{ nodes: undefined }, 422, 'needs the nodes'],
+    [{ vendorCsv: 'node\nn1' }, 422, 'not both'],
+    [{ minAccepted: 3 }, 422, 'only 2 are expected'],
+    [{ plan: 'quick' }, 422, 'at least the standard plan'],
+    [{ durationSeconds: 60 }, 422, 'only for the burn-in'],
+    [{ profile: 'lab-100g', minAllNodesGBps: 10 }, 422, 'a profile with GPUs'],
+  ])
+    expect(await call('POST', '/v1/deliveries', { name: 'e', nodes: 'n[1-2]', ...AGREED, ...terms })).toMatchObject({
+      status,
+      body: { detail: expect.stringContaining(cause) },
+    });
+  expect((await call('POST', '/v1/deliveries/d/runs', {})).body.detail).toContain('has joined yet');
+  expect((await call('POST', '/v1/deliveries/d/runs', { nodes: 'gpu0001' })).body.detail).toContain(
+    'does not include gpu0001',
+  );
+  expect(await get('/v1/deliveries/d/report')).toContain('Not accepted: no verdict yet');
+  expect((await call('DELETE', '/v1/deliveries/d')).status).toBe(204);
+  expect(await get('/v1/deliveries')).toEqual({ deliveries: [] });
+});
+
+test('a repair approves the part that was fitted for it, and no later swap', () => {
+  const reading = (at, ...serials) => ({
+    at,
+    parts: () => serials.map((serial, slot) => ({ kind: 'gpu', slot: String(slot), serial })),
+  });
+  const listed = ['A000', 'B000'].map((value) => ({ kind: 'gpu', value }));
+  const repairs = [{ at: '2', by: 'x', substitutions: [] }];
+  const check = (...readings) => checkSerials('n', listed, readings, repairs);
+  const repairedOnce = [reading('1', 'A000', 'B000'), reading('2', 'A000', 'C000')];
+  expect(check(...repairedOnce)).toMatchObject({ notFound: [], substitutions: [{ listed: 'B000', found: 'C000' }] });
+  expect(check(...repairedOnce, reading('3', 'D000', 'C000')).notFound).toEqual(['A000']);
+  expect(check(reading('1', 'X000', 'B000'), reading('2', 'Y000', 'C000')).notFound).toEqual(['A000']);
+  expect(check(reading('1', null, null))).toMatchObject({ notFound: [], unreadable: ['A000', 'B000'] });
+});
