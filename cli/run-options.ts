@@ -15,11 +15,13 @@ export interface RunFlags {
   only?: string;
   engine?: string;
   pairs?: string;
+  retest?: boolean;
 }
 
 export function readRunFlags(flags: RunFlags): RunOptions & { plan: Plan; profile?: Profile } {
   const { duration, only, engine, pairs } = flags;
   const given = {
+    retest: flags.retest,
     only: only?.split(/[\s,]+/).filter(Boolean),
     durationSeconds: duration === undefined ? undefined : parseDurationSeconds('--duration', duration),
     engine: engine === undefined ? undefined : parseChoice('--engine', z.enum(ENGINES), engine),

@@ -7,6 +7,7 @@ export const findingSchema = z
     part: z.string().optional(),
     serial: z.string().optional().describe("The part's serial number, or an adapter's GUID"),
     rail: z.int().optional(),
+    farEnd: z.string().optional().describe("The switch and port at the other end of a port's cable"),
     leaf: z.string().optional(),
     nodes: z.array(z.string()).optional().describe('For a fabric finding, the nodes that it keeps from a verdict'),
     observed: z.union([z.number(), z.string()]).optional(),

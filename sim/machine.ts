@@ -1,5 +1,5 @@
 import { range } from '../shared/collections.ts';
-import { type Fault, nodeName, RAILS, type Scenario } from './scenario.ts';
+import { type Fault, leafIndex, nodeName, RAILS, type Scenario } from './scenario.ts';
 
 /** As on a DGX, where the names of the fabric's ports do not sort in PCI order, and storage ports lie between them. */
 const FABRIC_DEVICES = ['mlx5_0', 'mlx5_3', 'mlx5_4', 'mlx5_5', 'mlx5_6', 'mlx5_9', 'mlx5_10', 'mlx5_11'];
@@ -33,6 +33,8 @@ export interface Machine {
   name: string;
   /** In the range that is set aside for benchmarks. Nothing is ever sent there. */
   address: string;
+  leaf: number;
+  lldp: boolean;
   gpus: SimGpu[];
   ports: SimPort[];
   nvswitches: PciPlace[];
@@ -102,6 +104,8 @@ export function machineOf(scenario: Scenario, number: number): Machine {
     number,
     name: nodeName(number),
     address: `198.18.${1 + (number >> 8)}.${number & 255}`,
+    leaf: leafIndex(scenario, number),
+    lldp: scenario.lldp ?? false,
     gpus,
     ports: [...fabric, ...storage],
     nvswitches,

@@ -27,8 +27,27 @@ export const ecnFilesOf = (port: SimPort): Record<string, string> =>
     ['np', 'rp'].map((role) => [`${netdevOf(port)}/ecn/roce_${role}/enable/${LOSSLESS_PRIORITY}`, '1']),
   );
 
-/** `mlnx_qos -i` and `ethtool -S`. */
+/** A leaf of a scenario is one switch for each rail. `swapped-cables` exchanges a rail's with the next. */
+function neighbourOf(machine: Machine, port: SimPort): string {
+  if (port.rail === null) return '';
+  const shift = machine.fault('swapped-cables', port.rail)
+    ? 1
+    : machine.fault('swapped-cables', port.rail - 1)
+      ? -1
+      : 0;
+  const fields = {
+    via: 'LLDP',
+    'chassis.name': `leaf${machine.leaf}-rail${port.rail + shift}`,
+    'port.ifname': `swp${machine.number}`,
+  };
+  return Object.entries(fields)
+    .map(([key, value]) => `lldp.${netdevOf(port)}.${key}=${value}\n`)
+    .join('');
+}
+
+/** `lldpcli`, `mlnx_qos -i` and `ethtool -S`. */
 export function roceToolOutput(machine: Machine, { program, args }: Command): string | null {
+  if (program === 'lldpcli' && machine.lldp) return machine.ports.map((port) => neighbourOf(machine, port)).join('');
   const port = machine.ports.find((each) => each.roce && netdevOf(each) === args[1]);
   if (!port) return null;
   if (program === 'mlnx_qos') {

@@ -3,10 +3,12 @@ import type { RoceInterface } from '../../shared/facts/fabric.ts';
 import type { RdmaPort } from '../../shared/facts/rdma.ts';
 import { parseEthtoolStats } from '../../shared/formats/ethtool-stats.ts';
 import { parseIbvDevinfo } from '../../shared/formats/ibv-devinfo.ts';
+import { parseLldp } from '../../shared/formats/lldp.ts';
 import { parseMlnxQos } from '../../shared/formats/mlnx-qos.ts';
 import { parseMlxlink } from '../../shared/formats/mlxlink.ts';
 import { oneLine } from '../../shared/text.ts';
 import type { Probe, Reader } from './probe.ts';
+import { unparsed } from './probe.ts';
 import { probeRdma } from './rdma.ts';
 
 const PRIORITIES = 8;
@@ -80,4 +82,13 @@ export const probeSharp: Probe<'sharp'> = async (reader) => {
   const { value, error } = await reader.run(['sharp_hello', '-d', port.name]);
   if (error) return { error };
   return { value: { available: value.exitCode === 0, detail: oneLine(value.stderr + value.stdout, 200) } };
+};
+
+/** Only where there is a RoCE port. lldpd has to be running already: it learns a neighbour from the switch's next announcement. */
+export const probeLldp: Probe<'lldp'> = async (reader) => {
+  if (!(await activePortsOf(reader)).some(({ linkLayer }) => linkLayer === 'Ethernet'))
+    return { value: { neighbours: [] } };
+  const { value, error } = await reader.run(['lldpcli', '-f', 'keyvalue', 'show', 'neighbors']);
+  if (error) return { error };
+  return value.exitCode === 0 ? { value: parseLldp(value.stdout) } : unparsed('lldpcli', value);
 };

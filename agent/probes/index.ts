@@ -3,7 +3,7 @@ import { sealFact } from '../../shared/facts/envelope.ts';
 import type { FactKind, FactValue, Observed } from '../../shared/facts/index.ts';
 import type { Fact } from '../../shared/gen/gpugate/v1/fact.ts';
 import { probeBootLog } from './boot-log.ts';
-import { probeCables, probeRoce, probeSharp, probeVerbs } from './fabric.ts';
+import { probeCables, probeLldp, probeRoce, probeSharp, probeVerbs } from './fabric.ts';
 import { probeFabricManager, probeGpus, probeGpuTopology, probeNvlink } from './gpus.ts';
 import { probeHost } from './host.ts';
 import { probeMounts } from './mounts.ts';
@@ -37,6 +37,7 @@ export const PROBES = [
   row('rdma', probeRdma),
   row('verbs', probeVerbs),
   row('roce', probeRoce),
+  row('lldp', probeLldp),
   row('cables', probeCables),
   row('host', probeHost),
   row('processes', probeProcesses),

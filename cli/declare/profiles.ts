@@ -33,4 +33,22 @@ export function declareProfiles(program: Command, action: Action): void {
     .command('schema')
     .description("print the profiles' JSON Schema")
     .action(action(async () => (await profileCommands()).printProfileSchema));
+
+  const topology = program.command('topology').description("import and show the fabric's topology");
+  const topologyCommands = () => import('../commands/topology.ts');
+  topology
+    .command('import')
+    .description('tell the server where the nodes are')
+    .argument('[FILE]', "Slurm's topology.conf, ibnetdiscover's output, or a CSV of node, rail, rack and leaf")
+    .option('--lldp', 'ask the agents for their LLDP neighbours instead')
+    .action(action(async () => (await topologyCommands()).importTopology));
+  topology
+    .command('show')
+    .description('list the nodes of each leaf')
+    .addOption(jsonOption())
+    .action(action(async () => (await topologyCommands()).showTopology));
+  topology
+    .command('clear')
+    .description('forget all that was imported')
+    .action(action(async () => (await topologyCommands()).clearTopology));
 }

@@ -4,6 +4,7 @@ import type { GpuTest } from '../../shared/facts/gpu-tests.ts';
 import type { FactKind, Facts } from '../../shared/facts/index.ts';
 import type { Gpu } from '../../shared/gen/gpugate/v1/peer.ts';
 import type { RunOptions } from '../../shared/run-options.ts';
+import type { Cable, SlowLink } from '../../shared/topology.ts';
 import type { Plan } from '../../shared/verdict.ts';
 import type { Candidate } from '../profiles/choose.ts';
 import type { Profile } from '../profiles/profile.ts';
@@ -14,7 +15,7 @@ import type { Profile } from '../profiles/profile.ts';
 export const SCOPES = ['probes', 'node', 'fleet'] as const;
 export type Scope = (typeof SCOPES)[number];
 
-/** Each node's leaf switch, by rail. */
+/** Each node's leaf switch, by rail. A single one stands for every rail. */
 export type Topology = Record<string, string[]>;
 
 export interface RunSpec extends RunOptions {
@@ -30,6 +31,8 @@ export interface RunSpec extends RunOptions {
   /** How many GPUs each node is known to have had, for a profile that states no count. */
   formerGpuCounts: Record<string, number>;
   topology: Topology;
+  cables?: Cable[];
+  slowLinks?: SlowLink[];
   /** Those of its nodes that are only partners in a retest. Their own verdicts stay as they are. */
   borrowed?: string[];
 }

@@ -3,7 +3,7 @@ import type { PciDevice } from '../../shared/facts/pci.ts';
 import type { RdmaPort } from '../../shared/facts/rdma.ts';
 import type { Finding } from '../../shared/finding.ts';
 import { type CheckOutcome, type Cohort, type MaybeFinding, outcome, skip } from './check.ts';
-import { type Rail, railPart, railsOf } from './rails.ts';
+import { farEndsOf, type Rail, railPart, railsOf } from './rails.ts';
 
 // Judging part by part. A part that is missing or down is another check's finding, and is skipped.
 
@@ -49,10 +49,16 @@ export const fabricPortsOf = (cohort: Cohort, node: string): RdmaPort[] =>
 export const pciDeviceAt = (cohort: Cohort, node: string, address: string | null): PciDevice | undefined =>
   cohort.factsOf(node).pci?.value?.devices.find((device) => device.address === address);
 
-/** Adds what is needed to ask for another part, and to find it: its serial. */
+/** Adds what is needed to ask for another part, and to find it: its serial, and where its cable ends. */
 export function withPartDetails(cohort: Cohort, node: string, finding: Finding): Finding {
   const { gpus, rdma } = cohort.factsOf(node);
   const gpu = gpus?.value?.gpus.find((each) => [gpuName(each), each.pciAddress].includes(finding.part ?? ''));
   const serial = gpu ? (gpu.serial ?? gpu.uuid) : rdma?.value?.ports.find(({ name }) => name === finding.part)?.guid;
-  return serial ? { ...finding, serial } : finding;
+  const { leaf, switchPort } = (finding.rail !== undefined && cohort.memo(farEndsOf).get(node)?.[finding.rail]) || {};
+  const farEnd = switchPort && `port ${switchPort} of ${leaf}`;
+  return {
+    ...finding,
+    ...(serial && { serial }),
+    ...(farEnd && { farEnd, remedy: `${finding.remedy} Its cable ends at ${farEnd}.` }),
+  };
 }

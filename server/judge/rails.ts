@@ -5,6 +5,7 @@ import { byPciAddress } from '../../shared/pci.ts';
 import { matchesWildcard } from '../../shared/text.ts';
 import { fabricPortCount, rdmaHardware } from '../profiles/hardware.ts';
 import type { Profile } from '../profiles/profile.ts';
+import { farEndsIn } from './cables.ts';
 import type { Cohort } from './check.ts';
 import { createPciDistance, type PciDistance, SAME_SWITCH } from './pci-distance.ts';
 
@@ -63,9 +64,10 @@ export function lineRateGbpsOf(cohort: Cohort): number | null {
   );
 }
 
-export function leafOf({ spec }: Cohort, node: string, rail: number): string | null {
-  return (Object.hasOwn(spec.topology, node) && spec.topology[node]?.[rail]) || null;
-}
+export const farEndsOf = (cohort: Cohort) => farEndsIn(cohort, cohort.memo(railsOf));
+
+export const leafOf = (cohort: Cohort, node: string, rail: number): string | null =>
+  cohort.memo(farEndsOf).get(node)?.[rail]?.leaf ?? null;
 
 const slotOf = (port: RdmaPort) => `${port.pciAddress ?? port.name}/${port.name.split(':').at(-1)}`;
 

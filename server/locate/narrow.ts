@@ -1,4 +1,6 @@
 import { groupBy, unique } from '../../shared/collections.ts';
+import type { Lead } from './leave-out.ts';
+import { leaveOut, trySuspect } from './leave-out.ts';
 import { confirmedSymptom, groupKeyOf, isBad, isGood, partnerIn, type Reading, type Symptom } from './symptom.ts';
 
 /** Bad runs of the whole group that show it is no passing dip. */
@@ -14,8 +16,12 @@ export interface Narrowing<R> {
   passed: boolean;
 }
 
-/** Runs all nodes together; if that goes wrong, halves the group until the cause is found, then runs the rest again. */
-export function narrow<R extends Reading>(nodes: readonly string[], all: readonly R[]): Narrowing<R> {
+/** Runs all nodes together; if that goes wrong, halves the group until the cause is found, then runs the rest again. A suspect that the ranks point to is tried first. */
+export function narrow<R extends Reading>(
+  nodes: readonly string[],
+  all: readonly R[],
+  suspectIn: (reading: R) => string | undefined = () => undefined,
+): Narrowing<R> {
   const byGroup = groupBy(all, (reading) => groupKeyOf(reading.nodes));
   const readingsOf = (group: readonly string[]) => byGroup.get(groupKeyOf(group)) ?? [];
   const guilty: Narrowing<R>['guilty'] = new Map();
@@ -40,12 +46,28 @@ export function narrow<R extends Reading>(nodes: readonly string[], all: readonl
       return goods > 0 ? result([], true) : result([group]);
     }
 
+    const follow = (lead: Lead<R>) => {
+      if (lead && 'node' in lead) guilty.set(lead.node, lead);
+      return lead;
+    };
+    const suspect =
+      group.length > 2 && goods === 0 && tainted.length === 0
+        ? bad.map(suspectIn).find((node) => node && group.includes(node))
+        : undefined;
+    const hinted = follow(suspect ? trySuspect(group, suspect, readingsOf) : null);
+    if (hinted && 'next' in hinted) return result([hinted.next]);
+    if (hinted) continue;
+
     const found = search(group, readingsOf);
     for (const [node, guilt] of found.guilty) guilty.set(node, guilt);
     if (found.next.length > 0) return result(disjoint(found.next));
     if (found.guilty.size > 0) continue;
 
-    // No smaller group shows it.
+    // No pair shows it, so it needs many nodes at once.
+    const lasting = bad.length >= WHOLE_GROUP_TRIES && goods === 0 && group.length > 3;
+    const lead = follow(lasting && !found.pairFails ? leaveOut(group, readingsOf) : null);
+    if (lead && 'next' in lead) return result([lead.next]);
+    if (lead) continue;
     if (bad.length >= WHOLE_GROUP_TRIES || tainted.length > 0) return result([]);
     return goods > bad.length ? result([], true) : result([group]);
   }
@@ -70,7 +92,7 @@ function search<R extends Reading>(whole: string[], readingsOf: (group: readonly
   descend(whole);
 
   const guilty: Narrowing<R>['guilty'] = new Map();
-  if (next.length > 0) return { next, guilty };
+  if (next.length > 0) return { next, guilty, pairFails: suspects.size > 0 };
   const positions = new Map(whole.map((node, position) => [node, position]));
   for (const node of [...suspects].filter((suspect) => !shownGood.has(suspect))) {
     // The nearest in name first: a distant partner would also put the spine on trial.
@@ -83,7 +105,7 @@ function search<R extends Reading>(whole: string[], readingsOf: (group: readonly
     if (symptom && met.length >= 2) guilty.set(node, { symptom, readings });
     else next.push([node, partners.find((partner) => !met.includes(partner)) ?? partners[0] ?? '']);
   }
-  return { next, guilty };
+  return { next, guilty, pairFails: suspects.size > 0 };
 }
 
 /** Halves; and, for when both of those pass, halves that mix them. Three nodes split into their three pairs. */

@@ -1,5 +1,4 @@
 import { groupBy } from '../../shared/collections.ts';
-import type { LeafOf } from './pairing.ts';
 import { confirmedSymptom, groupKeyOf, isGood, type Reading } from './symptom.ts';
 
 /** Two ports that each work with another, and have never worked together. */
@@ -10,14 +9,9 @@ export interface Dispute<R> {
   confirmed: boolean;
 }
 
-/** Where leaves are unknown, only running the same pair again tells a dip from a slow uplink. */
-export function disputesIn<R extends Reading>(
-  readings: readonly R[],
-  leafOf: LeafOf,
-  works: (node: string) => boolean,
-): Dispute<R>[] {
-  const unmapped = readings.filter(({ nodes }) => nodes.every(works) && nodes.some((node) => leafOf(node) === null));
-  return [...groupBy(unmapped, ({ nodes }) => groupKeyOf(nodes)).values()]
+/** Only running the same pair again tells a dip from a bad path. `readings` are between ports that work. */
+export function disputesIn<R extends Reading>(readings: readonly R[]): Dispute<R>[] {
+  return [...groupBy(readings, ({ nodes }) => groupKeyOf(nodes)).values()]
     .filter((own) => !own.some((reading) => isGood(reading) || reading.symptom === 'wrong-data'))
     .map((own) => ({ nodes: own[0]?.nodes ?? [], readings: own, confirmed: confirmedSymptom(own) !== null }));
 }

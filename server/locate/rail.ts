@@ -1,17 +1,22 @@
 import { append, unique } from '../../shared/collections.ts';
+import type { Cluster } from './clusters.ts';
+import { clustersIn } from './clusters.ts';
+import { dipRateIn, lowReadingsNeeded } from './dips.ts';
 import type { LeafOf } from './pairing.ts';
 import { type Dispute, disputesIn, neighboursOf } from './paths.ts';
 import { CONFIRMATIONS, confirmedSymptom, isBad, isGood, partnerIn, type Symptom } from './symptom.ts';
 import { concludeUplinks, leavesCrossedBy, type PairReading, type Uplinks } from './uplinks.ts';
 
-/** Readings that say something about a port, after which more will not settle it. */
-const MAX_READINGS = 9;
+/** Retests that say something about a port, after which more will not settle it. */
+const MAX_RETESTS = 7;
 
 export interface RailEvidence<R extends PairReading = PairReading> {
   /** The nodes whose port on this rail can still be tested, in name order. */
   nodes: readonly string[];
   leafOf: LeafOf;
   readings: readonly R[];
+  /** With `all`, every pair is measured, and so is answerable by itself. */
+  openingRounds: number | 'all';
 }
 
 export interface PortConclusion<R> {
@@ -31,10 +36,14 @@ export interface RailConclusions<R extends PairReading = PairReading> {
   trusted: Set<string>;
   uplinks: Uplinks<R>;
   disputes: Dispute<R>[];
+  clusters: Cluster[];
 }
 
 /** A good reading clears both of its ports, while a bad one has three suspects: either port, and the path. */
-export function concludeRail<R extends PairReading>({ nodes, leafOf, readings }: RailEvidence<R>): RailConclusions<R> {
+export function concludeRail<R extends PairReading>(evidence: RailEvidence<R>): RailConclusions<R> {
+  const { nodes, leafOf, readings, openingRounds } = evidence;
+  const everyPair = openingRounds === 'all';
+  const maxReadings = MAX_RETESTS + (everyPair ? 2 * nodes.length : Math.max(2, openingRounds));
   const byNode = new Map<string, R[]>(nodes.map((node) => [node, []]));
   for (const reading of readings) for (const node of reading.nodes) append(byNode, node, reading);
   const readingsOf = (node: string) => byNode.get(node) ?? [];
@@ -43,7 +52,22 @@ export function concludeRail<R extends PairReading>({ nodes, leafOf, readings }:
   const uplinks = concludeUplinks(readings, leafOf, trusted);
   const doubted = new Set(uplinks.doubts.filter(({ state }) => state !== 'congested').map(({ leaf }) => leaf));
   const testable = new Set(nodes);
-  const disputes = disputesIn(readings, leafOf, (node) => trusted.has(node) && testable.has(node));
+  const onSuspectUplink = new Set(uplinks.doubts.flatMap((doubt) => doubt.readings));
+  const betweenWorking = readings.filter((reading) =>
+    reading.nodes.every((node) => trusted.has(node) && testable.has(node)),
+  );
+  const disputes = disputesIn(
+    betweenWorking.filter((reading) =>
+      everyPair ? !onSuspectUplink.has(reading) : reading.nodes.some((node) => leafOf(node) === null),
+    ),
+  );
+  const dipRate = dipRateIn(betweenWorking.filter((reading) => leavesCrossedBy(reading, leafOf).length === 0));
+  const clusters = clustersIn(
+    nodes.filter((node) => readingsOf(node).length > 0),
+    leafOf,
+    (node) => trusted.has(node),
+  );
+  const clustered = new Set(clusters.flatMap((cluster) => cluster.nodes));
   const onDoubtfulPath = new Set([...uplinks.doubts, ...disputes].flatMap((doubt) => doubt.readings));
 
   // Wrong data is never put down to a path: the links check their own packets.
@@ -67,8 +91,10 @@ export function concludeRail<R extends PairReading>({ nodes, leafOf, readings }:
     const charges = chargesOf(node);
     const symptom = confirmedSymptom(charges);
     if (!symptom || unique(charges.map((reading) => partnerIn(reading, node))).length < 2) return null;
-    if (symptom !== 'wrong-data' && unmetNeighboursOf(node).length > 0) return null;
+    if (symptom !== 'wrong-data' && (clustered.has(node) || unmetNeighboursOf(node).length > 0)) return null;
     if (symptom !== 'slow') return symptom;
+    if (charges.length < lowReadingsNeeded(charges.length + readingsOf(node).filter(isGood).length, dipRate))
+      return null;
     // Rails share PCIe switches, and a port that was only ever slow through an unproven uplink may be innocent.
     const onKnownPath = (reading: R) => leavesCrossedBy(reading, leafOf).every((leaf) => uplinks.proven.has(leaf));
     return charges.some((reading) => reading.alone) && charges.some(onKnownPath) ? symptom : null;
@@ -86,6 +112,12 @@ export function concludeRail<R extends PairReading>({ nodes, leafOf, readings }:
     trusted.delete(node);
   }
 
+  /** A slow uplink can hide a good port, until it has been tried often enough within its own leaf. */
+  const triedItsOwn = (node: string, own: R[]) =>
+    leafOf(node) === null
+      ? unmetNeighboursOf(node).length === 0 || own.length > CONFIRMATIONS.slow
+      : own.filter((reading) => leavesCrossedBy(reading, leafOf).length === 0).length >= CONFIRMATIONS.slow - 1;
+
   function conclude(node: string, own: R[]): PortConclusion<R> {
     const guilt = guilty.get(node);
     if (guilt) return { state: 'guilty', readings: own, ...guilt };
@@ -96,17 +128,25 @@ export function concludeRail<R extends PairReading>({ nodes, leafOf, readings }:
     const disputed = disputes.filter(
       (dispute) => dispute.nodes.includes(node) && !dispute.nodes.some((each) => guilty.has(each)),
     );
-    const good = goods > charges.length && charges.length < CONFIRMATIONS.slow && !wrongData && disputed.length === 0;
+    const tooOften = charges.length >= lowReadingsNeeded(goods + charges.length, dipRate);
+    const good = goods > charges.length && !tooOften && !wrongData && disputed.length === 0;
     const symptom = wrongData ? 'wrong-data' : (open.findLast(isBad)?.symptom ?? null);
     const spent =
       disputed.some(({ confirmed }) => confirmed) ||
-      open.length >= MAX_READINGS ||
-      (trusted.size === 0 && open.length >= CONFIRMATIONS[symptom ?? 'slow']);
+      open.length >= maxReadings ||
+      ((trusted.size === 0 || (clustered.has(node) && triedItsOwn(node, own))) &&
+        open.length >= CONFIRMATIONS[symptom ?? 'slow']);
     if (good || spent) return { state: good ? 'good' : 'unsettled', symptom, readings: own, charges };
     const rivals = disputed.flatMap((dispute) => dispute.nodes.filter((other) => other !== node));
     const partners = rivals.length > 0 ? rivals : unmetNeighboursOf(node);
     return { state: 'doubt', symptom, readings: own, charges, ...(partners.length > 0 && { partners }) };
   }
 
-  return { ports: new Map([...byNode].map(([node, own]) => [node, conclude(node, own)])), trusted, uplinks, disputes };
+  return {
+    ports: new Map([...byNode].map(([node, own]) => [node, conclude(node, own)])),
+    trusted,
+    uplinks,
+    disputes,
+    clusters,
+  };
 }

@@ -109,6 +109,7 @@ function choosePartner(
   const doubted = new Set<string | null>(conclusions.uplinks.doubts.map((doubt) => doubt.leaf));
   const leafHasTrusted = nodes.some((other) => conclusions.trusted.has(other) && leafOf(other) === leaf);
 
+  const isClustered = conclusions.clusters.some((cluster) => cluster.nodes.includes(node));
   const costOf = (other: string, otherPosition: number): number | null => {
     const state = conclusions.ports.get(other)?.state;
     if (other === node || state === 'guilty' || port.partners?.includes(other) === false) return null;
@@ -119,7 +120,7 @@ function choosePartner(
     if (!conclusions.trusted.has(other) && !worthTrying) return null;
     if (!round.isFree(rail, other, alone)) return null;
     if (crosses && !(round.isUplinkFree(rail, leaf) && round.isUplinkFree(rail, leafOf(other)))) return null;
-    const throughDoubt = crosses && (doubted.has(leaf) || doubted.has(leafOf(other)));
+    const throughDoubt = crosses && (isClustered || doubted.has(leaf) || doubted.has(leafOf(other)));
     const rank = (throughDoubt ? 100 : 0) + 4 * times + (state === 'good' ? 0 : 2) + (crosses ? 1 : 0);
     return rank + Math.abs(otherPosition - position) / nodes.length;
   };

@@ -5,6 +5,7 @@ import { CONFIRMATIONS, isBad, isGood, type Reading } from './symptom.ts';
 /** Readings taken with nothing else on the uplink, which rule congestion in or out. */
 const SOLO_READINGS = 2;
 const MAX_SOLO_READINGS = 6;
+const MIN_BAD_SHARE = 0.25;
 
 export interface PairReading extends Reading {
   /** Whether this was the only pair to leave either of its leaves at the time. */
@@ -63,7 +64,10 @@ function stateOf<R extends PairReading>(crossing: R[], farEndIsProven: (reading:
   const solo = crossing.filter((reading) => reading.soloOnUplink);
   const shared = crossing.filter((reading) => !reading.soloOnUplink);
   const bad = crossing.filter(isBad);
-  if (bad.length === 0 || shared.filter(isBad).length <= shared.filter(isGood).length) return null;
+  // Routing spreads pairs over a leaf's uplinks, so congestion, or one bad uplink, may slow only some of them.
+  const sharedBad = shared.filter(isBad).length;
+  const often = sharedBad >= CONFIRMATIONS.slow && sharedBad >= MIN_BAD_SHARE * shared.length;
+  if (!often && 2 * sharedBad <= shared.length) return null;
 
   const soloGood = solo.filter(isGood).length;
   const soloBad = solo.filter(isBad);

@@ -12,8 +12,7 @@ import { BUILT_IN } from '../profiles/built-in.ts';
 import type { Profile } from '../profiles/profile.ts';
 import { builtInProfile } from '../profiles/resolve.ts';
 
-export interface RunRequest extends RunOptions {
-  borrowed?: string[];
+export interface RunRequest extends RunOptions, Pick<RunSpec, 'borrowed' | 'cables' | 'slowLinks'> {
   nodes: readonly string[];
   plan: Plan;
   scope: Scope;

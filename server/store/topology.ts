@@ -1,5 +1,40 @@
 import type { Database } from 'better-sqlite3';
+import { cachedBy } from '../../shared/collections.ts';
+import type { StoredTopology } from '../../shared/topology.ts';
+import { layoutOf, NO_TOPOLOGY } from '../../shared/topology.ts';
+import type { Topology } from '../judge/evidence.ts';
 
-export function topologyTables(_db: Database) {
-  return {};
+export interface FaultRow {
+  node: string;
+  atMs: number;
+  code: string;
+  /** Empty where the finding named no part. */
+  serial: string;
+}
+
+export function topologyTables(db: Database) {
+  const json = db.prepare<[], string>('SELECT json FROM topology').pluck().get();
+  let stored: StoredTopology = json === undefined ? NO_TOPOLOGY : JSON.parse(json);
+  const layout = cachedBy(layoutOf);
+
+  return {
+    get: (): StoredTopology => stored,
+    current: () => layout(stored),
+
+    /** Replaces the parts that are given, and keeps the others. */
+    put(part: Partial<StoredTopology>): StoredTopology {
+      const whole = { ...stored, ...part };
+      db.prepare('REPLACE INTO topology VALUES (1, ?)').run(JSON.stringify(whole));
+      stored = whole;
+      return whole;
+    },
+
+    /** The simulator's, which is never stored. */
+    assume(leaves: Topology): void {
+      const places = Object.entries(leaves).flatMap(([node, own]) => own.map((leaf, rail) => ({ node, rail, leaf })));
+      stored = { ...stored, places };
+    },
+
+    faults: () => db.prepare<[], FaultRow>('SELECT node, at_ms AS atMs, code, serial FROM faults ORDER BY at_ms').all(),
+  };
 }

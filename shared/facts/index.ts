@@ -12,6 +12,7 @@ import { ibvDevinfoSchema } from './ibv-devinfo.ts';
 import { ipAddrSchema, ipRouteSchema } from './ip.ts';
 import { iperf3Schema } from './iperf3.ts';
 import { ipLinkSchema, rdmaLinkSchema, rdmaLoopbackSchema } from './links.ts';
+import { lldpSchema } from './lldp.ts';
 import { ncclLogSchema, ncclSchema } from './nccl.ts';
 import { ncclLaunchSchema } from './nccl-launch.ts';
 import { ncclTestsSchema } from './nccl-tests.ts';
@@ -42,6 +43,7 @@ export const FACTS = {
   bootLog: { version: 1, schema: bootLogSchema },
   verbs: { version: 1, schema: ibvDevinfoSchema },
   roce: { version: 1, schema: roceSchema },
+  lldp: { version: 1, schema: lldpSchema },
   cables: { version: 1, schema: cablesSchema },
   sharp: { version: 1, schema: sharpSchema },
   host: { version: 1, schema: hostSchema },

@@ -4,8 +4,12 @@ import { previewOf } from '../../runs/preview.ts';
 import type { Api, Services } from '../api.ts';
 import { json, jsonBody, needs, problem, TOKEN_PROBLEMS } from '../api.ts';
 import { runRequestIn, runRequestSchema } from '../run-request.ts';
+import { addTopologyRoutes } from './topology.ts';
 
-export function addPlanningRoutes(app: Api, { runs, fleet, tokens }: Services): void {
+export function addPlanningRoutes(app: Api, services: Services): void {
+  const { runs, fleet, tokens } = services;
+  addTopologyRoutes(app, services);
+
   app.openapi(
     createRoute({
       method: 'post',

@@ -1,4 +1,4 @@
-import { groupBy, isPresent, unique } from '../../../shared/collections.ts';
+import { isPresent, unique } from '../../../shared/collections.ts';
 import type { Finding } from '../../../shared/finding.ts';
 import { compressHostlist } from '../../../shared/hostlist.ts';
 import type { RailConclusions, RailEvidence } from '../../locate/rail.ts';
@@ -7,25 +7,23 @@ import { leavesCrossedBy, type UplinkDoubt } from '../../locate/uplinks.ts';
 import { defineCodes } from '../check.ts';
 import { type BenchReading, badnessDetails, evidenceOf, summaryOf } from './readings.ts';
 
-/** Fewer ports than this, all bad, may be as many faults of their own. */
-const MIN_PORTS_FOR_FABRIC = 3;
-
 export const fabricCodes = defineCodes({
   'fabric.uplink': {
     meaning: "Ports that work within their leaf are slow, or fail, through the leaf's uplinks",
     remedy: "Check that leaf's links to the spine: their number, rate and error counters.",
   },
   'fabric.path': {
-    meaning:
-      'Ports that work with their neighbours never work with each other, so the fault probably lies between their switches',
-    remedy: 'Find the leaf that these nodes have in common, and check its links to the spine.',
+    meaning: 'Ports that work with others never work with each other, so the fault lies on the path between them',
+    remedy:
+      'Trace the route between them. If many pairs are affected, find the leaf that they have in common, and check its links to the spine.',
   },
   'fabric.congestion': {
     meaning: "A leaf's uplinks are fast for one pair, and slow for many at once",
     remedy: 'Expected where the fabric is oversubscribed. Otherwise check routing, and that every uplink is up.',
   },
   'fabric.rail': {
-    meaning: 'No pair works properly on a rail or network, behind one leaf or anywhere, so no node can be singled out',
+    meaning:
+      'No pair works properly on a rail or network, behind one leaf, on three or more nodes in a row, or anywhere, so no node can be singled out',
     remedy:
       'Look for what the nodes share: the switch, firmware, BIOS settings, a firewall, or a line rate in the profile that is too high.',
   },
@@ -44,7 +42,10 @@ interface Analysis {
 
 export function fabricFindingsOf(analysis: Analysis): Finding[] {
   const findings = [
-    ...analysis.conclusions.uplinks.doubts.map((doubt) => uplinkFinding(analysis, doubt)),
+    ...analysis.conclusions.uplinks.doubts.flatMap((doubt) =>
+      doubt.state === 'congested' ? [] : uplinkFinding(analysis, doubt),
+    ),
+    ...congestionFindings(analysis),
     ...pathFindings(analysis),
     ...deadGroupFindings(analysis),
     ...transientFindings(analysis),
@@ -57,8 +58,6 @@ function uplinkFinding(
   { leaf, state, readings }: UplinkDoubt<BenchReading>,
 ): Finding {
   const through = `through the uplinks of ${leaf} on ${name}`;
-  if (state === 'congested')
-    return fabricCodes.warn('fabric.congestion', { leaf, ...badnessDetails(readings, `a pair among many ${through}`) });
 
   const crossed = unique(readings.flatMap((reading) => leavesCrossedBy(reading, evidence.leafOf)));
   const ends =
@@ -70,6 +69,22 @@ function uplinkFinding(
   });
 }
 
+function congestionFindings({ name, conclusions }: Analysis): Finding[] {
+  const congested = conclusions.uplinks.doubts.filter(({ state }) => state === 'congested');
+  const [first, second] = congested;
+  if (!first) return [];
+  const subject = `a pair among many through the uplinks of ${compressHostlist(congested.map(({ leaf }) => leaf))} on ${name}`;
+  return [
+    fabricCodes.warn('fabric.congestion', {
+      ...(!second && { leaf: first.leaf }),
+      ...badnessDetails(
+        congested.flatMap(({ readings }) => readings),
+        subject,
+      ),
+    }),
+  ];
+}
+
 function pathFindings({ name, conclusions }: Analysis): Finding[] {
   const faulty = conclusions.disputes.filter(
     ({ confirmed, nodes }) => confirmed && nodes.every((node) => conclusions.trusted.has(node)),
@@ -78,23 +93,21 @@ function pathFindings({ name, conclusions }: Analysis): Finding[] {
   const nodes = unique(faulty.flatMap((dispute) => dispute.nodes));
   const details = badnessDetails(
     faulty.flatMap(({ readings }) => readings),
-    `a distant pair among ${compressHostlist(nodes)} on ${name}`,
+    `some pair among ${compressHostlist(nodes)} on ${name}`,
   );
   return [fabricCodes.fail('fabric.path', { nodes, ...details })];
 }
 
-function deadGroupFindings({ name, evidence, conclusions }: Analysis): Finding[] {
-  const { ports, trusted } = conclusions;
-  const measured = evidence.nodes.filter((node) => ports.get(node)?.readings.length);
-  const groups = trusted.size === 0 ? new Map([[null, measured]]) : groupBy(measured, evidence.leafOf);
-  return [...groups].flatMap(([leaf, nodes]) => {
-    const unexplained = nodes.map((node) => ports.get(node)).filter(isPresent);
-    if (nodes.length < MIN_PORTS_FOR_FABRIC || nodes.some((node) => trusted.has(node))) return [];
+function deadGroupFindings({ name, conclusions }: Analysis): Finding[] {
+  return conclusions.clusters.flatMap(({ leaf, nodes }) => {
+    const unexplained = nodes.map((node) => conclusions.ports.get(node)).filter(isPresent);
     if (unexplained.some(({ state }) => state === 'guilty')) return [];
-    const details = badnessDetails(
-      unique(unexplained.flatMap((port) => port.readings)),
-      `any pair on ${name}${leaf ? ` of ${leaf}` : ''}`,
-    );
+    const where = leaf
+      ? ` of ${leaf}`
+      : conclusions.trusted.size > 0
+        ? ` with ${compressHostlist(nodes)}, which probably share a switch,`
+        : '';
+    const details = badnessDetails(unique(unexplained.flatMap((port) => port.readings)), `any pair on ${name}${where}`);
     return fabricCodes.fail('fabric.rail', { ...(leaf && { leaf }), nodes, ...details });
   });
 }

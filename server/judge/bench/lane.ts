@@ -1,7 +1,9 @@
 import type { Finding } from '../../../shared/finding.ts';
+import { OPENING_ROUNDS } from '../../locate/opening.ts';
 import { concludeRail, type RailConclusions, type RailEvidence } from '../../locate/rail.ts';
 import { fabricPortCount } from '../../profiles/hardware.ts';
 import { type Cohort, isClear } from '../check.ts';
+import type { RunSpec } from '../evidence.ts';
 import { leafOf, railPart, railsOf } from '../rails.ts';
 import { fabricFindingsOf } from './fabric-findings.ts';
 import type { BenchReading } from './readings.ts';
@@ -34,6 +36,7 @@ export function createLane(cohort: Cohort, site: LaneSite, nodes: readonly strin
     nodes: nodes.filter((node) => !site.obstacleOf(node)),
     leafOf: (node: string) => (site.rail === undefined ? null : leafOf(cohort, node, site.rail)),
     readings,
+    openingRounds: openingRoundsOf(cohort.spec),
   };
   const conclusions = concludeRail(evidence);
   return {
@@ -66,3 +69,6 @@ export function portSites(cohort: Cohort, checks = PORT_CHECKS): LaneSite[] {
     return { name: part, part, rail, portOf, obstacleOf };
   });
 }
+
+export const openingRoundsOf = ({ pairs, plan }: RunSpec): number | 'all' =>
+  pairs === 'all' ? pairs : OPENING_ROUNDS[plan];

@@ -37,6 +37,7 @@ import { profileChosen } from './profile-chosen.ts';
 import { rail } from './rail.ts';
 import { rdmaAddress } from './rdma-address.ts';
 import { rdmaCable } from './rdma-cable.ts';
+import { rdmaCabling } from './rdma-cabling.ts';
 import { rdmaCount } from './rdma-count.ts';
 import { rdmaCounters } from './rdma-counters.ts';
 import { rdmaCrossRail } from './rdma-cross-rail.ts';
@@ -102,6 +103,7 @@ export const CHECKS: readonly Check<FactKind>[] = [
   kubernetesReady,
   siteChecks,
   uniformity,
+  rdmaCabling,
   gpuIdle,
   gpuPattern,
   gpuCopies,
@@ -140,7 +142,7 @@ export function checksIn(profile: Profile, scope: Scope, plan: Plan): Check<Fact
 }
 
 /** These need more than one node's probes, and are no benchmarks. */
-const GUARDS = ['uniformity', 'gpu.idle', 'load'];
+const GUARDS = ['uniformity', 'rdma.cabling', 'gpu.idle', 'load'];
 
 export const isBenchmark = ({ id, scope = 'probes' }: Check<FactKind>): boolean =>
   scope !== 'probes' && !GUARDS.includes(id);

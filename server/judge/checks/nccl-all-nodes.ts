@@ -3,7 +3,7 @@ import { plural } from '../../../shared/text.ts';
 import { isBad, isGood } from '../../locate/symptom.ts';
 import { needsGpus } from '../../profiles/hardware.ts';
 import { fabricCodes } from '../bench/fabric-findings.ts';
-import { badnessDetails, barsOf, shortfallDetails } from '../bench/readings.ts';
+import { badnessDetails, barsOf, evidenceOf, shortfallDetails } from '../bench/readings.ts';
 import { type Cohort, defineCheck, defineCodes, outcome, unmeasured } from '../check.ts';
 import { allNodesAnalysisOf, allNodesLimits } from '../nccl/all-nodes-analysis.ts';
 import { ncclCodes } from '../nccl/codes.ts';
@@ -58,7 +58,10 @@ export const ncclAllNodes = defineCheck({
 
     const guilt = guilty.get(node);
     if (guilt) {
-      const details = badnessDetails(guilt.readings, 'any pair with it, on all its GPUs,');
+      const details = {
+        ...badnessDetails(guilt.readings.filter(isBad), 'any group with it, on all its GPUs,'),
+        evidence: evidenceOf(guilt.readings),
+      };
       const finding =
         guilt.symptom === 'slow'
           ? codes.fail('nccl.all-rails-bandwidth', details)

@@ -8,6 +8,7 @@ import type { Cohort } from '../check.ts';
 import { lineRateGbpsOf } from '../rails.ts';
 import { collectiveFloors, collectiveLimits } from './limits.ts';
 import { ncclHistoryOf, P99 } from './measurement.ts';
+import { suspectIn } from './suspects.ts';
 import { pathFaultsIn } from './transport.ts';
 
 export const allNodesLimits = defineLimits('nccl', {
@@ -52,5 +53,5 @@ export function allNodesAnalysisOf(cohort: Cohort): AllNodesAnalysis {
   const survivors = cohort.nodes.filter(
     (node) => !dropped.has(node) && !onSocket.has(node) && !cohort.obstacleTo(node, 'nccl.all-nodes'),
   );
-  return { ...narrow(survivors, readings), onSocket };
+  return { ...narrow(survivors, readings, ({ measured }) => suspectIn(cohort, measured)), onSocket };
 }

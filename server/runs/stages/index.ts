@@ -8,6 +8,7 @@ import { matrixSecondsOf } from '../../judge/gpu/limits.ts';
 import { measuredNetworksOf } from '../../judge/link/ip-lanes.ts';
 import { burnInShapeOf } from '../../judge/nccl/burn-in-analysis.ts';
 import { fabricPortsOf } from '../../judge/parts.ts';
+import { OPENING_ROUNDS } from '../../locate/opening.ts';
 import { fabricPortCount } from '../../profiles/hardware.ts';
 import { planAllNodes } from './all-nodes.ts';
 import { planDcgm, planGpuTest, planLoopback } from './alone.ts';
@@ -33,7 +34,7 @@ export interface Benchmark {
 function pairStages(groupsOf: (cohort: Cohort) => LaneGroup[]): Benchmark['stages'] {
   const first = (planGroup: typeof planPairs) => (cohort: Cohort) =>
     groupsOf(cohort)
-      .map((group) => planGroup(cohort, group))
+      .map(planGroup)
       .find((tasks) => tasks.length > 0) ?? [];
   return [
     { stage: 'pairs', plan: first(planPairs) },
@@ -50,7 +51,7 @@ const isRoce = (cohort: Cohort) =>
   cohort.nodes.length > 2 && fabricPortsOf(cohort, cohort.nodes[0] ?? '')[0]?.linkLayer === 'Ethernet';
 /** With one round of retests, for passing dips. */
 const pairRounds = ({ spec, nodes }: Cohort) =>
-  1 + (spec.pairs === 'all' ? nodes.length - 1 : spec.plan === 'quick' ? 1 : 2);
+  1 + (spec.pairs === 'all' ? nodes.length - 1 : OPENING_ROUNDS[spec.plan]);
 const gpuTest = (test: GpuTest) => ({
   check: GPU_CHECKS[test],
   stages: [{ stage: 'gpu' as const, plan: planGpuTest(test) }],

@@ -1,8 +1,9 @@
 import type { Lane } from '../../judge/bench/lane.ts';
-import type { Cohort } from '../../judge/check.ts';
-import { type Attempt, roundsIn, type Task } from '../../judge/evidence.ts';
-import { pairsAcrossLeaves, pairsInsideLeaves } from '../../locate/pairing.ts';
-import { type PairTest, planRetests } from '../../locate/retests.ts';
+import type { Attempt, Task } from '../../judge/evidence.ts';
+import { roundsIn } from '../../judge/evidence.ts';
+import { planOpening } from '../../locate/opening.ts';
+import type { PairTest } from '../../locate/retests.ts';
+import { planRetests } from '../../locate/retests.ts';
 
 /** Far above what any mix of faults needs; it only guarantees an end. */
 const MAX_RETEST_ROUNDS = 64;
@@ -14,24 +15,12 @@ export interface LaneGroup {
   taskFor(test: PairTest): Task;
 }
 
-/** Disjoint pairs on every lane at once: a round inside the leaves, then, unless the plan is quick, one across them. */
-export function planPairs({ spec }: Cohort, { lanes, attempts, taskFor }: LaneGroup): Task[] {
-  const pairings = spec.plan === 'quick' ? [pairsInsideLeaves] : [pairsInsideLeaves, pairsAcrossLeaves];
-  for (const pairing of pairings.slice(roundsIn(attempts, 'pairs'))) {
-    const tests = lanes.flatMap(({ rail = 0, evidence }) =>
-      pairing(evidence.nodes, evidence.leafOf).map((pair) => ({
-        rail,
-        pair,
-        alone: lanes.length === 1,
-        soloOnUplink: false,
-      })),
-    );
-    if (tests.length > 0) return tests.map(taskFor);
-  }
-  return [];
+const casesOf = (lanes: readonly Lane[]) => lanes.map((lane) => ({ ...lane, rail: lane.rail ?? 0 }));
+
+export function planPairs({ lanes, attempts, taskFor }: LaneGroup): Task[] {
+  return planOpening(casesOf(lanes), roundsIn(attempts, 'pairs')).map(taskFor);
 }
 
-export function planRetest(_cohort: Cohort, { lanes, attempts, taskFor }: LaneGroup): Task[] {
-  if (roundsIn(attempts, 'retest') >= MAX_RETEST_ROUNDS) return [];
-  return planRetests(lanes.map((lane) => ({ ...lane, rail: lane.rail ?? 0 }))).map(taskFor);
+export function planRetest({ lanes, attempts, taskFor }: LaneGroup): Task[] {
+  return roundsIn(attempts, 'retest') >= MAX_RETEST_ROUNDS ? [] : planRetests(casesOf(lanes)).map(taskFor);
 }
