@@ -41,7 +41,9 @@ export async function surveySlurm(): Promise<{ gpuNodes: string[]; ailments: Ail
     if (codeOf(error) === 'ENOENT') return null;
     return {
       gpuNodes: [],
-      ailments: [ailment.warn(null, 'slurm.unreadable', 'Slurm could not be asked', messageOf(error))],
+      ailments: [
+        ailment.warn(null, 'slurm.unreadable', 'Slurm could not be asked', messageOf(error).trim().split('\n').at(-1)),
+      ],
     };
   }
 }

@@ -6,7 +6,7 @@ import { join, resolve } from 'node:path';
 import { setTimeout as delay } from 'node:timers/promises';
 import { parseArgs } from 'node:util';
 import { createDialler } from '../../server/fleet/remote-agent.ts';
-import { median, sum } from '../../shared/stats.ts';
+import { median } from '../../shared/stats.ts';
 import { until } from '../rigs/cases.ts';
 import { writeHostRoot } from '../support/host-root.ts';
 import { createSandbox } from '../support/processes.ts';
@@ -50,14 +50,21 @@ await until('the agent is listed', () => log.includes('listed by the server'), {
 const proc = (file: string) => readFileSync(`/proc/${child.pid}/${file}`, 'utf8');
 const residentMiB = () => Number(/VmRSS:\s+(\d+)/.exec(proc('status'))?.[1]) / 1024;
 /** Its own, and that of the tools that it ran. A tick is 10 ms. */
-const cpuMs = () => sum(proc('stat').split(') ')[1].split(' ').slice(11, 15).map(Number)) * 10;
+function cpuMs() {
+  const [user, system, toolsUser, toolsSystem] = proc('stat').split(') ')[1].split(' ').slice(11, 15).map(Number);
+  return { all: (user + system + toolsUser + toolsSystem) * 10, tools: (toolsUser + toolsSystem) * 10 };
+}
 
 async function idle() {
   await delay(20_000);
   const startCpuMs = cpuMs();
   const samples = [];
   for (let elapsedMs = 0; elapsedMs < idleMs; elapsedMs += 1000) samples.push(await delay(1000).then(residentMiB));
-  return { peakMiB: Math.max(...samples), share: (cpuMs() - startCpuMs) / idleMs };
+  return {
+    peakMiB: Math.max(...samples),
+    share: (cpuMs().all - startCpuMs.all) / idleMs,
+    toolsShare: (cpuMs().tools - startCpuMs.tools) / idleMs,
+  };
 }
 
 const before = await idle();
@@ -87,8 +94,10 @@ const after = await idle();
 // The first calls load and compile code, so the halves that are compared come after them.
 const growthMiB = median(curve.slice(-4)) - median(curve.slice(2, 6));
 
-for (const [when, { peakMiB, share }] of Object.entries({ before, after }))
-  console.log(`idle ${when} the calls: at most ${peakMiB.toFixed(1)} MiB, ${(share * 100).toFixed(2)}% of a core`);
+for (const [when, { peakMiB, share, toolsShare }] of Object.entries({ before, after }))
+  console.log(
+    `idle ${when} the calls: at most ${peakMiB.toFixed(1)} MiB, ${(share * 100).toFixed(2)}% of a core (${(toolsShare * 100).toFixed(2)} in tools)`,
+  );
 console.log(
   `MiB in each ${STEP} calls: ${curve.map((each) => each.toFixed(1)).join(' ')} (growth ${growthMiB.toFixed(1)})`,
 );

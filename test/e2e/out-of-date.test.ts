@@ -42,7 +42,7 @@ test('a database from a newer version is refused, and not touched', async () => 
 });
 
 test("an agent's certificate that has expired, or is dated ahead, is renewed with no token; doctor names a skewed clock", async () => {
-  const { startServer, write, at, skewed } = setUp();
+  const { startServer, run, write, at, skewed } = setUp();
   const server = await startServer();
   await (await server.startAgent('n1')).stop();
   write('join.token', 'gone');
@@ -57,7 +57,7 @@ test("an agent's certificate that has expired, or is dated ahead, is renewed wit
   }
 
   await server.startAgent('n1', [], skewed(400));
-  const { code, stdout } = await server.cli('doctor', '--json');
+  const { code, stdout } = await run(['doctor', '--json'], { ...server.env, PATH: at('no-slurm') });
   expect([code, JSON.parse(stdout).ailments]).toEqual([
     1,
     expect.arrayContaining([expect.objectContaining({ node: 'n1', code: 'clock.node', severity: 'fail' })]),
