@@ -7,7 +7,7 @@ type Kind = ListedSerial['kind'];
 
 const SERIAL_WORDS = /\b(serials?|s n|sn|sns|guids?|service tag)\b|序列号/;
 const FILLER_WORDS = /\b(serials?|s n|sn|sns|numbers?|num|no|nr|\d+)\b|序列号/g;
-const NO_SERIAL = /^(n\/?a|none|null|nil|unknown|tb[acd]|[-–—?/]+)$/i;
+const NO_SERIAL = /^(n\/?a|nan|none|null|nil|unknown|tb[acd]|[-–—?/]+)$/i;
 const MIN_SERIAL_LENGTH = 4;
 
 /** A heading as lower-case words: "GPU0_SerialNo." gives "gpu 0 serial no". */
@@ -44,12 +44,20 @@ export function serialsIn(cell: string, refuse: (why: string) => Error): string[
   // A long number, to which a spreadsheet has added separators or decimals.
   const [, digits] = /^(\d{1,3}(?:[ ,.'’]\d{3}){2,}|\d{4,})(?:[.,]0{1,2})?$/.exec(text) ?? [];
   if (digits) return [digits.replace(/\D/g, '')];
+  // Scientific notation has lost nothing only if every digit is still there.
+  const [, first = '', rest = '', exponent] = /^(\d)[.,](\d+)E\+(\d+)$/i.exec(text) ?? [];
+  if (rest.length === Number(exponent)) return [first + rest];
   if (/^#|\d[.,]\d+E\+?\d{1,2}\b|\dE\+\d/i.test(text))
     throw refuse(
       `the spreadsheet has turned a serial into "${oneLine(text, 40)}"; format the column as text, and enter it again`,
     );
   const serials = text.split(/[\s,;|]+/).filter(Boolean);
-  const odd = serials.find((serial) => serial.length < MIN_SERIAL_LENGTH || !/^[\w:./-]{1,80}$/.test(serial));
+  const odd = serials.find(
+    (serial) =>
+      serial.length < MIN_SERIAL_LENGTH ||
+      (serials.length > 1 && !/\d/.test(serial)) ||
+      !/^[\w:./-]{1,80}$/.test(serial),
+  );
   if (odd !== undefined) throw refuse(`"${oneLine(text, 40)}" is not a serial number`);
   return serials;
 }

@@ -27,7 +27,7 @@ export function todoOf({ name, terms, conditions, nodes, hasRun }: Situation): s
   return [
     stateOf('idle') === 'open' && 'Wait for the run to end, or cancel it.',
     stateOf('limits') === 'open' &&
-      `Agree the provisional limits before the final run: gpugate delivery amend ${name} with --profile FILE, or with --agree-provisional to keep their values`,
+      `Agree the provisional limits before the final run, in a new --profile or at their present values: gpugate delivery amend ${name} --agree-provisional`,
     hostlistOf('missing') && `Start the agent on ${hostlistOf('missing')}.`,
     hostlistOf('failed') &&
       `Have ${hostlistOf('failed')} repaired, and record each repair: gpugate repaired NODE --note TEXT`,
@@ -35,7 +35,8 @@ export function todoOf({ name, terms, conditions, nodes, hasRun }: Situation): s
       `Have the listed parts fitted in ${hostlistOf('wrong-parts')}, or approve each substitution: gpugate repaired ${wrong.name} --replaced ${wrong.serialsNotFound[0]}=SERIAL --note TEXT`,
     unreadable.length > 0 &&
       `Let the agent on ${compressHostlist(unreadable.map((node) => node.name))} read its serials, or take them off the list: gpugate delivery amend ${name} --csv FILE`,
-    stateOf('all-nodes') === 'failed' && 'Mend what held all nodes together back; the report has the findings.',
+    stateOf('all-nodes') === 'failed' &&
+      'Mend the fabric, or whatever else slows all nodes together; the report has the figures.',
     (needsWholeRun || stateOf('all-nodes') !== 'met' || having('failed').length + having('missing').length > 0) &&
       `Run all nodes${hasRun ? ' together, after the last repair' : ''}: gpugate delivery run ${name}${plan}`,
   ].filter((step): step is string => Boolean(step));

@@ -81,7 +81,7 @@ export function readVendorList(text: string): VendorList {
 function isNoData(cells: string[], heading: string[]): boolean {
   const filled = cells.filter(Boolean);
   const [first = ''] = filled;
-  const isNote = filled.length === 1 && (first.startsWith('#') || first.split(/\s+/).length >= 3);
+  const isNote = filled.length === 1 && (/^(#|```)/.test(first) || first.split(/\s+/).length >= 3);
   return (
     filled.length === 0 ||
     isNote ||

@@ -6,6 +6,7 @@ import { Refusal } from '../refusal.ts';
 import type { MeasureInfo } from '../report/digest-schema.ts';
 import type { LatestFigures } from '../report/latest-figures.ts';
 import { latestFiguresOf } from '../report/latest-figures.ts';
+import { digestsUnderWay } from '../report/save-digest.ts';
 import { standingFabricFindings } from '../report/standing-fabric.ts';
 import type { NodeState, Sample } from './series.ts';
 import { FLEET_SERIES, NODE_SERIES } from './series.ts';
@@ -21,6 +22,7 @@ export function createMetrics(services: AcceptanceServices): () => Promise<strin
   const tried = new Set<string>();
 
   async function statesNow(): Promise<NodeState[]> {
+    await Promise.all(digestsUnderWay(store).values());
     const sections = new Map<string, MeasureInfo[] | null>();
     const measuresOf = (id: string) => {
       if (!sections.has(id))

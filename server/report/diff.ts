@@ -1,8 +1,8 @@
 import { groupBy, unique } from '../../shared/collections.ts';
-import { isRecord } from '../../shared/formats/json.ts';
 import { compressHostlist, expandHostlist } from '../../shared/hostlist.ts';
 import type { RunDiff } from '../../shared/reports.ts';
 import { median, roundTo } from '../../shared/stats.ts';
+import { leavesOf } from './leaves.ts';
 import type { RepairItem, Report } from './model.ts';
 import { samplesOf } from './model.ts';
 import { findingsIn } from './sections.ts';
@@ -73,12 +73,8 @@ function inventoryChanges(before: Report, after: Report): RunDiff['inventory'] {
 }
 
 function limitChanges(before: Report, after: Report, inBoth: (node: string) => boolean): RunDiff['limits'] {
-  const leavesOf = (value: unknown, path: string): [string, string][] =>
-    isRecord(value)
-      ? Object.entries(value).flatMap(([key, inner]) => leavesOf(inner, path ? `${path}.${key}` : key))
-      : [[path, typeof value === 'string' ? value : JSON.stringify(value)]];
   const keysOf = ({ sources: _sources, description: _description, ...profile }: Record<string, unknown>) =>
-    new Map(leavesOf(profile, ''));
+    new Map(leavesOf(profile));
   const changes = before.profiles.flatMap((former) => {
     const nodes = new Set(expandHostlist(former.hostlist).filter(inBoth));
     const later = after.profiles.filter(({ hostlist }) => expandHostlist(hostlist).some((node) => nodes.has(node)));

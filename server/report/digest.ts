@@ -9,14 +9,21 @@ import { CHECKS, checksOfRun, isRequired } from '../judge/checks/index.ts';
 import { attemptId, testedNodesOf } from '../judge/evidence.ts';
 import { allNodesAnalysisOf } from '../judge/nccl/all-nodes-analysis.ts';
 import { isNcclAttempt, measure } from '../judge/nccl/measurement.ts';
-import type { Digest, GroupResult, NodeDigest, NodeFigures, RunDigest } from './digest-schema.ts';
+import type { Digest, GroupResult, MeasureInfo, NodeDigest, NodeFigures, RunDigest } from './digest-schema.ts';
 import { inventoryOf } from './inventory.ts';
 import { measuresOf, pairMapsOf, sweepsOf } from './measures.ts';
 import { benchmarksIn, limitsAcross } from './readings.ts';
 import { rdmaRetransmitsOf, tcpRetransmitsOf } from './retransmits.ts';
 
-/** Cheap once the cohorts have been judged, since their analyses are then at hand. */
 export function digestOf(cohorts: readonly Cohort[]): Digest {
+  const steps = digestSteps(cohorts);
+  let step = steps.next();
+  while (!step.done) step = steps.next();
+  return step.value;
+}
+
+/** Cheap once the cohorts have been judged, since their analyses are then at hand. It pauses often, for the gate's sake. */
+export function* digestSteps(cohorts: readonly Cohort[]): Generator<void, Digest> {
   const run: RunDigest = {
     version: VERSION,
     profiles: [],
@@ -47,13 +54,17 @@ export function digestOf(cohorts: readonly Cohort[]): Digest {
     const ofProfile = (title: string) => (cohorts.length > 1 ? `${title} (${cohort.profile.name})` : title);
 
     for (const benchmark of benchmarksIn(cohort)) {
-      const measures = measuresOf(cohort, benchmark);
-      const infos = measures.map(({ info }) => info);
+      const infos: MeasureInfo[] = [];
+      for (const { info, values } of measuresOf(cohort, benchmark)) {
+        infos.push(info);
+        for (const [node, own] of figures) if (values.has(node)) own.values[info.id] = values.get(node) ?? {};
+        yield;
+      }
       run.measures.push(...infos);
       run.pairMaps.push(...pairMapsOf(benchmark, infos));
+      yield;
       run.sweeps.push(...sweepsOf(ofProfile(benchmark.title), benchmark.readings));
-      for (const { info, values } of measures)
-        for (const [node, own] of figures) if (values.has(node)) own.values[info.id] = values.get(node) ?? {};
+      yield;
     }
 
     const together = cohort.attempts.some(({ stage }) => stage === 'all-nodes')
@@ -65,9 +76,11 @@ export function digestOf(cohorts: readonly Cohort[]): Digest {
     );
     run.profiles.push({ profile: cohort.profile, hostlist: compressHostlist(tested) });
     run.skipped.push(...skippedIn(cohort, tested));
+    yield;
     run.commands.push(...commandsIn(cohort));
     run.unasked.push(...unaskedIn(cohort, tested));
     for (const [node, own] of figures) nodes.push({ inventory: inventoryOf(cohort, node), figures: own });
+    yield;
   }
   return { run, nodes };
 }

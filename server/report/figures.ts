@@ -1,5 +1,5 @@
 import { naturalOrder } from '../../shared/collections.ts';
-import type { Digest, Inventory, MeasureInfo, MeasureLimit } from './digest-schema.ts';
+import type { Digest, Inventory, MeasureInfo } from './digest-schema.ts';
 import type { ReportMeasure } from './model.ts';
 
 /** Each node's figures from the given digests, in which a later run replaces an earlier one measure by measure. */
@@ -7,16 +7,20 @@ export function measuresIn(
   digests: readonly Digest[],
   isWanted: (digest: Digest, node: string) => boolean = () => true,
 ): ReportMeasure[] {
-  const measures = new Map<string, { info: MeasureInfo; byNode: Map<string, Record<string, number>> }>();
+  const measures = new Map<string, { info: MeasureInfo; among: number; byNode: Map<string, Record<string, number>> }>();
   for (const digest of digests) {
     for (const { inventory, figures } of digest.nodes) {
       if (!isWanted(digest, inventory.node)) continue;
       for (const info of digest.run.measures) {
         const values = info.profile === inventory.profile && figures.values[info.id];
         if (!values) continue;
-        const key = `${info.profile} ${info.id}`;
-        const byNode = measures.get(key)?.byNode ?? new Map<string, Record<string, number>>();
-        measures.set(key, { info, byNode: byNode.set(inventory.node, { ...byNode.get(inventory.node), ...values }) });
+        // The title holds the size.
+        const key = `${info.profile} ${info.id} ${info.title}`;
+        const measure = measures.get(key) ?? { info, among: 0, byNode: new Map() };
+        // The peers' floor of a small retest says little of the others.
+        if (digest.nodes.length >= measure.among) Object.assign(measure, { info, among: digest.nodes.length });
+        measure.byNode.set(inventory.node, { ...measure.byNode.get(inventory.node), ...values });
+        measures.set(key, measure);
       }
     }
   }
@@ -31,5 +35,5 @@ export function inventoryIn(digests: readonly Digest[]): Inventory[] {
   return [...latest.values()].sort((a, b) => naturalOrder(a.node, b.node));
 }
 
-export const isPast = ({ lowerIsBetter }: MeasureInfo, value: number, limit: MeasureLimit): boolean =>
-  lowerIsBetter ? value > limit.value : value < limit.value;
+export const isPastFirmLimit = ({ lowerIsBetter, limits }: MeasureInfo, value: number): boolean =>
+  limits.some((limit) => !limit.provisional && (lowerIsBetter ? value > limit.value : value < limit.value));

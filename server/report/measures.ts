@@ -1,4 +1,4 @@
-import { append, groupBy } from '../../shared/collections.ts';
+import { append, groupBy, isPresent } from '../../shared/collections.ts';
 import { median, percentile } from '../../shared/stats.ts';
 import type { Value } from '../judge/bench/history.ts';
 import type { BenchReading } from '../judge/bench/readings.ts';
@@ -24,28 +24,26 @@ export interface NodeMeasure {
 }
 
 /** One benchmark's measures, with each node's figures. */
-export function measuresOf(cohort: Cohort, { check, title, readings: all }: Benchmark): NodeMeasure[] {
-  return [...groupBy(all, networkOf)].flatMap(([network, readings]) => {
+export function* measuresOf(cohort: Cohort, { check, title, readings: all }: Benchmark): Generator<NodeMeasure> {
+  for (const [network, readings] of groupBy(all, networkOf)) {
     const firsts = new Map<string, Value>();
     for (const { measured } of readings)
       for (const value of measured.values) if (!firsts.has(value.figure)) firsts.set(value.figure, value);
     const ports = portsIn(cohort, check, readings);
 
-    return [...firsts.values()].flatMap(({ figure, label, unit }) => {
+    for (const { figure, label, unit } of firsts.values()) {
       const limits = limitsAcross(figure, readings);
-      if (limits.length === 0 && !RATE_UNITS.includes(unit)) return [];
+      if (limits.length === 0 && !RATE_UNITS.includes(unit)) continue;
       const values: NodeMeasure['values'] = new Map();
+      // By label too: a retest has no sweep, so its p99 is that of another size.
+      const isWanted = (value: Value) => value.figure === figure && value.label === label;
       for (const { node, part, own } of ports) {
-        // By label too: a retest has no sweep, so its p99 is that of another size.
-        const seen = own.flatMap(
-          ({ measured }) =>
-            measured.values.find((value) => value.figure === figure && value.label === label)?.value ?? [],
-        );
-        if (seen.length > 0)
-          values.set(
-            node,
-            Object.assign(values.get(node) ?? {}, { [part]: seen.length === 1 ? seen[0] : median(seen) }),
-          );
+        const seen = own.map(({ measured }) => measured.values.find(isWanted)?.value).filter(isPresent);
+        const value = seen.length > 1 ? median(seen) : seen[0];
+        if (value === undefined) continue;
+        const byPart = values.get(node) ?? {};
+        byPart[part] = value;
+        values.set(node, byPart);
       }
       const info = {
         id: [check, network, figure].filter(Boolean).join('/'),
@@ -58,9 +56,9 @@ export function measuresOf(cohort: Cohort, { check, title, readings: all }: Benc
           unit === 'us' || (readings[0]?.limits.some((limit) => limit.figure === figure && limit.ceiling) ?? false),
         limits,
       };
-      return { info, values };
-    });
-  });
+      yield { info, values };
+    }
+  }
 }
 
 /** The readings that stand for each node, rail or GPU. */

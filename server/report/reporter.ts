@@ -10,6 +10,7 @@ import { KiB } from '../../shared/units.ts';
 import type { Services } from '../http/api.ts';
 import { Refusal } from '../refusal.ts';
 import type { Job } from './jobs.ts';
+import { digestsUnderWay } from './save-digest.ts';
 
 const MAX_THREADS = 2;
 
@@ -79,7 +80,10 @@ export function createReporter({ store, dataDir, onClose }: Services) {
       (id) => !store.acceptance.digests.has(id) && (store.acceptance.runs.get(id)?.state ?? 'running') !== 'running',
     );
 
-  function digestOnce(id: string): Promise<void> {
+  async function digestOnce(id: string): Promise<void> {
+    await digestsUnderWay(store).get(id);
+    if (closed) throw stopping();
+    if (store.acceptance.digests.has(id)) return;
     const work =
       digesting.get(id) ??
       textOf({ kind: 'digest', id })

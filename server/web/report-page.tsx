@@ -1,5 +1,5 @@
 import { raw } from 'hono/html';
-import { stringify } from 'yaml';
+import type { Condition } from '../../shared/delivery.ts';
 import { oneLine, plural } from '../../shared/text.ts';
 import type { Report } from '../report/model.ts';
 import { titleOf } from '../report/model.ts';
@@ -12,6 +12,7 @@ import { Conditions, DeliveryHistory, termsFactsOf } from './parts/delivery.tsx'
 import { FindingCards, NotTestedTable, OtherFindings, WaiverTable } from './parts/findings.tsx';
 import { Counts, Grid } from './parts/grid.tsx';
 import { Configuration, Serials } from './parts/inventory.tsx';
+import { ProfileTable } from './parts/profile.tsx';
 import { ICON, printStyleOf, STYLE } from './style.ts';
 
 /** The file loads nothing and runs nothing, wherever it is opened. */
@@ -40,6 +41,13 @@ function Summary({ report }: { report: Report }) {
       : `${node ? 'it' : tiles.length === 1 ? 'the node' : `all ${countText(tiles.length)} nodes`} passed every check that the profile requires`,
     ...(waived > 0 ? [`${plural(waived, 'verdict')} rest${waived === 1 ? 's' : ''} on a waiver`] : []),
   ];
+  // The table of conditions gives these in full.
+  const briefs: Partial<Record<Condition['id'], string>> = {
+    'all-nodes': 'all nodes have not yet passed together',
+    limits: 'some limits are still provisional',
+  };
+  const inBrief = (reason: string) =>
+    briefs[delivery?.conditions.find(({ text }) => text === reason)?.id ?? 'nodes'] ?? reason;
 
   return (
     <div class={node ? 'summary' : 'summary page'}>
@@ -56,7 +64,7 @@ function Summary({ report }: { report: Report }) {
       <Banner
         look={accepted ? 'accepted' : isRefused ? 'refused' : 'pending'}
         title={title}
-        reasons={accepted ? grounds : report.reasons}
+        reasons={accepted ? grounds : report.reasons.map(inBrief)}
       />
       <FactList
         items={
@@ -133,13 +141,8 @@ function Page({ report }: { report: Report }) {
               head={['Attempt|tight', 'Command line|mono']}
               rows={commands.map(({ attempt, command }) => [attempt, command])}
             />
-            {report.profiles.map(({ profile, hostlist }) => (
-              <div>
-                <h3>
-                  {profile.name || 'No profile'} <span class="note">{oneLine(hostlist, 200)}</span>
-                </h3>
-                <pre class="profile">{stringify(profile, { lineWidth: 0 })}</pre>
-              </div>
+            {report.profiles.map((each) => (
+              <ProfileTable {...each} />
             ))}
           </Section>
         </main>

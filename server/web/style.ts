@@ -1,5 +1,5 @@
 export const ICON = `data:image/svg+xml,${encodeURIComponent(
-  '<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 16 16"><rect width="16" height="16" rx="3" fill="#17212b"/><path d="M4 8.500l3 3 5-7" fill="none" stroke="#fff" stroke-width="2"/></svg>',
+  '<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 16 16"><rect width="16" height="16" rx="3" fill="#17212b"/><path d="M4 8.5l3 3 5-7" fill="none" stroke="#fff" stroke-width="2"/></svg>',
 )}`;
 
 /** Shared by the report and the dashboard. What is well is pale, so that what is not stands out. */
@@ -76,7 +76,7 @@ svg text { fill: var(--soft); font-size: 10px; }
 .charts { display: grid; gap: 8px 28px; grid-template-columns: repeat(auto-fill, minmax(290px, 1fr)); }
 .charts figure { display: grid; grid-row: span 3; grid-template-rows: subgrid; row-gap: 0; }
 .charts h3 { align-self: end; font-size: 12px; }
-.heatmaps { display: grid; gap: 4px 24px; grid-template-columns: repeat(auto-fill, minmax(max(150px, 21%), 1fr)); max-width: 1040px; }
+.heatmaps { display: grid; gap: 4px 24px; grid-template-columns: repeat(auto-fill, minmax(max(150px, 21%), 1fr)); }
 .bar { fill: #6f93b8; }
 .bar.bad { fill: var(--red); }
 .axis { stroke: var(--soft); }
@@ -92,7 +92,8 @@ svg text { fill: var(--soft); font-size: 10px; }
 .legend { display: flex; flex-wrap: wrap; gap: 2px 16px; }
 .legend svg { display: inline-block; width: 11px; height: 11px; margin-right: 5px; vertical-align: -1px; }
 .legend svg.stroke { width: 26px; }
-.sweep { display: grid; gap: 0 24px; grid-template-columns: repeat(auto-fit, minmax(min(100%, 320px), 1fr)); max-width: 1040px; }
+.sweep { display: grid; gap: 0 24px; grid-template-columns: repeat(auto-fit, minmax(max(300px, 40%), 1fr)); }
+.sweep > div > svg { max-width: 520px; }
 .sweep h3 { grid-column: 1 / -1; }
 .sweep table { font-size: 12px; }
 .sweep th, .sweep td { padding: 3px 0 3px 8px; vertical-align: bottom; }
@@ -100,7 +101,10 @@ svg text { fill: var(--soft); font-size: 10px; }
 .line { fill: none; stroke: var(--ink); stroke-width: 1.6; }
 .line1 { stroke: #0b6fc2; stroke-dasharray: 7 3; } .line2 { stroke: #c26100; stroke-dasharray: 2 3; }
 .line3 { stroke: #2e8555; stroke-dasharray: 9 3 2 3; } .line4 { stroke: #8a3ab9; stroke-dasharray: 4 6; }
-pre.profile { columns: 2 360px; column-gap: 28px; font-size: 11px; }
+.line5 { stroke: #b3261e; stroke-dasharray: 12 4; } .line6 { stroke: #7d8791; stroke-width: 3; stroke-dasharray: 1 5; }
+.profile td, .figures td { padding-top: 3px; padding-bottom: 3px; }
+.figures .measure { width: 32%; min-width: 180px; }
+.figures .limits { width: 22%; padding-right: 0; }
 
 @media print {
   * { print-color-adjust: exact; -webkit-print-color-adjust: exact; }

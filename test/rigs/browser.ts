@@ -92,7 +92,7 @@ await runCases(
       }
       await page.getByText('Not accepted').first().waitFor();
       assert.equal(await page.evaluate(() => window.isSamePage), true);
-      assert.match(await page.locator('#pairs').innerText(), /Rail 5[\s\S]*?Faults: gpu0003/);
+      assert.match(await page.locator('#pairs').innerText(), /Rail 5[\s\S]*?Faults: gpu\[0003,0009,0012\]/);
       await page.close();
     },
 

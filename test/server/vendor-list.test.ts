@@ -21,7 +21,7 @@ test.each([
   ],
   [
     'text guards',
-    'Hostname\tServiceTag\tGPU0_SN\tGPU1_SN\nn1\tC1001\t="1654922001231"\t\'1654922001232\nn2\tC1002\t1654922001233.0\t-\n',
+    'Hostname\tServiceTag\tGPU0_SN\tGPU1_SN\nn1\tC1001\t="1654922001231"\t\'1654922001232\nn2\tC1002\t1.654922001233E+12\t-\n',
   ],
   [
     'a row for each part, with merged cells',
@@ -39,6 +39,7 @@ test('serials that no probe reads are set aside, and named', () => {
 test.each([
   ['node,gpu serial\nn1,1.65492E+12\n', 'line 2: the spreadsheet has turned a serial into "1.65492E+12"'],
   ['node;gpu serial\nn1;1,65492E+12\n', 'format the column as text'],
+  ['node,serial\nn1,about 1654922001231\n', 'is not a serial number'],
   ['node,serial\nn1,#REF!\n', '"#REF!"'],
   ['node,serial\nn1,A1234\ngpu 2,B1234\n', 'line 3: "gpu 2" is not a name'],
   ['node\n<b>n1</b>\n', 'is not a name'],

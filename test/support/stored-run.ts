@@ -4,7 +4,7 @@ import { createServer } from 'node:net';
 import { join } from 'node:path';
 import { judgeRun } from '../../server/judge/judge-run.ts';
 import { reasonsAgainst } from '../../server/judge/run-reasons.ts';
-import { saveDigest } from '../../server/report/save-digest.ts';
+import { digestsUnderWay, saveDigest } from '../../server/report/save-digest.ts';
 import { startServer } from '../../server/server.ts';
 import { openStore } from '../../server/store/store.ts';
 import { compressHostlist } from '../../shared/hostlist.ts';
@@ -52,6 +52,7 @@ export async function storeSimulatedRun(dataDir: string, scenario) {
   const { cohorts } = judgeRun(spec, attempts);
   times.push(performance.now());
   saveDigest(store, createLog('error'), STORED_RUN, cohorts);
+  await digestsUnderWay(store).get(STORED_RUN);
   times.push(performance.now());
   store.close();
   return { judgeSeconds: (times[1] - times[0]) / 1000, digestSeconds: (times[2] - times[1]) / 1000 };

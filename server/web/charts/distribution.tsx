@@ -1,7 +1,7 @@
 import { groupBy } from '../../../shared/collections.ts';
 import { required } from '../../../shared/errors.ts';
 import { median, percentile, roundTo } from '../../../shared/stats.ts';
-import { isPast } from '../../report/figures.ts';
+import { isPastFirmLimit } from '../../report/figures.ts';
 import type { ReportMeasure } from '../../report/model.ts';
 import { samplesOf } from '../../report/model.ts';
 import { countText, figureText, limitText, unitText } from '../format.ts';
@@ -25,14 +25,17 @@ export function Distribution({ measure, node }: { measure: ReportMeasure; node?:
   const [from, to] = [Math.max(0, Math.min(...ends) - margin), Math.max(...ends) + margin];
   const xOf = (value: number) => roundTo(PLOT.left + ((value - from) / (to - from)) * (PLOT.right - PLOT.left), 1);
 
-  const isBad = (value: number) => limits.some((limit) => !limit.provisional && isPast(measure, value, limit));
+  const isBad = (value: number) => isPastFirmLimit(measure, value);
   const bins = [...groupBy(values, (value) => Math.floor(((value - from) / (to - from)) * BINS))];
   const tallest = Math.max(...bins.map(([, own]) => own.length));
   const binWidth = (PLOT.right - PLOT.left) / BINS;
   const own = samples.filter((sample) => node === undefined || sample.node === node);
   const worst = own.reduce((a, b) => (b.value < a.value !== lowerIsBetter ? b : a), required(own[0], 'a sample'));
   const badCount = values.filter(isBad).length;
-  const summary = `Median ${figureText(middle)} of ${countText(values.length)}. ${node ? 'This node' : lowerIsBetter ? 'Highest' : 'Lowest'} ${figureText(worst.value)} (${[worst.node, worst.part].filter(Boolean).join(', ')}).`;
+  const where = [node ? '' : worst.node, worst.part].filter(Boolean).join(', ');
+  const extreme = `${node ? 'this node' : lowerIsBetter ? 'highest' : 'lowest'} ${figureText(worst.value)}${where && ` (${where})`}`;
+  const spread = lowest === highest ? `all ${figureText(middle)}` : `median ${figureText(middle)}, ${extreme}`;
+  const summary = `${countText(values.length)} measured: ${spread}.`;
 
   return (
     <figure>
@@ -66,10 +69,10 @@ export function Distribution({ measure, node }: { measure: ReportMeasure; node?:
             const x = xOf(limit.value);
             const isLeft = x > WIDTH * 0.6;
             // The label that is further along its own direction goes on top, so that neither crosses the other's line.
-            const y = 11 + 12 * ((isLeft ? limits.length - 1 - at : at) % 2);
+            const y = 9 + 14 * ((isLeft ? limits.length - 1 - at : at) % 2);
             return (
               <g class={limit.basis === 'profile' && !limit.provisional ? 'limit' : 'limit soft'}>
-                <path d={`M${x} ${y - 8}V${PLOT.bottom}`} />
+                <path d={`M${x} ${y - 7}V${PLOT.bottom}`} />
                 <text x={x + (isLeft ? -4 : 4)} y={y} text-anchor={isLeft ? 'end' : 'start'}>
                   {limitText(measure, limit)}
                 </text>

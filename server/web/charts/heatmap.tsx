@@ -10,14 +10,19 @@ import { countText, figureText, sentence, unitText } from '../format.ts';
 const MAX_SIDE = 32;
 const PLOT_SIZE = 192;
 
-/** From the best to the worst. Each is darker than the one before, so that they also differ in grey. */
+/** From the best to the worst. The first two differ in darkness, and the others have a stroke and a cross. */
 const SHADES = [
   'near the median',
   'over 5% worse',
   'low or broken, and no fault confirmed',
   'low or broken, with a fault',
 ];
-const FAULT = SHADES.length - 1;
+const [DOUBT, FAULT] = [2, 3];
+
+const markOf = (shade: number, x: number, y: number, arm: number) =>
+  shade < DOUBT
+    ? ''
+    : `M${roundTo(x, 1)} ${roundTo(y + arm, 1)}l${arm} ${-arm}${shade === FAULT ? `m0 ${arm}l${-arm} ${-arm}` : ''}`;
 
 type Pair = PairMap['pairs'][number];
 
@@ -39,7 +44,7 @@ export const HeatmapLegend = () => (
       <span>
         <svg viewBox="0 0 10 10" aria-hidden="true">
           <rect class={`shade${shade}`} width="10" height="10" />
-          {shade === FAULT && <path class="cross" d="M2 2l6 6m0 -6l-6 6" />}
+          <path class="cross" d={markOf(shade, 2, 2, 6)} />
         </svg>
         {meaning}
       </span>
@@ -63,7 +68,7 @@ export function Heatmap({ map, measure, groups, faults }: HeatmapProps) {
   const faultOf = ({ nodes }: Pair) =>
     faults.find(({ node }) => node && nodes.includes(node)) ??
     faults.find((fault) => fault.nodes?.some((node) => nodes.includes(node)));
-  const shadeOf = (pair: Pair) => (pair.symptom ? (faultOf(pair) ? FAULT : 2) : Number(shareOf(pair) < 0.95));
+  const shadeOf = (pair: Pair) => (pair.symptom ? (faultOf(pair) ? FAULT : DOUBT) : Number(shareOf(pair) < 0.95));
 
   const step = PLOT_SIZE / groups.length;
   const cells = [
@@ -100,22 +105,14 @@ export function Heatmap({ map, measure, groups, faults }: HeatmapProps) {
   return (
     <figure class="heatmap">
       <h3>{sentence(map.lane || 'the network')}</h3>
-      <svg viewBox={`0 0 ${PLOT_SIZE} ${PLOT_SIZE + 14}`} role="img" aria-label={`Heatmap of ${map.lane}. ${summary}`}>
+      <svg viewBox={`0 0 ${PLOT_SIZE} ${PLOT_SIZE + 18}`} role="img" aria-label={`Heatmap of ${map.lane}. ${summary}`}>
         <rect class="plot" width={PLOT_SIZE} height={PLOT_SIZE} />
         {cells.map(({ x, y, shade, title }) => (
           <rect class={`shade${shade}`} x={x} y={y} width={side} height={side}>
             <title>{title}</title>
           </rect>
         ))}
-        <path
-          class="cross"
-          d={cells
-            .filter(({ shade }) => shade === FAULT)
-            .map(
-              ({ x, y }) => `M${roundTo(x + inset, 1)} ${roundTo(y + inset, 1)}l${arm} ${arm}m0 ${-arm}l${-arm} ${arm}`,
-            )
-            .join('')}
-        />
+        <path class="cross" d={cells.map(({ shade, x, y }) => markOf(shade, x + inset, y + inset, arm)).join('')} />
         <text y={PLOT_SIZE + 12}>{oneLine(groups[0]?.[0] ?? '', 16)}</text>
         <text x={PLOT_SIZE} y={PLOT_SIZE + 12} text-anchor="end">
           {oneLine(groups.at(-1)?.at(-1) ?? '', 16)}

@@ -2,31 +2,37 @@ import { groupBy, unique } from '../../../shared/collections.ts';
 import { plural } from '../../../shared/text.ts';
 import { railPart } from '../../judge/rails.ts';
 import type { PairMap } from '../../report/digest-schema.ts';
-import type { Report } from '../../report/model.ts';
+import { isPastFirmLimit } from '../../report/figures.ts';
+import type { Report, ReportMeasure } from '../../report/model.ts';
+import { samplesOf } from '../../report/model.ts';
 import { findingsIn } from '../../report/sections.ts';
 import { figureText, limitText, sentence, unitText } from '../format.ts';
 import { Section, Table } from '../parts/basics.tsx';
+import { FigureTables } from '../parts/figures.tsx';
 import { Distribution } from './distribution.tsx';
 import { Heatmap, HeatmapLegend, heatmapGroupsOf } from './heatmap.tsx';
 import { SweepChart } from './sweep.tsx';
 
 export function Distributions({ report }: { report: Report }) {
   const hasSeveral = unique(report.measures.map(({ profile }) => profile)).length > 1;
-  const note = `One figure for each node, port or GPU. A port's is the median of its pairs, leaving out those that a partner or the fabric spoilt.${report.node ? ' Triangles mark this node.' : ''}`;
+  const { node, measures } = report;
+  const hasFault = (measure: ReportMeasure) =>
+    samplesOf(measure).some((sample) => (!node || sample.node === node) && isPastFirmLimit(measure, sample.value));
+  // What misses a limit comes first. A single node's report draws nothing else.
+  const faulty = measures.filter(hasFault);
+  const drawn = node ? faulty : unique([...faulty, ...measures]);
+  const note = `One figure for each node, port or GPU. A port's is the median of its pairs, leaving out those that a partner or the fabric spoilt.${node && drawn.length > 0 ? ' Triangles mark this node among the others.' : ''}`;
   return (
-    <Section
-      id="measures"
-      title="Measurements"
-      note={report.measures.length > 0 ? note : 'No benchmark has given a figure.'}
-    >
+    <Section id="measures" title="Measurements" note={measures.length > 0 ? note : 'No benchmark has given a figure.'}>
       <div class="charts">
-        {report.measures.map((measure) => (
+        {drawn.map((measure) => (
           <Distribution
             measure={hasSeveral ? { ...measure, title: `${measure.title} (${measure.profile})` } : measure}
-            node={report.node}
+            node={node}
           />
         ))}
       </div>
+      {node && <FigureTables measures={measures.map((info) => ({ info, values: info.values[node] ?? {} }))} />}
     </Section>
   );
 }

@@ -27,7 +27,7 @@ button, .button { cursor: pointer; }
 .chips { gap: 0; margin-left: -5px; }
 .readout { position: sticky; bottom: 0; min-height: 30px; margin: 0; padding: 6px 0; background: #fff; overflow: hidden; white-space: nowrap; text-overflow: ellipsis; }
 a.tile { scroll-margin: 40px; }
-progress { width: min(100%, 520px); height: 14px; accent-color: #6558c4; }
+progress { width: min(100%, 520px); height: 24px; accent-color: #6558c4; }
 pre.raw { max-height: 60vh; overflow: auto; white-space: pre; }
 .sign-in { max-width: 400px; margin: 12vh auto; }
 .sign-in input { display: block; width: 100%; height: 36px; margin: 4px 0 12px; }

@@ -24,7 +24,7 @@ export function deliveriesView({ deliveries }: AcceptanceServices): View {
         <Badge look="signed" /> {timeText(signedAt)}
       </span>
     ) : (
-      <Badge look="open" />
+      <span class="badge none">not signed</span>
     ),
   ]);
   const body = (

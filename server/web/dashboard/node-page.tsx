@@ -1,4 +1,4 @@
-import { groupBy, naturalOrder } from '../../../shared/collections.ts';
+import { groupBy } from '../../../shared/collections.ts';
 import type { Repair } from '../../../shared/operations.ts';
 import { oneLine } from '../../../shared/text.ts';
 import type { Status } from '../../../shared/verdict.ts';
@@ -7,14 +7,13 @@ import type { AcceptanceServices } from '../../http/acceptance.ts';
 import { attemptId } from '../../judge/evidence.ts';
 import { railPart } from '../../judge/rails.ts';
 import { Refusal } from '../../refusal.ts';
-import { isPast } from '../../report/figures.ts';
-import type { LatestFigures } from '../../report/latest-figures.ts';
 import { latestFiguresOf } from '../../report/latest-figures.ts';
 import { findingsIn, notTestedIn, waiversIn } from '../../report/sections.ts';
-import type { RunSummary } from '../../store/run-index.ts';
+import type { AttemptHead, RunSummary } from '../../store/run-index.ts';
 import type { Store } from '../../store/store.ts';
-import { countText, figureText, limitText, timeText, unitText } from '../format.ts';
+import { countText, timeText } from '../format.ts';
 import { Badge, Banner, FactList, Section, Table } from '../parts/basics.tsx';
+import { FigureTables } from '../parts/figures.tsx';
 import { FindingCards, NotTestedTable, WaiverTable } from '../parts/findings.tsx';
 import { Configuration, PartsTable } from '../parts/inventory.tsx';
 import type { View } from './layout.tsx';
@@ -39,6 +38,7 @@ export async function nodeView(services: AcceptanceServices, name: string): Prom
   const place = placesOf(services).get(name);
   const items = findingsIn({ nodes: [node], fabric: [], inventory });
   const gaps = notTestedIn([node], undefined);
+  const { measures } = latestFiguresOf(store, name, behind);
   const waivers = waiversIn([node]);
 
   const body = (
@@ -91,7 +91,11 @@ export async function nodeView(services: AcceptanceServices, name: string): Prom
           <WaiverTable waivers={waivers} />
         </Section>
       )}
-      <Figures figures={latestFiguresOf(store, name, behind)} />
+      {measures.length > 0 && (
+        <Section id="figures" title="Last measurements">
+          <FigureTables measures={measures} />
+        </Section>
+      )}
       <NodeHistory history={history} repairs={store.operations.repairs().filter((repair) => repair.node === name)} />
       {lastRun && <RawOutput store={store} run={lastRun} node={name} />}
       {inventory.map((each) => (
@@ -103,34 +107,6 @@ export async function nodeView(services: AcceptanceServices, name: string): Prom
     </Live>
   );
   return { title: name, tab: 'Fleet', refreshMs: 10_000, body };
-}
-
-function Figures({ figures: { measures } }: { figures: LatestFigures }) {
-  const rows = measures.map(({ info, values }) => [
-    <span>
-      {info.title} <span class="note">{unitText(info.unit)}</span>
-    </span>,
-    <div class="readings">
-      {Object.entries(values)
-        .sort(([a], [b]) => naturalOrder(a, b))
-        .map(([part, value]) => (
-          <span>
-            {part && <span class="note">{part} </span>}
-            {info.limits.some((limit) => !limit.provisional && isPast(info, value, limit)) ? (
-              <strong class="bad-text">✕ {figureText(value)}</strong>
-            ) : (
-              figureText(value)
-            )}
-          </span>
-        ))}
-    </div>,
-    info.limits.map((limit) => <div class="note">{limitText(info, limit)}</div>),
-  ]);
-  return rows.length === 0 ? null : (
-    <Section id="figures" title="Last measurements">
-      <Table head={['Measure', 'Figures', 'Limits|tight']} rows={rows} />
-    </Section>
-  );
 }
 
 function NodeHistory({
@@ -163,25 +139,33 @@ function NodeHistory({
 
 function RawOutput({ store, run, node }: { store: Store; run: string; node: string }) {
   const all = store.acceptance.runs.attemptsIn(run, { node });
-  const rows = [...groupBy(all.slice(0, MAX_ATTEMPTS), ({ round }) => round).values()].map((places) => {
-    const heads = places.flatMap((place) => {
-      const head = store.acceptance.runs.attemptHead(run, place.round, place.index);
-      return head ? [{ id: attemptId(place), ...head }] : [];
-    });
-    const links = heads.map(({ id, task }) => (
-      <a href={LINKS.attempt(run, id, node)}>
-        {'rail' in task && task.rail !== undefined ? `${id} on ${railPart(task.rail)}` : id}
-      </a>
-    ));
-    return [heads[0]?.stage, heads[0]?.task.kind, <div class="readings">{links}</div>];
+  const heads = all.slice(0, MAX_ATTEMPTS).flatMap((place) => {
+    const head = store.acceptance.runs.attemptHead(run, place.round, place.index);
+    return head ? [{ id: attemptId(place), ...head }] : [];
   });
+  const rows = [...groupBy(heads, activityOf)].map(([activity, own]) => [
+    activity,
+    <div class="readings">
+      {own.map(({ id, task }) => (
+        <a href={LINKS.attempt(run, id, node)}>
+          {'rail' in task && task.rail !== undefined ? `${id} on ${railPart(task.rail)}` : id}
+        </a>
+      ))}
+    </div>,
+  ]);
   const note =
     all.length === 0
       ? `Run ${run} holds no attempt of it.`
       : `What the tools printed in run ${run}${all.length > MAX_ATTEMPTS ? `: the first ${MAX_ATTEMPTS} of ${countText(all.length)} attempts` : ''}.`;
   return (
     <Section id="raw" title="Raw output" note={note}>
-      <Table head={['Stage|tight', 'Tool|tight', 'Attempts']} rows={rows} />
+      <Table head={['Stage|tight', 'Attempts']} rows={rows} />
     </Section>
   );
+}
+
+function activityOf({ stage, task }: AttemptHead): string {
+  if (stage === 'closing') return 'counters';
+  const tool = task.kind === 'gpu' ? task.test : task.kind;
+  return tool === stage ? stage : `${stage}: ${tool}`;
 }

@@ -62,7 +62,10 @@ export function FindingCards({
             items={[
               ['Part', item.part],
               ['Place', placeText(item)],
-              ['Serial', item.serial && <code>{item.serial}</code>],
+              [
+                item.part || item.code === 'delivery.serial' ? 'Serial' : 'Node serial',
+                item.serial && <code>{item.serial}</code>,
+              ],
               ['Observed', item.observed !== undefined && <strong>{withUnit(item.observed, item.unit)}</strong>],
               ['Required', withUnit(item.expected, item.unit)],
               ['Holds up', item.nodes && compressHostlist(item.nodes)],
@@ -126,7 +129,7 @@ export const NotTestedTable = ({ rows }: { rows: Report['notTested'] }) => (
     rows={rows.map(({ hostlist, checks, reason, required }) => [
       hostlist,
       checks.join(', '),
-      sentence(reason),
+      reason,
       required ? <strong>yes</strong> : 'no',
     ])}
   />

@@ -52,7 +52,7 @@ export function Grid({ tiles, links }: { tiles: readonly Tile[]; links?: Links }
     const { tone, sign, word } = lookOf(look);
     const title = `${name}: ${word}${reason ? `. ${oneLine(reason, 160)}` : ''}`;
     const face = isNamed ? `${sign} ${name}` : sign;
-    return links ? (
+    return links && look !== 'missing' ? (
       <a class={`tile ${tone}`} href={links.node(name)} title={title} aria-label={`${name}: ${word}`}>
         {face}
       </a>

@@ -1,0 +1,46 @@
+import { groupBy, naturalOrder, unique } from '../../../shared/collections.ts';
+import { byPciAddress } from '../../../shared/pci.ts';
+import { isRailPart } from '../../judge/rails.ts';
+import { isPastFirmLimit } from '../../report/figures.ts';
+import type { LatestFigures } from '../../report/latest-figures.ts';
+import { figureText, limitText, unitText } from '../format.ts';
+import { Table } from './basics.tsx';
+
+/** One node's figures: a table for its GPUs, one for its rails, and one for the node as a whole. */
+export function FigureTables({ measures }: Pick<LatestFigures, 'measures'>) {
+  const kindOf = ({ values }: (typeof measures)[number]) => {
+    const [part = ''] = Object.keys(values);
+    return part === '' ? 'node' : isRailPart(part) ? 'rail' : 'gpu';
+  };
+  const tables = [...groupBy(measures, kindOf)].map(([kind, own]) => {
+    const parts = unique(own.flatMap(({ values }) => Object.keys(values))).sort(
+      kind === 'gpu' ? byPciAddress : naturalOrder,
+    );
+    const rows = own.map(({ info, values }) => [
+      <span>
+        {info.title} <span class="note">{unitText(info.unit)}</span>
+      </span>,
+      ...parts.map((part) => {
+        const value = values[part];
+        if (value === undefined) return '';
+        return isPastFirmLimit(info, value) ? (
+          <strong class="bad-text">✕ {figureText(value)}</strong>
+        ) : (
+          figureText(value)
+        );
+      }),
+      <span class="note">{info.limits.map((limit) => limitText(info, limit)).join(', ')}</span>,
+    ]);
+    return (
+      <Table
+        head={[
+          'Measure|measure',
+          ...parts.map((part) => `${part.replace(/^0000:/, '') || 'Figure'}|number`),
+          'Limits|limits',
+        ]}
+        rows={rows}
+      />
+    );
+  });
+  return <div class="figures">{tables}</div>;
+}
