@@ -18,6 +18,7 @@ import { parseCount, parsePositive } from '../numbers.ts';
 import { deliveryLines } from '../output/delivery.ts';
 import { printJson, printLines, table } from '../output/text.ts';
 import { runLines } from '../output/verdicts.ts';
+import { readRunFlags } from '../run-options.ts';
 import { stopSignal } from '../signals.ts';
 import { readUserText } from '../user-files.ts';
 
@@ -109,9 +110,10 @@ export async function listDeliveries(flags: Flags): Promise<ExitCode> {
 export async function runDelivery(
   name: string,
   hostlist: string | undefined,
-  flags: Flags & { plan?: string; detach?: boolean },
+  flags: Flags & { plan?: string; engine?: string; pairs?: string; detach?: boolean },
 ): Promise<ExitCode> {
-  const body = { nodes: hostlist, plan: ifGiven(flags.plan, (text) => parseChoice('--plan', planSchema, text)) };
+  const { plan, engine, pairs } = readRunFlags({ plan: 'standard', ...flags });
+  const body = { nodes: hostlist, plan: flags.plan && plan, engine, pairs };
   const client = clientFromEnvironment();
   const signal = stopSignal();
   const started = await client

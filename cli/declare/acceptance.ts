@@ -98,6 +98,8 @@ function declareDelivery(delivery: Command, action: Action): void {
     .argument('<NAME>')
     .argument('[HOSTLIST]', 'default: all of them that have joined')
     .option('--plan <PLAN>', "for this run, in place of the terms' plan")
+    .option('--engine <ENGINE>', "worker, or nccl-tests for the site's own binaries (default: worker)")
+    .option('--pairs <WHICH>', 'needed, or all for the full matrix (default: needed)')
     .option('--detach', "print the run's id, and do not wait")
     .addOption(jsonOption())
     .action(action(async () => (await load()).runDelivery));

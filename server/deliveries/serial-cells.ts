@@ -35,11 +35,7 @@ export function kindNamedBy(words: string): Kind | null {
 
 /** The serials in one cell. `refuse` is given what a spreadsheet has destroyed. */
 export function serialsIn(cell: string, refuse: (why: string) => Error): string[] {
-  const text = cell
-    .normalize('NFKC')
-    .replace(/^="(.*)"$/s, '$1')
-    .replace(/^'/, '')
-    .trim();
+  const text = cell.normalize('NFKC').trim();
   if (text === '' || NO_SERIAL.test(text)) return [];
   // A long number, to which a spreadsheet has added separators or decimals.
   const [, digits] = /^(\d{1,3}(?:[ ,.'’]\d{3}){2,}|\d{4,})(?:[.,]0{1,2})?$/.exec(text) ?? [];

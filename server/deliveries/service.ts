@@ -1,5 +1,6 @@
 import type { Delivery } from '../../shared/delivery.ts';
 import { compressHostlist } from '../../shared/hostlist.ts';
+import type { RunOptions } from '../../shared/run-options.ts';
 import { oneLine } from '../../shared/text.ts';
 import type { Plan, Run } from '../../shared/verdict.ts';
 import type { Services } from '../http/api.ts';
@@ -71,7 +72,11 @@ export function createDeliveries({ store, fleet, runs, clock }: Services, report
     remove: (name: string): void => table.remove(openRowOf(name).name),
 
     /** By default on every expected node that has joined, so that a missing one does not hold up the rest. */
-    startRun(name: string, asked: { nodes?: string[]; plan?: Plan }, idempotencyKey?: string): Run {
+    startRun(
+      name: string,
+      asked: { nodes?: string[]; plan?: Plan } & Pick<RunOptions, 'engine' | 'pairs'>,
+      idempotencyKey?: string,
+    ): Run {
       const { terms } = openRowOf(name);
       const expected = joinedNamesOf(
         terms.nodes.map((node) => node.name),
@@ -85,7 +90,7 @@ export function createDeliveries({ store, fleet, runs, clock }: Services, report
       if (nodes.length === 0) throw new Refusal(409, `no node of the delivery ${name} has joined yet`);
       const plan = asked.plan ?? terms.plan;
       const duration = plan === 'burn-in' && { durationSeconds: terms.durationSeconds };
-      return runs.start({ nodes, profile: terms.profile, plan, ...duration }, idempotencyKey);
+      return runs.start({ ...asked, nodes, profile: terms.profile, plan, ...duration }, idempotencyKey);
     },
 
     sign: (name: string, { by, note }: { by?: string; note?: string }, actor: string) =>

@@ -1,11 +1,11 @@
-import { parse } from 'csv-parse/sync';
 import type { ListedSerial } from '../../shared/delivery.ts';
-import { InputError, messageOf } from '../../shared/errors.ts';
+import { InputError } from '../../shared/errors.ts';
+import type { CsvRow } from '../../shared/formats/csv-table.ts';
+import { findCsvTable } from '../../shared/formats/csv-table.ts';
 import { MAX_HOSTS, NODE_NAME, NODE_NAME_RULE } from '../../shared/hostlist.ts';
 import { oneLine } from '../../shared/text.ts';
 import { holdsSerials, kindNamedBy, serialKey, serialsIn, wordsOf } from './serial-cells.ts';
 
-const DELIMITERS = [',', ';', '\t', '|'];
 /** The likeliest first, since a list may have both a host name and a product's. */
 const NODE_HEADINGS = [
   /^(host|node) ?names?$|主机名|节点名/,
@@ -14,11 +14,6 @@ const NODE_HEADINGS = [
 ];
 const PART_HEADING = /^((part|component|item|device)( type)?|type|kind)$/;
 const TOTAL_ROW = /^((grand |sub ?)?totals?|sum|count|合计|总计)(\s|:|$)/i;
-
-interface Row {
-  line: number;
-  cells: string[];
-}
 
 export interface VendorList {
   nodes: { name: string; serials: ListedSerial[] }[];
@@ -43,7 +38,7 @@ export function readVendorList(text: string): VendorList {
 
   for (const { line, cells } of rows) {
     const refuse = (why: string) => refusal(why, line);
-    const name = (cells[nodeColumn] ?? '').replace(/^="(.*)"$|^'/, '$1');
+    const name = cells[nodeColumn] ?? '';
     if (isNoData(cells, heading.cells) || (name === '' && serialColumns.every((column) => !cells[column]))) continue;
     if (cells.slice(heading.cells.length).some(Boolean))
       throw refuse('it has more cells than the heading; quote any that hold the separator');
@@ -90,45 +85,18 @@ function isNoData(cells: string[], heading: string[]): boolean {
   );
 }
 
-/** The heading is the first row that names a column of nodes, under whichever separator gives it the most columns. */
-function tableIn(text: string): { heading: Row; rows: Row[]; nodeColumn: number } {
-  const plain = text
-    .replace(/\r\n?/g, '\n')
-    .replace(/[\ufeff\u200b]/g, '')
-    .replaceAll('\x1a', '')
-    .replaceAll('\u00a0', ' ');
-  let syntaxError: string | undefined;
-  const tables = DELIMITERS.flatMap((delimiter) => {
-    const rows: Row[] = [];
-    try {
-      parse(plain, {
-        delimiter,
-        record_delimiter: '\n',
-        relax_column_count: true,
-        relax_quotes: true,
-        ltrim: delimiter !== '\t',
-        on_record: (cells: string[], { lines }) =>
-          void rows.push({ line: lines, cells: cells.map((cell) => cell.trim()) }),
-      });
-    } catch (error) {
-      syntaxError ??= messageOf(error);
-      return [];
-    }
-    const headings = rows.slice(0, 100).flatMap((heading, at) => {
-      const columns = NODE_HEADINGS.map((pattern) => heading.cells.findIndex((cell) => pattern.test(wordsOf(cell))));
-      const nodeColumn = columns.find((column) => column >= 0);
-      return nodeColumn === undefined ? [] : [{ heading, rows: rows.slice(at + 1), nodeColumn }];
-    });
-    return (
-      headings.find(({ heading }) => heading.cells.some((cell) => holdsSerials(wordsOf(cell)))) ?? headings.slice(0, 1)
-    );
-  });
-  const [widest] = tables.sort((a, b) => b.heading.cells.length - a.heading.cells.length);
-  if (!widest)
-    throw refusal(
-      syntaxError
-        ? oneLine(syntaxError)
-        : 'no row has a heading such as "node" or "hostname"; save it as CSV, with one',
-    );
-  return widest;
+function nodeColumnIn(cells: string[]): number | undefined {
+  return NODE_HEADINGS.map((pattern) => cells.findIndex((cell) => pattern.test(wordsOf(cell)))).find(
+    (column) => column >= 0,
+  );
+}
+
+/** A row that names both nodes and serials is the heading, even below one such as "Name: our order". */
+function tableIn(text: string): { heading: CsvRow; rows: CsvRow[]; nodeColumn: number } {
+  const namesNodes = (cells: string[]) => nodeColumnIn(cells) !== undefined;
+  const withSerials = findCsvTable(text, (cells) => namesNodes(cells) && cells.map(wordsOf).some(holdsSerials));
+  const table = 'heading' in withSerials ? withSerials : findCsvTable(text, namesNodes);
+  if (!('heading' in table))
+    throw refusal(table.error ?? 'no row has a heading such as "node" or "hostname"; save it as CSV, with one');
+  return { ...table, nodeColumn: nodeColumnIn(table.heading.cells) ?? 0 };
 }

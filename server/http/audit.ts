@@ -8,7 +8,7 @@ import { KiB } from '../../shared/units.ts';
 import type { Services } from './api.ts';
 
 /** These take a body but change nothing; an agent announces itself at every start. */
-const UNAUDITED = /\/(preview|draft|judge|report|announce)$/;
+const UNAUDITED = /\/(preview|draft|doctor|judge|report|announce)$/;
 const MAX_VALUE_LENGTH = 16 * KiB;
 
 /** Records every request that changed something, once it has succeeded. Answers, which may hold a token, are never recorded. */

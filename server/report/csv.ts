@@ -13,6 +13,7 @@ const COLUMNS = [
   'serial',
   'rail',
   'leaf',
+  'farEnd',
   'observed',
   'expected',
   'unit',

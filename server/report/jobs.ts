@@ -1,9 +1,10 @@
 import { createWriteStream, writeFileSync } from 'node:fs';
+import { expandHostlist } from '../../shared/hostlist.ts';
 import type { ReportFormat } from '../../shared/reports.ts';
 import type { KeyAndCertificate } from '../fleet/authority.ts';
 import type { Profile } from '../profiles/profile.ts';
 import type { ReadOnlyStore } from '../store/read-only.ts';
-import { chartsOf } from '../web/charts/sections.tsx';
+import { chartsOf, heatmapsOf } from '../web/charts/sections.tsx';
 import type { AttemptsQuery } from './attempts.ts';
 import { answerOn } from './attempts.ts';
 import type { ReportSubject } from './build.ts';
@@ -14,7 +15,10 @@ import { diffOf } from './diff.ts';
 import { judgeAgain } from './judge-again.ts';
 import { digestIn, runIn } from './load.ts';
 import { titleOf } from './model.ts';
+import { pairsSoFar } from './pairs-so-far.ts';
 import { fileStemOf, RENDERERS } from './renderers.ts';
+
+const MAX_LIVE_JUDGED_NODES = 64;
 
 /** Work that would hold up the gate if the main thread did it. Each writes one file. */
 export type Job =
@@ -51,8 +55,13 @@ function textOf(store: ReadOnlyStore, job: Exclude<Job, { kind: 'bundle' }>): st
     case 'digest':
       return JSON.stringify(digestIn(store, job.id));
     case 'charts':
-      return chartsOf(reportOf(job.id));
+      return isLargeAndRunning(store, job.id) ? heatmapsOf(pairsSoFar(store, job.id)) : chartsOf(reportOf(job.id));
     default:
       return JSON.stringify(answerOn(store, job));
   }
+}
+
+function isLargeAndRunning(store: ReadOnlyStore, id: string): boolean {
+  const run = store.acceptance.runs.get(id);
+  return run?.state === 'running' && !run.rolling && expandHostlist(run.hostlist).length > MAX_LIVE_JUDGED_NODES;
 }

@@ -14,6 +14,9 @@ const networkOf = ({ measured: { attempt } }: BenchReading) => ('network' in att
 const railOf = ({ measured: { attempt } }: BenchReading) =>
   attempt.task.rail === undefined ? '' : railPart(attempt.task.rail);
 
+export const measureIdOf = (check: string, reading: BenchReading | undefined, figure: string): string =>
+  [check, reading && networkOf(reading), figure].filter(Boolean).join('/');
+
 /** Worth showing even where no limit is set on them. */
 const RATE_UNITS = ['GB/s', 'Gb/s', 'TFLOP/s', 'us'];
 
@@ -46,7 +49,7 @@ export function* measuresOf(cohort: Cohort, { check, title, readings: all }: Ben
         values.set(node, byPart);
       }
       const info = {
-        id: [check, network, figure].filter(Boolean).join('/'),
+        id: measureIdOf(check, readings[0], figure),
         check,
         figure,
         title: `${network ? `The ${network} network` : title}: ${label}`,
@@ -86,8 +89,7 @@ function portsIn(cohort: Cohort, check: string, readings: readonly BenchReading[
 export function pairMapsOf({ check, readings }: Benchmark, measures: readonly MeasureInfo[]): PairMap[] {
   const pairs = readings.filter(({ nodes }) => nodes.length === 2);
   return [...groupBy(pairs, (reading) => networkOf(reading) || railOf(reading))].flatMap(([lane, own]) => {
-    const network = own[0] ? networkOf(own[0]) : '';
-    const info = measures.find(({ id, figure }) => id === [check, network, figure].filter(Boolean).join('/'));
+    const info = measures.find(({ id, figure }) => id === measureIdOf(check, own[0], figure));
     if (!info) return [];
     return {
       measure: info.id,

@@ -61,3 +61,9 @@ export function titleOf({ kind, id, node }: Pick<Report, 'kind' | 'id' | 'node'>
 
 export const samplesOf = ({ values }: ReportMeasure): { node: string; part: string; value: number }[] =>
   Object.entries(values).flatMap(([node, own]) => Object.entries(own).map(([part, value]) => ({ node, part, value })));
+
+/** What the heatmaps are drawn from. */
+export type PairsOf = Pick<
+  Report,
+  'kind' | 'node' | 'pairsRun' | 'measures' | 'pairMaps' | 'nodes' | 'fabric' | 'inventory'
+>;

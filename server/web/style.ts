@@ -52,7 +52,7 @@ td.number { white-space: nowrap; }
 .readings { display: flex; flex-wrap: wrap; gap: 2px 20px; }
 
 .grid { display: grid; gap: 10px; grid-template-columns: repeat(auto-fill, minmax(228px, 1fr)); }
-.grid.dense { grid-template-columns: repeat(auto-fill, minmax(152px, 1fr)); gap: 8px; }
+.grid.dense { grid-template-columns: repeat(auto-fill, minmax(144px, 1fr)); gap: 8px; }
 .group { padding: 5px 7px 7px; border: 1px solid var(--rule); border-radius: 6px; break-inside: avoid; }
 .group h3 { margin: 0 0 4px; color: var(--soft); font-size: 11px; overflow-wrap: anywhere; }
 .tiles { display: grid; gap: 3px; grid-template-columns: repeat(2, minmax(0, 1fr)); }

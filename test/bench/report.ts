@@ -1,4 +1,5 @@
 // What the reports and pages of a large simulated run cost, and whether the gate waits for them.
+
 import { existsSync, mkdtempSync, rmSync } from 'node:fs';
 import { Agent, get } from 'node:http';
 import { tmpdir } from 'node:os';
@@ -6,9 +7,12 @@ import { join } from 'node:path';
 import { setTimeout as delay } from 'node:timers/promises';
 import { parseArgs } from 'node:util';
 import Database from 'better-sqlite3';
+import { z } from 'zod';
+import { createRestClient } from '../../shared/rest-client.ts';
 import { percentile } from '../../shared/stats.ts';
 import { nodeName } from '../../sim/scenario.ts';
 import { openBrowserOn, saveScreenshots } from '../support/browser.ts';
+import { vendorCsvOf } from '../support/deliveries.ts';
 import { STORED_RUN, serveStoredRun, storeSimulatedRun } from '../support/stored-run.ts';
 
 const { values: flags } = parseArgs({
@@ -104,6 +108,15 @@ const results = [];
 for (const format of ['html', 'json', 'junit', 'csv'])
   results.push(await measured(`report, ${format}`, report(format)));
 await measured('bundle', report('bundle'));
+
+const rest = createRestClient({ url: server.url, token: server.adminToken });
+await rest('POST', '/v1/deliveries', z.unknown(), {
+  name: 'bench',
+  vendorCsv: vendorCsvOf(nodes),
+  profile: 'h800-sxm',
+});
+await measured('delivery, status', () => sizeOf('/v1/deliveries/bench'));
+results.push(await measured('delivery, report, html', () => sizeOf('/v1/deliveries/bench/report')));
 const pages = { fleet: '/ui', node: `/ui/nodes/${nodeName(nodeAt(0.04))}`, run: `/ui/runs/${STORED_RUN}` };
 for (const [name, path] of Object.entries({ metrics: '/metrics', ...pages })) {
   await measured(`${name}, first`, () => sizeOf(path));
@@ -120,10 +133,13 @@ if (flags.screenshots) {
   await saveScreenshots(await browser.signedIn(server.adminToken), flags.screenshots, {
     ...pages,
     filtered: '/ui?status=fail',
+    delivery: '/ui/deliveries/bench',
+    'delivery-report': '/ui/deliveries/bench/report',
     report: `${pages.run}/report`,
   });
   await browser.close();
 }
+await rest('DELETE', '/v1/deliveries/bench', z.unknown());
 await server.close();
 if (!flags['data-dir']) rmSync(dataDir, { recursive: true });
 const isMet = results.every(({ seconds, bytes }) => seconds <= LIMIT_SECONDS && bytes <= LIMIT_BYTES);

@@ -8,10 +8,10 @@ import { join, resolve } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { z } from 'zod';
 import { createClient } from '../../cli/client.ts';
-import { unique } from '../../shared/collections.ts';
+import { range, unique } from '../../shared/collections.ts';
 import { createLog } from '../../shared/log.ts';
 import { startSimFleet } from '../../sim/fleet.ts';
-import { DEMO_SCENARIO } from '../../sim/scenario.ts';
+import { DEMO_SCENARIO, nodeName } from '../../sim/scenario.ts';
 import { openBrowserOn, saveScreenshots } from '../support/browser.ts';
 import { HOSTILE, printing, vendorCsvOf, withHostileText } from '../support/deliveries.ts';
 import { createSandbox } from '../support/processes.ts';
@@ -149,6 +149,16 @@ await runCases(
       await page.close();
     },
 
+    async 'with racks imported, the grid is by rack, or by leaf if asked'() {
+      const places = range(16).map((at) => ({ node: nodeName(at + 1), rack: `R${at >> 3}`, leaf: `leaf${at >> 2}` }));
+      await post('/v1/topology', { places });
+      const page = await browser.signedIn(token);
+      assert.deepEqual(await page.locator('.group h3').allInnerTexts(), ['R0', 'R1']);
+      await page.goto('/ui?by=leaf');
+      assert.equal(await page.locator('.group').count(), 4);
+      await page.close();
+    },
+
     async "the demo's link signs in, and a session ends with its token or at signing out"() {
       const made = await post('/v1/tokens', { role: 'read' });
       const page = await browser.newPage();
@@ -176,7 +186,7 @@ await runCases(
       assert.match(first, /Simulated[\s\S]*Not accepted[\s\S]*4 nodes failed[\s\S]*never appeared: gpu0017/);
       assert.match(
         rest.join(),
-        /^\s*Parts to repair[\s\S]*Measurements[\s\S]*Pairs[\s\S]*message size[\s\S]*Inventory[\s\S]*Not tested[\s\S]*Waivers[\s\S]*minShare: 0\.85/,
+        /^\s*Parts to repair[\s\S]*Measurements[\s\S]*Pairs[\s\S]*message size[\s\S]*Inventory[\s\S]*Not tested[\s\S]*Waivers[\s\S]*rails\.minShare\s+0\.85/,
       );
 
       if (pictures) {

@@ -6,13 +6,17 @@ import Database from 'better-sqlite3';
 import { parse } from 'csv-parse/sync';
 import fc from 'fast-check';
 import { XMLParser, XMLValidator } from 'fast-xml-parser';
-import { afterAll, beforeAll, expect, test } from 'vitest';
+import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
 import { readBundle } from '../../cli/bundle/read.ts';
 import { builtInProfile } from '../../server/profiles/resolve.ts';
+import { buildReport } from '../../server/report/build.ts';
 import { csvOf } from '../../server/report/csv.ts';
 import { diffOf } from '../../server/report/diff.ts';
 import { junitOf } from '../../server/report/junit.ts';
 import { samplesOf } from '../../server/report/model.ts';
+import { pairsSoFar } from '../../server/report/pairs-so-far.ts';
+import { openReadOnly } from '../../server/store/read-only.ts';
+import { heatmapsOf } from '../../server/web/charts/sections.tsx';
 import { range, unique } from '../../shared/collections.ts';
 import { MiB } from '../../shared/units.ts';
 import { startSimFleet } from '../../sim/fleet.ts';
@@ -245,6 +249,15 @@ test('a diff shows a changed part and version, and the figures that moved', asyn
     { node: 'gpu0004', part: 'rail 5', percent: -12, worse: true },
   ]);
   expect(diffOf(before, after, 15).drifts).toEqual([]);
+});
+
+test('the quick heatmap of a run under way shows the same bad pairs as its report', async () => {
+  const store = openReadOnly(join(dataDir, 'gpugate.db'));
+  onTestFinished(store.close);
+  const badIn = ({ pairMaps }) => pairMaps.map(({ lane, pairs }) => [lane, pairs.filter(({ symptom }) => symptom)]);
+  const pairs = pairsSoFar(store, run.id);
+  expect(badIn(pairs)).toEqual(badIn(buildReport(store, { kind: 'run', id: run.id })));
+  expect(heatmapsOf(pairs)).toContain('Heatmap of rail 7');
 });
 
 test('lists take filters and pages', async () => {

@@ -40,6 +40,12 @@ const changeIn = ({ nodes, profile, ...rest }: z.infer<typeof termsRequestSchema
   profile: profile === undefined ? undefined : profileIn(profile),
 });
 
+const deliveryRunSchema = z.strictObject({
+  nodes: nodesSchema.optional(),
+  plan: planSchema.optional(),
+  ...runOptionsSchema.pick({ engine: true, pairs: true }).shape,
+});
+
 const params = z.object({ name: z.string() });
 const PROBLEMS = { 404: problem('No such delivery'), ...TOKEN_PROBLEMS };
 const BAD_TERMS = { ...BAD_QUERY, 422: problem('A bad hostlist, list or profile, or terms that cannot be met') };
@@ -156,7 +162,7 @@ export function addDeliveryRoutes(app: Api, { tokens, deliveries, documents }: A
         params,
         headers: z.object({ 'idempotency-key': z.string().min(1).max(255).optional() }),
         body: {
-          ...jsonBody(z.strictObject({ nodes: nodesSchema.optional(), plan: planSchema.optional() })),
+          ...jsonBody(deliveryRunSchema),
           required: false,
         },
       },
@@ -169,8 +175,8 @@ export function addDeliveryRoutes(app: Api, { tokens, deliveries, documents }: A
       },
     }),
     (c) => {
-      const { nodes, plan } = c.req.valid('json');
-      const asked = { nodes: nodes === undefined ? undefined : namesIn(nodes), plan };
+      const { nodes, ...options } = c.req.valid('json');
+      const asked = { nodes: nodes === undefined ? undefined : namesIn(nodes), ...options };
       const run = deliveries.startRun(c.req.valid('param').name, asked, c.req.valid('header')['idempotency-key']);
       return c.json(run, 202, { location: `/v1/runs/${run.id}` });
     },

@@ -3,7 +3,7 @@ import { plural } from '../../../shared/text.ts';
 import { railPart } from '../../judge/rails.ts';
 import type { PairMap } from '../../report/digest-schema.ts';
 import { isPastFirmLimit } from '../../report/figures.ts';
-import type { Report, ReportMeasure } from '../../report/model.ts';
+import type { PairsOf, Report, ReportMeasure } from '../../report/model.ts';
 import { samplesOf } from '../../report/model.ts';
 import { findingsIn } from '../../report/sections.ts';
 import { figureText, limitText, sentence, unitText } from '../format.ts';
@@ -37,7 +37,7 @@ export function Distributions({ report }: { report: Report }) {
   );
 }
 
-export function Pairs({ report }: { report: Report }) {
+export function Pairs({ report }: { report: PairsOf }) {
   const benchmarks = [...groupBy(report.pairMaps, ({ profile, measure }) => `${profile} ${measure}`).values()].flatMap(
     (maps) => {
       const measure = report.measures.find(({ id, profile }) => id === maps[0]?.measure && profile === maps[0].profile);
@@ -139,3 +139,5 @@ export const chartsOf = (report: Report): string =>
       <Sweeps report={report} />
     </div>,
   );
+
+export const heatmapsOf = (pairs: PairsOf): string => String(<Pairs report={pairs} />);

@@ -25,7 +25,8 @@ button, .button { cursor: pointer; }
 .chip .badge { padding: 3px 11px; font-size: 13px; border-radius: 13px; }
 .chip[aria-current] { border-color: var(--ink); }
 .chips { gap: 0; margin-left: -5px; }
-.readout { position: sticky; bottom: 0; min-height: 30px; margin: 0; padding: 6px 0; background: #fff; overflow: hidden; white-space: nowrap; text-overflow: ellipsis; }
+.readout.used { position: sticky; bottom: 0; color: var(--ink); }
+.readout { min-height: 30px; margin: 0; padding: 6px 0; background: #fff; overflow: hidden; white-space: nowrap; text-overflow: ellipsis; }
 a.tile { scroll-margin: 40px; }
 progress { width: min(100%, 520px); height: 24px; accent-color: #6558c4; }
 pre.raw { max-height: 60vh; overflow: auto; white-space: pre; }
@@ -89,7 +90,7 @@ for (const type of ['focusin', 'mouseover']) {
     if (!target.matches?.('a.tile')) return;
     if (type === 'focusin') rove(target);
     const readout = document.querySelector('.readout');
-    if (readout) readout.textContent = target.title;
+    if (readout) Object.assign(readout, { textContent: target.title, className: 'readout note used' });
   });
 }
 

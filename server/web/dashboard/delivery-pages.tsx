@@ -11,7 +11,7 @@ import { WaiverTable } from '../parts/findings.tsx';
 import { Counts, Grid } from '../parts/grid.tsx';
 import type { View } from './layout.tsx';
 import { GridHelp, LINKS, Live, ReportLinks } from './layout.tsx';
-import { placesOf } from './places.ts';
+import { placeOfNode } from './places.ts';
 
 export function deliveriesView({ deliveries }: AcceptanceServices): View {
   const rows = deliveries.list().map(({ name, hostlist, profile, createdAt, signedAt }) => [
@@ -65,12 +65,11 @@ function Step({ text }: { text: string }) {
 
 export async function deliveryView(services: AcceptanceServices, name: string): Promise<View> {
   const { delivery, verdicts } = await services.deliveries.evidenceOf(name);
-  const places = placesOf(services);
   const tiles = delivery.nodes.map((node) => ({
     name: node.name,
     look: node.standing,
     reason: node.reason,
-    group: places.get(node.name)?.leaf ?? null,
+    group: placeOfNode(services, node.name).leaf,
   }));
   const against = [
     ...groupBy(

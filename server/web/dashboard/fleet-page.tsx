@@ -11,7 +11,7 @@ import { Badge, Linked, Prose, Section, Table } from '../parts/basics.tsx';
 import { Grid } from '../parts/grid.tsx';
 import type { View } from './layout.tsx';
 import { GridHelp, LINKS, Live } from './layout.tsx';
-import { placesOf } from './places.ts';
+import { placeOfNode } from './places.ts';
 
 const MAX_ROWS = 50;
 const URGENCY: Status[] = ['fail', 'inconclusive', 'expired', 'untested', 'pass'];
@@ -38,8 +38,7 @@ export function fleetView(services: AcceptanceServices, query: FleetQuery): View
   const { fleet, store } = services;
   const { status = '', find = '', code = '' } = query;
   const nodes = fleet.names().map((name) => fleet.verdictOf(name));
-  const places = placesOf(services);
-  const hasRacks = [...places.values()].some(({ rack }) => rack);
+  const hasRacks = nodes.some(({ name }) => placeOfNode(services, name).rack);
   const by = hasRacks && query.by !== 'leaf' ? 'rack' : 'leaf';
   const { matches, mistake } = nameFilterOf(find.trim());
   const isShown = (node: NodeVerdict) =>
@@ -51,7 +50,7 @@ export function fleetView(services: AcceptanceServices, query: FleetQuery): View
     name: node.name,
     look: node.status,
     reason: node.reason,
-    group: places.get(node.name)?.[by] ?? null,
+    group: placeOfNode(services, node.name)[by],
     hidden: !isShown(node),
   }));
   const codes = unique(

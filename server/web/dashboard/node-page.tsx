@@ -18,7 +18,7 @@ import { FindingCards, NotTestedTable, WaiverTable } from '../parts/findings.tsx
 import { Configuration, PartsTable } from '../parts/inventory.tsx';
 import type { View } from './layout.tsx';
 import { LINKS, Live, ReportLinks } from './layout.tsx';
-import { placesOf } from './places.ts';
+import { placeOfNode } from './places.ts';
 
 const MAX_HISTORY = 50;
 const MAX_ATTEMPTS = 200;
@@ -35,7 +35,7 @@ export async function nodeView(services: AcceptanceServices, name: string): Prom
     .slice(0, 1);
   const history = store.acceptance.runs.historyOf(name, MAX_HISTORY);
   const lastRun = history.find(({ status }) => status)?.run.id;
-  const place = placesOf(services).get(name);
+  const place = placeOfNode(services, name);
   const items = findingsIn({ nodes: [node], fabric: [], inventory });
   const gaps = notTestedIn([node], undefined);
   const { measures } = latestFiguresOf(store, name, behind);
@@ -66,8 +66,8 @@ export async function nodeView(services: AcceptanceServices, name: string): Prom
           ],
           ['Profile', node.profile],
           ['Last tested', node.testedAt && timeText(node.testedAt)],
-          ['Rack', place?.rack],
-          ['Leaf', place?.leaf],
+          ['Rack', place.rack],
+          ['Leaf', place.leaf],
           ['Agent', node.silent && <strong class="bad-text">silent since {timeText(node.silent.since)}</strong>],
           [
             'Maintenance',

@@ -1,14 +1,8 @@
 import type { Services } from '../../http/api.ts';
-import { NO_PROFILE } from '../../profiles/profile.ts';
 
-export interface NodePlace {
-  rack: string | null;
-  /** Of its first rail. */
-  leaf: string | null;
-}
-
-export function placesOf({ fleet, runs }: Services): Map<string, NodePlace> {
-  const nodes = fleet.names();
-  const { topology } = runs.specFor({ nodes, profile: NO_PROFILE, plan: 'quick' });
-  return new Map(nodes.map((node) => [node, { rack: null, leaf: topology[node]?.[0] ?? null }]));
+/** A node's rack, and the leaf of its first rail. */
+export function placeOfNode({ store }: Services, node: string): { rack: string | null; leaf: string | null } {
+  const layout = store.topology.current();
+  const place = Object.hasOwn(layout, node) ? layout[node] : undefined;
+  return { rack: place?.rack ?? null, leaf: place?.rails[0]?.leaf ?? null };
 }

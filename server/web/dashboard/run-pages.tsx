@@ -13,7 +13,7 @@ import { FindingCards, OtherFindings } from '../parts/findings.tsx';
 import { Counts, Grid } from '../parts/grid.tsx';
 import type { View } from './layout.tsx';
 import { GridHelp, LINKS, Live, ReportLinks } from './layout.tsx';
-import { placesOf } from './places.ts';
+import { placeOfNode } from './places.ts';
 
 const RUNS_PER_PAGE = 50;
 const MAX_CARDS = 100;
@@ -59,12 +59,11 @@ function ProgressBar({ progress }: { progress: Progress | undefined }) {
 export function runView(services: AcceptanceServices, run: Run, charts: string): View {
   const { id, state, nodes, fabric } = run;
   const isRunning = state === 'running';
-  const places = placesOf(services);
   const tiles = nodes.map(({ name, status, reason }) => ({
     name,
     look: status,
     reason,
-    group: places.get(name)?.leaf ?? null,
+    group: placeOfNode(services, name).leaf,
   }));
   const inventory = nodes.flatMap(
     ({ name, status }) => (status === 'fail' && services.store.acceptance.digests.inventoryOf(id, name)) || [],

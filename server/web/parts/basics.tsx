@@ -73,6 +73,9 @@ export const Section = ({
   </section>
 );
 
+/** A hostlist breaks after its commas, and not inside a number. */
+const breakable = (hostlist: string) => hostlist.split(/(?<=,)/).flatMap((piece) => [piece, <wbr />]);
+
 /** A heading may name its column's classes after a bar, as in "Observed|number". */
 export function Table({ head, rows }: { head: string[]; rows: Child[][] }) {
   const columns = head.map((each) => each.split('|'));
@@ -92,7 +95,9 @@ export function Table({ head, rows }: { head: string[]; rows: Child[][] }) {
           {rows.map((row) => (
             <tr>
               {row.map((cell, column) => (
-                <td class={columns[column]?.[1]}>{cell}</td>
+                <td class={columns[column]?.[1]}>
+                  {columns[column]?.[1] === 'hosts' && typeof cell === 'string' ? breakable(cell) : cell}
+                </td>
               ))}
             </tr>
           ))}

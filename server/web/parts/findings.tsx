@@ -62,6 +62,7 @@ export function FindingCards({
             items={[
               ['Part', item.part],
               ['Place', placeText(item)],
+              ['Cabled to', item.farEnd],
               [
                 item.part || item.code === 'delivery.serial' ? 'Serial' : 'Node serial',
                 item.serial && <code>{item.serial}</code>,

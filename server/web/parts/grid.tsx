@@ -40,7 +40,10 @@ function groupsOf(tiles: readonly Tile[]): [string, Tile[]][] {
   return [...placed, ...blocks.map((block): [string, Tile[]] => [titleFor(block), block])];
 }
 
-export function Grid({ tiles, links }: { tiles: readonly Tile[]; links?: Links }) {
+export function Grid({ tiles: all, links }: { tiles: readonly Tile[]; links?: Links }) {
+  // A few nodes found in a large fleet are better named than placed.
+  const shown = all.filter(({ hidden }) => !hidden);
+  const tiles = all.length > MAX_NAMED_TILES && shown.length <= MAX_NAMED_TILES ? shown : all;
   const isNamed = tiles.length <= MAX_NAMED_TILES;
   const tileOf = ({ name, look, reason, hidden }: Tile) => {
     if (hidden)
