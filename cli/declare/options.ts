@@ -11,7 +11,7 @@ export const profileOption = () =>
 export const planOption = () => new Option('--plan <PLAN>', 'quick, standard or burn-in').default('standard');
 export const jsonOption = () => new Option('--json', 'print JSON');
 export const hostRootOption = () =>
-  new Option('--host-root <DIR>', "where the machine's sys, proc, dev and etc are found").default('/');
+  new Option('--host-root <DIR>', "where the machine's sys, proc, dev and etc are found (default: /)");
 export const agentConfigOption = () =>
   new Option('--config <FILE>', "the agent's config (default: /etc/gpugate/agent.yaml, if it exists)");
 

@@ -16,10 +16,20 @@ import {
 import { CHECKS, isRequired } from './checks/index.ts';
 import { noSuchProbe, probeFailure } from './checks/probe.ts';
 import { type Attempt, attemptId, type MemberResult, type ProbeTask, type RunSpec } from './evidence.ts';
+import { farEndsOf, lineRateGbpsOf, railsOf } from './rails.ts';
 
 const CHECKS_BY_ID = new Map(CHECKS.map((check) => [check.id, check]));
 
-export function cohortsOf(spec: RunSpec, attempts: readonly Attempt[]): Cohort[] {
+/** These read only the opening probes. */
+const FROM_PROBES: unknown[] = [railsOf, farEndsOf, lineRateGbpsOf];
+
+/** The cohorts as they stood when a benchmark began. They answer for every check before that one. */
+export interface Settled {
+  cohorts: readonly Cohort[];
+  before: string;
+}
+
+export function cohortsOf(spec: RunSpec, attempts: readonly Attempt[], settled?: Settled): Cohort[] {
   const probes = new Map<string, Attempt>();
   const closings = new Map<string, Attempt<ProbeTask>[]>();
   const facts = new Map<string, Facts>();
@@ -44,18 +54,25 @@ export function cohortsOf(spec: RunSpec, attempts: readonly Attempt[]): Cohort[]
   );
   const profileOf = (node: string) => spec.profile ?? chooseProfile(factsOf(node), spec.candidates, former.get(node));
 
-  return [...groupBy(spec.nodes, profileOf)].map(([profile, nodes]) => {
+  return [...groupBy(spec.nodes, profileOf)].map(([profile, nodes], index) => {
     const members = new Set(nodes);
     const own = attempts.filter(({ task, results }) => task.kind !== 'probe' && members.has(results[0]?.node ?? ''));
-    return createCohort({
-      spec,
-      profile,
-      nodes,
-      attempts: own,
-      factsOf,
-      probeOf: (node) => probes.get(node),
-      closingProbesOf: (node) => closings.get(node) ?? [],
-    });
+    const earlier = settled && {
+      cohort: required(settled.cohorts[index], 'the earlier cohort'),
+      before: settled.before,
+    };
+    return createCohort(
+      {
+        spec,
+        profile,
+        nodes,
+        attempts: own,
+        factsOf,
+        probeOf: (node) => probes.get(node),
+        closingProbesOf: (node) => closings.get(node) ?? [],
+      },
+      earlier,
+    );
   });
 }
 
@@ -82,9 +99,21 @@ export function cohortOfFacts(spec: RunSpec, profile: Profile, factsOf: Cohort['
   });
 }
 
-function createCohort(base: Omit<Cohort, 'closingProbeOf' | 'outcomesOf' | 'obstacleTo' | 'memo'>): Cohort {
+function createCohort(
+  base: Omit<Cohort, 'closingProbeOf' | 'outcomesOf' | 'obstacleTo' | 'memo'>,
+  earlier?: { cohort: Cohort; before: string },
+): Cohort {
   const analyses = new Map<unknown, unknown>();
-  const judged = new Map<string, CheckOutcome[]>();
+  const judged = new Map(CHECKS.map(({ id }) => [id, new Map<string, CheckOutcome[]>()]));
+  const settled = new Set(
+    CHECKS.slice(
+      0,
+      Math.max(
+        0,
+        CHECKS.findIndex(({ id }) => id === earlier?.before),
+      ),
+    ).map(({ id }) => id),
+  );
   const checkOf = (id: string) => required(CHECKS_BY_ID.get(id), `the check ${id}`);
 
   const cohort: Cohort = {
@@ -92,9 +121,9 @@ function createCohort(base: Omit<Cohort, 'closingProbeOf' | 'outcomesOf' | 'obst
     closingProbeOf: (node) => base.closingProbesOf(node).at(-1),
 
     outcomesOf(node, id) {
-      const key = `${node} ${id}`;
-      const outcomes = judged.get(key) ?? judge(cohort, node, checkOf(id));
-      judged.set(key, outcomes);
+      if (earlier && settled.has(id)) return earlier.cohort.outcomesOf(node, id);
+      const outcomes = judged.get(id)?.get(node) ?? judge(cohort, node, checkOf(id));
+      judged.get(id)?.set(node, outcomes);
       return outcomes;
     },
 
@@ -111,6 +140,7 @@ function createCohort(base: Omit<Cohort, 'closingProbeOf' | 'outcomesOf' | 'obst
     },
 
     memo<T>(analyse: (cohort: Cohort) => T): T {
+      if (earlier && FROM_PROBES.includes(analyse)) return earlier.cohort.memo(analyse);
       if (!analyses.has(analyse)) analyses.set(analyse, analyse(cohort));
       return analyses.get(analyse) as T;
     },

@@ -11,11 +11,11 @@ export function next(spec: RunSpec, attempts: readonly Attempt[]): Round | null 
   const probes = planProbes(spec, attempts);
   if (probes.length > 0) return { index, stage: 'probe', tasks: probes };
 
-  const cohorts = cohortsOf(spec, attempts);
+  const cohorts = planningCohortsOf(spec, attempts);
   const requested = cohorts.flatMap(planRequestedProbes);
   if (requested.length > 0) return { index, stage: 'probe', tasks: requested };
 
-  const coming = nextBenchmark(cohorts);
+  const coming = nextBenchmark(cohorts, currentCheckIn(attempts));
   const readings = cohorts.flatMap((cohort) => planCounterReadings(cohort, coming?.check ?? null));
   if (readings.length > 0) return { index, stage: 'closing', tasks: readings };
   return (
@@ -23,8 +23,30 @@ export function next(spec: RunSpec, attempts: readonly Attempt[]): Round | null 
   );
 }
 
-function nextBenchmark(cohorts: readonly Cohort[]) {
-  for (const benchmark of BENCHMARKS) {
+const currentCheckIn = (attempts: readonly Attempt[]) =>
+  attempts.findLast(({ task }) => task.kind !== 'probe')?.task.check;
+
+/** By the last attempt that they hold. An attempt never changes, and belongs to one run. */
+const settledCohorts = new WeakMap<Attempt, Cohort[]>();
+
+/** A benchmark that is over is taken as it then stood, so that a round costs only the analysis of its own. */
+function planningCohortsOf(spec: RunSpec, attempts: readonly Attempt[]): Cohort[] {
+  const before = currentCheckIn(attempts);
+  const start = attempts.findIndex(({ task }) => task.check === before);
+  const last = attempts[start - 1];
+  if (!before || !last) return cohortsOf(spec, attempts);
+  const cohorts = settledCohorts.get(last) ?? planningCohortsOf(spec, attempts.slice(0, start));
+  settledCohorts.set(last, cohorts);
+  return cohortsOf(spec, attempts, { cohorts, before });
+}
+
+function nextBenchmark(cohorts: readonly Cohort[], current: string | undefined) {
+  for (const benchmark of BENCHMARKS.slice(
+    Math.max(
+      0,
+      BENCHMARKS.findIndex(({ check }) => check === current),
+    ),
+  )) {
     const asking = cohorts.filter((cohort) => cohort.memo(benchmarksIn).includes(benchmark));
     for (const { stage, plan } of benchmark.stages) {
       const tasks = asking.flatMap(plan);

@@ -8,6 +8,7 @@ const parser = new XMLParser({
   // Or driver 570.10 would become 570.1.
   parseTagValue: false,
   processEntities: false,
+  jPath: false,
   ignoreAttributes: (name) => name !== 'id',
   // Hundreds of clock pairs a GPU, none of them used.
   stopNodes: ['*.supported_clocks'],

@@ -12,7 +12,7 @@ const attemptSchema = z.object({
 });
 
 /** Fetches and prints a run's attempts of one kind. */
-export async function attemptsOf(call: RestClient, runId: string, kind: 'ip' | 'rdma') {
+export async function attemptsOf(call: RestClient, runId: string, kind: string) {
   const all = await call('GET', `/v1/runs/${runId}/attempts`, z.object({ attempts: z.array(attemptSchema) }));
   const attempts = all.attempts.filter((attempt) => attempt.kind === kind);
   for (const { id, nodes, durationMs, result, detail, values } of attempts) {

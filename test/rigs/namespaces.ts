@@ -1,6 +1,7 @@
 // Five agents in network namespaces, with real ping and iperf3 over shaped links. Needs root, iproute2, iperf3 and ping.
+
 import assert from 'node:assert/strict';
-import { readFileSync } from 'node:fs';
+import { readdirSync, readFileSync } from 'node:fs';
 import { z } from 'zod';
 import { createRestClient } from '../../shared/rest-client.ts';
 import { runSchema } from '../../shared/verdict.ts';
@@ -85,6 +86,16 @@ const CASES: Cases = {
 
   async 'a wrong MTU on a switch port is named, on that node alone'() {
     await assertFailsAlone('ip.mtu', 'n4', 'switch', { mtuBytes: 1500 });
+  },
+
+  async '`gpugate pair` gives both machines the verdict, and leaves nothing running'() {
+    const first = sandbox.start(['pair', '--profile', profile], {}, network.launcherOf('n1'));
+    const [, line] = await first.printed(/gpugate (pair \S+ \S+)\n/);
+    const ends = await Promise.all([first.ended, sandbox.start(line.split(' '), {}, network.launcherOf('n2')).ended]);
+    console.log(ends[1].stdout.replace(/^/gm, '    '));
+    for (const { code, stdout, stderr } of ends)
+      assert.deepEqual([code, /TCP, the slower way[\s\S]*^ACCEPTED: 2 of 2/m.test(stdout)], [0, true], stdout + stderr);
+    assert.deepEqual([tools(), readdirSync('/run').filter((name) => name.startsWith('gpugate-pair'))], [[], []]);
   },
 
   async 'a cancel leaves no iperf3, not even a frozen one'() {

@@ -1,4 +1,5 @@
 // Runs inside the machine that soft-roce.ts boots. One process holds the server and both agents, since Node starts slowly there.
+
 import assert from 'node:assert/strict';
 import { execFileSync } from 'node:child_process';
 import { mkdirSync, mkdtempSync, readdirSync, readFileSync, symlinkSync, writeFileSync } from 'node:fs';
@@ -10,6 +11,7 @@ import { runAgentDaemon } from '../../agent/daemon.ts';
 import { createRealHost } from '../../agent/host/real-host.ts';
 import { createClient } from '../../cli/client.ts';
 import { startServer } from '../../server/server.ts';
+import { unique } from '../../shared/collections.ts';
 import { createLog } from '../../shared/log.ts';
 import { createRestClient } from '../../shared/rest-client.ts';
 import { type Cases, processesOf, runCases, until, verdictsOf } from './cases.ts';
@@ -80,9 +82,9 @@ console.log(`The guest was ready after ${Math.round(uptime())} s`);
 
 const tools = () => processesOf(/^ib_write_/);
 
-async function run(write: object, meanwhile = async () => {}) {
+async function run(write: object, meanwhile = async () => {}, only?: string[]) {
   const profile = { name: 'soft-roce', plan: 'quick', gpus: { count: 0 }, rdma: { ports: 1, write } };
-  const { id } = await client.startRun({ nodes: NODES, profile, plan: 'quick' });
+  const { id } = await client.startRun({ nodes: NODES, profile, plan: 'quick', only });
   await meanwhile();
   await until('the run has ended', async () => (await client.run(id)).state !== 'running', {
     ...PATIENTLY,
@@ -118,7 +120,7 @@ async function killServerInMidTest() {
 }
 
 const CASES: Cases = {
-  async 'both nodes pass, on real writes each way and real latency'() {
+  async 'both nodes pass, on real writes in loopback and each way, and real latency'() {
     const { result, attempts, verdicts } = await run({ ...BANDWIDTH, ...LATENCY });
     assert.deepEqual([result.accepted, result.simulated, verdicts], [true, false, { n1: 'pass', n2: 'pass' }]);
     // On a busy machine perftest can fail to calibrate its clock, and the run rightly tries again.
@@ -134,11 +136,13 @@ const CASES: Cases = {
       { figure: 'write', value: Math.min(write, writeBack), unit: 'Gb/s' },
       { figure: 'latency', value: latency, unit: 'us' },
     ]);
+    const loopbacks = (await attemptsOf(call, result.id, 'loopback')).filter(({ values }) => values[0]?.value > 0);
+    assert.deepEqual(unique(loopbacks.flatMap(({ nodes }) => nodes)).sort(), NODES);
     assert.match(raw, /Device\s*: rxe1/);
   },
 
   async 'a perftest server killed in mid-test gives an error and no figure, and fails nobody'() {
-    const { result, attempts } = await run(BANDWIDTH, killServerInMidTest);
+    const { result, attempts } = await run(BANDWIDTH, killServerInMidTest, ['rdma.write']);
     assert.deepEqual([result.state, attempts[0].result, attempts[0].values], ['done', 'error', []]);
     assert.deepEqual(
       result.nodes.filter(({ status }) => status === 'fail'),

@@ -72,7 +72,10 @@ export function historyOf<M extends Measured>(
   for (const [node, own] of hitches) {
     const last = own.at(-1);
     if (!last || unique(own.map(({ round }) => round)).length < MAX_HITCHES) continue;
-    const details = { message: last.message, evidence: own.map(({ id, message }) => `attempt ${id}: ${message}`) };
+    const details = {
+      message: last.message,
+      evidence: unique(own.map(({ id, message }) => `attempt ${id}: ${message}`)),
+    };
     dropped.set(node, last.kind === 'tool' ? toolError(details) : agentCodes.error(`agent.${last.kind}`, details));
   }
   return { usable: all.filter(({ usable }) => usable), dropped };

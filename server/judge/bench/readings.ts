@@ -1,3 +1,4 @@
+import { isPresent } from '../../../shared/collections.ts';
 import { compressHostlist } from '../../../shared/hostlist.ts';
 import type { Symptom } from '../../locate/symptom.ts';
 import type { PairReading } from '../../locate/uplinks.ts';
@@ -41,7 +42,7 @@ export const peerFloor = (figure: string, value: number): Limit => ({
 });
 
 export const valuesOf = (measured: readonly Measured[], wanted: string): number[] =>
-  measured.flatMap(({ values }) => values.flatMap(({ figure, value }) => (figure === wanted ? [value] : [])));
+  measured.map(({ values }) => values.find(({ figure }) => figure === wanted)?.value).filter(isPresent);
 
 /** The figures that miss a limit: those past a firm one first, and the furthest first among those. */
 export function shortfallsOf(values: readonly Value[], limits: readonly Limit[]): { value: Value; limit: Limit }[] {
