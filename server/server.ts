@@ -42,6 +42,7 @@ export async function startServer(options: ServerOptions) {
   try {
     const store = openStore(dataDir.path('gpugate.db'), options.simulated ?? false);
     closers.push(store.close);
+    if (options.topology) store.topology.assume(options.topology);
     closers.push(startRetention({ store, clock, log, retention: config.retention }));
     const authority = await openAuthority(dataDir, clock);
     const tokens = createTokens(store, authority.caPem, clock, log);

@@ -8,7 +8,7 @@ import { runProbes } from '../probes/index.ts';
 import { readProcessTable } from '../probes/process-table.ts';
 
 /** Repeats the cheap probes, each at its own pace, so that a slow driver does not hide a lost port. */
-export function createPolls(node: NodeOptions, isLeased: () => boolean, onReading: () => void) {
+export function createPolls(node: NodeOptions, isLeased: () => boolean, onNews: () => void) {
   const { host } = node;
   const digests: Record<string, string> = {};
   const running = new Set<string>();
@@ -18,13 +18,14 @@ export function createPolls(node: NodeOptions, isLeased: () => boolean, onReadin
   async function poll(kind: (typeof POLLED_FACTS)[number]): Promise<void> {
     const wasLeased = isLeased();
     const facts = openFacts(await runProbes({ ...node, address: null, logAtEnrolment: null }, [kind]));
+    const before = JSON.stringify(reading);
     if (kind === 'gpus') {
       reading.workingGpus = facts.gpus?.value?.gpus.filter(({ lost }) => !lost).length ?? null;
       // Our own benchmarks are no job.
       reading.busy = !wasLeased && !isLeased() && (hasGpuWork(facts) || (await hasJobStep(host.files)));
     }
     digests[kind] = steadyDigestOf(kind, facts);
-    onReading();
+    if (JSON.stringify(reading) !== before) onNews();
   }
 
   function pollAll(): void {

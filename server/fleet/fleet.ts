@@ -48,6 +48,8 @@ export function createFleet({ store, dial, clock, gate }: FleetOptions) {
     events,
     presence,
     decisions,
+    /** The verdict without the agent's silence, which the gate does not need. */
+    standingOf: (name: string): NodeVerdict => verdicts.of(name),
     denialCap: verdicts.cap,
     setRecords,
     setRecord: (name: string, record: NodeRecord): void => setRecords(new Map([[name, record]])),
@@ -78,6 +80,7 @@ export function createFleet({ store, dial, clock, gate }: FleetOptions) {
       if (agent) agents.set(name, agent);
       else agents.delete(name);
       inOrder = null;
+      presence.forget(name);
       verdicts.forget(name);
       events.emit('agent', name);
     },

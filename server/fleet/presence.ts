@@ -27,6 +27,8 @@ export function createPresence(store: Store, clock: Clock) {
       else busy.delete(node);
     },
 
+    silentCount: (): number => silent.size,
+    forget: (node: string): void => void silent.delete(node),
     lost: (node: string): void => void silent.add(node),
     save: (): void => store.operations.putSightings(heardAtMs),
   };

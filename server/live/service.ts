@@ -15,6 +15,8 @@ const FIRST_RETRY_MS = 1000;
 const LONGEST_RETRY_MS = 30_000;
 /** Half of the dialler's, so that dead nodes never keep a run or a joining agent waiting. */
 const MAX_DIALS = 16;
+/** With thousands of nodes switched off, dialling them must not take the server's time. An agent that starts announces itself. */
+const RETRY_MS_A_SILENT_NODE = 100;
 const MAX_LOOKS = 64;
 const CHORES_MS = 10_000;
 const SAVE_SIGHTINGS_MS = 300_000;
@@ -65,7 +67,8 @@ export function startLiveHealth(options: LiveOptions): () => void {
         if (stream.watch) log.warn({ node }, `the agent has gone silent: ${messageOf(error)}`);
       }
       stream.watch = undefined;
-      await sleep(clock, Math.min(FIRST_RETRY_MS * 2 ** tries, LONGEST_RETRY_MS), signal);
+      const backOffMs = Math.min(FIRST_RETRY_MS * 2 ** tries, LONGEST_RETRY_MS);
+      await sleep(clock, Math.max(backOffMs, fleet.presence.silentCount() * RETRY_MS_A_SILENT_NODE), signal);
     }
   }
 

@@ -61,7 +61,7 @@ async function checked(node: string) {
 async function repair(node: string) {
   const { stdout, stderr } = await fleet.cli('repaired', node, '--note', 'reseated', '--wait', '--json');
   assert.ok(stdout, stderr);
-  assert.notEqual(verdictsOf(JSON.parse(stdout))[node].split(' ')[0], 'fail');
+  assert.deepEqual(verdictsOf(JSON.parse(stdout)), { [node]: 'pass' });
 }
 
 /** A job that runs until it is told to end. */
@@ -132,7 +132,6 @@ const CASES: Cases = {
     await checked('n1');
     assert.match((await slurm.states()).n1, /^drained:gpugate: /);
     for (const node of ['n1', 'n2']) await repair(node);
-    await fleet.ended(await fleet.startRun());
     await allIdle();
     assert.equal((await slurm.asUser('srun', '-w', 'n1', ...SAY_NODE)).stdout, 'n1');
   },
@@ -145,7 +144,6 @@ const CASES: Cases = {
     await checked('n4');
     assert.equal((await slurm.states()).n4, 'drained:bad fan');
     for (const node of ['n3', 'n4']) await repair(node);
-    await fleet.ended(await fleet.startRun());
     await stateIs('n3', /^idle$/);
     await checked('n4');
     assert.equal((await slurm.states()).n4, 'drained:bad fan');

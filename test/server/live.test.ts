@@ -127,7 +127,7 @@ test('a repair sets past events aside once the retest has run, and a new one cou
   expect([status, body.repair]).toMatchObject([202, { node: 'gpu0001', ...repair }]);
   await ended(body.run.id);
   expect(node(1)).toMatchObject({
-    gate: 'allow',
+    status: 'pass',
     findings: expect.arrayContaining([expect.objectContaining({ code: 'kernel.xid', severity: 'warn' })]),
   });
   machine(1).xid(48, '15');

@@ -172,3 +172,17 @@ test('every route in the OpenAPI document enforces the role that it states', asy
   }
   expect(open.sort()).toEqual(['/healthz', '/v1/join', '/v1/join/announce', '/v1/join/ca']);
 });
+
+test('the gate refuses a token that it has served, once that is revoked or has expired', async () => {
+  const clock = manualClock();
+  const { call } = await fleetOf({ nodes: 1 }, { clock });
+  const create = async (terms) => (await call('POST', '/v1/tokens', { role: 'read', ...terms })).body;
+  const tokens = [await create({}), await create({ lifetimeSeconds: 60 })];
+  const ask = ({ token }) => call('GET', '/v1/nodes/gpu0001/gate', undefined, { authorization: `Bearer ${token}` });
+  const statuses = async () => (await Promise.all(tokens.map(ask))).map(({ status }) => status);
+  expect(await statuses()).toEqual([200, 200]);
+  await call('DELETE', `/v1/tokens/${tokens[0].id}`);
+  expect(await statuses()).toEqual([401, 200]);
+  clock.advance(60_000);
+  expect(await statuses()).toEqual([401, 401]);
+});

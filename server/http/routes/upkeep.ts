@@ -61,7 +61,7 @@ export function addUpkeepRoutes(app: Api, { fleet, runs, store, tokens, clock }:
         store.records.put(node, record);
       });
       fleet.setRecord(node, record);
-      const run = runs.start({ nodes: [node], profile: null, plan: record.profile.plan, retest: true });
+      const run = runs.start({ nodes: [node], profile: null, plan: 'quick', retest: true });
       return c.json({ repair, run }, 202, { location: `/v1/runs/${run.id}` });
     },
   );
