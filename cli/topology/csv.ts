@@ -36,7 +36,7 @@ export function readTopologyCsv(text: string, file: string): NodePlace[] | null 
     const [nodes, rail, rack, leaf] = (['node', 'rail', 'rack', 'leaf'] as const).map(
       (key) => cells[columnOf(heading.cells, key)] || undefined,
     );
-    const isNote = cells.filter(Boolean).length <= 1 && /^$|^#|\s|^totals?$/i.test(cells.find(Boolean) ?? '');
+    const isNote = cells.filter(Boolean).length <= 1 && /^$|^#|^```|\s|^totals?$/i.test(cells.find(Boolean) ?? '');
     if (isNote || /^totals?$/i.test(nodes ?? '') || cells.join() === heading.cells.join()) continue;
     if (cells.slice(heading.cells.length).some(Boolean))
       throw refuse('it has more cells than the heading; quote any that hold the separator');

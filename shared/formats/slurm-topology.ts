@@ -34,7 +34,7 @@ export function parseSlurmTopology(text: string): SlurmTopology | null {
     const switchName = settings.get('switchname');
     const blockName = settings.get('blockname');
     const sizes = settings.get('blocksizes');
-    if (switchName) {
+    if (switchName && (settings.has('nodes') || settings.has('switches'))) {
       const switches = expand(settings.get('switches'));
       topology.switches.push({
         name: switchName,
@@ -43,6 +43,8 @@ export function parseSlurmTopology(text: string): SlurmTopology | null {
       });
     } else if (blockName) {
       topology.blocks.push({ name: blockName, nodes: expand(settings.get('nodes')) });
+    } else if (switchName || settings.has('nodes') || settings.has('switches')) {
+      addMessage(topology.errors, `this line lacks its name or its members: ${line}`);
     }
     if (sizes) topology.blockSizes = sizes.split(',').flatMap((size) => toInteger(size) ?? []);
   }

@@ -35,6 +35,7 @@ test.each([
   ['node,leaf\nn1,\n', 'neither a rack nor a leaf'],
   ['node,leaf\n', 'places no node'],
   ['SwitchName=a Nodes=n[1-\n', 'never closed'],
+  ['SwitchName=a Nodes=n1\nNodes=n2\n', 'lacks its name'],
   ['hello\n', 'it is not topology.conf'],
 ])('%j is refused', (text, message) => expect(() => placesIn(text)).toThrow(message));
 
