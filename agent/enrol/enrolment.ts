@@ -46,7 +46,16 @@ export function createEnrolment({ name, serverUrl: url, dataDir, readJoinToken }
     return certify(new X509Certificate(caPem).toString(), joinToken);
   }
 
-  async function signingRequest() {
+  let request: ReturnType<typeof makeSigningRequest> | undefined;
+  const signingRequest = () => {
+    request ??= makeSigningRequest().catch((error: unknown) => {
+      request = undefined;
+      throw error;
+    });
+    return request;
+  };
+
+  async function makeSigningRequest() {
     const { generateKeyPem, importKeys, SIGNING, x509 } = await import('../../shared/x509.ts');
     let keyPem = dataDir.read('agent.key');
     if (!keyPem) {

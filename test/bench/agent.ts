@@ -1,11 +1,13 @@
-// The packaged agent's memory and CPU: idle and connected, then over 10,000 calls. --dist measures `node dist/gpugate.js`.
+// The packaged agent's memory and CPU: idle and connected, then over 10,000 calls.
+// --dist measures `node dist/gpugate.js`. --nvidia-smi FILE gives it a saved `nvidia-smi -q -x`, which is ten times as long.
 
 import { execFileSync, spawn } from 'node:child_process';
-import { readFileSync } from 'node:fs';
+import { mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join, resolve } from 'node:path';
 import { setTimeout as delay } from 'node:timers/promises';
 import { parseArgs } from 'node:util';
 import { createDialler } from '../../server/fleet/remote-agent.ts';
+import { range } from '../../shared/collections.ts';
 import { median } from '../../shared/stats.ts';
 import { until } from '../rigs/cases.ts';
 import { writeHostRoot } from '../support/host-root.ts';
@@ -17,7 +19,11 @@ const MAX_GROWTH_MIB = 3;
 const CALLS = 10_000;
 const STEP = 1000;
 const { values } = parseArgs({
-  options: { dist: { type: 'boolean' }, 'idle-seconds': { type: 'string', default: '120' } },
+  options: {
+    dist: { type: 'boolean' },
+    'nvidia-smi': { type: 'string' },
+    'idle-seconds': { type: 'string', default: '120' },
+  },
 });
 const idleMs = Number(values['idle-seconds']) * 1000;
 
@@ -35,8 +41,17 @@ if (!values.dist) {
   execFileSync('sh', ['-c', 'tar -xf gpugate-agent-*.tar.gz'], { cwd: sandbox.dir });
   command = [join(sandbox.dir, 'gpugate-agent/bin/gpugate')];
 }
-// Eight GPUs and eight ports as files, so that the agent has as much to read and parse as on a real node.
+// Eight GPUs, eight ports and a large node's kernel threads, as files for the agent to read.
 const node = writeHostRoot(join(sandbox.dir, 'root'));
+for (const pid of range(2000).map((index) => 10_000 + index)) {
+  mkdirSync(join(sandbox.dir, `root/proc/${pid}`));
+  writeFileSync(
+    join(sandbox.dir, `root/proc/${pid}/stat`),
+    `${pid} (kworker/${pid}) I 2 0 0 0 -1 69238880 ${'0 '.repeat(43)}`,
+  );
+}
+if (values['nvidia-smi'])
+  writeFileSync(join(sandbox.dir, 'root/output/nvidia-smi -q -x'), readFileSync(values['nvidia-smi']));
 const env = { PATH: `${node.env.PATH}:${process.env.PATH}` };
 const child = spawn(command[0], [...command.slice(1), ...server.agentArgs('n1'), ...node.flags], {
   cwd: sandbox.dir,
@@ -82,7 +97,7 @@ for (let done = 0; done < CALLS; done += STEP) {
       await agent.renewLease({ lease, lifetimeMs: 60_000 });
       await agent.describe();
     }
-    await agent.probe({ kinds: ['gpus', 'nvlink'] });
+    await agent.probe({ kinds: call % 200 === 0 ? ['gpus', 'nvlink'] : ['routes'] });
     await agent.probe({ kinds: call % 100 === 0 ? ['rdma', 'pci', 'host', 'bootLog'] : ['interfaces'] });
     await agent.releaseLease({ lease });
     samples.push(residentMiB());
