@@ -22,8 +22,11 @@ export interface DeliveryEvidence {
 }
 
 /** The runs that a record's outcomes come from, the oldest first. */
-export const runsBehind = ({ outcomes }: NodeRecord): string[] =>
-  unique(outcomes.toSorted((a, b) => a.atMs - b.atMs).flatMap(({ run }) => run ?? []));
+export const runsBehind = cachedBy(({ outcomes }: NodeRecord): string[] => {
+  const ends = new Map<string, number>();
+  for (const { run, atMs } of outcomes) if (run) ends.set(run, atMs);
+  return [...ends].sort(([, a], [, b]) => a - b).map(([run]) => run);
+});
 
 /** Every run on its nodes counts, whoever started it, and so does an earlier one that a verdict still rests on. */
 export function membersOf({ terms, createdAt }: DeliveryRow, fleet: Fleet, store: Store) {

@@ -30,9 +30,10 @@ export function checkSerials(
   const check: SerialCheck = { notFound: [], unreadable: [], substitutions: [] };
   if (listed.length === 0) return check;
   const present = firstParts(readings.toReversed());
+  // Most serials are listed just as they are read, and a thousand nodes have many.
+  if (listed.every(({ value }) => present.some(({ serial }) => serial === value))) return check;
   const presentKeys = keysOf(present);
   const absent = listed.filter(({ value }) => !presentKeys.has(serialKey(value)));
-  if (absent.length === 0) return check;
 
   // Each part stands in for one listed serial at most.
   const taken = new Set(listed.map(({ value }) => serialKey(value)));

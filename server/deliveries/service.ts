@@ -35,7 +35,7 @@ export function createDeliveries({ store, fleet, runs, clock }: Services, report
   async function withEvidence<T>(name: string, work: (evidence: DeliveryEvidence) => T): Promise<T> {
     for (;;) {
       const row = rowOf(name);
-      const frozen = table.frozen(name);
+      const frozen = row.signedAt && table.frozen(name);
       if (frozen) return work(frozen);
       const lacking = reporter.undigested(membersOf(row, fleet, store).runs.map(({ id }) => id));
       if (lacking.length === 0) return work(gatherDelivery(row, fleet, store));

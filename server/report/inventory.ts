@@ -1,3 +1,4 @@
+import { naturalOrder } from '../../shared/collections.ts';
 import type { Cohort } from '../judge/check.ts';
 import { versionsOf } from '../judge/inventory.ts';
 import { leafOf } from '../judge/rails.ts';
@@ -16,13 +17,15 @@ export function inventoryOf(cohort: Cohort, node: string): Inventory {
       model,
       serial,
     })),
-    ...(rdma?.value?.ports ?? []).map(({ name, pciAddress, board, guid }) => ({
-      kind: 'adapter' as const,
-      name,
-      slot: pciAddress ?? name,
-      model: board,
-      serial: guid,
-    })),
+    ...(rdma?.value?.ports ?? [])
+      .toSorted((a, b) => naturalOrder(a.name, b.name))
+      .map(({ name, pciAddress, board, guid }) => ({
+        kind: 'adapter' as const,
+        name,
+        slot: pciAddress ?? name,
+        model: board,
+        serial: guid,
+      })),
   ];
   return {
     node,

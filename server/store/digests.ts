@@ -3,7 +3,7 @@ import type { Digest, Inventory, NodeFigures, RunDigest } from '../report/digest
 
 export function digestTables(db: Database) {
   const pluck = (sql: string) => db.prepare<string[], string>(sql).pluck();
-  const ofRun = pluck('SELECT json FROM digests WHERE run_id = ?');
+  const ofRun = pluck("SELECT json_set(json, '$.pairMaps', json(pairs_json)) FROM digests WHERE run_id = ?");
   const exists = pluck('SELECT run_id FROM digests WHERE run_id = ?');
   const section = pluck('SELECT json -> ? FROM digests WHERE run_id = ?');
   const inventory = pluck('SELECT inventory_json FROM node_digests WHERE run_id = ? AND node = ?');
@@ -14,9 +14,9 @@ export function digestTables(db: Database) {
     has: (runId: string): boolean => exists.get(runId) !== undefined,
 
     /** The first digest of a run stands. */
-    put: db.transaction((runId: string, { run, nodes }: Digest) => {
-      if (db.prepare('INSERT OR IGNORE INTO digests VALUES (?, ?)').run(runId, JSON.stringify(run)).changes === 0)
-        return;
+    put: db.transaction((runId: string, { run: { pairMaps, ...run }, nodes }: Digest) => {
+      const addRun = db.prepare('INSERT OR IGNORE INTO digests VALUES (?, ?, ?)');
+      if (addRun.run(runId, JSON.stringify(run), JSON.stringify(pairMaps)).changes === 0) return;
       const add = db.prepare('INSERT INTO node_digests VALUES (?, ?, ?, ?)');
       for (const node of nodes)
         add.run(runId, node.inventory.node, JSON.stringify(node.inventory), JSON.stringify(node.figures));

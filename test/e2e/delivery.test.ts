@@ -31,7 +31,13 @@ test('a delivery of 64 nodes on RoCE is refused, repaired, retested and signed, 
 
   // As Excel saves "Unicode text".
   sandbox.write('vendor.csv', Buffer.from(`\ufeff${vendorCsvOf(64).replaceAll(',', '\t')}`, 'utf16le'));
-  sandbox.write('site.yaml', 'name: site\nextends: h800-sxm\nrdma: {linkLayer: Ethernet}\n');
+  // Few collectives and sizes, since 512 simulated GPUs share this process.
+  const nccl = {
+    sweep: { from: '512MiB' },
+    node: { collectives: ['all_reduce'] },
+    allNodes: { collectives: ['all_reduce'] },
+  };
+  sandbox.write('site.yaml', { name: 'site', extends: 'h800-sxm', rdma: { linkLayer: 'Ethernet' }, nccl });
   const terms = ['--csv', 'vendor.csv', '--profile', 'site.yaml', '--min-all-nodes', '330'];
   expect(await cli('delivery', 'create', 'po-17', ...terms)).toMatchObject({
     code: 0,

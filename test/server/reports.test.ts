@@ -311,6 +311,10 @@ test('the audit log has every change and who made it, and no token, refusal or r
 
 test('the OpenAPI document is valid, and describes the answers of the other routes too', async () => {
   expect(await new Validator().validate(structuredClone(rest.document))).toEqual({ valid: true });
+  const manual = readFileSync('docs/api.md', 'utf8');
+  for (const [path, methods] of Object.entries(rest.document.paths).filter(([path]) => !path.startsWith('/v1/join')))
+    for (const method of Object.keys(methods))
+      expect(manual.includes(`\`${method.toUpperCase()} ${path}\``), `docs/api.md lacks ${method} ${path}`).toBe(true);
   const plain = Object.keys(rest.document.paths).filter((path) => rest.document.paths[path].get && !path.includes('{'));
   for (const path of [...plain, '/v1/nodes/gpu0002', `/v1/runs/${run.id}/attempts`, `/v1/runs/${run.id}/events`])
     expect((await rest.call('GET', path)).status, path).toBe(200);

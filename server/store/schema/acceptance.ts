@@ -60,7 +60,11 @@ export const ACCEPTANCE_SCHEMA = `
   UPDATE runs SET run_json = run_json;
 
   -- A run's digest: what reports, deliveries and metrics need of its evidence, worked out once.
-  CREATE TABLE digests (run_id TEXT PRIMARY KEY REFERENCES runs ON DELETE CASCADE, json TEXT NOT NULL) STRICT;
+  CREATE TABLE digests (
+    run_id TEXT PRIMARY KEY REFERENCES runs ON DELETE CASCADE,
+    json TEXT NOT NULL,
+    pairs_json TEXT NOT NULL
+  ) STRICT;
   CREATE TABLE node_digests (
     run_id TEXT NOT NULL REFERENCES digests ON DELETE CASCADE,
     node TEXT NOT NULL,

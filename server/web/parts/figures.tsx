@@ -35,8 +35,8 @@ export function FigureTables({ measures }: Pick<LatestFigures, 'measures'>) {
       <Table
         head={[
           'Measure|measure',
-          ...parts.map((part) => `${part.replace(/^0000:/, '') || 'Figure'}|number`),
-          'Limits|limits',
+          ...parts.map((part) => (part ? `${part.replace(/^0000:/, '')}|number` : 'Figure|number tight')),
+          kind === 'node' ? 'Limits' : 'Limits|limits',
         ]}
         rows={rows}
       />
