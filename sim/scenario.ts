@@ -26,9 +26,9 @@ const faultSchema = z.discriminatedUnion('kind', [
   onLeaf('slow-uplink').extend({ factor }),
   onLeaf('slow-leaf').extend({ factor }),
   onLeaf('no-pfc'),
-  z.strictObject({ kind: z.literal('isolated-rail'), leaf: z.never().optional(), rail }),
-  z.strictObject({ kind: z.literal('oversubscribed'), leaf: z.never().optional(), ratio: z.number().min(1).max(64) }),
-  z.strictObject({ kind: z.literal('slow-fleet'), leaf: z.never().optional(), factor }),
+  z.strictObject({ kind: z.literal('isolated-rail'), rail }),
+  z.strictObject({ kind: z.literal('oversubscribed'), ratio: z.number().min(1).max(64) }),
+  z.strictObject({ kind: z.literal('slow-fleet'), factor }),
   onNode('at-scale').extend({ minNodes: z.int().min(2), symptom: z.enum(['hang', 'slow', 'error']).default('hang') }),
   onNode('lost-agent'),
   onNode('slow-gpu').extend({ rail, factor }),
@@ -69,7 +69,7 @@ export const scenarioSchema = z
       if ('node' in fault && fault.node > nodes) refuse('node', `nodes count from 1 to ${nodes}`);
       if ('other' in fault && (fault.other > nodes || fault.other === fault.node))
         refuse('other', `give another node, from 1 to ${nodes}`);
-      if ('leaf' in fault && (fault.leaf ?? 0) >= leaves) refuse('leaf', `leaves count from 0 to ${leaves - 1}`);
+      if ('leaf' in fault && fault.leaf >= leaves) refuse('leaf', `leaves count from 0 to ${leaves - 1}`);
     }
   });
 

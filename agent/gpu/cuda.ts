@@ -2,6 +2,7 @@ import { loadLibrary, output, type Pointer, statusCalls, withPointersTo } from '
 
 const NOT_READY = 600;
 const STREAM_NON_BLOCKING = 1;
+const COMPUTE_MODE = 20;
 const COMPUTE_MAJOR = 75;
 
 export type CudaDevice = ReturnType<typeof openCuda>;
@@ -52,9 +53,13 @@ export function openCuda(pciAddress: string, uuid: string) {
   const copy = bind('cuMemcpyAsync', 'uint64_t, uint64_t, size_t, uint64_t');
   const allocate = (bytes: number): Pointer => output((into) => memAlloc(into, bytes));
 
-  /** Null where this GPU cannot reach the other directly. */
+  const attributeOf = (attribute: number, each: number) =>
+    Number(output((into) => bind('cuDeviceGetAttribute', 'void*, int, int')(into, attribute, each)));
+
+  /** Null where this GPU cannot reach the other directly, or the other admits only its own worker. */
   function allocateOnPeer(address: string, bytes: number) {
     const other = deviceAt(address);
+    if (attributeOf(COMPUTE_MODE, other) !== 0) return null;
     if (!output((into) => bind('cuDeviceCanAccessPeer', 'void*, int, int')(into, device, other))) return null;
     const far = contextOf(other);
     bind('cuCtxEnablePeerAccess', 'uint64_t, uint')(far, 0);
@@ -71,9 +76,7 @@ export function openCuda(pciAddress: string, uuid: string) {
 
   const onStream = (stream: Pointer) => ({
     stream,
-    computeMajor: Number(
-      output((into) => bind('cuDeviceGetAttribute', 'void*, int, int')(into, COMPUTE_MAJOR, device)),
-    ),
+    computeMajor: attributeOf(COMPUTE_MAJOR, device),
     allocateOnPeer,
     /** Pinned, on the NUMA node that the worker is bound to. */
     allocateHost: (bytes: number): Pointer => output((into) => bind('cuMemAllocHost_v2', 'void*, size_t')(into, bytes)),

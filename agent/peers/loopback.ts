@@ -16,6 +16,7 @@ const specSchema = z.object({ ports: z.array(portSpecSchema).min(1).max(64) });
 export async function prepareLoopback(wireSpec: LoopbackSpec, context: PeerContext): Promise<Prepared> {
   const { ports } = validated(specSchema, wireSpec);
   const { host } = context;
+  await context.workers.clear();
 
   return readyToRun(async (_rendezvous, deadlineMs, onProgress) => {
     const raw: string[] = [];

@@ -22,6 +22,8 @@ import { beating, readyToRun, validated } from './peer.ts';
 const MAX_LOGGED_RANKS = 128;
 const TIMED_OUT = 124;
 const LAUNCH_SECONDS = 120;
+const SLOWEST_BYTES_A_SECOND = 5e8;
+const RANKS_STARTED_A_SECOND = 20;
 
 const specSchema = z.object({
   hosts: z
@@ -75,9 +77,15 @@ export async function prepareNcclTests(wireSpec: NcclTestsSpec, context: PeerCon
   }
 
   return readyToRun((_rendezvous, deadlineMs, onProgress) => {
-    const launch = () => launchAll(config, Math.ceil(deadlineMs / 1000));
+    const launch = () => launchAll(config, Math.ceil(deadlineMs / 1000 + slowestSecondsOf(spec)));
     return beating(context, deadlineMs, onProgress, config.launcher === 'srun' ? context.inTurn(launch) : launch());
   });
+}
+
+/** nccl-tests shows no progress, so its deadline allows for a sweep, in and out of place, on a very slow network. */
+function slowestSecondsOf({ steps, warmupIterations, iterations, hosts, ranksPerHost }: Spec): number {
+  const bytes = 4 * (warmupIterations + iterations) * Math.max(...steps.map(({ sizeBytes }) => sizeBytes));
+  return bytes / (SLOWEST_BYTES_A_SECOND * ranksPerHost) + (hosts.length * ranksPerHost) / RANKS_STARTED_A_SECOND;
 }
 
 /** One sweep for each collective: from its smallest size, doubling, to the one that is judged. */

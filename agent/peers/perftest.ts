@@ -25,6 +25,8 @@ export const portSpecSchema = z.object({
   listens: z.boolean(),
   port: z.string().regex(/^\w[\w.-]{0,63}:\d{1,3}$/),
   gidIndex: z.int().max(255).optional(),
+  trafficClass: z.int().max(255).optional(),
+  serviceLevel: z.int().max(15).optional(),
   latency: z.boolean(),
   gpuMemory: z.object({ pciAddress: pciAddressSchema, dmabuf: z.boolean() }).optional(),
   reachOnly: z.boolean().default(false),
@@ -38,12 +40,20 @@ export interface PlannedTest {
 
 /** The given writes, then whatever else the spec asks. GPU memory comes last, since its failure must not hide the rest. */
 export async function planTests(
-  { port, gidIndex, latency, gpuMemory }: PortSpec,
+  { port, gidIndex, trafficClass, serviceLevel, latency, gpuMemory }: PortSpec,
   writes: Test['name'][],
   context: PeerContext,
 ): Promise<PlannedTest[]> {
   const [device = '', number = ''] = port.split(':');
-  const flags = ['-d', device, '-i', number, ...(gidIndex === undefined ? [] : ['-x', String(gidIndex)]), '-F'];
+  const settings = Object.entries({ '-x': gidIndex, '--tclass': trafficClass, '-S': serviceLevel });
+  const flags = [
+    '-d',
+    device,
+    '-i',
+    number,
+    ...settings.flatMap(([flag, value]) => (value === undefined ? [] : [flag, String(value)])),
+    '-F',
+  ];
   const gpuFlags = [`--use_cuda_bus_id=${gpuMemory?.pciAddress}`, ...(gpuMemory?.dmabuf ? ['--use_cuda_dmabuf'] : [])];
   const cpuList = await numaCpusOf(device, context);
   const names = [...writes, ...(latency ? ['latency' as const] : []), ...(gpuMemory ? ['write-gpu' as const] : [])];

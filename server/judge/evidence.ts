@@ -107,6 +107,8 @@ export interface DcgmTask extends Placement {
 export interface RdmaEnd {
   port: string;
   gidIndex: number | null;
+  trafficClass?: number;
+  serviceLevel?: number;
   gpuMemory?: { pciAddress: string; dmabuf: boolean };
 }
 

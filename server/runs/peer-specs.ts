@@ -58,11 +58,17 @@ export function benchmarksOf(task: BenchTask): PeerSpec['benchmark'][] {
   }
 }
 
-const rdmaSpec = ({ port, gidIndex, gpuMemory }: RdmaEnd, listens: boolean, latency: boolean): RdmaSpec => ({
+const rdmaSpec = (
+  { port, gidIndex, trafficClass, serviceLevel, gpuMemory }: RdmaEnd,
+  listens: boolean,
+  latency: boolean,
+): RdmaSpec => ({
   listens,
   port,
   gidIndex: gidIndex ?? undefined,
   latency,
+  trafficClass,
+  serviceLevel,
   gpuMemory,
   reachOnly: false,
 });

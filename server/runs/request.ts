@@ -5,6 +5,7 @@ import type { Plan } from '../../shared/verdict.ts';
 import { PLANS } from '../../shared/verdict.ts';
 import type { Fleet } from '../fleet/fleet.ts';
 import { isClear } from '../judge/check.ts';
+import { planWithDcgmLevel } from '../judge/checks/dcgm.ts';
 import { CHECKS } from '../judge/checks/index.ts';
 import type { RunSpec, Topology } from '../judge/evidence.ts';
 import { leastBurnInSeconds } from '../judge/nccl/burn-in-analysis.ts';
@@ -17,6 +18,9 @@ import { freezeSpec } from './spec.ts';
 const PARTNERS_A_LEAF = 3;
 /** So that the leaf's uplinks are tested too. */
 const PARTNERS_ELSEWHERE = 2;
+
+/** Where the burn-in plan is needed only for another of its checks. */
+const SHORT_BURN_IN_SECONDS = 600;
 
 export interface FleetRunRequest extends RunOptions {
   nodes: string[];
@@ -82,16 +86,23 @@ function planNeededBy(
     const outdated = outdatedIn(record);
     const owed = [...record.outcomes.filter((outcome) => !isClear(outcome)), ...outdated, ...unmeasured];
     plans.push(...owed.map(({ check }) => planOf(check)));
+    for (const { bar } of record.outcomes)
+      plans.push(bar?.figure === 'level' ? planWithDcgmLevel(record.profile, bar.value) : planOf(bar?.figure ?? ''));
     if (status === 'untested' || (status === 'expired' && outdated.length === 0)) plans.push(record.profile.plan);
     // Whatever was mended may have been replaced, which outdates all else.
     if (status === 'fail' || record.awaitsRetest) plans.push(record.profile.plan === 'quick' ? 'quick' : 'standard');
 
-    const failed = record.outcomes.find(({ check, result }) => check === 'burn-in' && result === 'fail');
+    const owedBars = record.outcomes.flatMap(({ bar }) => (bar?.figure === 'seconds' ? bar.value : []));
     const least = record.profile.plan === 'burn-in' ? leastBurnInSeconds(record.profile) : 0;
-    owedSeconds = Math.max(owedSeconds, least, failed?.bar?.value ?? 0);
+    owedSeconds = Math.max(owedSeconds, least, ...owedBars);
   }
   const needed = PLANS.findLast((each) => plans.includes(each)) ?? plan;
-  return { plan: needed, durationSeconds: durationSeconds ?? ((needed === 'burn-in' && owedSeconds) || undefined) };
+  return {
+    plan: needed,
+    durationSeconds:
+      durationSeconds ??
+      (needed === 'burn-in' ? owedSeconds || (plan === needed ? undefined : SHORT_BURN_IN_SECONDS) : undefined),
+  };
 }
 
 /** Idle accepted nodes of the same profile: the nearest on each leaf, and a few beyond. */
@@ -115,5 +126,11 @@ function partnersFor(nodes: readonly string[], { fleet, store, isFree }: Request
       return [...near, ...far.slice(0, Math.max(PARTNERS_ELSEWHERE, PARTNERS_A_LEAF - near.length))];
     },
   );
-  return unique(partners);
+  // A fault that showed only in a large group needs as large a one again.
+  const bars = nodes.flatMap((node) =>
+    fleet.recordOf(node).outcomes.flatMap(({ bar }) => (bar?.figure === 'nodes' ? bar.value : [])),
+  );
+  const profiles = new Set(nodes.map(profileOf));
+  const chosen = unique([...partners, ...idle.filter((other) => profiles.has(profileOf(other)))]);
+  return chosen.slice(0, Math.max(unique(partners).length, ...bars.map((size) => size - 1)));
 }

@@ -10,6 +10,8 @@ export const ncclLogSchema = z.object({
   /** From channel lines: what carried data between nodes. */
   netTransports: z.array(z.string()),
   gdrdma: z.boolean(),
+  /** Set where a channel went through SHARP, or another reduction in the network. */
+  collnet: z.boolean().optional(),
   /** Hosts that sent or received over the network, and never with GPUDirect. */
   stagedHosts: z.array(z.string()),
   /** In the largest communicator, if it said. */

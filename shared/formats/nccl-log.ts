@@ -35,7 +35,7 @@ export function parseNcclLog(text: string): NcclLog {
     const devices = /NET\/IB : Using([^;]*)/.exec(line)?.[1];
     if (devices !== undefined) {
       ports ??= new Set();
-      for (const [, port = ''] of devices.matchAll(/\[\d+\]([\w.-]{1,64}:\d+)\//g)) ports.add(port);
+      for (const [, port = ''] of devices.matchAll(/\[\d+\] ?([\w.-]{1,64}:\d+)\//g)) ports.add(port);
     }
 
     const warning = /NCCL WARN (.+)/.exec(line)?.[1];
@@ -50,6 +50,7 @@ export function parseNcclLog(text: string): NcclLog {
     stagedHosts: [...directByHost].flatMap(([host, direct]) =>
       direct || (!host && directByHost.size > 1) ? [] : [host],
     ),
+    ...(text.includes(' via COLLNET/') && { collnet: true }),
     nodes,
     ports: ports && [...ports],
     warnings: [...warnings],

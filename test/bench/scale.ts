@@ -11,6 +11,7 @@ import { setTimeout as delay } from 'node:timers/promises';
 import { parseArgs } from 'node:util';
 import { defaultAgentConfig } from '../../agent/config.ts';
 import { runAgentDaemon } from '../../agent/daemon.ts';
+import type { Host } from '../../agent/host/host.ts';
 import { createClient } from '../../cli/client.ts';
 import { table } from '../../cli/output/text.ts';
 import { serverConfigSchema } from '../../server/config.ts';
@@ -44,6 +45,13 @@ const scenarioOf = (nodes: number) =>
       factor: 0.5,
     })),
   });
+
+/** A thousand agents share one event loop here. Taking turns leaves it time to answer the server's keep-alives. */
+const turn = createLimiter(16);
+function paced(host: Host): Host {
+  const inTurn = (work) => (argument) => turn(() => new Promise(setImmediate)).then(() => work(argument));
+  return { ...host, run: inTurn(host.run), files: { ...host.files, list: inTurn(host.files.list) } };
+}
 
 async function serve(dataDir: string, nodes: number) {
   const config = serverConfigSchema.parse({ live: { pollSeconds: 0 } });
@@ -96,7 +104,7 @@ async function measure(nodes: number) {
         runAgentDaemon({
           ...shared,
           name: machine.name,
-          host: createSimHost(machine, fabric),
+          host: paced(createSimHost(machine, fabric)),
           dataDir: join(dir, machine.name),
           onListed,
         }).catch(reject);

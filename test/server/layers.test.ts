@@ -1,5 +1,6 @@
 import { readFileSync } from 'node:fs';
 import { describe, expect, test } from 'vitest';
+import { range } from '../../shared/collections.ts';
 import { nodeName } from '../../sim/scenario.ts';
 import { onWorkersOf, simulate } from '../support/in-process.ts';
 import { exits, showing, smi } from '../support/probed.ts';
@@ -145,13 +146,15 @@ test('rails must reach each other only where the profile says so', async () => {
 });
 
 describe('DCGM', () => {
-  const report = (status) =>
+  const report = (status, gpus = 8) =>
     JSON.stringify({
       'DCGM Diagnostic': {
         test_categories: [
           {
             category: 'Hardware',
-            tests: [{ name: 'memory', results: [{ entity_group: 'GPU', entity_id: 1, status }] }],
+            tests: [
+              { name: 'memory', results: range(gpus).map((entity_id) => ({ entity_group: 'GPU', entity_id, status })) },
+            ],
           },
         ],
       },
@@ -175,11 +178,17 @@ describe('DCGM', () => {
     [['Fail', 'Pass', 'Pass'], 'pass', '2,2,2'],
     [['Fail', 'Pass', 'Fail'], 'fail dcgm.test', '2,2,2'],
     [['Skip'], 'inconclusive dcgm.skipped', '2'],
-  ])('%j: %s', async (statuses, ...expected) => expect(await diagnosed(statuses.map(report))).toEqual(expected));
+  ])('%j: %s', async (statuses, ...expected) =>
+    expect(await diagnosed(statuses.map((status) => report(status)))).toEqual(expected),
+  );
 
   test("takes the plan's level, and a skip only where the profile allows it", async () => {
     expect(await diagnosed([report('Skip')], { maySkip: ['memory'], enabled: true }, 'quick')).toEqual(['pass', '1']);
     expect(await diagnosed([report('Pass')], { levels: { standard: 4 } })).toEqual(['pass', '4']);
+  });
+
+  test('that tests only some of the GPUs is no pass', async () => {
+    expect(await diagnosed([report('Pass', 7)])).toEqual(['inconclusive dcgm.skipped', '2']);
   });
 
   test('that cannot reach its host engine is no pass', async () => {

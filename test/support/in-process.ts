@@ -75,7 +75,8 @@ export async function simulate(scenarioData, options = {}) {
     judgement.nodes.map((judged) => [judged.node, applyJudgement(recordOf(judged.node), judged, end)]),
   );
   const context = { simulated: true, scope, gateRequires: 'not-failed' };
-  const verdictNow = (name) => verdictOf(name, records.get(name), { ...context, nowMs: clock.nowMs() });
+  const verdictNow = (name) =>
+    verdictOf(name, records.get(name) ?? recordOf(name), { ...context, nowMs: clock.nowMs() });
   const nodes = spec.nodes.map(verdictNow);
   return {
     spec,

@@ -1,14 +1,11 @@
+import type { Finding } from '../../../shared/finding.ts';
 import { needsGpus } from '../../profiles/hardware.ts';
 import { benchCodes } from '../bench/codes.ts';
-import { defineCheck, isClear, outcome, unmeasured } from '../check.ts';
+import type { CheckOutcome } from '../check.ts';
+import { defineCheck, isClear, outcome, skip, unmeasured } from '../check.ts';
 import { gpuCodes } from '../gpu/measurement.ts';
-import {
-  burnInAnalysisOf,
-  burnInCodes,
-  burnInLimits,
-  burnInShapeOf,
-  leastBurnInSeconds,
-} from '../nccl/burn-in-analysis.ts';
+import { burnInAnalysisOf, burnInLimits, burnInShapeOf, leastBurnInSeconds } from '../nccl/burn-in-analysis.ts';
+import { burnInCodes } from '../nccl/burn-in-series.ts';
 import { ncclCodes } from '../nccl/codes.ts';
 
 export const burnIn = defineCheck({
@@ -24,21 +21,30 @@ export const burnIn = defineCheck({
   requiredBy: needsGpus,
 
   judge({ node, profile, cohort }) {
-    const { state, findings = [], reason } = cohort.memo(burnInAnalysisOf).get(node) ?? {};
+    const {
+      state,
+      findings = [],
+      groupFindings = [],
+      hadPartners,
+      reason,
+    } = cohort.memo(burnInAnalysisOf).get(node) ?? {};
     const { seconds } = burnInShapeOf(cohort);
-    if (state !== 'done' && findings.length === 0)
-      return [unmeasured(reason ?? 'the run ended before the burn-in did')];
-    const judged = outcome(findings);
-    const leastSeconds = leastBurnInSeconds(profile);
-    if (isClear(judged) && profile.plan === 'burn-in' && seconds < leastSeconds)
-      return [unmeasured(`it lasted ${seconds} s, and the profile asks for ${leastSeconds} s`)];
-    // Only a burn-in as long as this one clears its failure.
+    const leastSeconds = profile.plan === 'burn-in' ? leastBurnInSeconds(profile) : 0;
+
+    function judged(own: Finding[], part: string): CheckOutcome {
+      const result = outcome(own, part);
+      if (isClear(result) && state !== 'done') return unmeasured(reason ?? 'the burn-in did not reach its end', part);
+      if (isClear(result) && seconds < leastSeconds)
+        return unmeasured(`it lasted ${seconds} s, and the profile asks for ${leastSeconds} s`, part);
+      // Only a burn-in as long as this one clears its failure, or its doubt.
+      const stands = own.some(({ severity, code }) => severity === 'fail' || code === 'test.unsettled');
+      const bar = { figure: 'seconds', basis: 'profile' as const, value: seconds };
+      return { ...result, ...(stands && { bar }), figures: { seconds: { value: seconds, heldTo: [] } } };
+    }
+    const wasAlone = !hadPartners && groupFindings.length === 0;
     return [
-      {
-        ...judged,
-        bar: { figure: 'seconds', basis: 'profile', value: seconds },
-        figures: { seconds: { value: seconds, heldTo: [] } },
-      },
+      judged(findings, 'by itself'),
+      wasAlone ? skip('it had no partner', 'with others') : judged(groupFindings, 'with others'),
     ];
   },
 });

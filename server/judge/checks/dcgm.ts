@@ -2,13 +2,14 @@ import { z } from 'zod';
 import { groupBy, unique } from '../../../shared/collections.ts';
 import { oneLine } from '../../../shared/text.ts';
 import type { Plan } from '../../../shared/verdict.ts';
-import { planSchema } from '../../../shared/verdict.ts';
+import { PLANS, planSchema } from '../../../shared/verdict.ts';
 import { needsGpus } from '../../profiles/hardware.ts';
+import type { Profile } from '../../profiles/profile.ts';
 import { defineLimits } from '../../profiles/profile.ts';
 import { benchCodes } from '../bench/codes.ts';
 import { wasCancelled } from '../bench/history.ts';
-import type { Cohort } from '../check.ts';
-import { defineCheck, outcome, skip, unmeasured } from '../check.ts';
+import type { Cohort, MaybeFinding } from '../check.ts';
+import { defineCheck, isClear, outcome, unmeasured } from '../check.ts';
 import { attemptId } from '../evidence.ts';
 import { dcgmCodes, dcgmFindingOf } from './saved-dcgm.ts';
 
@@ -24,8 +25,12 @@ const limits = defineLimits('dcgm', {
   maySkip: z.array(z.string()).optional().describe('Tests that DCGM may skip, by name. Any other skip prevents a pass'),
 });
 
-export const dcgmLevelOf = ({ profile, spec }: Cohort): number =>
-  limits.of(profile).levels?.[spec.plan] ?? PLAN_LEVELS[spec.plan];
+const levelIn = (profile: Profile, plan: Plan) => limits.of(profile).levels?.[plan] ?? PLAN_LEVELS[plan];
+
+export const dcgmLevelOf = ({ profile, spec }: Cohort): number => levelIn(profile, spec.plan);
+
+export const planWithDcgmLevel = (profile: Profile, level: number): Plan =>
+  PLANS.find((plan) => levelIn(profile, plan) >= level) ?? 'burn-in';
 
 const triesOf = (cohort: Cohort) =>
   groupBy(
@@ -79,29 +84,48 @@ export const dcgm = defineCheck({
       return [outcome([dcgmCodes.error('dcgm.skipped', { message: `DCGM did not run: ${oneLine(why)}` })])];
     }
 
-    return names.map((name) => {
+    const findings = names.flatMap((name): MaybeFinding[] => {
       const failed = failures(name);
       const report = failed.length > 1 ? failed.at(-1) : reports.findLast((each) => !failed.includes(each));
-      const test = report?.tests.find((each) => each.name === name);
-      if (!test) return unmeasured('DCGM did not repeat it', name);
-      if (test.status === 'skip' && limits.of(profile).maySkip?.includes(name))
-        return skip('the profile lets DCGM skip it', name);
+      const test = report?.tests.find((each) => each.name === name) ?? {
+        name,
+        category: null,
+        status: 'not-run',
+        results: [],
+      };
+      if (test.status === 'skip' && limits.of(profile).maySkip?.includes(name)) return [];
       const evidence = reports.map(
         ({ id, tests }) => `attempt ${id}: ${tests.find((each) => each.name === name)?.status ?? 'not run'}`,
       );
       const finding = dcgmFindingOf(test);
-      return outcome(
-        [
-          finding && { ...finding, evidence },
-          failed.length === 1 &&
-            benchCodes.warn('test.unsteady', {
-              part: name,
-              message: `DCGM's ${name} failed once in ${reports.length} runs`,
-              evidence,
-            }),
-        ],
-        name,
-      );
+      return [
+        finding && { ...finding, evidence },
+        failed.length === 1 &&
+          benchCodes.warn('test.unsteady', {
+            part: name,
+            message: `DCGM's ${name} failed once in ${reports.length} runs`,
+            evidence,
+          }),
+      ];
     });
+    const covered = unique(
+      reports.flatMap(({ tests }) => tests.flatMap(({ results }) => results.flatMap(({ gpus }) => gpus))),
+    ).length;
+    const count = cohort.factsOf(node).gpus?.value?.gpus.length ?? 0;
+    const partial =
+      covered > 0 &&
+      covered < count &&
+      dcgmCodes.error('dcgm.skipped', { message: `DCGM tested ${covered} of the ${count} GPUs` });
+
+    // Tests are renamed between versions, so a clean report at the same level clears whatever this one holds.
+    const judged = outcome([...findings, partial]);
+    const value = dcgmLevelOf(cohort);
+    return [
+      {
+        ...judged,
+        ...(!isClear(judged) && { bar: { figure: 'level', basis: 'profile' as const, value } }),
+        figures: { level: { value, heldTo: [] } },
+      },
+    ];
   },
 });

@@ -14,6 +14,8 @@ import { gpuName } from '../parts.ts';
 
 const HEAT: string[] = ['throttledPercent', 'temperatureC', 'memoryTemperatureC'] satisfies GpuFigure[];
 
+const SYMPTOM_CODES = { 'wrong-data': 'gpu.wrong-data', error: 'gpu.crash', hang: 'gpu.hang' } as const;
+
 function slowCode(test: GpuTest, { measured, limits }: BenchReading) {
   const missed = shortfallsOf(measured.values, limits).map(({ value }) => value.figure);
   // The cause, where it was seen, rather than its effect.
@@ -25,7 +27,7 @@ function slowCode(test: GpuTest, { measured, limits }: BenchReading) {
 function gpuTestCheck(test: GpuTest, summary: string, spoiltBy: string[] = []) {
   const findingFor: SoloPart['findingFor'] = (symptom, severity, details, readings) => {
     const last = required(readings.at(-1), 'a reading');
-    const code = symptom === 'slow' ? slowCode(test, last) : symptom === 'wrong-data' ? 'gpu.wrong-data' : 'gpu.hang';
+    const code = symptom === 'slow' ? slowCode(test, last) : SYMPTOM_CODES[symptom];
     const shown = last.measured.values.filter(({ figure }) =>
       /^(pcieGen|smMHz|temperatureC|powerW|throttled)/.test(figure),
     );
@@ -49,13 +51,15 @@ function gpuTestCheck(test: GpuTest, summary: string, spoiltBy: string[] = []) {
     readings: (cohort) => soloReadings(cohort.memo(GPU_ANALYSES[test]).conclusions),
 
     judge({ node, facts, cohort }) {
-      const { conclusions, dropped } = cohort.memo(GPU_ANALYSES[test]);
+      const { conclusions, dropped, someoneWorks } = cohort.memo(GPU_ANALYSES[test]);
       return facts.gpus.gpus.map((gpu) =>
         soloOutcome(conclusions.get(node)?.get(gpu.pciAddress ?? ''), dropped.get(node), {
           part: `GPU ${gpu.index}`,
           subject: gpuName(gpu),
           place: { part: gpuName(gpu) },
-          findingFor,
+          // Work that ends badly on every GPU may be our own doing.
+          findingFor: (symptom, severity, ...rest) =>
+            findingFor(symptom, someoneWorks || symptom === 'wrong-data' ? severity : 'error', ...rest),
         }),
       );
     },

@@ -7,13 +7,17 @@ import { badnessDetails, barsOf, evidenceOf, shortfallDetails } from '../bench/r
 import { type Cohort, defineCheck, defineCodes, outcome, unmeasured } from '../check.ts';
 import { allNodesAnalysisOf, allNodesLimits } from '../nccl/all-nodes-analysis.ts';
 import { ncclCodes } from '../nccl/codes.ts';
-import { ncclHistoryOf } from '../nccl/measurement.ts';
+import { ncclHistoryOf, ranksOf } from '../nccl/measurement.ts';
 import { transportFinding } from '../nccl/transport.ts';
 
 const codes = defineCodes({
   'nccl.all-rails-bandwidth': {
     meaning: 'Each rail is fast alone, but the node slows every group that it joins',
     remedy: 'Check ACS, the PCIe links above its switches, NUMA placement and GPU throttling.',
+  },
+  'fabric.collnet': {
+    meaning: 'The profile turns CollNet on, and no rank used it',
+    remedy: "Check that NCCL loads the SHARP plugin, and that the fabric's aggregation manager runs.",
   },
   'fabric.all-nodes': {
     meaning: 'All nodes together are slow or fail, and no smaller group shows which is to blame',
@@ -30,7 +34,15 @@ function fabricFindingsOf(cohort: Cohort): Finding[] {
       ? [codes.fail('fabric.all-nodes', { ...badnessDetails(bad, subject), nodes: group })]
       : [];
   const pastProvisional = shortfallDetails(readings.filter(isGood), subject);
+  const last = readings.at(-1)?.measured.attempt;
+  const logs = last?.results.flatMap(ranksOf).map(({ log }) => log) ?? [];
+  const wanted = last?.task.kind === 'nccl' && last.task.settings.NCCL_COLLNET_ENABLE === '1';
+  const unused =
+    wanted && logs.some(({ netTransports }) => netTransports.length > 0) && !logs.some(({ collnet }) => collnet);
   return [
+    ...(unused
+      ? [codes.warn('fabric.collnet', { message: `${subject} ran without CollNet`, evidence: evidenceOf(readings) })]
+      : []),
     ...(pastProvisional ? [codes.warn('fabric.all-nodes', pastProvisional)] : []),
     ...(bad.some(({ symptom }) => symptom !== 'slow')
       ? [fabricCodes.warn('fabric.transient', badnessDetails(bad, `${subject}, at first,`))]
@@ -66,11 +78,14 @@ export const ncclAllNodes = defineCheck({
         guilt.symptom === 'slow'
           ? codes.fail('nccl.all-rails-bandwidth', details)
           : ncclCodes.fail(`nccl.${guilt.symptom}`, details);
-      return [{ ...outcome([finding]), ...barsOf(guilt.readings) }];
+      // Only a group as large as the smallest that showed the fault can show that it is gone.
+      const value = Math.min(...guilt.readings.filter(isBad).map(({ nodes }) => nodes.length));
+      return [{ ...outcome([finding]), bar: { figure: 'nodes', basis: 'profile', value } }];
     }
     if (cohort.spec.engine === 'nccl-tests' && allNodesLimits.of(profile).allNodes.maxP99Us !== undefined)
       return [unmeasured('nccl-tests gives no p99 time: run without --engine, or drop nccl.allNodes.maxP99Us')];
-    if (passed) return [{ ...outcome([]), ...barsOf(readings.filter(isGood)) }];
+    const figures = { ...barsOf(readings.filter(isGood)).figures, nodes: { value: group.length, heldTo: [] } };
+    if (passed) return [{ ...outcome([]), figures }];
     const [cause] = cohort.memo(fabricFindingsOf);
     if (cause) return [unmeasured(`${cause.code}: ${cause.message}`)];
     return [

@@ -11,6 +11,10 @@ import { hasPerftest, loopbackAnalysisOf } from '../link/loopback-analysis.ts';
 import { linkCodes } from '../link/measurement.ts';
 
 const codes = defineCodes({
+  'rdma.gpu-memory': {
+    meaning: 'perftest could not write from GPU memory. It only warns, since what NCCL does is judged by itself',
+    remedy: "Check nvidia_peermem or DMA-BUF, the GPUs' compute mode, and that perftest was built for this CUDA.",
+  },
   'rdma.loopback': {
     meaning: 'A port is slow, or fails, when it writes to itself, which involves no cable and no other node',
     remedy:
@@ -41,8 +45,12 @@ export const rdmaLoopback = defineCheck({
       const message = 'perftest is not installed';
       return [isDemanded(profile) ? outcome([linkCodes.error('peer.failed', { message })]) : skip(message)];
     }
-    const { conclusions, dropped, someoneWorks } = cohort.memo(loopbackAnalysisOf);
-    return portSites(cohort).map((site, rail) => {
+    const { conclusions, dropped, someoneWorks, gpuErrors } = cohort.memo(loopbackAnalysisOf);
+    const { id, gpuError } = gpuErrors.get(node) ?? {};
+    const warning =
+      gpuError &&
+      codes.warn('rdma.gpu-memory', { message: `from GPU memory, ${gpuError}`, evidence: [`attempt ${id}`] });
+    const outcomes = portSites(cohort).map((site, rail) => {
       const obstacle = site.obstacleOf(node);
       if (obstacle) return unmeasured(obstacle, site.part);
       const port = site.portOf(node);
@@ -59,5 +67,6 @@ export const rdmaLoopback = defineCheck({
           ),
       });
     });
+    return warning ? [...outcomes, outcome([warning], 'GPU memory')] : outcomes;
   },
 });

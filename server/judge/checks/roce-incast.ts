@@ -92,7 +92,7 @@ export const roceIncast = defineCheck({
       const obstacle = incastObstacleOf(cohort, node, site);
       if (obstacle) return obstacle;
       const target = cohort.memo(targetsByPort).get(`${node} ${rail}`);
-      if (!target) return skip('it takes three nodes', site.part);
+      if (!target) return skip('it takes three nodes on a leaf, or three left over', site.part);
       if (target.state === 'open') return unmeasured('the run ended before it was measured', site.part);
       if (faultOf(target) === 'discards') {
         const details = {

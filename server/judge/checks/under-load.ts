@@ -34,7 +34,17 @@ export const underLoad = defineCheck({
     // Apart from the rest, since only a fatal event needs a reboot to clear.
     const logged = outcome([...newKernelFindings(cohort, node), ...gaps].map(citing), 'kernel log');
     const bootId = cohort.memo(momentsOf).get(node)?.at(-1)?.facts.bootLog?.value?.bootId ?? undefined;
-    return [outcome([...gaps, ...counterFindings(cohort, node)].map(citing)), { ...logged, bootId }];
+    const counted = counterFindings(cohort, node);
+    // A failure clears only when the benchmark that showed it has run again.
+    const figure = counted.find(({ finding, during }) => finding.severity === 'fail' && during)?.during;
+    const figures = Object.fromEntries(
+      cohort.closingProbesOf(node).map(({ task }) => [task.check ?? '', { value: 1, heldTo: [] }]),
+    );
+    const counters = outcome([...gaps, ...counted.map(({ finding }) => finding)].map(citing));
+    return [
+      { ...counters, figures, ...(figure && { bar: { figure, basis: 'profile' as const, value: 1 } }) },
+      { ...logged, bootId },
+    ];
   },
 });
 

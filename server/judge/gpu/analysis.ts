@@ -20,6 +20,7 @@ export interface GpuAnalysis {
   /** By node, then by PCI address. */
   conclusions: Map<string, Map<string, SoloConclusion<BenchReading>>>;
   dropped: Map<string, Finding>;
+  someoneWorks: boolean;
 }
 
 function analyse(cohort: Cohort, test: GpuTest): GpuAnalysis {
@@ -54,7 +55,7 @@ function analyse(cohort: Cohort, test: GpuTest): GpuAnalysis {
       }
     }
   }
-  return { conclusions, dropped };
+  return { conclusions, dropped, someoneWorks: usable.some(({ trouble }) => !trouble) };
 }
 
 /** Each test of each GPU by itself, against the profile and against GPUs like it. For `cohort.memo`. */

@@ -18,6 +18,10 @@ export const gpuCodes = defineCodes({
     meaning: 'A GPU changed data in its memory or in a copy, or gave different results for the same matrix products',
     remedy: 'Keep jobs off the node. Run `dcgmi diag -r 3`, and have the GPU replaced.',
   },
+  'gpu.crash': {
+    meaning: 'Work on one GPU ends in an execution error, again and again, while the same work runs elsewhere',
+    remedy: 'Read the kernel log for Xids, reboot and retest. If it happens again, have the GPU replaced.',
+  },
   'gpu.hang': {
     meaning: 'Work on one GPU never finishes',
     remedy: 'Read the kernel log, reboot and retest. If it happens again, have the GPU replaced.',
@@ -43,6 +47,12 @@ export const gpuCodes = defineCodes({
   },
 });
 
+/** The GPU itself went wrong in the middle of the work, as opposed to a library or a setting. */
+export const isCrash = (message: string | null | undefined): boolean =>
+  /CUDA_ERROR_(\w+_UNCORRECTABLE|ILLEGAL_\w+|HARDWARE_STACK_ERROR|MISALIGNED_ADDRESS|INVALID_(ADDRESS_SPACE|PC)|LAUNCH_FAILED|CONTAINED)|cuBLAS status 13/.test(
+    message ?? '',
+  );
+
 export interface GpuMeasured extends Measured {
   pciAddress: string;
 }
@@ -62,10 +72,10 @@ export const measureGpus = cachedBy((attempt: Attempt<GpuTask>): GpuMeasured[] =
   const { value, error } = result.facts.gpuTests ?? {};
   return attempt.task.members[0].gpus.map(({ pciAddress }) => {
     const own = value?.gpus.find((gpu) => gpu.pciAddress === pciAddress);
-    const hung = own?.ending === 'timeout';
+    const symptom = own?.ending === 'timeout' ? 'hang' : isCrash(own?.message) ? 'error' : null;
     const hitches = hitchOf(
       result,
-      () => error?.message ?? (own?.result || hung ? null : (own?.message ?? 'it gave no result')),
+      () => error?.message ?? (own?.result || symptom ? null : (own?.message ?? 'it gave no result')),
     );
     const wrong = own?.result?.wrongValues ?? 0;
     return {
@@ -78,9 +88,7 @@ export const measureGpus = cachedBy((attempt: Attempt<GpuTask>): GpuMeasured[] =
       trouble:
         wrong > 0
           ? { symptom: 'wrong-data', detail: plural(wrong, 'wrong value') }
-          : hung
-            ? { symptom: 'hang', detail: own.message ?? 'no progress' }
-            : null,
+          : symptom && { symptom, detail: own?.message ?? '' },
       values: own?.result ? gpuValuesOf(own.result).map((each) => ({ ...each, part: pciAddress })) : [],
     };
   });

@@ -79,6 +79,13 @@ export function incastObstacleOf(cohort: Cohort, node: string, site: LaneSite): 
   return obstacle ? unmeasured(obstacle, site.part) : null;
 }
 
+function groupsOf(nodes: string[]): string[][] {
+  const count = nodes.length < MIN_GROUP_SIZE ? 0 : Math.max(1, Math.floor(nodes.length / GROUP_SIZE));
+  return range(count).map((index) =>
+    nodes.slice(index * GROUP_SIZE, index === count - 1 ? undefined : (index + 1) * GROUP_SIZE),
+  );
+}
+
 /** Small groups within each leaf, in which each port takes its turn to receive from the others. */
 export function incastAnalysisOf(cohort: Cohort): { groups: IncastTarget[][]; dropped: Map<string, Finding> } {
   const { usable, dropped } = linkHistoryOf(cohort.attempts.filter(({ task }) => task.kind === 'incast'));
@@ -89,10 +96,9 @@ export function incastAnalysisOf(cohort: Cohort): { groups: IncastTarget[][]; dr
 
   const groups = railSites(cohort).flatMap((site, rail) => {
     const own = eligible.filter((node) => !incastObstacleOf(cohort, node, site));
-    const ordered = [...groupBy(own, (node) => leafOf(cohort, node, rail)).values()].flat();
-    const count = ordered.length < MIN_GROUP_SIZE ? 0 : Math.max(1, Math.floor(ordered.length / GROUP_SIZE));
-    return range(count).map((index) => {
-      const group = ordered.slice(index * GROUP_SIZE, index === count - 1 ? undefined : (index + 1) * GROUP_SIZE);
+    const leaves = [...groupBy(own, (node) => leafOf(cohort, node, rail)).values()];
+    const strays = leaves.filter(({ length }) => length < MIN_GROUP_SIZE).flat();
+    return [...leaves, strays].flatMap(groupsOf).map((group) => {
       return group.map((node): IncastTarget => {
         const readings = (byTarget.get(`${node} ${rail}`) ?? []).map((each) => readingOfIncast(cohort, each));
         const state = readings.some(({ fault }) => !fault) ? 'good' : readings.length < TRIES ? 'open' : 'bad';

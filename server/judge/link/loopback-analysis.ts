@@ -19,27 +19,32 @@ export const isLoopbackAttempt = (attempt: Attempt): attempt is Attempt<Loopback
   attempt.task.kind === 'loopback';
 
 /** One account for each port of the attempt. */
-export const measureLoopback = cachedBy((attempt: Attempt<LoopbackTask>): (Measured & { rail: number })[] => {
-  const result = required(attempt.results[0], 'the node');
-  const { value, error } = result.facts.rdmaLoopback ?? {};
-  return attempt.task.members[0].ports.map(({ port, rail, gpuMemory }) => {
-    const tests = value?.ports.find((each) => each.port === port)?.tests;
-    const hitches = hitchOf(result, () => error?.message ?? (tests ? null : 'it gave no result'));
-    const wanted = rdmaTestsAsked(['write'], attempt.task.latency, gpuMemory);
-    const usable = hitches.length === 0 && !wasCancelled(attempt);
-    const { trouble, values } = accountOfRdma(wanted, tests ?? [], ' in loopback');
-    return {
-      id: attemptId(attempt),
-      attempt,
-      nodes: [result.node],
-      rail,
-      usable,
-      hitches,
-      trouble: usable ? trouble : null,
-      values: values.map((each) => ({ ...each, part: port, rail })),
-    };
-  });
-});
+export const measureLoopback = cachedBy(
+  (attempt: Attempt<LoopbackTask>): (Measured & { rail: number; gpuError?: string })[] => {
+    const result = required(attempt.results[0], 'the node');
+    const { value, error } = result.facts.rdmaLoopback ?? {};
+    return attempt.task.members[0].ports.map(({ port, rail }) => {
+      const tests = value?.ports.find((each) => each.port === port)?.tests;
+      const hitches = hitchOf(result, () => error?.message ?? (tests ? null : 'it gave no result'));
+      const wanted = rdmaTestsAsked(['write'], attempt.task.latency, undefined);
+      // perftest may fail on a GPU that NCCL can use, so that alone is held against no port.
+      const onGpu = tests?.find((test) => test.name === 'write-gpu' && test.value === null);
+      const usable = hitches.length === 0 && !wasCancelled(attempt);
+      const { trouble, values } = accountOfRdma(wanted, tests?.filter((test) => test !== onGpu) ?? [], ' in loopback');
+      return {
+        id: attemptId(attempt),
+        attempt,
+        nodes: [result.node],
+        rail,
+        gpuError: onGpu?.error ?? undefined,
+        usable,
+        hitches,
+        trouble: usable ? trouble : null,
+        values: values.map((each) => ({ ...each, part: port, rail })),
+      };
+    });
+  },
+);
 
 /** Each port by itself, against the profile and against the other ports. By node, then by rail. */
 export function loopbackAnalysisOf(cohort: Cohort) {
@@ -65,7 +70,15 @@ export function loopbackAnalysisOf(cohort: Cohort) {
         ?.set(rail, concludeSolo((byPort.get(`${node} ${rail}`) ?? []).map((each) => readingOf(each, limits))));
   }
   const someoneWorks = usable.some(({ trouble }) => !trouble);
-  return { conclusions, dropped, someoneWorks };
+  const fromGpu = new Set(
+    usable
+      .filter(({ values }) => values.some(({ figure }) => figure === 'write-gpu'))
+      .map(({ nodes, rail }) => `${nodes[0]} ${rail}`),
+  );
+  const gpuErrors = new Map(
+    usable.flatMap(({ id, nodes, gpuError }) => (gpuError ? [[nodes[0], { id, gpuError }]] : [])),
+  );
+  return { conclusions, dropped, someoneWorks, fromGpu, gpuErrors };
 }
 
 export const hasPerftest = (cohort: Cohort, node: string): boolean =>

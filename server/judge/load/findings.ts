@@ -1,19 +1,23 @@
-import { groupBy } from '../../../shared/collections.ts';
+import { append, groupBy } from '../../../shared/collections.ts';
 import type { Gpu } from '../../../shared/facts/gpus.ts';
-import type { Finding } from '../../../shared/finding.ts';
+import type { Finding, Severity } from '../../../shared/finding.ts';
 import { sum } from '../../../shared/stats.ts';
+import { MIN_PORTS_FOR_FABRIC } from '../../locate/clusters.ts';
 import type { Cohort, MaybeFinding } from '../check.ts';
 import { defineCodes } from '../check.ts';
 import { kernelFindings } from '../checks/kernel.ts';
 import { isLossy, ROCE_COUNTERS } from '../link/roce-counters.ts';
 import { gpuName } from '../parts.ts';
-import { railsOf } from '../rails.ts';
+import { leafOf, railsOf } from '../rails.ts';
 import type { Rise } from './series.ts';
 import { describeRise, momentsOf, portRiseOf, riseOf } from './series.ts';
 
-/** Failing memory counts thousands a second; sound memory, now and then one. */
+/** In an hour, like all of these. Failing memory counts thousands a second; sound memory, now and then one. */
 const MANY_CORRECTED_ERRORS = 1000;
 const MANY_PCIE_REPLAYS = 1000;
+const MANY_NVLINK_ERRORS = 100;
+/** DCGM allows 100 a second. */
+const MANY_NVLINK_CRC_ERRORS = 360_000;
 /** The rise that each may have in an hour. NVSentinel allows 120 symbol errors, and none of the others. */
 const PORT_ALLOWANCES = {
   link_downed: 0,
@@ -21,8 +25,8 @@ const PORT_ALLOWANCES = {
   excessive_buffer_overrun_errors: 0,
   symbol_error: 120,
 };
-/** This many nodes with errors on one rail point to the switch. */
-const MIN_NODES_FOR_FABRIC = 3;
+/** Where leaves are unknown, one bad port for each leaf that the fleet may have is no sign of a switch. */
+const NODES_A_LEAF = 32;
 /** Overloading a port is the point of this benchmark, and it judges what follows by itself. */
 const INCAST = 'roce.incast';
 
@@ -37,12 +41,12 @@ export const loadCodes = defineCodes({
   },
   'load.gpu-link': {
     meaning:
-      "A GPU's NVLinks counted errors, or its PCIe link many replays, during the benchmarks. It fails if they rose in a burn-in and at another reading too",
+      "A GPU's NVLinks counted errors, or its PCIe link many replays, during the benchmarks. It fails if many come at two readings, one of them in a burn-in",
     remedy: 'Retest. If they rise again, have the GPU reseated.',
   },
   'load.port-errors': {
     meaning:
-      'A port dropped its link or counted errors during the benchmarks. An error, not a failure, where many on its rail did',
+      'A port dropped its link or counted errors during the benchmarks. An error, not a failure, where many on its leaf did',
     remedy:
       'Likely the cable: clean or replace it, and its transceivers. If many ports are affected, check their switch.',
   },
@@ -53,7 +57,18 @@ export const loadCodes = defineCodes({
   },
 });
 
-function gpuFindings(cohort: Cohort, node: string): MaybeFinding[] {
+/** A finding, and the benchmark that has to run again to clear it. */
+export interface Counted {
+  finding: Finding;
+  during?: string;
+}
+
+/** From the first reading to the last, and one at least. */
+const hoursOn = (cohort: Cohort, node: string) =>
+  Math.max(1, ((cohort.closingProbeOf(node)?.endedAtMs ?? 0) - (cohort.probeOf(node)?.startedAtMs ?? 0)) / 3_600_000);
+
+function gpuFindings(cohort: Cohort, node: string): Counted[] {
+  const hours = hoursOn(cohort, node);
   const last = cohort.memo(momentsOf).get(node)?.at(-1)?.facts.gpus?.value;
   return (cohort.factsOf(node).gpus?.value?.gpus ?? []).flatMap((then) => {
     const rise = (counterOf: (gpu: Gpu) => number | null) =>
@@ -62,57 +77,73 @@ function gpuFindings(cohort: Cohort, node: string): MaybeFinding[] {
         return gpu && counterOf(gpu);
       });
     const part = gpuName(then);
-    const counted = (risen: Rise, what: string) => ({
-      part,
-      observed: risen.count,
-      message: `${part} counted ${describeRise(risen, what)}`,
+    const counted = (severity: Severity, code: 'load.ecc' | 'load.gpu-link', risen: Rise, what: string): Counted => ({
+      finding: loadCodes.at(severity, code, {
+        part,
+        observed: risen.count,
+        message: `${part} counted ${describeRise(risen, what)}`,
+      }),
+      during: risen.during.at(-1),
     });
-    const linkSeverity = ({ steps, during }: Rise) => (steps > 1 && during.includes('burn-in') ? 'fail' : 'warn');
+    const onLink = (risen: Rise, hourly: number, what: string) => {
+      const lasting = risen.count > hourly * hours && risen.steps > 1 && risen.during.includes('burn-in');
+      return counted(lasting ? 'fail' : 'warn', 'load.gpu-link', risen, what);
+    };
 
     const uncorrectable = rise(({ ecc }) => ecc.sinceBoot.uncorrectable);
     const corrected = rise(({ ecc }) => ecc.sinceBoot.correctable);
     const replays = rise(({ pcie }) => pcie.replays);
-    const nvlink = riseOf(cohort, node, (facts) => {
-      const links = facts.nvlink?.value?.gpus.find((gpu) => gpu.index === then.index)?.links;
-      return links && sum(links.flatMap(({ errors }) => Object.values(errors).map(Number)));
-    });
+    const nvlinkRise = (isCrc: boolean) =>
+      riseOf(cohort, node, (facts) => {
+        const errors = facts.nvlink?.value?.gpus
+          .find((gpu) => gpu.index === then.index)
+          ?.links.flatMap((link) => Object.entries(link.errors));
+        return errors && sum(errors.map(([name, count]) => (name.includes('crc') === isCrc ? Number(count) : 0)));
+      });
+    const [crc, nvlink] = [nvlinkRise(true), nvlinkRise(false)];
     const now = last?.gpus.find(({ uuid }) => uuid === then.uuid);
+    const lost = last && (!now || (now.lost && !then.lost));
     return [
-      last &&
-        (!now || (now.lost && !then.lost)) &&
-        loadCodes.fail('load.gpu-lost', { part, message: `${part} was lost during the run` }),
+      lost && { finding: loadCodes.fail('load.gpu-lost', { part, message: `${part} was lost during the run` }) },
       uncorrectable.count > 0
-        ? loadCodes.fail('load.ecc', counted(uncorrectable, 'uncorrectable memory errors'))
-        : corrected.count > MANY_CORRECTED_ERRORS &&
-          loadCodes.fail('load.ecc', counted(corrected, 'corrected memory errors')),
-      nvlink.count > 0 && loadCodes.at(linkSeverity(nvlink), 'load.gpu-link', counted(nvlink, 'NVLink errors')),
-      replays.count > MANY_PCIE_REPLAYS &&
-        loadCodes.at(linkSeverity(replays), 'load.gpu-link', counted(replays, 'PCIe replays')),
-    ];
+        ? counted('fail', 'load.ecc', uncorrectable, 'uncorrectable memory errors')
+        : corrected.count > MANY_CORRECTED_ERRORS * hours &&
+          counted('fail', 'load.ecc', corrected, 'corrected memory errors'),
+      nvlink.count > 0 && onLink(nvlink, MANY_NVLINK_ERRORS, 'NVLink errors'),
+      crc.count > 0 && onLink(crc, MANY_NVLINK_CRC_ERRORS, 'NVLink CRC errors'),
+      replays.count > MANY_PCIE_REPLAYS * hours && onLink(replays, MANY_PCIE_REPLAYS, 'PCIe replays'),
+    ].flatMap((each) => each || []);
   });
 }
 
-function portFindingsOf(cohort: Cohort): Map<string, { finding: Finding }[]> {
-  const rises = [...cohort.memo(railsOf)].flatMap(([node, rails]) => {
-    const elapsedMs = (cohort.closingProbeOf(node)?.endedAtMs ?? 0) - (cohort.probeOf(node)?.startedAtMs ?? 0);
-    return rails.flatMap(({ rail, port }) => {
+function portFindingsOf(cohort: Cohort): Map<string, Counted[]> {
+  const rises = [...cohort.memo(railsOf)].flatMap(([node, rails]) =>
+    rails.flatMap(({ rail, port }) => {
       const risen = Object.entries(PORT_ALLOWANCES).flatMap(([name, hourly]) => {
         const rise = portRiseOf(cohort, node, rail, name);
-        return rise && rise.count > hourly * Math.max(1, elapsedMs / 3_600_000) ? describeRise(rise, name) : [];
+        return rise && rise.count > hourly * hoursOn(cohort, node) ? { name, rise } : [];
       });
-      return port && risen.length > 0
-        ? [{ node, rail, part: port.name, message: `${port.name} counted ${risen.join('; ')}` }]
+      const message = `${port?.name} counted ${risen.map(({ name, rise }) => describeRise(rise, name)).join('; ')}`;
+      return risen[0]
+        ? [{ node, during: risen[0].rise.during.at(-1), details: { rail, part: port?.name, message } }]
         : [];
-    });
-  });
-  const byRail = groupBy(rises, ({ rail }) => rail);
-  const findings = rises.map(({ node, ...details }) => {
-    // Both ends of one cable count its errors, so two nodes alone cannot say whose end it is.
-    const shared =
-      (byRail.get(details.rail)?.length ?? 0) >= Math.min(MIN_NODES_FOR_FABRIC, Math.max(2, cohort.nodes.length));
-    return { node, finding: loadCodes.at(shared ? 'error' : 'fail', 'load.port-errors', details) };
-  });
-  return groupBy(findings, ({ node }) => node);
+    }),
+  );
+  const findings = new Map<string, Counted[]>();
+  for (const alike of groupBy(
+    rises,
+    ({ node, details: { rail } }) => `${rail} ${leafOf(cohort, node, rail)}`,
+  ).values()) {
+    for (const { node, during, details } of alike) {
+      // Both ends of one cable count its errors, so two nodes alone cannot say whose end it is.
+      const many = leafOf(cohort, node, details.rail)
+        ? MIN_PORTS_FOR_FABRIC
+        : Math.max(MIN_PORTS_FOR_FABRIC, cohort.nodes.length / NODES_A_LEAF);
+      const shared = alike.length >= Math.min(many, Math.max(2, cohort.nodes.length));
+      append(findings, node, { finding: loadCodes.at(shared ? 'error' : 'fail', 'load.port-errors', details), during });
+    }
+  }
+  return findings;
 }
 
 function roceFindings(cohort: Cohort, node: string): MaybeFinding[] {
@@ -150,10 +181,10 @@ function roceFindings(cohort: Cohort, node: string): MaybeFinding[] {
 }
 
 /** What the readings so far hold against the node, apart from its kernel log. */
-export const counterFindings = (cohort: Cohort, node: string): MaybeFinding[] => [
+export const counterFindings = (cohort: Cohort, node: string): Counted[] => [
   ...gpuFindings(cohort, node),
-  ...(cohort.memo(portFindingsOf).get(node) ?? []).map(({ finding }) => finding),
-  ...roceFindings(cohort, node),
+  ...(cohort.memo(portFindingsOf).get(node) ?? []),
+  ...roceFindings(cohort, node).flatMap((finding) => (finding ? { finding } : [])),
 ];
 
 export function newKernelFindings(cohort: Cohort, node: string): Finding[] {

@@ -52,7 +52,7 @@ export function asWorkerAttempt(attempt: Attempt<NcclTask>): Attempt<NcclTask> {
   });
   const ending = last.timedOut ? 'timeout' : last.runs[0]?.status === 'ok' ? 'finished' : 'nccl-error';
   const message = last.timedOut
-    ? `nccl-tests did not finish in ${task.deadlineMs / 1000} s`
+    ? 'nccl-tests did not finish by its deadline'
     : (last.runs[0]?.errors[0] ?? last.complaint);
 
   let nextRank = 0;

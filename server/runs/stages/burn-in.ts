@@ -10,18 +10,19 @@ import { ncclTask, wholeNode } from './nccl-tasks.ts';
 export function planBurnIn(cohort: Cohort): Task[] {
   const nodes = [...cohort.memo(burnInAnalysisOf)];
   const running = nodes.flatMap(([node, { state }]) => (state === 'running' ? node : []));
-  const groups: string[][] = circlePairs(running, roundsIn(cohort.attempts, 'burn-in')).map((pair) => [...pair]);
+  const round = roundsIn(cohort.attempts, 'burn-in');
+  const groups: string[][] = circlePairs(running, round).map((pair) => [...pair]);
   const paired = new Set(groups.flat());
   const odd = running.find((node) => !paired.has(node));
   if (odd && groups[0]) groups[0].push(odd);
-  else if (odd)
-    groups.push([
-      odd,
-      ...nodes
-        .filter(([, { state }]) => state === 'done')
-        .slice(0, 1)
-        .map(([node]) => node),
-    ]);
+  else if (odd) {
+    const done = nodes.flatMap(([node, { state }]) => (state === 'done' ? node : []));
+    const borrowed = cohort.nodes.filter(
+      (node) => cohort.spec.borrowed?.includes(node) && !cohort.obstacleTo(node, 'burn-in'),
+    );
+    const spare = [...done, ...borrowed];
+    groups.push([odd, ...spare.slice(round % Math.max(1, spare.length)).slice(0, 1)]);
+  }
 
   const steps = [{ collective: 'all_reduce' as const, sizeBytes: bytesOf(burnInLimits.of(cohort.profile).size) }];
   return groups.map((group) => ({

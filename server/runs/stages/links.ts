@@ -1,13 +1,16 @@
 import { isPresent } from '../../../shared/collections.ts';
 import { required } from '../../../shared/errors.ts';
+import type { RdmaPort } from '../../../shared/facts/rdma.ts';
 import type { Cohort } from '../../judge/check.ts';
 import { routableGidsOf } from '../../judge/checks/rdma-address.ts';
+import { roceLimits } from '../../judge/checks/roce.ts';
 import type { RdmaEnd, Task } from '../../judge/evidence.ts';
 import { crossingsOf } from '../../judge/link/cross-rail-analysis.ts';
 import { incastAnalysisOf } from '../../judge/link/incast-analysis.ts';
 import { ipLanesOf } from '../../judge/link/ip-lanes.ts';
+import { loopbackAnalysisOf } from '../../judge/link/loopback-analysis.ts';
 import { rdmaLanesOf } from '../../judge/link/rdma-lanes.ts';
-import { requiresGpuDirect } from '../../judge/nccl/limits.ts';
+import { ncclLimits, requiresGpuDirect } from '../../judge/nccl/limits.ts';
 import { railsOf } from '../../judge/rails.ts';
 import { needsGpus } from '../../profiles/hardware.ts';
 import { rdmaLimits } from '../../profiles/link-limits.ts';
@@ -15,6 +18,8 @@ import type { LaneGroup } from './lanes.ts';
 
 /** For each tool. Longer than the 30 s that an InfiniBand retry error takes, or the line that names the cause would be lost. */
 export const LINK_DEADLINE_MS = 45_000;
+
+const ECN_CAPABLE = 0b10;
 
 /** One network after another, since they share the nodes' CPUs. */
 export function ipNetworks(cohort: Cohort): LaneGroup[] {
@@ -38,7 +43,29 @@ export function rdmaEndOf(cohort: Cohort, node: string, rail: number): RdmaEnd {
     routable.find(({ gid }) => gid.includes(':ffff:')) ??
     routable[0] ??
     port.gids?.find(({ type }) => type === 'RoCE v2');
-  return { port: port.name, gidIndex: gid?.index ?? null };
+  return { port: port.name, gidIndex: gid?.index ?? null, ...priorityOf(cohort, node, port) };
+}
+
+/** NCCL's own, where anything sets them. Otherwise those that the adapter's default tables put on the lossless priority. */
+function priorityOf(
+  cohort: Cohort,
+  node: string,
+  { linkLayer }: RdmaPort,
+): Pick<RdmaEnd, 'trafficClass' | 'serviceLevel'> {
+  const { fileSettings, agentSettings } = cohort.factsOf(node).ncclSetup?.value ?? {};
+  const settings: Record<string, string | number> = {
+    ...fileSettings,
+    ...agentSettings,
+    ...ncclLimits.of(cohort.profile).env,
+  };
+  const setting = (name: string, most: number) =>
+    [Number(settings[name])].find((value) => Number.isInteger(value) && value >= 0 && value <= most);
+  const serviceLevel = setting('NCCL_IB_SL', 15);
+  if (linkLayer !== 'Ethernet') return { serviceLevel };
+  const { priority } = roceLimits.of(cohort.profile);
+  const trafficClass =
+    setting('NCCL_IB_TC', 255) ?? (priority === undefined ? undefined : (priority << 5) | ECN_CAPABLE);
+  return { trafficClass, serviceLevel: serviceLevel ?? priority };
 }
 
 /** The rail's GPU, where the profile uses GPUDirect and this node's perftest and driver can. */
@@ -60,7 +87,12 @@ export function rdmaRails(cohort: Cohort): LaneGroup[] {
       lanes: cohort.memo(rdmaLanesOf).lanes,
       attempts: cohort.attempts.filter(({ task }) => task.kind === 'rdma'),
       taskFor({ pair, ...placement }) {
-        const gpus = pair.map((node) => gpuMemoryOf(cohort, node, placement.rail));
+        // Only where it has worked in loopback: between two nodes, perftest's own trouble with CUDA would look like the port's.
+        const gpus = pair.map((node) =>
+          cohort.memo(loopbackAnalysisOf).fromGpu.has(`${node} ${placement.rail}`)
+            ? gpuMemoryOf(cohort, node, placement.rail)
+            : undefined,
+        );
         const members = pair.map((node, index) => ({
           node,
           ...rdmaEndOf(cohort, node, placement.rail),

@@ -82,6 +82,9 @@ export interface RdmaSpec {
     | undefined;
   /** Latency alone, to show that the two ports reach each other. */
   reachOnly: boolean;
+  /** As NCCL's traffic has them, so that the test runs on the same priority. */
+  trafficClass?: number | undefined;
+  serviceLevel?: number | undefined;
 }
 
 export interface GpuMemory {
@@ -589,7 +592,16 @@ export const IpSpec: MessageFns<IpSpec> = {
 };
 
 function createBaseRdmaSpec(): RdmaSpec {
-  return { listens: false, port: "", gidIndex: undefined, latency: false, gpuMemory: undefined, reachOnly: false };
+  return {
+    listens: false,
+    port: "",
+    gidIndex: undefined,
+    latency: false,
+    gpuMemory: undefined,
+    reachOnly: false,
+    trafficClass: undefined,
+    serviceLevel: undefined,
+  };
 }
 
 export const RdmaSpec: MessageFns<RdmaSpec> = {
@@ -611,6 +623,12 @@ export const RdmaSpec: MessageFns<RdmaSpec> = {
     }
     if (message.reachOnly !== false) {
       writer.uint32(48).bool(message.reachOnly);
+    }
+    if (message.trafficClass !== undefined) {
+      writer.uint32(56).uint32(message.trafficClass);
+    }
+    if (message.serviceLevel !== undefined) {
+      writer.uint32(64).uint32(message.serviceLevel);
     }
     return writer;
   },
@@ -674,6 +692,22 @@ export const RdmaSpec: MessageFns<RdmaSpec> = {
             }
 
             message.reachOnly = reader.bool();
+            continue;
+          }
+          case 7: {
+            if (tag !== 56) {
+              break;
+            }
+
+            message.trafficClass = reader.uint32();
+            continue;
+          }
+          case 8: {
+            if (tag !== 64) {
+              break;
+            }
+
+            message.serviceLevel = reader.uint32();
             continue;
           }
         }
