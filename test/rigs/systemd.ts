@@ -87,8 +87,9 @@ const CASES: Cases = {
     console.log(' ', head.sh('systemd-analyze security gpugate-agent').split('\n').at(-1));
   },
 
-  async 'a run finishes'() {
+  async 'a run finishes, and its bundle verifies'() {
     assertRunPasses();
+    admin('gpugate report latest --format bundle --output /root/bundle.tar.gz && gpugate verify /root/bundle.tar.gz');
   },
 
   async 'setup again changes nothing, and restarts nothing'() {

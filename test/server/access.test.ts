@@ -3,13 +3,14 @@
 import { readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { Client, credentials, Metadata, status } from '@grpc/grpc-js';
-import { expect, onTestFinished, test } from 'vitest';
+import { expect, onTestFinished, test, vi } from 'vitest';
 import { loadReflectedProtos } from '../../agent/rpc/reflection.ts';
 import { openAuthority } from '../../server/fleet/authority.ts';
 import { MAX_FAILED_SIGN_INS } from '../../server/fleet/sign-in-limit.ts';
+import { createApp } from '../../server/http/app.ts';
 import { startServer } from '../../server/server.ts';
 import { openStore } from '../../server/store/store.ts';
-import { range } from '../../shared/collections.ts';
+import { range, unique } from '../../shared/collections.ts';
 import { openDataDir } from '../../shared/data-dir.ts';
 import { agentTlsName, ROLES } from '../../shared/enrolment.ts';
 import { rolelessCredentials, signingRequest } from '../support/certificates.ts';
@@ -17,6 +18,9 @@ import { DAY_MS, manualClock } from '../support/clock.ts';
 import { fleetOf, restOf, silent } from '../support/fleet.ts';
 import { scratchDir } from '../support/scratch.ts';
 
+vi.mock('../../server/http/app.ts', { spy: true });
+
+const PUBLIC_PAGES = ['GET /ui/script.js', 'GET /ui/sign-in', 'GET /ui/style.css'];
 const PUBLIC_ROUTES = ['get /healthz', 'get /v1/join/ca', 'post /v1/join', 'post /v1/join/announce'];
 const MAY = { read: ['read', 'operator', 'admin'], operator: ['operator', 'admin'], admin: ['admin'] };
 /** They carry a body that is too large for a query, and change nothing. */
@@ -55,6 +59,21 @@ test('every route refuses no token, a wrong, a revoked and an expired one, and e
     if (method !== 'get' && !READING_POSTS.test(path))
       expect(role, `${method} ${path} changes something`).not.toBe('read');
   }
+});
+
+test('whatever is served outside the OpenAPI document shows nothing without a session', async () => {
+  const { get, url } = await fleetOf({ nodes: 1 });
+  const documented = Object.keys((await get('/openapi.json')).paths).map((path) => path.replace(/\{(\w+)\}/g, ':$1'));
+  const { routes } = vi.mocked(createApp).mock.results.at(-1).value;
+  const others = routes.filter(({ path }) => !path.endsWith('*') && !documented.includes(path));
+  expect(others.length).toBeGreaterThan(PUBLIC_PAGES.length);
+  const open = [];
+  for (const { method, path } of others) {
+    const response = await fetch(url + path.replace(/:\w+/g, 'gpu0001'), { method, redirect: 'manual' });
+    await response.body?.cancel();
+    if (![302, 303, 401, 403].includes(response.status)) open.push(`${method} ${path}`);
+  }
+  expect(unique(open).sort()).toEqual(PUBLIC_PAGES);
 });
 
 test('only a live join token admits a new key, and only a key that has joined is dialled', async () => {

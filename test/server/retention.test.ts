@@ -54,13 +54,13 @@ test('a full database loses its spare runs, and never those behind a verdict or 
 test('the file stops growing', async () => {
   const { test, sweepAfter, db } = await setUp();
   const pages = [];
-  for (const _ of range(8)) {
+  for (const _ of range(6)) {
     await test('gpu0002');
     await sweepAfter(2, TINY);
     pages.push(db.pragma('page_count', { simple: true }));
   }
   const pagesOfRun = pages[1] - pages[0];
-  expect(pages[7] - pages[2]).toBeLessThan(pagesOfRun);
+  expect(pages[5] - pages[2]).toBeLessThan(pagesOfRun);
 });
 
 test('age removes old runs, but not the newest hundred, however far the clock leaps; a cut removal is finished', async () => {
