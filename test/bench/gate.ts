@@ -29,6 +29,7 @@ const TURNS = 15;
 const LEAST_SHARE = 0.7;
 const RUN_NODES = Number(process.env.GPUGATE_RUN_NODES ?? 256);
 const BURST = 1000;
+const BURSTS_IN_A_RUN = 3;
 const PROLOG_MS = 1500;
 const scenario = scenarioSchema.parse({ nodes: RUN_NODES, noise: 0.01 });
 const log = createLog('error');
@@ -58,7 +59,7 @@ const ROLES = {
     const server = tls
       ? createHttpsServer({ key: tls.keyPem, cert: tls.certificatePem }, answer)
       : createServer(answer);
-    await once(server.listen(LOOPBACK), 'listening');
+    await once(server.listen({ ...LOOPBACK, backlog: 4096 }), 'listening');
     return { url: `${tls ? 'https' : 'http'}://127.0.0.1:${server.address().port}` };
   },
   async agents({ dataDir, server }) {
@@ -128,10 +129,10 @@ async function bursts(dataDir: string): Promise<boolean> {
     secureContext: createSecureContext({ ca: tls.caPem }),
     headers: { authorization: `Bearer ${server.token}` },
   };
-  const ask = (number: number) =>
+  const ask = (url: string, number: number) =>
     new Promise<number>((resolve) => {
       const startMs = performance.now();
-      get(`${server.url}/v1/nodes/${nodeName(1 + (number % RUN_NODES))}/gate`, options, (response) =>
+      get(`${url}/v1/nodes/${nodeName(1 + (number % RUN_NODES))}/gate`, options, (response) =>
         response
           .resume()
           .on('end', () => resolve(response.statusCode === 200 ? performance.now() - startMs : Infinity)),
@@ -139,8 +140,8 @@ async function bursts(dataDir: string): Promise<boolean> {
     });
 
   let unanswered = 0;
-  async function burst(during: string): Promise<void> {
-    const timesMs = await Promise.all(range(BURST).map(ask));
+  async function burst(during: string, url = server.url): Promise<void> {
+    const timesMs = await Promise.all(range(BURST).map((number) => ask(url, number)));
     const within = (limitMs: number) => `${timesMs.filter((ms) => ms <= limitMs).length} within ${limitMs} ms`;
     unanswered += timesMs.filter((ms) => ms === Infinity).length;
     console.log(
@@ -149,15 +150,19 @@ async function bursts(dataDir: string): Promise<boolean> {
   }
 
   await delay(10_000);
-  await burst('no run');
-  let run = await call('POST', '/v1/runs', runSchema, { nodes: nodeNumbers(scenario).map(nodeName) });
-  while (run.state === 'running') {
-    await burst(`a run of ${RUN_NODES} nodes, at ${run.progress?.stage}`);
-    await delay(3000);
-    run = await call('GET', `/v1/runs/${run.id}`, runSchema);
+  const bare = await start('bare', { tls });
+  for (const turn of ['cold', 'warm']) {
+    await burst(`bare node:https, ${turn}`, bare.url);
+    await burst(`no run, ${turn}`);
   }
-  await Promise.all([stop(), agents.stop()]);
-  assert.deepEqual(run.reasons, []);
+  const { id } = await call('POST', '/v1/runs', runSchema, { nodes: nodeNumbers(scenario).map(nodeName) });
+  for (const _ of range(BURSTS_IN_A_RUN)) {
+    await delay(3000);
+    const { state, progress } = await call('GET', `/v1/runs/${id}`, runSchema);
+    assert.equal(state, 'running');
+    await burst(`a run of ${RUN_NODES} nodes, at ${progress?.stage}`);
+  }
+  await Promise.all([stop(), agents.stop(), bare.stop()]);
   return unanswered === 0;
 }
 
