@@ -1,6 +1,7 @@
-import { constants, realpathSync } from 'node:fs';
+import { closeSync, constants, open as openCallback, read as readCallback, realpathSync } from 'node:fs';
 import { open, readdir, realpath } from 'node:fs/promises';
 import { join, relative } from 'node:path';
+import { promisify } from 'node:util';
 import type { Clock } from '../../shared/clock.ts';
 import { createLimiter } from '../../shared/concurrency.ts';
 import { codeOf, messageOf } from '../../shared/errors.ts';
@@ -29,7 +30,7 @@ export function createHostFiles(hostRoot: string, clock: Clock, run: Host['run']
     return (path: string) => limit(() => outstanding(path, DEADLINE_MS, () => ({ result: attempt(path) })));
   }
 
-  const read = guarded(readCapped);
+  const read = guarded((path) => (path.startsWith(join(root, 'sys/class/')) ? readAttribute(path) : readCapped(path)));
   const restricted = new Map<string, Observed<Buffer>>();
 
   return {
@@ -56,6 +57,16 @@ function fileError(path: string, error: unknown): Observed<never> {
   return code === 'ENOENT' || code === 'ENOTDIR'
     ? { error: { cause: 'missing', message: `${path} does not exist` } }
     : { error: { cause: 'unreadable', message: `${path} cannot be read (${code ?? messageOf(error)})` } };
+}
+
+const openFd = promisify(openCallback);
+const readFd = promisify(readCallback);
+
+/** sysfs gives a whole attribute in one read. Each further trip to a thread costs more than the reading does. */
+async function readAttribute(path: string): Promise<Buffer> {
+  const fd = await openFd(path, constants.O_RDONLY | constants.O_NONBLOCK);
+  const { buffer, bytesRead } = await readFd(fd, Buffer.allocUnsafe(KiB), 0, KiB, null).finally(() => closeSync(fd));
+  return bytesRead < KiB ? buffer.subarray(0, bytesRead) : readCapped(path);
 }
 
 /** Reads what is there now: without blocking, a pipe or /dev/kmsg ends in EAGAIN rather than waiting for more. */

@@ -6,7 +6,7 @@ import { codeOf } from '../../shared/errors.ts';
 import { KiB, MiB } from '../../shared/units.ts';
 import type { Host } from './host.ts';
 
-const POLL_MS = 100;
+const POLL_MS = 250;
 /** A flood of messages must not keep the agent from its other work. */
 const MAX_READS_A_POLL = 5000;
 const MAX_KEPT_LENGTH = 16 * MiB;

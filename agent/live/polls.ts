@@ -1,15 +1,14 @@
 import { every } from '../../shared/clock.ts';
-import { openFacts } from '../../shared/facts/envelope.ts';
 import type { Facts } from '../../shared/facts/index.ts';
 import { POLLED_FACTS, steadyDigestOf } from '../../shared/live.ts';
 import type { NodeOptions } from '../agent.ts';
 import type { HostFiles } from '../host/host.ts';
-import { runProbes } from '../probes/index.ts';
-import { readProcessTable } from '../probes/process-table.ts';
+import { createLightProbes } from './light-probes.ts';
 
 /** Repeats the cheap probes, each at its own pace, so that a slow driver does not hide a lost port. */
 export function createPolls(node: NodeOptions, isLeased: () => boolean, onNews: () => void) {
   const { host } = node;
+  const probes = createLightProbes(node);
   const digests: Record<string, string> = {};
   const running = new Set<string>();
   const reading = { digests, workingGpus: null as number | null, busy: false };
@@ -17,12 +16,15 @@ export function createPolls(node: NodeOptions, isLeased: () => boolean, onNews: 
 
   async function poll(kind: (typeof POLLED_FACTS)[number]): Promise<void> {
     const wasLeased = isLeased();
-    const facts = openFacts(await runProbes({ ...node, address: null, logAtEnrolment: null }, [kind]));
+    const facts = await probes.read(kind);
     const before = JSON.stringify(reading);
     if (kind === 'gpus') {
       reading.workingGpus = facts.gpus?.value?.gpus.filter(({ lost }) => !lost).length ?? null;
       // Our own benchmarks are no job.
-      reading.busy = !wasLeased && !isLeased() && (hasGpuWork(facts) || (await hasJobStep(host.files)));
+      reading.busy =
+        !wasLeased &&
+        !isLeased() &&
+        (hasGpuWork(facts) || (await hasJobStep(host.files, await probes.stepDaemonPids())));
     }
     digests[kind] = steadyDigestOf(kind, facts);
     if (JSON.stringify(reading) !== before) onNews();
@@ -52,8 +54,7 @@ const hasGpuWork = ({ gpus }: Facts): boolean =>
   gpus?.value?.gpus.some(({ processes }) => processes?.some(({ compute }) => compute)) ?? false;
 
 /** A step's daemon names its job. Under cgroup v2 another one, with no job, is always there. */
-async function hasJobStep(files: HostFiles): Promise<boolean> {
-  const daemons = (await readProcessTable(files))?.filter(({ program }) => program === 'slurmstepd') ?? [];
-  const titles = await Promise.all(daemons.map(({ pid }) => files.read(`/proc/${pid}/cmdline`)));
+async function hasJobStep(files: HostFiles, daemonPids: readonly string[]): Promise<boolean> {
+  const titles = await Promise.all(daemonPids.map((pid) => files.read(`/proc/${pid}/cmdline`)));
   return titles.some(({ value }) => /\[\d/.test(value?.toString() ?? ''));
 }
