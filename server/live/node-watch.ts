@@ -7,6 +7,7 @@ import { eventKeyOf, POLLED_FACTS, steadyDigestOf } from '../../shared/live.ts';
 import type { Log } from '../../shared/log.ts';
 import type { ServerConfig } from '../config.ts';
 import { gateLineOf } from '../fleet/verdicts.ts';
+import { isClear } from '../judge/check.ts';
 import { FATAL_EVENTS } from '../judge/checks/kernel.ts';
 import { applyBootLog, applyLive, probesCanClear } from '../judge/live.ts';
 import type { NodeRecord } from '../judge/record.ts';
@@ -89,9 +90,11 @@ export function createNodeWatch(node: string, context: WatchContext) {
   }
 
   function orders(): SetGateRequest {
-    const { outcomes, gpuCount } = fleet.recordOf(node);
+    const { outcomes, gpuCount, profile } = fleet.recordOf(node);
     const guards = config.gate.mode === 'enforce' && !isInMaintenance();
-    const isCountSettled = !outcomes.some(({ check, result }) => check === 'gpu.count' && result === 'fail');
+    // Only where the server would fail a lower count too, or the local gate would stay closed with nobody to open it.
+    const counted = outcomes.find(({ check }) => check === 'gpu.count');
+    const isCountSettled = counted ? isClear(counted) : !profile.name;
     return {
       answer: gateLineOf(fleet.verdictOf(node)),
       fatalEvents: guards ? FATAL_EVENTS : [],

@@ -54,8 +54,8 @@ export async function driveRolling(run: Run, spec: RunSpec, context: RollingCont
     await release([node]);
   }
 
-  /** Even batches of one profile, in name order. Nodes already tested make up a last batch that is too small. */
-  async function topUp(): Promise<void> {
+  /** Even batches of one profile, in name order. Nodes already tested may make up a last batch that is too small. */
+  async function topUp(withPartners: boolean): Promise<void> {
     for (const node of untested()) {
       if (!fleet.has(node)) await skip(node, 'its agent was removed');
     }
@@ -71,7 +71,7 @@ export async function driveRolling(run: Run, spec: RunSpec, context: RollingCont
     });
     const partners = spare.sort((a, b) => Number(fleet.presence.isIdle(b)) - Number(fleet.presence.isIdle(a)));
 
-    for (const node of left.length < least ? [...left, ...partners] : left) {
+    for (const node of withPartners && left.length < least ? [...left, ...partners] : left) {
       if (state.out.length >= size) break;
       if (state.out.includes(node) || context.isInOtherRun(node)) continue;
       if (fleet.decisions.maintenanceOf(node)) await skip(node, 'it is in maintenance');
@@ -100,15 +100,19 @@ export async function driveRolling(run: Run, spec: RunSpec, context: RollingCont
   /** Waits for jobs to end. No nodes means that there is nothing more to do. */
   async function gather(): Promise<string[]> {
     const startedAtMs = clock.monotonicMs();
+    let isReady = false;
     for (let pollMs = FIRST_POLL_MS; !signal.aborted; pollMs = Math.min(pollMs * 2, LONGEST_POLL_MS)) {
-      await topUp();
+      // Partners are taken last, so that they never idle through another node's job.
+      const withPartners = isReady;
+      await topUp(withPartners);
       if (untested().length === 0) break;
       const asked = state.out;
       const answers = await Promise.all(asked.map(isIdle));
       const idle = asked.filter((_, index) => answers[index]);
       const isEnough = idle.length >= LEAST_BATCH && clock.monotonicMs() - startedAtMs >= PATIENCE_MS;
-      if ((idle.length === asked.length || isEnough) && idle.some((node) => !tested.has(node))) return idle;
-      if (state.out.length === asked.length) await sleep(clock, pollMs, signal);
+      isReady = (idle.length === asked.length || isEnough) && idle.some((node) => !tested.has(node));
+      if (isReady && (withPartners || idle.length >= LEAST_BATCH)) return idle;
+      if (!isReady && state.out.length === asked.length) await sleep(clock, pollMs, signal);
     }
     return [];
   }

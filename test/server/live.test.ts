@@ -115,7 +115,7 @@ test('maintenance hides an upgrade, which then expires the pass until a quick ru
 
 test('a repair sets past events aside once the retest has run, and a new one counts', async () => {
   const { machine, becomes, call, ended, run, all, node, stopAgent, startAgent } = await accepted(3);
-  machine(1).xid(48, '15');
+  machine(1).xid(48);
   await becomes(1, failing('kernel.xid'));
   expect((await run({ nodes: all })).nodes[0].status).toBe('fail');
 
@@ -130,7 +130,7 @@ test('a repair sets past events aside once the retest has run, and a new one cou
     status: 'pass',
     findings: expect.arrayContaining([expect.objectContaining({ code: 'kernel.xid', severity: 'warn' })]),
   });
-  machine(1).xid(48, '15');
+  machine(1).xid(48);
   await becomes(1, failing('kernel.xid'));
 });
 

@@ -81,6 +81,7 @@ test('a long job holds up only its own node, which is then tested with partners'
     60_000,
   );
   await fleet.becomes(4, { status: 'pass' });
+  await fleet.reaches({ rolling: { out: ['gpu0001'] } });
   fleet.machine(1).slurm.job = false;
   const run = await fleet.reaches({ state: 'done' });
   expect(run.reasons).toEqual(['gpu0005 not tested: it is in maintenance', '1 node untested: gpu0005']);

@@ -26,7 +26,7 @@ function changeableMachine(name, clock) {
     slurm: { job: false, reason: null, reachable: true },
     hasSlurm: false,
 
-    xid(code, gpu = '13') {
+    xid(code, gpu = '15') {
       const uptimeUs = (clock.nowMs() - machine.bootedAtMs) * 1000 + machine.kernelLines.length;
       const line = `4,${machine.kernelLines.length + 5},${uptimeUs},-;NVRM: Xid (PCI:0000:${gpu}:00): ${code}, pid=1\n`;
       machine.kernelLines.push(line);
