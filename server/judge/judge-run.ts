@@ -1,4 +1,6 @@
 import type { Finding } from '../../shared/finding.ts';
+import type { Steps } from '../../shared/steps.ts';
+import { atOnce } from '../../shared/steps.ts';
 import type { Profile } from '../profiles/profile.ts';
 import type { CheckOutcome, Cohort } from './check.ts';
 import { checksOfRun } from './checks/index.ts';
@@ -21,12 +23,17 @@ export interface Judgement {
   cohorts?: Cohort[];
 }
 
-export function judgeRun(spec: RunSpec, attempts: readonly Attempt[]): Judgement {
+export const judgeRun = (spec: RunSpec, attempts: readonly Attempt[]): Judgement => atOnce(judging(spec, attempts));
+
+export function* judging(spec: RunSpec, attempts: readonly Attempt[]): Steps<Judgement> {
   const cohorts = cohortsOf(spec, attempts);
   const judgement: Judgement = { nodes: [], fabric: [], cohorts };
   for (const cohort of cohorts) {
     const checks = checksOfRun(cohort.profile, spec);
+    // Check by check, so that no step has more than one benchmark's analysis to work out.
+    for (const { id } of checks) for (const node of cohort.nodes) yield void cohort.outcomesOf(node, id);
     for (const node of cohort.nodes) {
+      yield;
       const isBorrowed = spec.borrowed?.includes(node);
       const outcomes = checks
         .flatMap(({ id }) =>

@@ -2,6 +2,7 @@ import { type Agent, AgentError } from '../../shared/agent-api.ts';
 import { messageOf } from '../../shared/errors.ts';
 import { openFacts } from '../../shared/facts/envelope.ts';
 import type { Fact } from '../../shared/gen/gpugate/v1/fact.ts';
+import { createTurns } from '../../shared/steps.ts';
 import type { BenchTask, MemberResult, Task } from '../judge/evidence.ts';
 import { ranksOf } from '../judge/nccl/measurement.ts';
 import type { RunLeases } from './leases.ts';
@@ -21,6 +22,9 @@ export interface Answer extends MemberResult {
   envelopes: Fact[];
 }
 
+/** A round sends thousands of calls and gets their answers together. All runs take turns, since they share one event loop with the gate. */
+const myTurn = createTurns();
+
 const answer = (node: string, envelopes: Fact[]): Answer => ({ node, envelopes, facts: openFacts(envelopes) });
 
 const cancelled = (node: string): Answer => ({
@@ -35,10 +39,12 @@ function interrupted(node: string, error: unknown): Answer {
 
 /** Carries out one task. It never rejects: whatever happened is in the answers, one a member. */
 export async function execute(task: Task, context: TaskContext): Promise<Answer[]> {
+  await myTurn();
   if (task.kind !== 'probe') return runGroup(task, context);
   const probing = context
     .agentOf(task.node)
     .probe({ kinds: task.kinds ?? [] })
+    .finally(myTurn)
     .then(
       ({ facts }) => answer(task.node, facts),
       (error: unknown) => interrupted(task.node, error),
@@ -84,6 +90,7 @@ async function runGroup(task: BenchTask, context: TaskContext): Promise<Answer[]
         { ...peer, rendezvous, deadlineMs },
         ({ stepsDone, stepsTotal }) => index === 0 && context.onProgress(stepsDone / stepsTotal),
       )
+      .finally(myTurn)
       .then(
         (fact) => answer(node, [fact]),
         (error: unknown) => fail(node, error),
@@ -119,6 +126,7 @@ async function runGroup(task: BenchTask, context: TaskContext): Promise<Answer[]
 function untilAborted<T>(work: Promise<T>, signal: AbortSignal, otherwise: () => T): Promise<T> {
   return new Promise((resolve) => {
     const onAbort = () => resolve(otherwise());
+    if (signal.aborted) onAbort();
     signal.addEventListener('abort', onAbort);
     work.then(resolve).finally(() => signal.removeEventListener('abort', onAbort));
   });

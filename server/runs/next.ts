@@ -1,3 +1,5 @@
+import type { Steps } from '../../shared/steps.ts';
+import { atOnce } from '../../shared/steps.ts';
 import type { Cohort } from '../judge/check.ts';
 import { cohortsOf } from '../judge/cohort.ts';
 import type { Attempt, Round, RunSpec } from '../judge/evidence.ts';
@@ -6,7 +8,9 @@ import { BENCHMARKS, benchmarksIn } from './stages/index.ts';
 import { planProbes, planRequestedProbes } from './stages/probe.ts';
 
 /** The next round, or null at the end. It is pure, so resuming a run is calling it again. */
-export function next(spec: RunSpec, attempts: readonly Attempt[]): Round | null {
+export const next = (spec: RunSpec, attempts: readonly Attempt[]): Round | null => atOnce(planning(spec, attempts));
+
+export function* planning(spec: RunSpec, attempts: readonly Attempt[]): Steps<Round | null> {
   const index = attempts.reduce((last, { round }) => Math.max(last, round), -1) + 1;
   const probes = planProbes(spec, attempts);
   if (probes.length > 0) return { index, stage: 'probe', tasks: probes };
@@ -15,7 +19,7 @@ export function next(spec: RunSpec, attempts: readonly Attempt[]): Round | null 
   const requested = cohorts.flatMap(planRequestedProbes);
   if (requested.length > 0) return { index, stage: 'probe', tasks: requested };
 
-  const coming = nextBenchmark(cohorts, currentCheckIn(attempts));
+  const coming = yield* nextBenchmark(cohorts, currentCheckIn(attempts));
   const readings = cohorts.flatMap((cohort) => planCounterReadings(cohort, coming?.check ?? null));
   if (readings.length > 0) return { index, stage: 'closing', tasks: readings };
   return (
@@ -40,7 +44,7 @@ function planningCohortsOf(spec: RunSpec, attempts: readonly Attempt[]): Cohort[
   return cohortsOf(spec, attempts, { cohorts, before });
 }
 
-function nextBenchmark(cohorts: readonly Cohort[], current: string | undefined) {
+function* nextBenchmark(cohorts: readonly Cohort[], current: string | undefined) {
   for (const benchmark of BENCHMARKS.slice(
     Math.max(
       0,
@@ -48,7 +52,9 @@ function nextBenchmark(cohorts: readonly Cohort[], current: string | undefined) 
     ),
   )) {
     const asking = cohorts.filter((cohort) => cohort.memo(benchmarksIn).includes(benchmark));
+    for (const cohort of asking) for (const node of cohort.nodes) yield void cohort.obstacleTo(node, benchmark.check);
     for (const { stage, plan } of benchmark.stages) {
+      yield;
       const tasks = asking.flatMap(plan);
       if (tasks.length > 0) return { check: benchmark.check, stage, tasks };
     }

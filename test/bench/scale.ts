@@ -19,6 +19,7 @@ import { startServer } from '../../server/server.ts';
 import { range } from '../../shared/collections.ts';
 import { createLimiter } from '../../shared/concurrency.ts';
 import { createLog } from '../../shared/log.ts';
+import { createTurns } from '../../shared/steps.ts';
 import { KiB } from '../../shared/units.ts';
 import { createSimFabric } from '../../sim/fabric.ts';
 import { createSimHost } from '../../sim/host.ts';
@@ -47,9 +48,9 @@ const scenarioOf = (nodes: number) =>
   });
 
 /** A thousand agents share one event loop here. Taking turns leaves it time to answer the server's keep-alives. */
-const turn = createLimiter(16);
+const turn = createTurns();
 function paced(host: Host): Host {
-  const inTurn = (work) => (argument) => turn(() => new Promise(setImmediate)).then(() => work(argument));
+  const inTurn = (work) => (argument) => turn().then(() => work(argument));
   return { ...host, run: inTurn(host.run), files: { ...host.files, list: inTurn(host.files.list) } };
 }
 

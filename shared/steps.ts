@@ -1,0 +1,33 @@
+import { createLimiter } from './concurrency.ts';
+
+const SLICE_MS = 20;
+const TURNS_A_LOOP = 8;
+
+/** A pure computation that says where it may be paused. */
+export type Steps<T> = Generator<void, T>;
+
+export function atOnce<T>(steps: Steps<T>): T {
+  for (;;) {
+    const step = steps.next();
+    if (step.done) return step.value;
+  }
+}
+
+const nextLoop = () => new Promise<void>((resolve) => setImmediate(resolve));
+
+/** Lets the event loop run between slices, so that judging a large fleet keeps no gate query waiting. */
+export async function inSlices<T>(steps: Steps<T>): Promise<T> {
+  for (let endMs = performance.now() + SLICE_MS; ; ) {
+    const step = steps.next();
+    if (step.done) return step.value;
+    if (performance.now() < endMs) continue;
+    await nextLoop();
+    endMs = performance.now() + SLICE_MS;
+  }
+}
+
+/** Returns a function to await, which lets only a few of its callers go on in each pass of the event loop. */
+export function createTurns(): () => Promise<void> {
+  const limit = createLimiter(TURNS_A_LOOP);
+  return () => limit(nextLoop);
+}
