@@ -28,7 +28,8 @@ export async function setupAgent({
   if (server === undefined) throw new InputError('--server is required: the URL that `gpugate setup server` printed');
   // It refuses a URL that the agent would refuse.
   createRestClient({ url: server });
-  if (name !== undefined && !NODE_NAME.test(name)) throw new InputError(`--name: ${NODE_NAME_RULE}`);
+  if (name !== undefined && !NODE_NAME.test(name))
+    throw new InputError(`"${name}" cannot be this node's name: ${NODE_NAME_RULE}`);
 
   const token = joinTokenFile === undefined ? null : readUserText(joinTokenFile).trim();
   const canJoin = [join(dataDir, 'agent.pem'), settings.joinTokenFile ?? JOIN_TOKEN_PATH].some((path) =>
