@@ -1,4 +1,5 @@
 import type { Database } from 'better-sqlite3';
+import { expandHostlist } from '../../shared/hostlist.ts';
 import type { AuditRecord } from '../../shared/reports.ts';
 
 export interface AuditEntry {
@@ -11,7 +12,7 @@ export interface AuditEntry {
 }
 
 export interface AuditFilter {
-  /** Text that the actor, the action, the subject or the detail holds. */
+  /** Text that the actor, the action, the subject or the detail holds, or a node in its hostlist. */
   match?: string;
   sinceMs?: number;
   /** An entry's id: only older entries are listed. */
@@ -21,6 +22,9 @@ export interface AuditFilter {
 
 export function auditTable(db: Database) {
   const add = db.prepare('INSERT INTO audit VALUES (NULL, ?, ?, ?, ?, ?)');
+  db.function('in_hostlist', { deterministic: true }, (node, hostlist) =>
+    Number(isInHostlist(String(node), String(hostlist))),
+  );
   return {
     add: ({ atMs, actor, action, subject, detail }: AuditEntry): void =>
       void add.run(atMs, actor, action, subject, JSON.stringify(detail)),
@@ -31,7 +35,8 @@ export function auditTable(db: Database) {
         .prepare<[object], Omit<AuditEntry, 'detail'> & { id: number; detail: string }>(
           `SELECT id, at_ms AS atMs, actor, action, subject, detail_json AS detail FROM audit
            WHERE id < @after AND at_ms >= @sinceMs
-             AND (@match = '' OR instr(lower(actor || ' ' || action || ' ' || subject || ' ' || detail_json), lower(@match)))
+             AND (@match = '' OR instr(lower(actor || ' ' || action || ' ' || subject || ' ' || detail_json), lower(@match))
+               OR in_hostlist(@match, detail_json ->> 'nodes'))
            ORDER BY id DESC LIMIT @limit`,
         )
         .all({ match, sinceMs, after, limit })
@@ -42,4 +47,13 @@ export function auditTable(db: Database) {
           detail: JSON.parse(detail),
         })),
   };
+}
+
+/** The text may be no hostlist at all. */
+function isInHostlist(node: string, text: string): boolean {
+  try {
+    return /\w\[/.test(text) && expandHostlist(text).includes(node);
+  } catch {
+    return false;
+  }
 }

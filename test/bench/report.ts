@@ -100,34 +100,15 @@ async function measured(name: string, work: () => Promise<number>) {
   return { seconds, bytes };
 }
 
-const report = (format: string) => () => sizeOf(`/v1/runs/${STORED_RUN}/report?format=${format}`);
-// The server has only just started, and is dialling every node.
-await delay(3000);
-await measured('nothing', () => delay(3000, 0));
-const results = [];
-for (const format of ['html', 'json', 'junit', 'csv'])
-  results.push(await measured(`report, ${format}`, report(format)));
-await measured('bundle', report('bundle'));
-
 const rest = createRestClient({ url: server.url, token: server.adminToken });
 await rest('POST', '/v1/deliveries', z.unknown(), {
   name: 'bench',
   vendorCsv: vendorCsvOf(nodes),
   profile: 'h800-sxm',
 });
-await measured('delivery, status', () => sizeOf('/v1/deliveries/bench'));
-results.push(await measured('delivery, report, html', () => sizeOf('/v1/deliveries/bench/report')));
 const pages = { fleet: '/ui', node: `/ui/nodes/${nodeName(nodeAt(0.04))}`, run: `/ui/runs/${STORED_RUN}` };
-for (const [name, path] of Object.entries({ metrics: '/metrics', ...pages })) {
-  await measured(`${name}, first`, () => sizeOf(path));
-  await measured(`${name}, again`, () => sizeOf(path));
-}
 
-const db = new Database(join(dataDir, 'gpugate.db'));
-db.exec('DELETE FROM digests');
-db.close();
-await measured('report, html, with no digest saved', report('html'));
-
+// Before the agents, which are not there, show as silent.
 if (flags.screenshots) {
   const browser = await openBrowserOn(server.url);
   await saveScreenshots(await browser.signedIn(server.adminToken), flags.screenshots, {
@@ -139,6 +120,28 @@ if (flags.screenshots) {
   });
   await browser.close();
 }
+
+const report = (format: string) => () => sizeOf(`/v1/runs/${STORED_RUN}/report?format=${format}`);
+// The server has only just started, and is dialling every node.
+await delay(3000);
+await measured('nothing', () => delay(3000, 0));
+const results = [];
+for (const format of ['html', 'json', 'junit', 'csv'])
+  results.push(await measured(`report, ${format}`, report(format)));
+await measured('bundle', report('bundle'));
+
+await measured('delivery, status', () => sizeOf('/v1/deliveries/bench'));
+results.push(await measured('delivery, report, html', () => sizeOf('/v1/deliveries/bench/report')));
+for (const [name, path] of Object.entries({ metrics: '/metrics', ...pages })) {
+  await measured(`${name}, first`, () => sizeOf(path));
+  await measured(`${name}, again`, () => sizeOf(path));
+}
+
+const db = new Database(join(dataDir, 'gpugate.db'));
+db.exec('DELETE FROM digests');
+db.close();
+await measured('report, html, with no digest saved', report('html'));
+
 await rest('DELETE', '/v1/deliveries/bench', z.unknown());
 await server.close();
 if (!flags['data-dir']) rmSync(dataDir, { recursive: true });

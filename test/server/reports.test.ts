@@ -305,6 +305,10 @@ test('the audit log has every change and who made it, and no token, refusal or r
   expect(entries.filter(({ action }) => action === 'POST /v1/join').map(({ actor }) => actor)).toContain(
     'agent gpu0001',
   );
+  expect((await rest.get('/v1/audit?match=gpu0004')).entries.map(({ subject }) => subject)).toEqual([
+    `/v1/runs/${run.id}`,
+    '/v1/join',
+  ]);
   expect(JSON.stringify(entries)).not.toMatch(/gg_|BEGIN|\/judge/);
   expect((await cli('audit', run.id)).stdout).toMatch(/^WHEN.*\n.*POST \/v1\/runs .*\n$/);
 });

@@ -84,7 +84,11 @@ export function addListRoutes(app: Api, { fleet, store, tokens }: Services): voi
       ...needs(tokens, 'operator'),
       request: {
         query: z.object({
-          match: z.string().max(200).optional().describe('Text that the entry holds anywhere'),
+          match: z
+            .string()
+            .max(200)
+            .optional()
+            .describe('Text that the entry holds anywhere, or a node in its hostlist'),
           since: z.iso.datetime({ offset: true }).optional(),
           limit: limitQuery.default(RECENT),
           after: z.coerce.number().int().optional(),
