@@ -91,8 +91,8 @@ export function createSession(node: Pick<PeerContext, 'name' | 'host' | 'config'
     },
 
     async close(): Promise<void> {
-      for (const { controller } of peers.values()) controller.abort();
-      await workers.close();
+      // A tool that is given time to end, such as dcgmi, holds the GPUs until it has.
+      await Promise.all([...[...peers.keys()].map(cancel), workers.close()]);
     },
   };
 }
