@@ -10,11 +10,19 @@ export const listedSerialSchema = z.object({
   value: z.string(),
 });
 
+const amendmentSchema = z.object({
+  at: z.iso.datetime(),
+  by: z.string(),
+  changes: z.array(z.object({ what: z.string(), before: z.string().nullable(), after: z.string().nullable() })),
+});
+export type Amendment = z.infer<typeof amendmentSchema>;
+
 export const termsSchema = z
   .object({
     description: z.string().optional(),
     nodes: z.array(z.object({ name: z.string(), serials: z.array(listedSerialSchema) })),
-    uncheckedSerials: z.array(z.string()).describe("Kinds of serial in the vendor's list that no probe reads"),
+    uncheckedSerials: z.array(z.string()).describe("Columns or parts in the vendor's list that are not compared"),
+    amendments: z.array(amendmentSchema).describe('Every change since it was created, the oldest first'),
     profile: z.looseObject({ name: z.string() }),
     plan: planSchema,
     durationSeconds: z.int().optional().describe('Of a burn-in'),

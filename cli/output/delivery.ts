@@ -36,8 +36,11 @@ export function deliveryLines({
   const serials = sum(terms.nodes.map((node) => node.serials.length));
   const notes = [
     ...(terms.uncheckedSerials.length > 0
-      ? [`No probe reads these serials, so they are not compared: ${terms.uncheckedSerials.join(', ')}`]
+      ? [`In the vendor's list, but not compared: ${terms.uncheckedSerials.join(', ')}`]
       : []),
+    ...terms.amendments.map(
+      ({ at, by, changes }) => `Amended on ${at.slice(0, 10)} by ${by}: ${changes.map(({ what }) => what).join(', ')}`,
+    ),
     ...substitutions.map(({ node, listed, found }) => `Approved in ${node}: ${found} in place of ${listed}`),
     ...waivers.map(
       ({ hostlist, codes, author, expiresAt }) =>

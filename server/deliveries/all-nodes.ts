@@ -20,10 +20,10 @@ export interface CountedRun {
 export interface AllNodesCase {
   terms: Terms;
   runs: readonly CountedRun[];
-  /** A waiver may have kept its node out of the group. */
-  accepted: readonly { name: string; waived: boolean }[];
+  /** `keptOut` is set where a waiver excuses the node's own all-node check. */
+  accepted: readonly { name: string; keptOut: boolean }[];
   lastRepair: Repair | undefined;
-  /** Whether the node holds the parts that it held in that run. */
+  /** Whether the node has the parts and the software that it had in that run. */
   isUnchangedSince(runId: string, node: string): boolean;
 }
 
@@ -33,7 +33,7 @@ type Outcome = Omit<Condition, 'id'> & { allNodes: Delivery['allNodes'] };
 export function allNodesOutcomeOf({ terms, runs, accepted, lastRepair, isUnchangedSince }: AllNodesCase): Outcome {
   const open = (text: string): Outcome => ({ state: 'open', text, allNodes: null });
   if (accepted.length === 0) return open('no accepted nodes have run together yet');
-  const needed = accepted.filter(({ waived }) => !waived).map(({ name }) => name);
+  const needed = accepted.filter(({ keptOut }) => !keptOut).map(({ name }) => name);
   const hasCollective = needsGpus(terms.profile) && terms.nodes.length > 1;
   const groupsIn = (run: CountedRun) =>
     run.together().filter(({ hostlist }) => {
@@ -56,7 +56,7 @@ export function allNodesOutcomeOf({ terms, runs, accepted, lastRepair, isUnchang
     return open(`no run has had all nodes together since ${lastRepair.node} was repaired`);
   const changed = accepted.filter(({ name }) => !isUnchangedSince(id, name)).map(({ name }) => name);
   if (changed.length > 0)
-    return open(`no run has had all nodes together since parts of ${compressHostlist(changed)} changed`);
+    return open(`no run has had all nodes together since parts or software of ${compressHostlist(changed)} changed`);
 
   const group = groupsIn(run).at(-1);
   const allNodes = {
@@ -65,18 +65,25 @@ export function allNodesOutcomeOf({ terms, runs, accepted, lastRepair, isUnchang
     nodeCount: group?.nodeCount ?? accepted.length,
     busbwGBps: group?.busbwGBps ?? null,
   };
-  const fault = faultIn(run);
-  if (fault)
-    return {
-      state: fault.severity === 'fail' ? 'failed' : 'open',
-      text: `run ${id} found ${fault.code}: ${fault.message}`,
-      allNodes,
-    };
+  // A fault in the fabric stands until all nodes run clean again: a retest inside one leaf cannot clear it.
+  const since = runs.slice(runs.indexOf(run));
+  for (const each of since) {
+    const fault = faultIn(each);
+    const state = fault?.severity === 'fail' && each.tested().size > 0 ? 'failed' : 'open';
+    if (fault) return { state, text: `run ${each.summary.id} found ${fault.code}: ${fault.message}`, allNodes };
+  }
+  const floor = terms.minAllNodesGBps;
+  for (const each of since.slice(1)) {
+    const last = each.together().at(-1);
+    if (last && (last.symptom || (each.tested().size > 0 && (last.busbwGBps ?? Infinity) < (floor ?? 0))))
+      return open(`since run ${id}, ${plural(last.nodeCount, 'node')} together fell short in run ${each.summary.id}`);
+  }
   if (!group)
     return { state: 'met', text: `run ${id} tested all ${plural(accepted.length, 'accepted node')}`, allNodes };
 
-  const floor = terms.minAllNodesGBps;
-  const together = `${plural(group.nodeCount, 'node')} together`;
+  const present = new Set(expandHostlist(group.hostlist));
+  const absent = compressHostlist(accepted.map(({ name }) => name).filter((name) => !present.has(name)));
+  const together = `${plural(group.nodeCount, 'node')} together${absent && ` (without ${absent}, by waiver)`}`;
   if (group.symptom)
     return { state: 'open', text: `${together} did not finish well in run ${id} (${group.symptom})`, allNodes };
   if (group.busbwGBps === null)

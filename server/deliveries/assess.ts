@@ -39,7 +39,9 @@ export function assess(given: DeliveryCase): Assessment {
     accepted.length +
     having('pending').length +
     (runs.some(({ summary }) => summary.state === 'done') ? 0 : having('missing').length);
-  const { allNodes, ...together } = allNodesOutcomeOf({ ...given, accepted, lastRepair: repairs.at(-1) });
+  const keptOut = new Set(given.nodes.filter(({ ranWithOthers }) => !ranWithOthers).map((node) => node.name));
+  const members = accepted.map((node) => ({ name: node.name, keptOut: keptOut.has(node.name) }));
+  const { allNodes, ...together } = allNodesOutcomeOf({ ...given, accepted: members, lastRepair: repairs.at(-1) });
   const { provisional } = terms.profile;
   const running = runs.filter(({ summary }) => summary.state === 'running').map(({ summary }) => summary.id);
   const conditions: Condition[] = [

@@ -3,6 +3,7 @@ import type { Delivery } from '../../shared/delivery.ts';
 import { expandHostlist } from '../../shared/hostlist.ts';
 import type { NodeVerdict } from '../../shared/verdict.ts';
 import type { Fleet } from '../fleet/fleet.ts';
+import { isClear } from '../judge/check.ts';
 import type { NodeRecord } from '../judge/record.ts';
 import type { Profile } from '../profiles/profile.ts';
 import type { Part } from '../report/digest-schema.ts';
@@ -67,15 +68,16 @@ export function gatherDelivery(row: DeliveryRow, fleet: Fleet, store: Store): De
       summary,
       tested: once(() => new Set(underTerms().flatMap(({ hostlist }) => expandHostlist(hostlist)))),
       together: once(() => digests.section(summary.id, 'allNodes')),
-      fabric: once(() => index.fabricOf(summary.id)),
+      fabric: once(() =>
+        index.fabricOf(summary.id).filter(({ nodes }) => nodes?.some((node) => members.has(node)) ?? true),
+      ),
     };
   });
   const readingsOf = (node: string) =>
-    summaries.map(({ id, startedAt }) => ({
-      id,
-      at: startedAt,
-      parts: once(() => digests.inventoryOf(id, node)?.parts ?? []),
-    }));
+    summaries.map(({ id, startedAt }) => {
+      const inventory = once(() => digests.inventoryOf(id, node));
+      return { id, at: startedAt, inventory, parts: () => inventory()?.parts ?? [] };
+    });
   const readings = new Map(names.map((node) => [node, readingsOf(node)]));
 
   function shortOfTerms({ profile, outcomes }: NodeRecord): string | null {
@@ -99,6 +101,7 @@ export function gatherDelivery(row: DeliveryRow, fleet: Fleet, store: Store): De
         record.profile.plan === terms.plan ? undefined : { ...record, profile: withPlan(record.profile) },
       ),
       shortOfTerms: shortOfTerms(record),
+      ranWithOthers: record.outcomes.some((each) => each.check === 'nccl.all-nodes' && isClear(each)),
       readings: readings.get(node) ?? [],
       repairs: repairsByNode.get(node) ?? [],
     };
@@ -113,7 +116,12 @@ export function gatherDelivery(row: DeliveryRow, fleet: Fleet, store: Store): De
         .map(({ serial }) => serial)
         .sort()
         .join();
-    return !latest || serialsIn(latest.parts()) === serialsIn(own[at]?.parts());
+    if (!latest) return true;
+    const then = own[at]?.inventory()?.versions ?? {};
+    const isUpgraded = Object.entries(latest.inventory()?.versions ?? {}).some(
+      ([name, now]) => (then[name] ?? now) !== now,
+    );
+    return !isUpgraded && serialsIn(latest.parts()) === serialsIn(own[at]?.parts());
   }
 
   const assessment = assess({ name, terms, nodes, runs, repairs, isUnchangedSince });

@@ -5,8 +5,9 @@ import { oneLine } from '../../shared/text.ts';
 
 type Kind = ListedSerial['kind'];
 
-const SERIAL_WORDS = /\b(serials?|s n|sn|sns|guids?|service tag)\b|序列号/;
-const FILLER_WORDS = /\b(serials?|s n|sn|sns|numbers?|num|no|nr|\d+)\b|序列号/g;
+const SERIAL_WORDS = /\b(serials?|serien ?(nummer|nr)n?|s n|sn|sns|guids?|service tag)\b|序列号/;
+const UNREAD_PARTS =
+  /board|tray|switch|power|connect ?x|\b(nic|hca|adapter|psu|cpu|bmc|ssd|nvme|disk|drive|dimm|memory|ram|fan|cable|optic|transceiver)s?\b/;
 const NO_SERIAL = /^(n\/?a|nan|none|null|nil|unknown|tb[acd]|[-–—?/]+)$/i;
 const MIN_SERIAL_LENGTH = 4;
 
@@ -24,13 +25,13 @@ export const wordsOf = (heading: string): string =>
 
 export const holdsSerials = (words: string): boolean => SERIAL_WORDS.test(words) || /^gpu \d+$/.test(words);
 
-/** Which part the words name: `any` if none, and null for one whose serial no probe reads, such as a power supply. */
+/** Which part the words name: `any` if none, as a model's name does, and null for one whose serial no probe reads, such as a power supply. */
 export function kindNamedBy(words: string): Kind | null {
   if (/\bguids?\b/.test(words)) return 'adapter';
-  if (/board|tray|switch|\b(nic|hca|psu|cpu|bmc|ssd|disk|dimm|cable)s?\b/.test(words)) return null;
+  if (UNREAD_PARTS.test(words)) return null;
   if (/\b(system|chassis|server|node|host|machine|product|service tag)\b|整机|服务器/.test(words)) return 'system';
   if (/\bgpus?\b|^gpu/.test(words)) return 'gpu';
-  return words.replace(FILLER_WORDS, '').trim() === '' ? 'any' : null;
+  return 'any';
 }
 
 /** The serials in one cell. `refuse` is given what a spreadsheet has destroyed. */

@@ -1,12 +1,14 @@
 import type { Delivery } from '../../shared/delivery.ts';
 import { compressHostlist } from '../../shared/hostlist.ts';
 import type { RunOptions } from '../../shared/run-options.ts';
+import { withoutTokens } from '../../shared/secrets.ts';
 import { oneLine } from '../../shared/text.ts';
 import type { Plan, Run } from '../../shared/verdict.ts';
 import type { Services } from '../http/api.ts';
 import { Refusal } from '../refusal.ts';
 import type { Reporter } from '../report/reporter.ts';
 import type { DeliveryRow } from '../store/deliveries.ts';
+import { changesOfTerms } from './amendments.ts';
 import type { DeliveryEvidence } from './gather.ts';
 import { gatherDelivery, membersOf } from './gather.ts';
 import type { TermsChange } from './terms.ts';
@@ -64,8 +66,12 @@ export function createDeliveries({ store, fleet, runs, clock }: Services, report
       return get(name);
     },
 
-    amend(name: string, change: TermsChange): Promise<Delivery> {
-      table.setTerms(name, termsAfter(change, openRowOf(name).terms));
+    amend(name: string, change: TermsChange, actor: string): Promise<Delivery> {
+      const { terms: former } = openRowOf(name);
+      const terms = termsAfter(change, former);
+      const changes = changesOfTerms(former, terms);
+      const added = changes.length > 0 ? [{ at: now(), by: actor, changes }] : [];
+      table.setTerms(name, { ...terms, amendments: [...former.amendments, ...added] });
       return get(name);
     },
 
@@ -98,7 +104,12 @@ export function createDeliveries({ store, fleet, runs, clock }: Services, report
         openRowOf(name);
         const { accepted, reasons } = evidence.delivery;
         if (!accepted) throw new Refusal(409, `the delivery ${name} cannot be signed: ${reasons.join('; ')}`);
-        const signature = { at: now(), by: by ?? actor, token: actor, note };
+        const signature = {
+          at: now(),
+          by: withoutTokens(by ?? actor),
+          token: actor,
+          note: note && withoutTokens(note),
+        };
         const delivery: Delivery = { ...evidence.delivery, state: 'signed', todo: [], signature };
         table.sign(name, signature.at, { ...evidence, delivery });
         return delivery;

@@ -16,6 +16,8 @@ export interface NodeCase {
   verdict: NodeVerdict;
   /** How its tests fall short of the terms, whatever they found. */
   shortOfTerms: string | null;
+  /** Whether its own all-node check has passed, and needs no waiver. */
+  ranWithOthers: boolean;
   readings: readonly PartsReading[];
   repairs: readonly Repair[];
 }

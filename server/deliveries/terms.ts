@@ -2,6 +2,7 @@ import { cachedBy, groupBy, unique } from '../../shared/collections.ts';
 import type { Delivery } from '../../shared/delivery.ts';
 import { InputError } from '../../shared/errors.ts';
 import { isRecord } from '../../shared/formats/json.ts';
+import { withoutTokens } from '../../shared/secrets.ts';
 import type { Plan } from '../../shared/verdict.ts';
 import { PLANS } from '../../shared/verdict.ts';
 import { leastBurnInSeconds } from '../judge/nccl/burn-in-analysis.ts';
@@ -54,7 +55,8 @@ export function termsAfter(change: TermsChange, former?: Terms): Terms {
   const durationSeconds =
     plan === 'burn-in' ? (change.durationSeconds ?? former?.durationSeconds ?? leastBurnInSeconds(profile)) : undefined;
   return {
-    description,
+    description: description && withoutTokens(description),
+    amendments: former?.amendments ?? [],
     nodes: list.nodes,
     uncheckedSerials: list.uncheckedSerials,
     profile,

@@ -33,13 +33,19 @@ export function readVendorList(text: string): VendorList {
 
   const nodes = new Map<string, VendorList['nodes'][number]>();
   const owners = new Map<string, string>();
-  const unchecked = new Set<string>();
+  // With no column of serials, one of the others may be it, under a heading that we do not know.
+  const others = heading.cells.filter((cell, column) => cell && column !== nodeColumn).map((cell) => oneLine(cell, 60));
+  const unchecked = new Set(serialColumns.length === 0 ? others : []);
   let node: VendorList['nodes'][number] | undefined;
 
   for (const { line, cells } of rows) {
     const refuse = (why: string) => refusal(why, line);
     const name = cells[nodeColumn] ?? '';
-    if (isNoData(cells, heading.cells) || (name === '' && serialColumns.every((column) => !cells[column]))) continue;
+    if (
+      isNoData(cells, heading.cells, serialColumns) ||
+      (name === '' && serialColumns.every((column) => !cells[column]))
+    )
+      continue;
     if (cells.slice(heading.cells.length).some(Boolean))
       throw refuse('it has more cells than the heading; quote any that hold the separator');
     // Merged cells are saved with the name in their first row only.
@@ -73,10 +79,12 @@ export function readVendorList(text: string): VendorList {
 }
 
 /** Empty rows, repeated headings, totals and notes. A mistyped name is none of these, and is refused. */
-function isNoData(cells: string[], heading: string[]): boolean {
+function isNoData(cells: string[], heading: string[], serialColumns: number[]): boolean {
   const filled = cells.filter(Boolean);
   const [first = ''] = filled;
-  const isNote = filled.length === 1 && (/^(#|```)/.test(first) || first.split(/\s+/).length >= 3);
+  // #REF! and its like are a spreadsheet's errors, and stand where data was.
+  const looksLikeNote = /^(#(?![A-Z\d/]+[!?]?$)|```)/.test(first) || first.split(/\s+/).length >= 3;
+  const isNote = filled.length === 1 && looksLikeNote && !serialColumns.includes(cells.indexOf(first));
   return (
     filled.length === 0 ||
     isNote ||

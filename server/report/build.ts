@@ -1,4 +1,5 @@
 import { groupBy, unique } from '../../shared/collections.ts';
+import { distinctFindings } from '../../shared/finding.ts';
 import { compressHostlist, expandHostlist } from '../../shared/hostlist.ts';
 import { oneLine } from '../../shared/text.ts';
 import { runSchema } from '../../shared/verdict.ts';
@@ -77,6 +78,7 @@ function ofDelivery(
     delivery.runs.filter(({ id }) => behind.has(id) || id === pairsRun).map(({ id }) => [id, digestIn(store, id)]),
   );
   const ids = new Map([...digests].map(([id, digest]) => [digest, id]));
+  const since = pairsRun ? delivery.runs.slice(delivery.runs.findIndex(({ id }) => id === pairsRun)) : [];
   const members = new Set(verdicts.map(({ name }) => name));
   const basics: Basics = {
     kind: 'delivery',
@@ -89,7 +91,9 @@ function ofDelivery(
     delivery,
     runs: delivery.runs,
     nodes: verdicts,
-    fabric: pairsRun ? store.acceptance.runs.fabricOf(pairsRun) : [],
+    fabric: distinctFindings(since.flatMap(({ id }) => store.acceptance.runs.fabricOf(id))).filter(
+      ({ nodes }) => nodes?.some((node) => members.has(node)) ?? true,
+    ),
     measures: measuresIn(
       [...digests.values()],
       (digest, node) => members.has(node) && (runsByNode[node]?.includes(ids.get(digest) ?? '') ?? false),

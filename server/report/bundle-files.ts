@@ -8,7 +8,7 @@ import type { ReadOnlyStore } from '../store/read-only.ts';
 import type { BundleFile } from './bundle.ts';
 import { runIn, sourcesOf, specIn } from './load.ts';
 import type { Report } from './model.ts';
-import { RENDERERS } from './renderers.ts';
+import { render, TEXT_FORMATS } from './renderers.ts';
 import { findingsIn } from './sections.ts';
 
 const READ_ME = `An evidence bundle made by gpugate.
@@ -36,10 +36,10 @@ const safe = (name: string) => name.replace(/[^\w.-]/g, '_').slice(0, 64);
 /** The report in every format, and all the evidence behind it. */
 export function* bundleFilesOf(store: ReadOnlyStore, report: Report): Generator<BundleFile> {
   yield ['README.txt', READ_ME];
-  for (const [format, render] of Object.entries(RENDERERS))
-    yield [`report${FORMAT_FILES[format as keyof typeof RENDERERS].extension}`, render(report)];
+  for (const format of TEXT_FORMATS) yield [`report${FORMAT_FILES[format].extension}`, render(report, format)];
 
-  const whole = unique(report.runs.flatMap((run) => [run.id, ...sourcesOf(run)]));
+  // A delivery lists the batches that had its nodes, and holds no others.
+  const whole = unique(report.runs.flatMap((run) => [run.id, ...(report.kind === 'run' ? sourcesOf(run) : [])]));
   for (const id of whole) yield* runFiles(store, id, report.node === undefined ? null : [report.node]);
   // A failure stands until it is retested, so a finding may come from an earlier run.
   const earlier = findingsIn(report).filter(({ run }) => run && !whole.includes(run) && store.acceptance.runs.get(run));

@@ -22,6 +22,7 @@ const COLUMNS = [
   'run',
   'evidence',
   'simulated',
+  'whatIfUnder',
 ] as const;
 
 type Cell = string | number | boolean | null | undefined;
@@ -50,6 +51,7 @@ export function csvOf(report: Report): string {
         status,
         accepted,
         simulated: report.simulated,
+        whatIfUnder: report.judged?.profile,
       }),
     );
   });

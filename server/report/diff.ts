@@ -1,8 +1,8 @@
-import { groupBy, unique } from '../../shared/collections.ts';
+import { groupBy } from '../../shared/collections.ts';
 import { compressHostlist, expandHostlist } from '../../shared/hostlist.ts';
 import type { RunDiff } from '../../shared/reports.ts';
 import { median, roundTo } from '../../shared/stats.ts';
-import { leavesOf } from './leaves.ts';
+import { changesIn, leavesOf } from './leaves.ts';
 import type { RepairItem, Report } from './model.ts';
 import { samplesOf } from './model.ts';
 import { findingsIn } from './sections.ts';
@@ -41,12 +41,6 @@ function findingsOnlyIn(report: Report, other: Report, inBoth: (node: string) =>
         !others.has(keyOf(item)) && (item.node === null ? (item.nodes?.some(inBoth) ?? true) : inBoth(item.node)),
     )
     .map(({ node, ...finding }) => ({ node, finding }));
-}
-
-function changesIn(before: ReadonlyMap<string, string>, after: ReadonlyMap<string, string>): RunDiff['limits'] {
-  return unique([...before.keys(), ...after.keys()])
-    .filter((what) => before.get(what) !== after.get(what))
-    .map((what) => ({ what, before: before.get(what) ?? null, after: after.get(what) ?? null }));
 }
 
 function inventoryChanges(before: Report, after: Report): RunDiff['inventory'] {

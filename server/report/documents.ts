@@ -57,6 +57,8 @@ export function createDocuments({ store, authority, clock }: Services, reporter:
     endedRun,
 
     async ofRun(name: string, request: ReportRequest, profile?: Profile): Promise<Response> {
+      if (profile && request.format === 'bundle')
+        throw new Refusal(422, "the server signs only a run's own verdicts, so a bundle takes no other profile");
       const id = await endedRun(name);
       return respond({ kind: 'run', id, profile }, id, request);
     },

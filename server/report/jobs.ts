@@ -16,7 +16,7 @@ import { judgeAgain } from './judge-again.ts';
 import { digestIn, runIn } from './load.ts';
 import { titleOf } from './model.ts';
 import { pairsSoFar } from './pairs-so-far.ts';
-import { fileStemOf, RENDERERS } from './renderers.ts';
+import { fileStemOf, render } from './renderers.ts';
 
 const MAX_LIVE_JUDGED_NODES = 64;
 
@@ -34,7 +34,7 @@ export async function runJob(store: ReadOnlyStore, job: Job, file: string): Prom
   if (job.kind !== 'bundle') return writeFileSync(file, textOf(store, job));
   const report = buildReport(store, job.subject, job.node);
   const { accepted, simulated } = report;
-  const title = titleOf(report) + (report.judged ? `, judged again under ${report.judged.profile}` : '');
+  const title = titleOf(report);
   const options = {
     folder: fileStemOf(report),
     head: { title, accepted, simulated, signedAt: job.signedAt },
@@ -47,7 +47,7 @@ function textOf(store: ReadOnlyStore, job: Exclude<Job, { kind: 'bundle' }>): st
   const reportOf = (id: string) => buildReport(store, { kind: 'run', id });
   switch (job.kind) {
     case 'report':
-      return RENDERERS[job.format](buildReport(store, job.subject, job.node));
+      return render(buildReport(store, job.subject, job.node), job.format);
     case 'judge':
       return JSON.stringify(judgeAgain(store, runIn(store, job.id), job.profile).run);
     case 'diff':

@@ -80,6 +80,7 @@ export function junitOf(report: Report): string {
   const properties = Object.entries({
     [report.kind]: report.id,
     simulated: report.simulated,
+    ...(report.judged && { whatIfUnder: report.judged.profile }),
     gpugate: report.versions.reportedBy,
   })
     .map(([name, value]) => tag('property', { name, value: String(value) }))

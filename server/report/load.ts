@@ -1,5 +1,4 @@
 import { groupBy } from '../../shared/collections.ts';
-import { required } from '../../shared/errors.ts';
 import { compressHostlist, expandHostlist } from '../../shared/hostlist.ts';
 import { oneLine } from '../../shared/text.ts';
 import type { Run } from '../../shared/verdict.ts';
@@ -19,8 +18,11 @@ export function runIn(store: Pick<ReadOnlyStore, 'runs'>, id: string): Run {
   return { ...run, nodes: run.nodes.map((node) => ({ ...node, waivers: node.waivers ?? [] })) };
 }
 
-export const specIn = (store: ReadOnlyStore, id: string): RunSpec =>
-  required(store.acceptance.runs.specOf(id), `the spec of run ${id}`);
+export function specIn(store: ReadOnlyStore, id: string): RunSpec {
+  const spec = store.acceptance.runs.specOf(id);
+  if (!spec) throw new Refusal(404, `run ${id} is no longer stored`);
+  return spec;
+}
 
 /** The stored one, or else one made from the attempts so far. */
 export const digestIn = (store: ReadOnlyStore, id: string): Digest =>

@@ -55,8 +55,9 @@ export type Report = z.infer<typeof reportSchema>;
 export type ReportMeasure = Report['measures'][number];
 export type RepairItem = z.infer<typeof repairItemSchema>;
 
-export function titleOf({ kind, id, node }: Pick<Report, 'kind' | 'id' | 'node'>): string {
-  return node ? `Node ${node} in ${kind} ${id}` : `${kind === 'run' ? 'Run' : 'Delivery'} ${id}`;
+export function titleOf({ kind, id, node, judged }: Pick<Report, 'kind' | 'id' | 'node' | 'judged'>): string {
+  const subject = node ? `Node ${node} in ${kind} ${id}` : `${kind === 'run' ? 'Run' : 'Delivery'} ${id}`;
+  return judged ? `${subject} (what-if under ${judged.profile})` : subject;
 }
 
 export const samplesOf = ({ values }: ReportMeasure): { node: string; part: string; value: number }[] =>

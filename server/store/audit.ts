@@ -1,6 +1,7 @@
 import type { Database } from 'better-sqlite3';
 import { expandHostlist } from '../../shared/hostlist.ts';
 import type { AuditRecord } from '../../shared/reports.ts';
+import { withoutTokens } from '../../shared/secrets.ts';
 
 export interface AuditEntry {
   atMs: number;
@@ -27,7 +28,7 @@ export function auditTable(db: Database) {
   );
   return {
     add: ({ atMs, actor, action, subject, detail }: AuditEntry): void =>
-      void add.run(atMs, actor, action, subject, JSON.stringify(detail)),
+      void add.run(atMs, actor, action, withoutTokens(subject), withoutTokens(JSON.stringify(detail))),
 
     /** The newest first. */
     list: ({ match = '', sinceMs = 0, after = Number.MAX_SAFE_INTEGER, limit }: AuditFilter): AuditRecord[] =>

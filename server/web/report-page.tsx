@@ -122,8 +122,7 @@ function Page({ report }: { report: Report }) {
             id="not-tested"
             title="Not tested"
             note={
-              unchecked.length > 0 &&
-              `No probe reads these serials in the vendor's list, so they were not compared: ${unchecked.join(', ')}.`
+              unchecked.length > 0 && `In the vendor's list, but not compared with anything: ${unchecked.join(', ')}.`
             }
           >
             <NotTestedTable rows={notTested} />

@@ -1,7 +1,12 @@
 import { expect, test } from 'vitest';
+import { allNodesOutcomeOf } from '../../server/deliveries/all-nodes.ts';
 import { checkSerials } from '../../server/deliveries/serials.ts';
+import { termsAfter } from '../../server/deliveries/terms.ts';
+import { builtInProfile } from '../../server/profiles/resolve.ts';
+import { htmlOf } from '../../server/web/report-page.tsx';
+import { expandHostlist } from '../../shared/hostlist.ts';
 import { DAY_MS, manualClock } from '../support/clock.ts';
-import { vendorCsvOf } from '../support/deliveries.ts';
+import { printing, vendorCsvOf } from '../support/deliveries.ts';
 import { fleetOf } from '../support/fleet.ts';
 import { checkedRestOf } from '../support/openapi.ts';
 
@@ -55,7 +60,13 @@ test('signing needs agreed limits, the floor, and an all-node run after the last
   await runIt();
   const signed = (await sign()).body;
   expect(signed).toMatchObject({ state: 'signed', todo: [] });
+  expect(signed.terms.amendments.map(({ changes }) => changes)).toEqual([
+    [{ what: 'profile.provisional', before: expect.stringContaining('nvlink.links'), after: '' }],
+    [{ what: 'minAllNodesGBps', before: null, after: '400' }],
+    [{ what: 'minAllNodesGBps', before: '400', after: '330' }],
+  ]);
   const report = await get('/v1/deliveries/d/report?format=json');
+  expect(htmlOf(report)).toMatch(/Terms amended.*3 times: profile.provisional, minAllNodesGBps.*Parts to repair/s);
 
   clock.advance(40 * DAY_MS);
   await run({ nodes: 'gpu0001', profile: 'h100-sxm' });
@@ -118,6 +129,7 @@ test('a waiver counts until it expires, and a standard run is no burn-in', async
     expiresAt,
   });
   expect(await status()).toMatchObject({ state: 'ready', waivers: [{ author: 'Purchasing' }] });
+  expect((await status()).conditions[1].text).toContain('3 nodes together (without gpu0002, by waiver)');
   expect(await get('/v1/deliveries/d/report')).toMatch(/1 verdict rests on a waiver[\s\S]*a cable is on order/);
 
   expect((await amend({ plan: 'burn-in' })).nodes[0]).toMatchObject({
@@ -127,6 +139,40 @@ test('a waiver counts until it expires, and a standard run is no burn-in', async
   await amend({ plan: 'standard' });
   clock.advance(DAY_MS);
   expect((await status()).state).toBe('refused');
+});
+
+test('a good all-node run no longer counts once the software has changed', async () => {
+  const edits = {};
+  const { runIt } = await deliveryOn(
+    { nodes: 3 },
+    { nodes: 'gpu[0001-0003]', ...AGREED },
+    { wrapHost: printing(edits) },
+  );
+  expect((await runIt()).state).toBe('ready');
+  edits.gpu0001 = edits.gpu0002 = (text) => text.replace(/<vbios_version>[^<]*/g, '<vbios_version>97.00');
+  expect((await runIt({ nodes: 'gpu[0001-0002]' })).reasons).toEqual([
+    'no run has had all nodes together since parts or software of gpu[0001-0002] changed',
+  ]);
+});
+
+test('an all-node run counts only if it had every node, and nothing since has cast doubt on the fabric', () => {
+  const runOf = (id, hostlist, group = {}, fabric = []) => ({
+    summary: { id, state: 'done' },
+    tested: () => new Set(expandHostlist(hostlist)),
+    together: () => [{ hostlist, nodeCount: 2, busbwGBps: 360, ...group }],
+    fabric: () => fabric,
+  });
+  const terms = termsAfter({ nodes: ['n1', 'n2', 'n3'], profile: builtInProfile('h800-sxm'), minAllNodesGBps: 330 });
+  const accepted = terms.nodes.map(({ name }) => ({ name, keptOut: false }));
+  const stateAfter = (...runs) => allNodesOutcomeOf({ terms, runs, accepted, isUnchangedSince: () => true }).state;
+  const [all, retest] = [runOf('all', 'n[1-3]'), runOf('retest', 'n[1-2]')];
+  const uplink = runOf('uplink', 'n[2-3]', {}, [{ code: 'fabric.uplink', severity: 'fail' }]);
+  expect(stateAfter(all, retest)).toBe('met');
+  expect(stateAfter(runOf('without', 'n[1-3]', { hostlist: 'n[1-2]' }))).toBe('open');
+  expect(stateAfter(all, uplink, retest)).toBe('failed');
+  expect(stateAfter(all, uplink, runOf('again', 'n[1-3]'))).toBe('met');
+  expect(stateAfter(all, runOf('slow', 'n[1-2]', { busbwGBps: 200 }))).toBe('open');
+  expect(stateAfter(all, runOf('worse', 'n[1-3]', { busbwGBps: 200 }))).toBe('failed');
 });
 
 test('terms that cannot be met are refused, and nothing is stored', async () => {

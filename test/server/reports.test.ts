@@ -197,7 +197,10 @@ test('judging under another profile passes nothing that was not measured, and ch
       reason: expect.stringContaining('nccl.all-nodes'),
     });
   const html = await rest.call('POST', `/v1/runs/${run.id}/report`, { profile: 'h100-sxm' });
-  expect(html.body).toContain('judged again under the profile h100-sxm');
+  expect(html.body).toMatch(/<title>[^<]*what-if under h100-sxm/);
+  expect((await rest.call('POST', `/v1/runs/${run.id}/report?format=bundle`, { profile: 'h100-sxm' })).status).toBe(
+    422,
+  );
   expect((await rest.get('/v1/nodes')).nodes).toEqual(run.nodes);
   expect(await rest.get(`/v1/runs/${run.id}`)).toEqual(run);
 });
@@ -288,7 +291,12 @@ test('lists take filters and pages', async () => {
 test('the audit log has every change and who made it, and no token, refusal or reading', async () => {
   const { token, id } = (await rest.call('POST', '/v1/tokens', { role: 'operator', name: 'buyer' })).body;
   const asBuyer = { authorization: `Bearer ${token}` };
-  await rest.call('POST', '/v1/deliveries', { name: 'audited', nodes: 'n1', profile: 'h800-sxm' }, asBuyer);
+  await rest.call(
+    'POST',
+    '/v1/deliveries',
+    { name: 'audited', description: token, nodes: 'n1', profile: 'h800-sxm' },
+    asBuyer,
+  );
   await rest.call('DELETE', '/v1/deliveries/audited', undefined, asBuyer);
   await rest.call('DELETE', `/v1/tokens/${id}`);
   const { entries } = await rest.get('/v1/audit?limit=1000');
@@ -309,7 +317,7 @@ test('the audit log has every change and who made it, and no token, refusal or r
     `/v1/runs/${run.id}`,
     '/v1/join',
   ]);
-  expect(JSON.stringify(entries)).not.toMatch(/gg_|BEGIN|\/judge/);
+  expect(JSON.stringify(entries)).not.toMatch(/gg_[a-z]+_[0-9a-f]|BEGIN|\/judge/);
   expect((await cli('audit', run.id)).stdout).toMatch(/^WHEN.*\n.*POST \/v1\/runs .*\n$/);
 });
 

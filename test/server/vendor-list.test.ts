@@ -40,6 +40,8 @@ test.each([
   ['node,gpu serial\nn1,1.65492E+12\n', 'line 2: the spreadsheet has turned a serial into "1.65492E+12"'],
   ['node;gpu serial\nn1;1,65492E+12\n', 'format the column as text'],
   ['node,serial\nn1,about 1654922001231\n', 'is not a serial number'],
+  ['node,serial\nn1,A1234\n#REF!,\n', 'line 3: "#REF!" is not a name'],
+  ['node,serial\nn1,A1234\n,#N/A\n', '"#N/A"'],
   ['node,serial\nn1,#REF!\n', '"#REF!"'],
   ['node,serial\nn1,A1234\ngpu 2,B1234\n', 'line 3: "gpu 2" is not a name'],
   ['node\n<b>n1</b>\n', 'is not a name'],
@@ -50,6 +52,13 @@ test.each([
   ['n1,A1234\n', 'no row has a heading'],
   ['node,serial\n', 'no node'],
 ])('%j is refused', (text, cause) => expect(() => readVendorList(text)).toThrow(cause));
+
+test('no serial is lost to a model name, a merged cell or a heading that is not known', () => {
+  expect(serialsOf('Hostname,Type,Serial\nn1,HGX H800,A1234\n,,B1234 B1235 B1236\n')).toEqual({
+    n1: ['any A1234', 'any B1234', 'any B1235', 'any B1236'],
+  });
+  expect(readVendorList('Hostname,Asset\nn1,A1234\n').uncheckedSerials).toEqual(['Asset']);
+});
 
 test('a serial matches however it is spelt', () => {
   expect(serialKey('0xa088c20300aabbcc')).toBe(serialKey('A088:C203:00AA:BBCC'));

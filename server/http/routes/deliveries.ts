@@ -134,7 +134,8 @@ export function addDeliveryRoutes(app: Api, { tokens, deliveries, documents }: A
       request: { params, body: jsonBody(termsRequestSchema) },
       responses: { 200: json(deliverySchema, 'The delivery'), ...BAD_TERMS, ...SIGNED, ...PROBLEMS },
     }),
-    async (c) => c.json(await deliveries.amend(c.req.valid('param').name, changeIn(c.req.valid('json'))), 200),
+    async (c) =>
+      c.json(await deliveries.amend(c.req.valid('param').name, changeIn(c.req.valid('json')), c.get('actor')), 200),
   );
 
   app.openapi(

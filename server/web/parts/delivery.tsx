@@ -1,3 +1,4 @@
+import { unique } from '../../../shared/collections.ts';
 import type { Condition, Delivery } from '../../../shared/delivery.ts';
 import { sum } from '../../../shared/stats.ts';
 import { oneLine, plural } from '../../../shared/text.ts';
@@ -32,7 +33,17 @@ export function termsFactsOf({ terms, signature }: Delivery): [string, string | 
     ['Profile', terms.profile.name],
     ['Plan', terms.durationSeconds ? `${terms.plan}, ${durationText(terms.durationSeconds)}` : terms.plan],
     ['All-node floor', terms.minAllNodesGBps !== null && `${terms.minAllNodesGBps} GB/s`],
-    ['Signed', signature && `${timeText(signature.at)} by ${signature.by}`],
+    [
+      'Signed',
+      signature &&
+        `${timeText(signature.at)} by ${signature.by}${signature.by === signature.token ? '' : `, with ${signature.token}`}`,
+    ],
+    [
+      'Terms amended',
+      terms.amendments.length > 0 &&
+        `${plural(terms.amendments.length, 'time')}: ${oneLine(unique(terms.amendments.flatMap(({ changes }) => changes.map(({ what }) => what))).join(', '), 160)}`,
+    ],
+    ['Listed, but not compared', oneLine(terms.uncheckedSerials.join(', '), 160)],
     ['Note', signature?.note],
   ];
 }
@@ -58,10 +69,21 @@ export function DeliveryHistory({ delivery, links }: { delivery: Delivery; links
   return (
     <Section
       id="history"
-      title="Runs and repairs"
+      title="Runs, amendments and repairs"
       note={delivery.runs.length === 0 && 'None of its nodes has been run yet.'}
     >
       <RunTable runs={delivery.runs} links={links} />
+      <Table
+        head={['Terms amended', 'What', 'From|mono', 'To|mono']}
+        rows={delivery.terms.amendments.flatMap(({ at, by, changes }) =>
+          changes.map(({ what, before, after }, row) => [
+            row === 0 ? `${timeText(at)} by ${by}` : '',
+            what,
+            before || 'none',
+            after || 'none',
+          ]),
+        )}
+      />
       <Table
         head={['Repaired|tight', 'When|tight', 'Note', 'Recorded by']}
         rows={delivery.repairs.map(({ node, at, note, by }) => [nodeCell(node), timeText(at), note, by])}
