@@ -30,8 +30,8 @@ export function* planning(spec: RunSpec, attempts: readonly Attempt[]): Steps<Ro
 const currentCheckIn = (attempts: readonly Attempt[]) =>
   attempts.findLast(({ task }) => task.kind !== 'probe')?.task.check;
 
-/** By the last attempt that they hold. An attempt never changes, and belongs to one run. */
-const settledCohorts = new WeakMap<Attempt, Cohort[]>();
+/** By run, and by the last attempt that they hold. An attempt never changes. */
+const settledCohorts = new WeakMap<RunSpec, Map<Attempt, Cohort[]>>();
 
 /** A benchmark that is over is taken as it then stood, so that a round costs only the analysis of its own. */
 function planningCohortsOf(spec: RunSpec, attempts: readonly Attempt[]): Cohort[] {
@@ -39,8 +39,10 @@ function planningCohortsOf(spec: RunSpec, attempts: readonly Attempt[]): Cohort[
   const start = attempts.findIndex(({ task }) => task.check === before);
   const last = attempts[start - 1];
   if (!before || !last) return cohortsOf(spec, attempts);
-  const cohorts = settledCohorts.get(last) ?? planningCohortsOf(spec, attempts.slice(0, start));
-  settledCohorts.set(last, cohorts);
+  const known = settledCohorts.get(spec) ?? new Map<Attempt, Cohort[]>();
+  settledCohorts.set(spec, known);
+  const cohorts = known.get(last) ?? planningCohortsOf(spec, attempts.slice(0, start));
+  known.set(last, cohorts);
   return cohortsOf(spec, attempts, { cohorts, before });
 }
 

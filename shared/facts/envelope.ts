@@ -1,3 +1,4 @@
+import { createHash } from 'node:crypto';
 import { promisify } from 'node:util';
 import { gunzipSync, gzip, gzipSync } from 'node:zlib';
 import { z } from 'zod';
@@ -37,19 +38,33 @@ function compress(raw: string): Buffer | Promise<Buffer> {
 export const rawTextOf = (fact: Pick<Fact, 'rawGzip'>): string =>
   fact.rawGzip.length === 0 ? '' : gunzipSync(fact.rawGzip, { maxOutputLength: MAX_RAW_BYTES }).toString();
 
+/** Much of what is read again after each benchmark has not changed, and is then held once. Facts are never altered. */
+const opened = new Map<string, WeakRef<Observed<unknown>>>();
+const forget = new FinalizationRegistry((key: string) => opened.get(key)?.deref() || opened.delete(key));
+
 /** Validates envelopes. A kind from a newer agent is passed over; a body that does not fit becomes an error. */
 export function openFacts(envelopes: readonly Omit<Fact, 'rawGzip'>[]): Facts {
   const facts: Record<string, Observed<unknown>> = {};
   for (const { kind, version, json } of envelopes) {
     if (!isFactKind(kind)) continue;
-    try {
-      if (version !== FACTS[kind].version) throw new Error(`it is version ${version}, not ${FACTS[kind].version}`);
-      const { value, error } = bodySchema.parse(JSON.parse(json));
-      facts[kind] = error ? { error } : { value: FACTS[kind].schema.parse(value) };
-    } catch (error) {
-      const why = error instanceof z.ZodError ? z.prettifyError(error) : messageOf(error);
-      facts[kind] = { error: { cause: 'unreadable', message: `the agent's ${kind} fact cannot be read: ${why}` } };
-    }
+    const key = createHash('sha256').update(`${kind} ${version} ${json}`).digest('base64');
+    const known = opened.get(key)?.deref();
+    const observed = known ?? open(kind, version, json);
+    facts[kind] = observed;
+    if (known) continue;
+    opened.set(key, new WeakRef(observed));
+    forget.register(observed, key);
   }
   return facts;
+}
+
+function open(kind: FactKind, version: number, json: string): Observed<unknown> {
+  try {
+    if (version !== FACTS[kind].version) throw new Error(`it is version ${version}, not ${FACTS[kind].version}`);
+    const { value, error } = bodySchema.parse(JSON.parse(json));
+    return error ? { error } : { value: FACTS[kind].schema.parse(value) };
+  } catch (error) {
+    const why = error instanceof z.ZodError ? z.prettifyError(error) : messageOf(error);
+    return { error: { cause: 'unreadable', message: `the agent's ${kind} fact cannot be read: ${why}` } };
+  }
 }

@@ -15,6 +15,7 @@ import type { Host } from '../../agent/host/host.ts';
 import { createClient } from '../../cli/client.ts';
 import { table } from '../../cli/output/text.ts';
 import { serverConfigSchema } from '../../server/config.ts';
+import { keepHeapTight } from '../../server/heap.ts';
 import { startServer } from '../../server/server.ts';
 import { range } from '../../shared/collections.ts';
 import { createLimiter } from '../../shared/concurrency.ts';
@@ -55,6 +56,7 @@ function paced(host: Host): Host {
 }
 
 async function serve(dataDir: string, nodes: number) {
+  keepHeapTight();
   const config = serverConfigSchema.parse({ live: { pollSeconds: 0 } });
   const server = await startServer({
     dataDir,
