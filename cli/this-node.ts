@@ -10,11 +10,13 @@ export interface NodeFlags {
   config?: string;
 }
 
+export const shortHostname = (): string => hostname().split('.')[0] ?? '';
+
 export const readAgentSettings = (flags: NodeFlags) =>
   readSettings('agent', flags, agentSettingsSchema, agentConfigSchema);
 
 /** The real machine, as both `agent` and `check` see it. */
 export function thisNode(flags: NodeFlags, { settings, config } = readAgentSettings(flags)): NodeOptions {
-  const { name = hostname().split('.')[0] ?? '', hostRoot = '/' } = settings;
+  const { name = shortHostname(), hostRoot = '/' } = settings;
   return { name, config, host: createRealHost({ root: hostRoot, lockSuffix: config.test.sharedGpu ? name : '' }) };
 }

@@ -35,7 +35,7 @@ export async function sweep(
   const removed: string[] = [];
 
   async function remove(id: string, reason: string): Promise<void> {
-    // A delivery may have come to need it since the sweep began.
+    // Asked last, since the sweep itself frees a rolling run's batches, and a delivery may be created meanwhile.
     if (housekeeping.isHeld(id)) return;
     const step = () => {
       const isGone = housekeeping.removeSomeOf(id);

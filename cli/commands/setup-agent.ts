@@ -1,16 +1,19 @@
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import { agentConfigSchema } from '../../agent/config.ts';
+import { createEnrolment } from '../../agent/enrol/enrolment.ts';
+import { openDataDir } from '../../shared/data-dir.ts';
 import { caPinIn } from '../../shared/enrolment.ts';
 import { InputError } from '../../shared/errors.ts';
 import { NODE_NAME, NODE_NAME_RULE } from '../../shared/hostlist.ts';
-import { createRestClient } from '../../shared/rest-client.ts';
+import { createRestClient, RefusedError } from '../../shared/rest-client.ts';
 import { EXIT, type ExitCode } from '../exit.ts';
 import { AGENT_DATA_DIR, agentSettingsSchema } from '../settings.ts';
 import { configFileOf } from '../setup/config-file.ts';
-import { assertSystemd, startService, unitFilesOf } from '../setup/service.ts';
+import { assertDataMoved, assertSystemd, startService, unitFilesOf } from '../setup/service.ts';
 import type { SetupFlags } from '../setup/target.ts';
 import { openTarget } from '../setup/target.ts';
+import { shortHostname } from '../this-node.ts';
 import { readUserText } from '../user-files.ts';
 
 const JOIN_TOKEN_PATH = '/etc/gpugate/join.token';
@@ -23,13 +26,15 @@ export async function setupAgent({
   const target = openTarget(flags);
   const schemas = { settings: agentSettingsSchema, config: agentConfigSchema };
   const given = { ...flags, ...(joinTokenFile !== undefined && { joinTokenFile: JOIN_TOKEN_PATH }) };
-  const { file, settings } = configFileOf(target, 'agent', schemas, given, DEFAULTS);
+  const { file, settings, before } = configFileOf(target, 'agent', schemas, given, DEFAULTS);
   const { server, name, dataDir = DEFAULTS.dataDir } = settings;
   if (server === undefined) throw new InputError('--server is required: the URL that `gpugate setup server` printed');
   // It refuses a URL that the agent would refuse.
   createRestClient({ url: server });
   if (name !== undefined && !NODE_NAME.test(name))
     throw new InputError(`"${name}" cannot be this node's name: ${NODE_NAME_RULE}`);
+
+  assertDataMoved(target, 'agent', before.dataDir ?? DEFAULTS.dataDir, dataDir);
 
   const token = joinTokenFile === undefined ? null : readUserText(joinTokenFile).trim();
   const canJoin = [join(dataDir, 'agent.pem'), settings.joinTokenFile ?? JOIN_TOKEN_PATH].some((path) =>
@@ -39,8 +44,24 @@ export async function setupAgent({
     throw new InputError('--join-token-file must hold a token from `gpugate token create --role join`');
 
   const tokenFiles = token === null ? [] : [{ path: JOIN_TOKEN_PATH, text: `${token}\n`, mode: 0o600 }];
-  const files = [file, ...tokenFiles, ...unitFilesOf(target, 'agent')];
+  const files = [file, ...unitFilesOf(target, 'agent')];
   assertSystemd(target);
-  await startService(target, 'agent', target.write(files));
+  const [changed, hasNewToken] = [target.write(files), target.write(tokenFiles)];
+  // Each roll-out brings a new token, which is no reason to interrupt a node that has joined.
+  const mustRejoin = hasNewToken && target.isLive && !(await isKnownToServer(name ?? shortHostname(), server, dataDir));
+  await startService(target, 'agent', changed || mustRejoin);
   return EXIT.ok;
+}
+
+/** A removed agent does not learn of it while it runs, so this asks: only a known key is renewed. */
+async function isKnownToServer(name: string, serverUrl: string, folder: string): Promise<boolean> {
+  const enrolment = createEnrolment({ name, serverUrl, dataDir: { ...openDataDir(folder), write() {} } });
+  const identity = enrolment.stored();
+  return (
+    identity !== null &&
+    enrolment.renew(identity).then(
+      () => true,
+      (error: unknown) => !(error instanceof RefusedError),
+    )
+  );
 }

@@ -9,7 +9,14 @@ import { EXIT, type ExitCode } from '../exit.ts';
 import { printLines } from '../output/text.ts';
 import { serverSettingsSchema } from '../settings.ts';
 import { configFileOf } from '../setup/config-file.ts';
-import { assertSystemd, startService, unitFilesOf, unitWord } from '../setup/service.ts';
+import {
+  assertDataMoved,
+  assertServerSees,
+  assertSystemd,
+  startService,
+  unitFilesOf,
+  unitWord,
+} from '../setup/service.ts';
 import type { SetupFlags } from '../setup/target.ts';
 import { openTarget, shellWord } from '../setup/target.ts';
 
@@ -24,11 +31,13 @@ export async function setupServer(flags: SetupFlags): Promise<ExitCode> {
   if (!existsSync(sysusers)) throw new InputError('this command is in the gpugate-server package');
   const target = openTarget(flags);
   const schemas = { settings: serverSettingsSchema, config: serverConfigSchema };
-  const { file, settings } = configFileOf(target, 'server', schemas, flags, DEFAULTS);
+  const { file, settings, before } = configFileOf(target, 'server', schemas, flags, DEFAULTS);
   const { dataDir = DEFAULTS.dataDir, listen = DEFAULTS.listen, tlsName, tlsCert, tlsKey } = settings;
   if (!tlsCert !== !tlsKey) throw new InputError('--tls-cert and --tls-key go together');
   const { host, port } = parseAddress(listen);
   const isElsewhere = dataDir !== DEFAULTS.dataDir;
+  assertServerSees([dataDir, tlsCert, tlsKey], 'use a place under /etc, /srv or /var/lib');
+  assertDataMoved(target, 'server', before.dataDir ?? DEFAULTS.dataDir, dataDir);
   if (isElsewhere) assertOwnFolder(target.at(dataDir));
 
   const exceptions = [
@@ -62,7 +71,7 @@ export async function setupServer(flags: SetupFlags): Promise<ExitCode> {
     printLines([
       '',
       'Next, make a join token, and take it to each node:',
-      `  . ${CLIENT_SCRIPT}; gpugate token create --role join > join.token`,
+      `  . ${CLIENT_SCRIPT}; (umask 077; gpugate token create --role join > join.token)`,
       `  gpugate setup agent --server ${url} --join-token-file join.token`,
     ]);
   }

@@ -2,7 +2,9 @@ import { existsSync, readdirSync, readFileSync } from 'node:fs';
 import { join, resolve } from 'node:path';
 import { z } from 'zod';
 import { agentConfigSchema } from '../../agent/config.ts';
-import { InputError } from '../../shared/errors.ts';
+import { createRealHost } from '../../agent/host/real-host.ts';
+import { tryHooks } from '../../agent/rpc/hooks-trial.ts';
+import { EnvironmentError, InputError } from '../../shared/errors.ts';
 import { packageFile } from '../../shared/package-files.ts';
 import { createRestClient } from '../../shared/rest-client.ts';
 import { HOOKS_FOLDER, parseHookSettings } from '../../shared/slurm-hooks.ts';
@@ -13,6 +15,7 @@ import { printLines } from '../output/text.ts';
 import { AGENT_DATA_DIR, agentSettingsSchema, configPathOf, parseConfig } from '../settings.ts';
 import type { SetupFlags } from '../setup/target.ts';
 import { openTarget, shellWord } from '../setup/target.ts';
+import { shortHostname } from '../this-node.ts';
 import { readUserText } from '../user-files.ts';
 
 interface Flags extends SetupFlags {
@@ -80,6 +83,7 @@ export async function setupSlurm(flags: Flags): Promise<ExitCode> {
         return { path: `${HOOKS_FOLDER}/${name}`, text, mode: name === 'common.sh' ? 0o644 : 0o755 };
       }),
   ]);
+  if (target.isLive) await assertHooksWork(agent.settings.name ?? shortHostname());
   printLines([
     '',
     'Once every node has the hooks, put these in slurm.conf, adding to any flags there, and run scontrol reconfigure:',
@@ -87,6 +91,15 @@ export async function setupSlurm(flags: Flags): Promise<ExitCode> {
     'To keep hooks that you have, pass them as --next-prolog and --next-health-check.',
   ]);
   return EXIT.ok;
+}
+
+async function assertHooksWork(name: string): Promise<void> {
+  const { cause } = await tryHooks({ name, host: createRealHost({ root: '/' }) });
+  if (!cause) return;
+  const hint = /certificate/i.test(cause)
+    ? "\nfor a server with the site's own certificate, pass --ca FILE, or --ca '' for the system's roots"
+    : '';
+  throw new EnvironmentError(`the hooks are written, but cannot ask the server: ${cause}${hint}`);
 }
 
 function chained(flag: string, program: string | undefined): string | undefined {

@@ -35,5 +35,5 @@ export function configFileOf<S extends z.ZodObject>(
   if (document.toJS() === null) document.contents = null;
   for (const [key, value] of changes) document.set(key, value);
   const text = changes.length > 0 ? document.toString({ lineWidth: 0 }) : before;
-  return { file: { path, text }, settings: parse(text) };
+  return { file: { path, text }, settings: parse(text), before: parse(before) };
 }

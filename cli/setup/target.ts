@@ -1,5 +1,18 @@
 import { spawnSync } from 'node:child_process';
-import { existsSync, mkdirSync, renameSync, rmSync, statSync, writeFileSync } from 'node:fs';
+import {
+  chmodSync,
+  chownSync,
+  existsSync,
+  lstatSync,
+  mkdirSync,
+  readlinkSync,
+  realpathSync,
+  renameSync,
+  rmSync,
+  type Stats,
+  statSync,
+  writeFileSync,
+} from 'node:fs';
 import { basename, dirname, join } from 'node:path';
 import { codeOf, EnvironmentError, InputError, messageOf } from '../../shared/errors.ts';
 import { printLines } from '../output/text.ts';
@@ -26,6 +39,17 @@ export function openTarget({ dryRun = false, root }: SetupFlags) {
   const at = (path: string) => join(root ?? '/', path);
   const read = (path: string): string | null => (existsSync(at(path)) ? readUserText(at(path)) : null);
 
+  const linkOf = (path: string): string | null =>
+    lstatSync(at(path), { throwIfNoEntry: false })?.isSymbolicLink() ? readlinkSync(at(path)) : null;
+
+  /** A link stays a link, unless it leads out of an image into the machine that is building it. */
+  function destinationOf(path: string): string {
+    if (linkOf(path) === null) return at(path);
+    const real = existsSync(at(path)) ? realpathSync(at(path)) : null;
+    if (real && statSync(real).isFile() && real.startsWith(join(realpathSync(at('/')), '/'))) return real;
+    throw new InputError(`${at(path)} is a link to ${linkOf(path)}, which is not a file under ${at('/')}`);
+  }
+
   function write({ path, text, mode = 0o644 }: SetupFile): boolean {
     const existing = statSync(at(path), { throwIfNoEntry: false });
     // A site may narrow a file's mode, and give it a group.
@@ -39,7 +63,7 @@ export function openTarget({ dryRun = false, root }: SetupFlags) {
       const shown = mode & 0o004 ? text.trimEnd().split('\n') : ['(a secret)'];
       printLines([`would write ${at(path)}`, ...shown.map((line) => `    ${line}`.trimEnd())]);
     } else {
-      replace(at(path), text, mode);
+      replace(destinationOf(path), text, mode, existing);
       printLines([`wrote ${at(path)}`]);
     }
     return !isCurrent;
@@ -49,6 +73,7 @@ export function openTarget({ dryRun = false, root }: SetupFlags) {
     isLive,
     at,
     read,
+    linkOf,
     /** Returns whether any file changed. */
     write: (files: readonly SetupFile[]): boolean => files.map(write).includes(true),
     run(program: string, ...args: string[]): void {
@@ -61,7 +86,7 @@ export function openTarget({ dryRun = false, root }: SetupFlags) {
   };
 }
 
-function replace(path: string, text: string, mode: number): void {
+function replace(path: string, text: string, mode: number, existing?: Stats): void {
   const umask = process.umask(0o022);
   // Hidden, since Slurm runs whatever it finds in a folder of hooks.
   const draft = join(dirname(path), `.${basename(path)}.new`);
@@ -69,6 +94,11 @@ function replace(path: string, text: string, mode: number): void {
     mkdirSync(dirname(path), { recursive: true });
     rmSync(draft, { force: true });
     writeFileSync(draft, text, { mode, flush: true });
+    if (existing) {
+      // The site's owner and mode stay, unless that mode shows a secret to everyone.
+      if ((existing.mode & 0o007 & ~mode) === 0) chmodSync(draft, (mode & 0o700) | (existing.mode & 0o077));
+      if (process.getuid?.() === 0) chownSync(draft, existing.uid, existing.gid);
+    }
     renameSync(draft, path);
   } catch (error) {
     throw new EnvironmentError(`cannot write ${path}: ${codeOf(error) ?? messageOf(error)}`);

@@ -12,6 +12,12 @@ const SPARE_RUNS = `
     AND run_id NOT IN (SELECT json ->> 'run' FROM outcomes WHERE json ->> 'run' IS NOT NULL)
   ORDER BY position`;
 
+/** A delivery needs the run, or it is a batch of a rolling run that is still there, whose evidence it is. */
+const HOLDS = `
+  SELECT 1 FROM held_runs WHERE run_id = @id
+  UNION ALL
+  SELECT 1 FROM run_summaries JOIN runs ON runs.id = json ->> 'batchOf' WHERE run_id = @id`;
+
 export interface SpareRun {
   id: string;
   endedAt: string;
@@ -29,7 +35,7 @@ export function housekeeping(db: Database) {
 
     spareRuns: (): SpareRun[] => db.prepare<[], SpareRun>(SPARE_RUNS).all(),
 
-    isHeld: (id: string): boolean => db.prepare('SELECT 1 FROM held_runs WHERE run_id = ?').get(id) !== undefined,
+    isHeld: (id: string): boolean => db.prepare(HOLDS).get({ id }) !== undefined,
 
     /** Those whose removal a stop cut short. */
     halfRemovedRuns: (): string[] => db.prepare<[], string>('SELECT run_id FROM removing_runs').pluck().all(),

@@ -1,5 +1,5 @@
 import { execFileSync } from 'node:child_process';
-import { existsSync, mkdirSync, readFileSync, statSync, writeFileSync } from 'node:fs';
+import { chmodSync, existsSync, mkdirSync, readFileSync, rmSync, statSync, symlinkSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { parse } from 'yaml';
@@ -115,4 +115,43 @@ test("the hooks get the agent's server and folder, in settings that a shell and 
     0o755, 0o755, 0o600,
   ]);
   expect(await setup(setupSlurm)).not.toContain('wrote');
+});
+
+test('a data directory is never abandoned, nor put where the sandbox hides it', async () => {
+  const { setup, write, joinTokenFile } = setUp();
+  await expect(setup(setupServer, { dataDir: '/home/gpugate' })).rejects.toThrow('sandbox hides /home/gpugate');
+  await expect(setup(setupServer, { tlsCert: '/etc/c.pem', tlsKey: '/root/k.pem' })).rejects.toThrow(
+    'hides /root/k.pem',
+  );
+  write('root/var/lib/gpugate/gpugate.db', '');
+  write('root/var/lib/gpugate-agent/agent.key', '');
+  await expect(setup(setupServer, { dataDir: '/srv/new' })).rejects.toThrow('move that folder to /srv/new');
+  await expect(setup(setupAgent, { server: SERVER, joinTokenFile, dataDir: '/srv/a' })).rejects.toThrow(
+    'move that folder',
+  );
+  write('root/srv/new/gpugate.db', '');
+  expect(await setup(setupServer, { dataDir: '/srv/new' })).toContain('wrote');
+});
+
+test("setup respects the site's edited or masked unit, its modes and its links", async () => {
+  const { root, setup, write, read, modeOf } = setUp();
+  const [unit, config] = ['etc/systemd/system/gpugate-server.service', 'etc/gpugate/server.yaml'];
+  await setup(setupServer);
+  write(`root/${unit}`, `${read(unit)}# ours\n`);
+  chmodSync(write('root/shared/server.yaml', ''), 0o640);
+  rmSync(join(root, config));
+  symlinkSync('../../shared/server.yaml', join(root, config));
+  expect(await setup(setupServer, { listen: '0.0.0.0:9000' })).toContain('which the site has edited');
+  expect([read(unit).endsWith('# ours\n'), read('shared/server.yaml').includes(':9000'), modeOf(config)]).toEqual([
+    true,
+    true,
+    0o640,
+  ]);
+
+  rmSync(join(root, config));
+  symlinkSync(write('outside.yaml', ''), join(root, config));
+  await expect(setup(setupServer)).rejects.toThrow('is not a file under');
+  rmSync(join(root, unit));
+  symlinkSync('/dev/null', join(root, unit));
+  await expect(setup(setupServer)).rejects.toThrow('is masked');
 });

@@ -103,6 +103,14 @@ const CASES: Cases = {
     }
   },
 
+  async 'a new join token restarts only an agent that has been removed'() {
+    admin('gpugate remove n2 && gpugate token create --role join > /mnt/join.token');
+    assert.deepEqual(
+      [n1, n2].map((machine) => /systemctl restart/.test(machine.sh(SETUP_AGENT))),
+      [false, true],
+    );
+  },
+
   async 'both come back after kill -9'() {
     await assertComesBack(head, 'server', 'KILL');
     await Promise.all([n1, n2].map((machine) => assertComesBack(machine, 'agent', 'KILL')));
@@ -199,6 +207,8 @@ const CASES: Cases = {
       n1.sh(`${gpugate} setup server --data-dir "/srv/gate data" --listen 127.0.0.1:443`),
       /Listening on http:/,
     );
+    n1.sh(`${gpugate} backup --output /root/backup && systemctl stop gpugate-server && rm -r "/srv/gate data"`);
+    n1.sh(`${gpugate} restore /root/backup && ${gpugate} setup server`);
     assert.match(n1.sh(`${AS_ADMIN} ${gpugate} token list`), /admin +active/);
     assert.equal(JSON.parse(n1.attempt(`${gpugate} demo --json`).stdout).state, 'done');
   },

@@ -77,3 +77,22 @@ test('age removes old runs, but not the newest hundred, however far the clock le
   expect(await sweepAfter(0, {})).toEqual([first]);
   expect(await sweepAfter(366, {})).toEqual([second]);
 });
+
+test("a rolling run's batches go only after it does", async () => {
+  const { sweepAfter, store, db, clock } = await setUp();
+  const endedAt = new Date(clock.nowMs()).toISOString();
+  for (const run of [
+    { id: 'held' },
+    { id: 'held-1', batchOf: 'held' },
+    { id: 'spare' },
+    { id: 'spare-1', batchOf: 'spare' },
+  ])
+    store.runs.add(
+      { ...run, state: 'done', nodes: [], endedAt },
+      { nodes: [] },
+      { idempotencyKey: null, requestHash: '' },
+    );
+  db.exec(`INSERT INTO deliveries (name, created_at, created_by, signed_at, terms_json) VALUES ('d', '2000', '', '2001', '{}');
+    INSERT INTO delivery_runs VALUES ('d', 'held')`);
+  expect(await sweepAfter(2, TINY)).toEqual(['spare', 'spare-1']);
+});
