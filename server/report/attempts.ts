@@ -18,8 +18,8 @@ const figureSchema = z.object({
   timeUs: z.number(),
   algbwGBps: z.number(),
   busbwGBps: z.number(),
-  p50Us: z.number().nullable(),
-  p99Us: z.number().nullable().describe('nccl-tests times no single operation'),
+  p50Us: z.number(),
+  p99Us: z.number(),
 });
 
 export const attemptSchema = z
@@ -45,7 +45,11 @@ export const attemptSchema = z
         }),
       )
       .describe('What was judged'),
-    figures: z.array(figureSchema).describe("NCCL's, at every size"),
+    figures: z.array(figureSchema).describe("The worker's, at every size"),
+    launchFigures: z
+      .array(figureSchema.omit({ p50Us: true, p99Us: true }))
+      .optional()
+      .describe('Those of nccl-tests, which times no single operation'),
     commandLines: z.array(z.string()).optional().describe('Of nccl-tests, as it was launched'),
   })
   .meta({ id: 'Attempt' });
@@ -62,6 +66,7 @@ export const factSchema = z.object({
 export function attemptSummaryOf(attempt: Attempt): z.infer<typeof attemptSchema> {
   const { stage, results, startedAtMs, endedAtMs, task } = attempt;
   const nccl = isNcclAttempt(attempt) ? measure(attempt) : null;
+  const launched = nccl?.attempt.task.engine === 'nccl-tests';
   const measurement = measureAttempt(attempt);
   const [hitch] = measurement?.hitches ?? [];
   const interruption = hitch
@@ -78,7 +83,8 @@ export function attemptSummaryOf(attempt: Attempt): z.infer<typeof attemptSchema
     result: interruption ? 'interrupted' : (measurement?.trouble?.symptom ?? 'finished'),
     detail: interruption ?? measurement?.trouble?.detail,
     values: measurement?.values ?? [],
-    figures: nccl?.figures ?? [],
+    figures: nccl && !launched ? nccl.figures : [],
+    launchFigures: launched ? nccl?.figures.map(({ p50Us: _p50, p99Us: _p99, ...figure }) => figure) : undefined,
     commandLines: measurement?.commandLines,
   };
 }

@@ -22,6 +22,7 @@ export function* planning(spec: RunSpec, attempts: readonly Attempt[]): Steps<Ro
   const coming = yield* nextBenchmark(cohorts, currentCheckIn(attempts));
   const readings = cohorts.flatMap((cohort) => planCounterReadings(cohort, coming?.check ?? null));
   if (readings.length > 0) return { index, stage: 'closing', tasks: readings };
+  if (!coming) settledCohorts.delete(spec);
   return (
     coming && { index, stage: coming.stage, tasks: coming.tasks.map((task) => ({ ...task, check: coming.check })) }
   );
