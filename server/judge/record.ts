@@ -67,7 +67,9 @@ export function applyJudgement(
 
   const kept = outdate(record, judged.fingerprint).filter((old) => {
     const retest = freshByCheck.get(old.check);
-    if (old.result === 'fail') return !retest || (old.run === null && old.atMs > startedAtMs) || !settles(retest, old);
+    // An error with a bar is a doubt that only as hard a test can lift.
+    if (old.result === 'fail' || (old.result === 'error' && old.bar))
+      return !retest || (old.run === null && old.atMs > startedAtMs) || !settles(retest, old);
     // One voluntary burn-in must not expire the node later, when nothing else would repeat it.
     return sameProfile && !retest && (cancelled || needed.has(old.check));
   });

@@ -1,5 +1,7 @@
 import type { Clock } from '../../shared/clock.ts';
+import { range } from '../../shared/collections.ts';
 import type { Finding } from '../../shared/finding.ts';
+import type { Steps } from '../../shared/steps.ts';
 import type { Run } from '../../shared/verdict.ts';
 import type { Fleet } from '../fleet/fleet.ts';
 import type { RunSpec } from '../judge/evidence.ts';
@@ -10,6 +12,7 @@ import { applyJudgement } from '../judge/record.ts';
 import { reasonsAgainst } from '../judge/run-reasons.ts';
 import type { Store } from '../store/store.ts';
 
+const NODES_A_STEP = 16;
 const BUSY_CODES = ['agent.busy', 'gpu.busy'];
 
 export interface Ending {
@@ -19,37 +22,46 @@ export interface Ending {
   cause?: string;
 }
 
-/** Turns a run's judgement into its nodes' records, and stores both. The gate changes even if storing fails. */
-export function conclude(
+/**
+ * Turns a run's judgement into its nodes' records, a few at a time. The gate changes even if storing fails.
+ * The run's own end is stored last: after a crash before it, the same judgement is applied again, which changes nothing.
+ */
+export function* concluding(
   run: Run,
   spec: RunSpec,
   { judgement, pairRounds, cancelled, cause }: Ending,
   { store, fleet, clock }: { store: Store; fleet: Fleet; clock: Clock },
-): Run {
+): Steps<Run> {
   const startedAtMs = Date.parse(run.startedAt);
   const end = { run: run.id, atMs: clock.nowMs(), cancelled, startedAtMs };
-  const records = new Map<string, NodeRecord>();
   const unfinished = new Map<string, NodeRecord>();
-  for (const found of judgement.nodes) {
+
+  function recordAfter(found: NodeJudgement): NodeRecord {
     const { node } = found;
     const judged = fleet.decisions.maintenanceOf(node, startedAtMs) ? withoutFailures(found) : found;
-    // Of a borrowed partner, as of a cancelled run, only faults are kept.
     const faultsOnly = () => applyJudgement(fleet.recordOf(node), judged, { ...end, cancelled: true });
-    const record = spec.borrowed?.includes(node) ? faultsOnly() : applyJudgement(fleet.recordOf(node), judged, end);
+    if (spec.borrowed?.includes(node)) return faultsOnly();
+    const record = applyJudgement(fleet.recordOf(node), judged, end);
     // Giving way to a job costs a node this run, and not the pass that it has.
-    const keepsPass = fleet.verdictOf(node).accepted && wasBusy(judged);
-    if (keepsPass) unfinished.set(node, record);
-    records.set(node, keepsPass ? faultsOnly() : record);
+    if (!wasBusy(judged) || !fleet.verdictOf(node).accepted) return record;
+    unfinished.set(node, record);
+    return faultsOnly();
   }
-  fleet.setRecords(records);
+
+  const steps = range(Math.ceil(judgement.nodes.length / NODES_A_STEP)).map((step) =>
+    judgement.nodes.slice(step * NODES_A_STEP, (step + 1) * NODES_A_STEP),
+  );
+  for (const some of steps) yield fleet.setRecords(new Map(some.map((found) => [found.node, recordAfter(found)])));
+  for (const some of steps) {
+    yield store.transaction(() => {
+      for (const { node } of some) store.records.put(node, fleet.recordOf(node));
+    });
+  }
 
   const nodes = testedNodesOf(spec).map((name) => fleet.verdictOf(name, unfinished.get(name)));
   const fabric = judgement.fabric.filter(() => !cancelled).map((finding) => ({ ...finding, run: run.id }));
   const result = endedRun(run, { nodes, fabric, pairRounds, cancelled, causes: cause ? [cause] : [] }, end.atMs);
-  store.transaction(() => {
-    store.runs.update(result);
-    for (const [name, record] of records) store.records.put(name, record);
-  });
+  store.runs.update(result);
   return result;
 }
 

@@ -1,12 +1,13 @@
 import type { Clock } from '../../shared/clock.ts';
 import type { Log } from '../../shared/log.ts';
+import { inSlices } from '../../shared/steps.ts';
 import type { Progress, Run } from '../../shared/verdict.ts';
 import type { Fleet } from '../fleet/fleet.ts';
 import { type RunSpec, roundsIn } from '../judge/evidence.ts';
-import { judgeRun } from '../judge/judge-run.ts';
+import { judging } from '../judge/judge-run.ts';
 import { saveDigest } from '../report/save-digest.ts';
 import type { Store } from '../store/store.ts';
-import { conclude } from './conclude.ts';
+import { concluding } from './conclude.ts';
 import { driveRun, type Journal } from './runner.ts';
 
 const RETRY_DELAY_MS = 3000;
@@ -47,9 +48,9 @@ export async function driveStored(run: Run, spec: RunSpec, context: DriveContext
     onRound: context.onProgress,
   });
   if (isClosing()) return null;
-  const judgement = judgeRun(spec, attempts);
+  const judgement = await inSlices(judging(spec, attempts));
   const pairRounds = roundsIn(attempts, 'pairs', 'retest');
-  const ended = conclude(run, spec, { judgement, pairRounds, cancelled: signal.aborted }, context);
+  const ended = await inSlices(concluding(run, spec, { judgement, pairRounds, cancelled: signal.aborted }, context));
   saveDigest(store, log, run.id, judgement.cohorts ?? []);
   return ended;
 }

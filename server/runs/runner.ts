@@ -3,11 +3,12 @@ import type { Agent } from '../../shared/agent-api.ts';
 import { type Clock, sleep } from '../../shared/clock.ts';
 import type { Lease } from '../../shared/gen/gpugate/v1/agent.ts';
 import { sum } from '../../shared/stats.ts';
+import { inSlices } from '../../shared/steps.ts';
 import type { Progress } from '../../shared/verdict.ts';
 import type { Attempt, Round, RunSpec } from '../judge/evidence.ts';
 import { type Answer, execute } from './execute.ts';
 import { createRunLeases } from './leases.ts';
-import { next } from './next.ts';
+import { planning } from './next.ts';
 
 export interface Journal {
   /** Called before the round is sent. */
@@ -83,8 +84,8 @@ export async function driveRun({
   try {
     if (resume?.round && !signal.aborted) await runRound(resume.round);
     while (!signal.aborted) {
-      const round = next(spec, attempts);
-      if (!round) break;
+      const round = await inSlices(planning(spec, attempts));
+      if (!round || signal.aborted) break;
       const last = attempts.filter((attempt) => attempt.round === round.index - 1).flatMap(({ results }) => results);
       if (
         retryDelayMs > 0 &&

@@ -6,13 +6,14 @@ import { messageOf } from '../../shared/errors.ts';
 import { compressHostlist } from '../../shared/hostlist.ts';
 import type { Log } from '../../shared/log.ts';
 import { runOptionsSchema } from '../../shared/run-options.ts';
+import { atOnce } from '../../shared/steps.ts';
 import type { Progress, Run } from '../../shared/verdict.ts';
 import type { Fleet } from '../fleet/fleet.ts';
 import { type RunSpec, type Topology, testedNodesOf } from '../judge/evidence.ts';
 import { Refusal } from '../refusal.ts';
 import { isStorageFailure } from '../store/failure.ts';
 import type { Store } from '../store/store.ts';
-import { conclude } from './conclude.ts';
+import { concluding } from './conclude.ts';
 import { createDrains } from './drains.ts';
 import type { DriveContext } from './drive.ts';
 import { driveStored } from './drive.ts';
@@ -129,7 +130,7 @@ export function createRunService(options: RunServiceOptions) {
     log.error({ run: run.id, err: error }, 'run abandoned');
     const ending = { judgement: { nodes: [], fabric: [] }, pairRounds: run.pairRounds, cancelled: true };
     try {
-      conclude(run, spec, { ...ending, cause: `internal error: ${messageOf(error)}` }, options);
+      atOnce(concluding(run, spec, { ...ending, cause: `internal error: ${messageOf(error)}` }, options));
     } catch (storeError) {
       log.error({ run: run.id, err: storeError }, 'the run could not be closed; it resumes at the next start');
     }

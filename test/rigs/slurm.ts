@@ -184,20 +184,20 @@ const CASES: Cases = {
     await allIdle();
     const started = await fleet.startRun();
     // Frozen, so that it would outlast the job's start.
-    await until('n1 is in a transfer', () =>
-      fleet.toolsOn('n1').some(({ pid, args }) => args.includes('-J') && process.kill(pid, 'SIGSTOP')),
+    await until('n2 is in a transfer', () =>
+      fleet.toolsOn('n2').some(({ pid, args }) => args.includes('-J') && process.kill(pid, 'SIGSTOP')),
     );
-    const own = await slurm.asRoot('srun', '-w', 'n1', '--job-name=gpugate-nccl-tests', ...SAY_NODE);
-    assert.deepEqual([own.stdout, fleet.toolsOn('n1').length > 0], ['n1', true]);
+    const own = await slurm.asRoot('srun', '-w', 'n2', '--job-name=gpugate-nccl-tests', ...SAY_NODE);
+    assert.deepEqual([own.stdout, fleet.toolsOn('n2').length > 0], ['n2', true]);
 
     process.kill(fleet.server.pid, 'SIGSTOP');
-    const endJob = await holdJob('n1', '--job-name=gpugate-nccl-tests');
-    const left = fleet.toolsOn('n1');
+    const endJob = await holdJob('n2', '--job-name=gpugate-nccl-tests');
+    const left = fleet.toolsOn('n2');
     process.kill(fleet.server.pid, 'SIGCONT');
     assert.deepEqual(left, []);
 
-    assert.deepEqual(verdictsOf(await fleet.ended(started)), { ...ALL_PASS, n1: 'inconclusive agent.busy' });
-    assert.equal((await fleet.nodeOf('n1')).status, 'pass');
+    assert.deepEqual(verdictsOf(await fleet.ended(started)), { ...ALL_PASS, n2: 'inconclusive agent.busy' });
+    assert.equal((await fleet.nodeOf('n2')).status, 'pass');
     await endJob();
   },
 };

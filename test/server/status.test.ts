@@ -135,3 +135,20 @@ test('ports that were wrongly taken for the fabric stop counting once the profil
   const profile = { extends: 'h800-sxm', rdma: { ports: 2, names: ['mlx5_0', 'mlx5_3'] } };
   expect((await simulate(scenario, { records, profile })).notPassed).toEqual({});
 });
+
+test('a doubt that a hard test left is not wiped by a lighter run, and denies nothing', async () => {
+  const { records } = await simulate({ nodes: 2 });
+  const bar = { figure: 'seconds', basis: 'profile', value: 3600 };
+  const doubt = {
+    check: 'burn-in',
+    part: '',
+    result: 'error',
+    findings: [],
+    reason: 'wrong data',
+    bar,
+    run: 'a',
+    atMs: Date.now(),
+  };
+  records.get('gpu0001').outcomes.push(doubt);
+  expect((await simulate({ nodes: 2 }, { records })).node(1)).toMatchObject({ status: 'inconclusive', gate: 'allow' });
+});
