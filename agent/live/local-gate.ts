@@ -10,7 +10,7 @@ import type { Log } from '../../shared/log.ts';
 import { oneLine, plural } from '../../shared/text.ts';
 
 const STATE_FILE = 'live.json';
-/** For the Slurm hooks: a line as from the gate route, and then `unreported` if it is not the server's. */
+/** For the Slurm hooks: a line as from the gate route, and then `unreported BOOT_ID` if it is not the server's. */
 const GATE_FILE = 'gate';
 const MAX_LINE_LENGTH = 165;
 
@@ -73,7 +73,10 @@ export function openLocalGate(dataDir: DataDir, log: Log) {
     save(state: GateState, workingGpus: number | null): void {
       if (!state.orders.answer) return;
       const answer = localAnswerOf(state, workingGpus);
-      write(GATE_FILE, `${oneLine(answer, MAX_LINE_LENGTH)}\n${answer === state.orders.answer ? '' : 'unreported\n'}`);
+      write(
+        GATE_FILE,
+        `${oneLine(answer, MAX_LINE_LENGTH)}\n${answer === state.orders.answer ? '' : `unreported ${state.log?.bootId ?? ''}\n`}`,
+      );
       const orders = Buffer.from(SetGateRequest.encode(state.orders).finish()).toString('base64');
       write(STATE_FILE, JSON.stringify({ orders, log: state.log }));
     },

@@ -50,7 +50,10 @@ export function createVerdicts({ records, members, decisions, gate, simulated, c
     if (cap && clock.nowMs() < cap.staleAtMs) return cap;
     const standings = [...members.keys()].filter((name) => records.get(name)?.failedAtMs !== undefined).map(standingOf);
     const failures = standings.flatMap(({ verdict: { name, status, findings } }) => {
-      const codes = findings.filter(({ severity }) => severity === 'fail').map(({ code }) => code);
+      // Under a wrong count, the node that has really lost a part differs from the rest in what was found.
+      const codes = findings
+        .filter(({ severity }) => severity === 'fail')
+        .map(({ code, observed }) => (code.endsWith('.count') ? `${code} ${observed}` : code));
       return status === 'fail' ? [{ node: name, codes, sinceMs: records.get(name)?.failedAtMs ?? 0 }] : [];
     });
     // A site that denies even untested nodes would not have failed ones let through.

@@ -83,11 +83,15 @@ function isNews(
   // With no profile, nothing says what a node should have, except the GPUs that it has had.
   if (!record.profile.name)
     return result === 'fail' && record.gpuCount > 0 && ['gpu.driver', 'gpu.count'].includes(check);
-  if (result === 'fail') return LIVE_CHECKS.includes(check) || (isAfterUpheaval && old !== undefined && isClear(old));
+  if (result === 'fail')
+    return LIVE_CHECKS.includes(check) || (isAfterUpheaval && old !== undefined && (isClear(old) || wasExcused(old)));
   const isFabrics = findings.some(({ code }) => code === 'rdma.subnet-manager') || isOutage(reason);
   // The first node to report a switch's outage may have been blamed for it.
   return check === 'rdma.port' && isFabrics && old !== undefined && (isClear(old) || old.run === null);
 }
+
+export const IN_MAINTENANCE = ' (in maintenance)';
+const wasExcused = ({ findings }: Outcome): boolean => findings.some(({ message }) => message.endsWith(IN_MAINTENANCE));
 
 /** As opposed to a port that another finding kept from being judged. */
 const isOutage = (reason?: string): boolean => reason !== undefined && !reason.startsWith('not tested');

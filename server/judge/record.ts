@@ -23,7 +23,7 @@ export interface NodeRecord {
   profile: Profile;
   fingerprint: Fingerprint;
   outcomes: Outcome[];
-  /** How many GPUs it should have: what its last count found, or missed. 0 if it was never counted. */
+  /** How many GPUs it had when their count was last right, never what a profile asked for. 0 if it never was. */
   gpuCount: number;
   /** When its last run finished. */
   testedAtMs: number | null;
@@ -66,7 +66,9 @@ export function applyJudgement(
   const counted = freshByCheck.get('gpu.count')?.[0];
 
   const kept = outdate(record, judged.fingerprint).filter((old) => {
-    const retest = freshByCheck.get(old.check);
+    const ofCheck = freshByCheck.get(old.check);
+    // Faults alone say nothing of the other parts.
+    const retest = cancelled && !ofCheck?.some(({ part }) => part === old.part) ? undefined : ofCheck;
     // An error with a bar is a doubt that only as hard a test can lift.
     if (old.result === 'fail' || (old.result === 'error' && old.bar))
       return !retest || (old.run === null && old.atMs > startedAtMs) || !settles(retest, old);
@@ -79,7 +81,7 @@ export function applyJudgement(
     ...withOutcomes(record, [...kept, ...fresh.filter((each) => !stillFailing(each))], atMs),
     profile: cancelled && record.profile.name ? record.profile : judged.profile,
     fingerprint: { ...record.fingerprint, ...judged.fingerprint },
-    gpuCount: counted?.bar?.value ?? counted?.figures?.GPUs?.value ?? record.gpuCount,
+    gpuCount: counted?.figures?.GPUs?.value ?? record.gpuCount,
     testedAtMs: cancelled ? record.testedAtMs : atMs,
     awaitsRetest: cancelled ? record.awaitsRetest : undefined,
   };

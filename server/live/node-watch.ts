@@ -34,6 +34,7 @@ export function createNodeWatch(node: string, context: WatchContext) {
   let unjudgedLog: BootLog | null = null;
   let judgedEvents: string[] = [];
   let seen: { digests: Record<string, string>; testedAtMs: number | null } | null = null;
+  let judgedGpus = Infinity;
   let recheckAtMs = 0;
   let wasInMaintenance = false;
   let looking = false;
@@ -56,6 +57,7 @@ export function createNodeWatch(node: string, context: WatchContext) {
     if (signal.aborted || isInMaintenance(atMs) || record.testedAtMs !== testedAtMs) return;
     const updated = applyLive(record, judged, { atMs, isAfterUpheaval, mayClear: !runs.isTesting(node) });
     context.keep(node, bootId && bootId !== record.bootId ? { ...updated, bootId } : updated);
+    judgedGpus = facts.gpus?.value?.gpus.filter(({ lost }) => !lost).length ?? judgedGpus;
     // Of what was judged, not of the pulse, or a fault that came back between the two would never be seen.
     seen = { digests: Object.fromEntries(POLLED_FACTS.map((kind) => [kind, steadyDigestOf(kind, facts)])), testedAtMs };
     if (depth === 'all' || recheckAtMs === 0) recheckAtMs = atMs + RECHECK_MS;
@@ -99,7 +101,7 @@ export function createNodeWatch(node: string, context: WatchContext) {
       answer: gateLineOf(fleet.verdictOf(node)),
       fatalEvents: guards ? FATAL_EVENTS : [],
       judgedEvents,
-      leastGpus: guards && isCountSettled ? gpuCount : 0,
+      leastGpus: guards && isCountSettled ? Math.min(gpuCount, judgedGpus) : 0,
       pollMs: config.live.pollSeconds * 1000,
     };
   }

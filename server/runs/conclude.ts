@@ -7,6 +7,7 @@ import type { Fleet } from '../fleet/fleet.ts';
 import type { RunSpec } from '../judge/evidence.ts';
 import { testedNodesOf } from '../judge/evidence.ts';
 import type { Judgement, NodeJudgement } from '../judge/judge-run.ts';
+import { IN_MAINTENANCE } from '../judge/live.ts';
 import type { NodeRecord } from '../judge/record.ts';
 import { applyJudgement } from '../judge/record.ts';
 import { reasonsAgainst } from '../judge/run-reasons.ts';
@@ -86,7 +87,7 @@ const wasBusy = ({ outcomes }: NodeJudgement): boolean =>
 function withoutFailures(judged: NodeJudgement): NodeJudgement {
   const excuse = (finding: Finding): Finding =>
     finding.severity === 'fail'
-      ? { ...finding, severity: 'error', message: `${finding.message} (in maintenance)` }
+      ? { ...finding, severity: 'error', message: finding.message + IN_MAINTENANCE }
       : finding;
   const outcomes = judged.outcomes.map(({ bar, ...each }) =>
     each.result === 'fail'

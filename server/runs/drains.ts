@@ -21,7 +21,11 @@ export function createDrains({ store, fleet, log }: { store: Store; fleet: Fleet
       runByNode.delete(node);
       reported.delete(node);
     } catch (error) {
-      if (!reported.has(node)) log.warn({ node, run }, `the node is not back in Slurm yet: ${messageOf(error)}`);
+      if (!reported.has(node))
+        log.warn(
+          { node, run, byHand: `scontrol update NodeName=${node} State=UNDRAIN` },
+          `the node is not back in Slurm yet: ${messageOf(error)}`,
+        );
       reported.add(node);
     }
   }

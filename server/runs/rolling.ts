@@ -35,6 +35,8 @@ export async function driveRolling(run: Run, spec: RunSpec, context: RollingCont
   const batches: Run[] = [];
   const tested = new Set<string>();
   const troubleSinceMs = new Map<string, number>();
+  const putOff = new Set<string>();
+  const profileOf = (node: string) => fleet.recordOf(node).profile.name;
   const isSkipped = (node: string) => state.skipped.some((each) => each.node === node);
   const untested = () => spec.nodes.filter((node) => !tested.has(node) && !isSkipped(node));
 
@@ -59,10 +61,12 @@ export async function driveRolling(run: Run, spec: RunSpec, context: RollingCont
     for (const node of untested()) {
       if (!fleet.has(node)) await skip(node, 'its agent was removed');
     }
-    const profileOf = (node: string) => fleet.recordOf(node).profile.name;
-    const [first] = [...state.out.filter((node) => !tested.has(node)), ...untested()];
+    // Name order keeps a leaf's nodes together, and is left only once long jobs are in the way.
+    const lateness = (node: string) => (putOff.has(node) ? 2 : Number(putOff.size > 0 && !fleet.presence.isIdle(node)));
+    const queue = untested().sort((a, b) => lateness(a) - lateness(b));
+    const [first] = [...state.out.filter((node) => !tested.has(node)), ...queue];
     if (first === undefined) return;
-    const left = untested().filter((node) => profileOf(node) === profileOf(first));
+    const left = queue.filter((node) => profileOf(node) === profileOf(first));
     const least = Math.min(LEAST_BATCH, state.maxOut);
     const size = Math.max(least, Math.ceil(left.length / Math.ceil(left.length / state.maxOut)));
     const spare = [...tested].reverse().filter((node) => {
@@ -97,9 +101,23 @@ export async function driveRolling(run: Run, spec: RunSpec, context: RollingCont
     }
   }
 
+  /** Gives busy nodes back, to be taken last, where others could be tested in their place. */
+  async function swapOut(busy: string[]): Promise<void> {
+    const others = untested().filter(
+      (node) =>
+        !state.out.includes(node) &&
+        !putOff.has(node) &&
+        fleet.presence.isIdle(node) &&
+        profileOf(node) === profileOf(busy[0] ?? ''),
+    );
+    const leaving = busy.slice(0, others.length);
+    for (const node of leaving) putOff.add(node);
+    if (leaving.length > 0) await release(leaving);
+  }
+
   /** Waits for jobs to end. No nodes means that there is nothing more to do. */
   async function gather(): Promise<string[]> {
-    const startedAtMs = clock.monotonicMs();
+    let startedAtMs = clock.monotonicMs();
     let isReady = false;
     for (let pollMs = FIRST_POLL_MS; !signal.aborted; pollMs = Math.min(pollMs * 2, LONGEST_POLL_MS)) {
       // Partners are taken last, so that they never idle through another node's job.
@@ -109,10 +127,14 @@ export async function driveRolling(run: Run, spec: RunSpec, context: RollingCont
       const asked = state.out;
       const answers = await Promise.all(asked.map(isIdle));
       const idle = asked.filter((_, index) => answers[index]);
-      const isEnough = idle.length >= LEAST_BATCH && clock.monotonicMs() - startedAtMs >= PATIENCE_MS;
+      const isLate = clock.monotonicMs() - startedAtMs >= PATIENCE_MS;
+      const isEnough = idle.length >= LEAST_BATCH && isLate;
       isReady = (idle.length === asked.length || isEnough) && idle.some((node) => !tested.has(node));
       if (isReady && (withPartners || idle.length >= LEAST_BATCH)) return idle;
-      if (!isReady && state.out.length === asked.length) await sleep(clock, pollMs, signal);
+      if (isReady) continue;
+      if (isLate) await swapOut(state.out.filter((node) => !idle.includes(node)));
+      if (state.out.length === asked.length) await sleep(clock, pollMs, signal);
+      else startedAtMs = clock.monotonicMs();
     }
     return [];
   }

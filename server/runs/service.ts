@@ -188,6 +188,8 @@ export function createRunService(options: RunServiceOptions) {
       if (earlier) throw new Refusal(422, `that Idempotency-Key was used for a different request, run ${earlier.id}`);
       const { rolling, ...request } = whole;
       if (rolling && request.retest) throw new Refusal(422, 'a retest borrows partners, so it cannot be a rolling run');
+      if (rolling && request.engine === 'nccl-tests')
+        throw new Refusal(422, 'a rolling run drains its nodes, where srun starts nothing; use the worker engine');
       assertAvailable(request.nodes, rolling !== undefined);
 
       const spec = specFor(request);

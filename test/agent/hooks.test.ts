@@ -103,7 +103,9 @@ withCurl('a fault that the server has not heard of outranks its allow, and a sta
   const { run, prolog, write } = await hooksOf();
   write('gate', 'deny old\n');
   expect(await run(prolog)).toEqual([0, '']);
-  write('gate', 'deny kernel: Xid 79\nunreported\n');
+  write('gate', 'deny kernel: Xid 79\nunreported an-earlier-boot\n');
+  expect(await run(prolog)).toEqual([0, '']);
+  write('gate', `deny kernel: Xid 79\nunreported ${readFileSync('/proc/sys/kernel/random/boot_id', 'utf8')}`);
   expect(await run(prolog)).toEqual([1, 'State=DRAIN Reason=gpugate: kernel: Xid 79']);
 });
 
@@ -128,8 +130,9 @@ withCurl.each([
   ['allow', 'pass', 'IDLE+DRAIN', 'ask about gpugate: x', ''],
   ['allow', 'pass', 'IDLE+DRAIN', 'gpugate rolling run 1', ''],
   ['allow', 'fail', 'IDLE+DRAIN', 'gpugate: x', ''],
-  ['allow', 'inconclusive', 'IDLE+DRAIN', 'gpugate: x', ''],
-  ['allow', 'inconclusive', 'IDLE+DRAIN', 'gpugate: failing closed: x', 'State=UNDRAIN'],
+  ['allow', 'inconclusive', 'IDLE+DRAIN', 'gpugate: x', 'State=UNDRAIN'],
+  ['allow', 'pass', 'IDLE+DRAIN', 'Prolog error', ''],
+  ['allow', 'unknown', 'IDLE+DRAIN', 'gpugate: failing closed: x', 'State=UNDRAIN'],
   ['allow', 'unknown', 'IDLE+DRAIN', 'gpugate: x', ''],
   ['nonsense', 'pass', 'IDLE+DRAIN', 'gpugate: x', ''],
 ])(
@@ -167,4 +170,20 @@ withCurl("only the agent's own job, under a lease, passes the gate and leaves th
   expect(state.freed).toBe(0);
   state.respond = says('allow\n');
   expect([await exitFor({ SLURM_JOB_UID: '1000' }), state.freed]).toEqual([0, 1]);
+});
+
+withCurl("Slurm's own reason is ours to lift only after a prolog that could not set one", async () => {
+  const { run, prolog, healthCheck, state, write, setNode } = await hooksOf();
+  state.respond = says('deny x\n');
+  write('node', '');
+  expect(await run(prolog)).toEqual([1, '']);
+  state.respond = says('allow\n');
+  for (const [nodeState, reason, update] of [
+    ['IDLE+DRAIN', 'Prolog error', 'State=UNDRAIN'],
+    ['IDLE', null, ''],
+    ['IDLE+DRAIN', 'Prolog error', ''],
+  ]) {
+    setNode(nodeState, reason);
+    expect(await run(healthCheck)).toEqual([0, update]);
+  }
 });

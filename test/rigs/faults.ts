@@ -129,10 +129,8 @@ const CASES: Cases = {
     assert.deepEqual([(await fleet.nodeOf('n8')).status, (await fleet.nodeOf('n1')).maintenance], ['fail', undefined]);
     fleet.boot('n8');
     await fleet.startAgent('n8');
-    await until('clean probes have cleared n8', async () => (await fleet.nodeOf('n8')).accepted, {
-      seconds: 60,
-      everyMs: 200,
-    });
+    // A fault under load takes a retest as well as a reboot.
+    assert.deepEqual((await fleet.ended(await fleet.startRun({ nodes: ['n7', 'n8'] }))).reasons, []);
   },
 
   async 'agents that are killed, restarted, frozen or cut off in mid-benchmark get no partner blamed, and the run ends'() {

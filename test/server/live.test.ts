@@ -159,7 +159,7 @@ test('without the server, a fatal event or a lost GPU closes the local gate, and
   await eventually(() =>
     expect([1, 2, 3].map(savedGate)).toEqual([
       expect.stringMatching(/^deny kernel: .*Xid.* 79/),
-      'deny gpu.count: found 7 working GPUs, not 8\nunreported',
+      'deny gpu.count: found 7 working GPUs, not 8\nunreported gpu0002-0',
       'allow',
     ]),
   );
@@ -205,4 +205,25 @@ test('each stated bound of the cap holds', () => {
     [{ count: 50, share: 0.1 }, 200],
   ];
   expect(limits.map(([cap, size]) => denialLimitOf(cap, size))).toEqual([10, 100, 1, 29, 20]);
+});
+
+test('a wrong count is not remembered as what a node has, and does not hide a lost GPU behind the cap', async () => {
+  const fleet = await accepted(3, { config: { gate: { cap: { count: 1 } } } });
+  await fleet.run({ nodes: fleet.all, profile: { name: 'wrong', gpus: { count: 16 } } });
+  expect(fleet.server.fleet.recordOf('gpu0002').gpuCount).toBe(8);
+  fleet.machine(3).loseGpu();
+  await fleet.pass(POLL_MS);
+  await fleet.eventually(() => expect(fleet.denied()).toEqual(['gpu0003']));
+  await fleet.pass(POLL_MS);
+  await fleet.eventually(() => expect([1, 2].map(fleet.savedGate)).toEqual(['allow', 'allow']));
+});
+
+test('a fault that a run excused during maintenance fails the node afterwards', async () => {
+  const { machine, maintain, pass, run, all, becomes } = await accepted(2);
+  await maintain(all, HOUR_MS);
+  machine(1).files['/proc/900/stat'] = statFile(900, 'bash');
+  await pass(POLL_MS);
+  expect((await run({ nodes: all, plan: 'quick' })).nodes[0].status).toBe('inconclusive');
+  await pass(HOUR_MS);
+  await becomes(1, failing('fabric-manager.stopped'));
 });

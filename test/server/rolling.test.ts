@@ -120,3 +120,19 @@ test('a starting job ends the benchmarks on its node, which keeps its pass, and 
   expect(run.reasons).toEqual(['1 node inconclusive: gpu0001']);
   expect(fleet.statuses()).toEqual(Array(4).fill('pass'));
 });
+
+test('a long job that keeps a batch too small is put off, and the rest are tested meanwhile', async () => {
+  const fleet = await rollingFleet({ nodes: 4 }, 3, ({ machine }) => {
+    machine(1).slurm.job = true;
+  });
+  await fleet.eventually(() => expect(fleet.out()).toBe(3));
+  await fleet.ticking(
+    async () => expect((await fleet.get(`/v1/runs/${fleet.id}`)).rolling.batches).toHaveLength(1),
+    60_000,
+  );
+  await fleet.reaches({ rolling: { out: ['gpu0001'] } });
+  expect([fleet.statuses(), fleet.reasons().slice(1)]).toEqual([
+    ['untested', 'pass', 'pass', 'pass'],
+    [null, null, null],
+  ]);
+});

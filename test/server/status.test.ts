@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { EMPTY_RECORD } from '../../server/judge/record.ts';
+import { applyJudgement, EMPTY_RECORD } from '../../server/judge/record.ts';
 import { verdictOf } from '../../server/judge/status.ts';
 import { AgentError } from '../../shared/agent-api.ts';
 import { DAY_MS, manualClock } from '../support/clock.ts';
@@ -151,4 +151,19 @@ test('a doubt that a hard test left is not wiped by a lighter run, and denies no
   };
   records.get('gpu0001').outcomes.push(doubt);
   expect((await simulate({ nodes: 2 }, { records })).node(1)).toMatchObject({ status: 'inconclusive', gate: 'allow' });
+});
+
+test("a cancelled run's fault on one rail erases nothing of the others", async () => {
+  const { records } = await simulate(SLOW);
+  const before = records.get('gpu0001');
+  const failure = before.outcomes.find(({ result }) => result === 'fail');
+  const judged = {
+    node: 'gpu0001',
+    profile: before.profile,
+    fingerprint: {},
+    outcomes: [{ ...failure, part: 'rail 5' }],
+  };
+  const { outcomes } = applyJudgement(before, judged, { run: 'b', atMs: Date.now(), cancelled: true });
+  expect(outcomes.filter(({ result }) => result === 'fail').map(({ part }) => part)).toEqual(['rail 3', 'rail 5']);
+  expect(outcomes).toHaveLength(before.outcomes.length);
 });

@@ -31,6 +31,8 @@ read_settings() {
     eval "case \${$name-} in *\"\$CR\") $name=\${$name%?} ;; esac"
   done
   GPUGATE_CA=${GPUGATE_CA-$GPUGATE_AGENT_DIR/ca.pem}
+  # Left by a prolog that denied but could not set our reason, so that Slurm set its own.
+  UNNAMED_DRAIN=$GPUGATE_AGENT_DIR/unnamed-drain
   export SLURM_CONF
 }
 
@@ -81,8 +83,9 @@ decide() {
   saved='' origin='' trouble=''
   { { read -r saved && read -r origin; } <"$GPUGATE_AGENT_DIR/gate"; } 2>/dev/null
   if ask_server; then
-    # The server can answer us while it cannot hear the agent.
-    [ "$answer" = allow ] && [ "$origin" = unreported ] && answer=$saved
+    # The server can answer us while it cannot hear the agent. What a dead agent left counts only until a reboot.
+    [ "$answer" = allow ] && [ -n "$origin" ] && read -r boot </proc/sys/kernel/random/boot_id &&
+      [ "$origin" = "unreported $boot" ] && answer=$saved
     return
   fi
   case $saved in 'deny '*) answer=$saved ;; *) answer=allow ;; esac
@@ -115,16 +118,20 @@ read_reason() {
       ;;
     *) case ${state%% *} in *DRAIN* | *DOWN* | *FAIL*) reason=unknown ;; *) reason= ;; esac ;;
   esac
+  if [ -e "$UNNAMED_DRAIN" ]; then
+    case $reason in [Pp]rolog' '*) reason=$OURS$reason ;; *) rm -f "$UNNAMED_DRAIN" ;; esac
+  fi
 }
 
 # Drains the node for $answer, unless someone else has.
 drain() {
   ours=$OURS$(printf '%s' "${answer#deny }" | LC_ALL=C tr -cd 'A-Za-z0-9 _.,:()/%+=-' | head -c 120)
   read_reason || return
-  case $reason in "$ours") return ;; '' | "$OURS"*) ;; *) return ;; esac
+  case $reason in "$ours") return 0 ;; '' | "$OURS"*) ;; *) return 0 ;; esac
   if slurm scontrol update NodeName="$SLURMD_NODENAME" State=DRAIN Reason="$ours"; then
     log "drained $SLURMD_NODENAME: ${ours#"$OURS"}"
   else
     log "could not drain $SLURMD_NODENAME"
+    return 1
   fi
 }

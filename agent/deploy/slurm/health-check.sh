@@ -11,11 +11,11 @@ here=${0%/*}
 . "$here/common.sh"
 read_settings
 
-# Not after a retest without a verdict, for a failure that the cap or observe mode lets through, or for a node that the
-# server has lost. A node that was drained only for want of an answer needs no more than one.
+# A failure leaves the status `fail` only by a passing retest of that check, or a waiver. So not for one that the cap or
+# observe mode lets through, or a node that the server has lost. A drain for want of an answer needs no more than one.
 is_cleared() {
   case $status:$reason in
-    pass:"$OURS"* | expired:"$OURS"* | untested:"$OURS"* | *:"$OURS$NO_ANSWER"*) ;;
+    pass:"$OURS"* | expired:"$OURS"* | inconclusive:"$OURS"* | untested:"$OURS"* | *:"$OURS$NO_ANSWER"*) ;;
     *) false ;;
   esac
 }

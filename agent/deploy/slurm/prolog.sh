@@ -24,7 +24,7 @@ is_own_job() {
 if ! is_own_job; then
   decide "$GPUGATE_ON_OUTAGE"
   if [ "$answer" != allow ]; then
-    drain
+    drain || touch "$UNNAMED_DRAIN"
     exit 1
   fi
   if [ -S "$lease" ]; then
