@@ -1,5 +1,6 @@
 import { X509Certificate } from 'node:crypto';
 import { serverConfigSchema } from '../../server/config.ts';
+import { keepHeapTight } from '../../server/heap.ts';
 import { startServer } from '../../server/server.ts';
 import { parseAddress } from '../../shared/address.ts';
 import { InputError, messageOf } from '../../shared/errors.ts';
@@ -11,6 +12,7 @@ import { stopped, stopSignal } from '../signals.ts';
 import { readUserText } from '../user-files.ts';
 
 export async function server(flags: { config?: string }): Promise<ExitCode> {
+  keepHeapTight();
   const { settings, config } = readSettings('server', flags, serverSettingsSchema, serverConfigSchema);
   const { tlsCert, tlsKey } = settings;
   if (!tlsCert !== !tlsKey) throw new InputError('--tls-cert and --tls-key go together');

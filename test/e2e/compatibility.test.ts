@@ -84,13 +84,7 @@ test.each(releasesWith('protos.binpb'))('the protos break nothing of %s', (relea
 
 test.each(releasesWith('openapi.json'))('the REST API breaks nothing of %s', async (release) => {
   const { get } = await serverOn(scratchDir());
-  // Each break that was made on purpose is listed beside its baseline, with the reason.
-  const known = releasesWith('known-breaks.json').includes(release) ? jsonOf(release, 'known-breaks.json').breaks : [];
-  expect(
-    breakingChanges(jsonOf(release, 'openapi.json'), await get('/openapi.json')).filter(
-      (each) => !known.includes(each),
-    ),
-  ).toEqual([]);
+  expect(breakingChanges(jsonOf(release, 'openapi.json'), await get('/openapi.json'))).toEqual([]);
 });
 
 test('the comparison of OpenAPI documents finds each kind of break, and allows additions', () => {
