@@ -1,5 +1,11 @@
 import { defineConfig } from 'vitest/config';
 
-export default defineConfig({
-  test: { include: ['test/**/*.test.ts'], testTimeout: 120_000, hookTimeout: 120_000 },
-});
+const LONG = 'test/**/*.long.test.ts';
+
+export default defineConfig(({ mode }) => ({
+  test: {
+    ...(mode === 'long' ? { include: [LONG] } : { include: ['test/**/*.test.ts'], exclude: [LONG] }),
+    testTimeout: 120_000,
+    hookTimeout: 120_000,
+  },
+}));

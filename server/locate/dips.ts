@@ -13,12 +13,12 @@ export function dipRateIn(readings: readonly Reading[]): number {
   return Math.max(USUAL_DIP_RATE, readings.filter(({ symptom }) => symptom === 'slow').length / readings.length);
 }
 
-/** How many of so many readings must be low before passing dips are no explanation. */
-export function lowReadingsNeeded(readings: number, dipRate: number): number {
+/** How many of so many readings must be low before passing dips are no explanation. A port's risk is shared among the `cases` that it is in. */
+export function lowReadingsNeeded(readings: number, dipRate: number, cases = 1): number {
   // The number of ways to choose k readings, times the chance that all k dip: a bound on seeing k or more.
   let chance = 1;
   for (let k = 1; ; k++) {
     chance *= ((Math.max(readings, k) - k + 1) / k) * Math.min(dipRate, 0.5);
-    if (k >= CONFIRMATIONS.slow && chance <= FALSE_ALARM_RISK) return k;
+    if (k >= CONFIRMATIONS.slow && chance <= FALSE_ALARM_RISK / cases) return k;
   }
 }

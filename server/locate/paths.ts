@@ -10,10 +10,14 @@ export interface Dispute<R> {
 }
 
 /** Only running the same pair again tells a dip from a bad path. `readings` are between ports that work. */
-export function disputesIn<R extends Reading>(readings: readonly R[]): Dispute<R>[] {
+export function disputesIn<R extends Reading>(readings: readonly R[], lowNeeded: number): Dispute<R>[] {
   return [...groupBy(readings, ({ nodes }) => groupKeyOf(nodes)).values()]
     .filter((own) => !own.some((reading) => isGood(reading) || reading.symptom === 'wrong-data'))
-    .map((own) => ({ nodes: own[0]?.nodes ?? [], readings: own, confirmed: confirmedSymptom(own) !== null }));
+    .map((own) => ({
+      nodes: own[0]?.nodes ?? [],
+      readings: own,
+      confirmed: confirmedSymptom(own) === 'slow' ? own.length >= lowNeeded : confirmedSymptom(own) !== null,
+    }));
 }
 
 /** The working ports next to this one in name, of which at least one most likely shares its leaf. */

@@ -56,12 +56,13 @@ export function concludeRail<R extends PairReading>(evidence: RailEvidence<R>): 
   const betweenWorking = readings.filter((reading) =>
     reading.nodes.every((node) => trusted.has(node) && testable.has(node)),
   );
+  const dipRate = dipRateIn(betweenWorking.filter((reading) => leavesCrossedBy(reading, leafOf).length === 0));
   const disputes = disputesIn(
     betweenWorking.filter((reading) =>
       everyPair ? !onSuspectUplink.has(reading) : reading.nodes.some((node) => leafOf(node) === null),
     ),
+    lowReadingsNeeded(1, dipRate, everyPair ? nodes.length : 1),
   );
-  const dipRate = dipRateIn(betweenWorking.filter((reading) => leavesCrossedBy(reading, leafOf).length === 0));
   const clusters = clustersIn(
     nodes.filter((node) => readingsOf(node).length > 0),
     leafOf,

@@ -49,7 +49,7 @@ describe('check', () => {
   test('names a missing libnccl once, and does not pass', async () => {
     const { run, node, noNccl } = sandboxed();
     const { flags, env } = node('n');
-    const { code, stdout, stderr } = await run(['check', '--json', ...flags, ...noNccl], env);
+    const { code, stdout, stderr } = await run(['check', '--json', '--only', 'nccl.node', ...flags, ...noNccl], env);
     expect([code, stderr]).toEqual([3, '']);
     expect(JSON.parse(stdout)).toMatchObject({
       status: 'inconclusive',
