@@ -3,10 +3,9 @@ import { z } from 'zod';
 import type { Clock } from '../shared/clock.ts';
 import { sleep } from '../shared/clock.ts';
 import type { Log } from '../shared/log.ts';
-import { GiB } from '../shared/units.ts';
+import { DAY_MS, GiB } from '../shared/units.ts';
 import type { Store } from './store/store.ts';
 
-const DAY_MS = 86_400_000;
 const SWEEP_INTERVAL_MS = 3_600_000;
 /** Age alone never removes these, so that a clock that leaps ahead does not empty the history. */
 const NEWEST_RUNS = 100;

@@ -11,7 +11,6 @@ const FAULTY_SLOWDOWNS = 0x08n | 0x20n | 0x40n | 0x80n;
 const SAMPLE_EVERY_MS = 250;
 
 type Figures = GpuResult['figures'];
-export type Sensors = ReturnType<typeof openSensors>;
 
 /** One GPU's link, clock, heat and power, through NVML, so that they are read at the very moment of the load. */
 export function openSensors(pciAddress: string) {

@@ -4,10 +4,10 @@ import type { Clock } from '../../shared/clock.ts';
 import type { DataDir } from '../../shared/data-dir.ts';
 import { agentTlsName, SERVER_ROLE } from '../../shared/enrolment.ts';
 import { InputError } from '../../shared/errors.ts';
+import { DAY_MS } from '../../shared/units.ts';
 import { generateKeyPem, importKeys, SIGNING, x509 } from '../../shared/x509.ts';
 import { Refusal } from '../refusal.ts';
 
-const DAY_MS = 86_400_000;
 const CA_DAYS = 30 * 365;
 const SERVER_DAYS = 10 * 365;
 const AGENT_DAYS = 90;

@@ -2,14 +2,13 @@ import { unique } from '../../shared/collections.ts';
 import { bySeverity, distinctFindings, type Finding } from '../../shared/finding.ts';
 import type { Unmeasured, Waiver } from '../../shared/operations.ts';
 import { oneLine } from '../../shared/text.ts';
+import { DAY_MS } from '../../shared/units.ts';
 import type { NodeVerdict, Status } from '../../shared/verdict.ts';
 import { checksIn } from './checks/index.ts';
 import type { Scope } from './evidence.ts';
 import type { NodeRecord, Outcome } from './record.ts';
 import { CHANGE_SEPARATOR } from './record.ts';
 import { createWaiving } from './waivers.ts';
-
-const DAY_MS = 86_400_000;
 
 export interface VerdictContext {
   nowMs: number;

@@ -16,8 +16,6 @@ export interface ReportRequest {
   node?: string;
 }
 
-export type Documents = ReturnType<typeof createDocuments>;
-
 /** The reports that the REST API and the dashboard both serve. */
 export function createDocuments({ store, authority, clock }: Services, reporter: Reporter, deliveries: Deliveries) {
   const index = store.acceptance.runs;
