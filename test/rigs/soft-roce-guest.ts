@@ -112,7 +112,8 @@ const packetsSentBy = (device: string) =>
 async function killServerInMidTest() {
   const before = packetsSentBy('rxe1');
   const often = { ...PATIENTLY, everyMs: 100 };
-  const isFirstServer = (args: string[]) => !args.includes(LOOPBACK.host) && !args.includes('--reversed');
+  const isFirstServer = (args: string[]) =>
+    args.includes('-D') && !args.includes(LOOPBACK.host) && !args.includes('--reversed');
   let pid = 0;
   await until('its server has started', () => (pid = tools().find(({ args }) => isFirstServer(args))?.pid ?? 0), often);
   await until('writes are flowing', () => packetsSentBy('rxe1') > before + 100, often);
@@ -124,7 +125,7 @@ const CASES: Cases = {
     const { result, attempts, verdicts } = await run({ ...BANDWIDTH, ...LATENCY });
     assert.deepEqual([result.accepted, result.simulated, verdicts], [true, false, { n1: 'pass', n2: 'pass' }]);
     // On a busy machine perftest can fail to calibrate its clock, and the run rightly tries again.
-    const [{ id, values }] = attempts.filter(({ detail = '' }) => !detail.includes('could not calibrate'));
+    const [{ id, values }] = attempts.filter(({ detail = '' }) => !detail.includes('could not time its clock'));
     const { tests, raw } = await clientSideOf(result.id, id);
     console.log(`    ${JSON.stringify(tests)}`);
     assert.deepEqual(
