@@ -1,3 +1,4 @@
+import { setImmediate as nextTurn } from 'node:timers/promises';
 import { createLimiter } from './concurrency.ts';
 
 const SLICE_MS = 20;
@@ -13,15 +14,13 @@ export function atOnce<T>(steps: Steps<T>): T {
   }
 }
 
-const nextLoop = () => new Promise<void>((resolve) => setImmediate(resolve));
-
 /** Lets the event loop run between slices, so that judging a large fleet keeps no gate query waiting. */
 export async function inSlices<T>(steps: Steps<T>): Promise<T> {
   for (let endMs = performance.now() + SLICE_MS; ; ) {
     const step = steps.next();
     if (step.done) return step.value;
     if (performance.now() < endMs) continue;
-    await nextLoop();
+    await nextTurn();
     endMs = performance.now() + SLICE_MS;
   }
 }
@@ -29,5 +28,5 @@ export async function inSlices<T>(steps: Steps<T>): Promise<T> {
 /** Returns a function to await, which lets only a few of its callers go on in each pass of the event loop. */
 export function createTurns(): () => Promise<void> {
   const limit = createLimiter(TURNS_A_LOOP);
-  return () => limit(nextLoop);
+  return () => limit(() => nextTurn());
 }

@@ -1,6 +1,3 @@
-import { mkdtempSync, rmSync } from 'node:fs';
-import { tmpdir } from 'node:os';
-import { join } from 'node:path';
 import { plural } from '../../shared/text.ts';
 import { parseSource } from '../../shared/yaml-file.ts';
 import { startSimFleet } from '../../sim/fleet.ts';
@@ -12,6 +9,7 @@ import { followRun } from '../follow-run.ts';
 import { openBrowser } from '../open-browser.ts';
 import { printJson, printLines } from '../output/text.ts';
 import { runLines } from '../output/verdicts.ts';
+import { scratchFolder } from '../scratch-folder.ts';
 import { stopped, stopSignal } from '../signals.ts';
 import { readYamlSource } from '../user-files.ts';
 
@@ -19,8 +17,7 @@ export async function demo(flags: { scenario?: string; json?: boolean }): Promis
   const scenario =
     flags.scenario === undefined ? DEMO_SCENARIO : parseSource(readYamlSource(flags.scenario), scenarioSchema);
   const signal = stopSignal();
-  const dataDir = mkdtempSync(join(tmpdir(), 'gpugate-demo-'));
-  process.once('exit', () => rmSync(dataDir, { recursive: true, force: true }));
+  const dataDir = scratchFolder('demo');
 
   console.error(`Starting a server and ${plural(scenario.nodes, 'agent')}. Only the hardware is simulated.`);
   const fleet = await startSimFleet(scenario, { dataDir, log: daemonLog('warn') });

@@ -6,7 +6,7 @@ import { groupBy, unique } from '../../shared/collections.ts';
 import { oneLine } from '../../shared/text.ts';
 import { formatSize } from '../../shared/units.ts';
 import type { NodeVerdict } from '../../shared/verdict.ts';
-import { paint, table } from './text.ts';
+import { paint, rangeLines, table } from './text.ts';
 import { findingLines } from './verdicts.ts';
 
 const WORST_FIRST = ['fail', 'error', 'warn', 'pass', 'skip'];
@@ -47,13 +47,8 @@ function figureLines(attempts: readonly Attempt[]): string[] {
 /** Each figure across the GPUs, from the last attempt at each test. */
 function gpuLines(attempts: readonly Attempt[]): string[] {
   const lasts = new Map(attempts.filter(isGpuAttempt).map((attempt) => [attempt.task.test, measureGpus(attempt)]));
-  const byLabel = groupBy(
+  return rangeLines(
+    'EACH GPU',
     [...lasts.values()].flat().flatMap(({ values }) => values),
-    ({ label }) => label,
   );
-  const rows = [...byLabel].map(([label, own]) => {
-    const values = own.map(({ value }) => value);
-    return [label, `${Math.min(...values)}`, `${Math.max(...values)}`, own[0]?.unit ?? ''];
-  });
-  return rows.length > 0 ? [...table([['EACH GPU', 'LEAST', 'MOST', ''], ...rows]), ''] : [];
 }

@@ -1,4 +1,5 @@
 import { styleText } from 'node:util';
+import { groupBy } from '../../shared/collections.ts';
 import { oneLine } from '../../shared/text.ts';
 
 const COLOURS: Record<string, 'green' | 'red' | 'yellow'> = {
@@ -34,3 +35,15 @@ export function table(rows: readonly (readonly string[])[]): string[] {
 export const printLines = (lines: readonly string[]): void => void process.stdout.write(`${lines.join('\n')}\n`);
 
 export const printJson = (value: unknown): void => printLines([JSON.stringify(value, null, 2)]);
+
+/** A table of each figure's least and most, and a blank line. Nothing where there are no figures. */
+export function rangeLines(
+  title: string,
+  figures: readonly { label: string; value: number; unit: string }[],
+): string[] {
+  const rows = [...groupBy(figures, ({ label }) => label)].map(([label, own]) => {
+    const values = own.map(({ value }) => value);
+    return [label, `${Math.min(...values)}`, `${Math.max(...values)}`, own[0]?.unit ?? ''];
+  });
+  return rows.length > 0 ? [...table([[title, 'LEAST', 'MOST', ''], ...rows]), ''] : [];
+}

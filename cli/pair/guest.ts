@@ -5,10 +5,11 @@ import { EnvironmentError, InputError } from '../../shared/errors.ts';
 import { createRestClient } from '../../shared/rest-client.ts';
 import { createClient } from '../client.ts';
 import type { ExitCode } from '../exit.ts';
+import { scratchFolder } from '../scratch-folder.ts';
 import { stopSignal } from '../signals.ts';
 import { thisNode } from '../this-node.ts';
 import type { PairFlags } from './side.ts';
-import { finishPair, scratchFolder, waitFor, withAgent } from './side.ts';
+import { finishPair, waitFor, withAgent } from './side.ts';
 
 /** The second machine: an agent for the first one's run. */
 export async function joinPair(addressText: string, code: string, flags: PairFlags): Promise<ExitCode> {
@@ -36,7 +37,7 @@ export async function joinPair(addressText: string, code: string, flags: PairFla
   const signal = stopSignal();
 
   return withAgent(
-    { ...own, name, dataDir: scratchFolder(), listen, serverUrl: url, readJoinToken: () => joinToken },
+    { ...own, name, dataDir: scratchFolder('pair'), listen, serverUrl: url, readJoinToken: () => joinToken },
     async () => {
       const runsSchema = z.object({ runs: z.array(z.object({ id: z.string() })) });
       const { id } = await waitFor(signal, async () => (await client.call('GET', '/v1/runs', runsSchema)).runs[0]);

@@ -11,11 +11,12 @@ import { createClient } from '../client.ts';
 import { daemonLog } from '../daemon-log.ts';
 import type { ExitCode } from '../exit.ts';
 import { readRunFlags } from '../run-options.ts';
+import { scratchFolder } from '../scratch-folder.ts';
 import { stopSignal } from '../signals.ts';
 import { thisNode } from '../this-node.ts';
 import { profileForPair } from './profile.ts';
 import type { PairFlags } from './side.ts';
-import { finishPair, scratchFolder, waitFor, withAgent } from './side.ts';
+import { finishPair, waitFor, withAgent } from './side.ts';
 
 const GOODBYE_MS = 15_000;
 
@@ -39,7 +40,7 @@ export async function hostPair(flags: PairFlags): Promise<ExitCode> {
   const profile =
     named ?? profileForPair(openFacts((await createAgent(node).probe({ kinds: ['gpus', 'pci', 'rdma'] })).facts));
   const signal = stopSignal();
-  const folder = scratchFolder();
+  const folder = scratchFolder('pair');
   const server = await startServer({ dataDir: folder, listen, log: daemonLog('warn') });
 
   try {

@@ -1,11 +1,7 @@
-import { mkdtempSync, rmSync } from 'node:fs';
-import { tmpdir } from 'node:os';
-import { join } from 'node:path';
 import { z } from 'zod';
 import type { DaemonOptions } from '../../agent/daemon.ts';
 import { runAgentDaemon } from '../../agent/daemon.ts';
 import { sleep, systemClock } from '../../shared/clock.ts';
-import { groupBy } from '../../shared/collections.ts';
 import { EnvironmentError } from '../../shared/errors.ts';
 import type { Run } from '../../shared/verdict.ts';
 import type { Client } from '../client.ts';
@@ -13,7 +9,7 @@ import { daemonLog } from '../daemon-log.ts';
 import type { ExitCode } from '../exit.ts';
 import { exitForRun } from '../exit.ts';
 import { followRun } from '../follow-run.ts';
-import { printJson, printLines, table } from '../output/text.ts';
+import { printJson, printLines, rangeLines } from '../output/text.ts';
 import { runLines } from '../output/verdicts.ts';
 import type { RunFlags } from '../run-options.ts';
 import type { NodeFlags } from '../this-node.ts';
@@ -23,13 +19,6 @@ const POLL_MS = 200;
 export interface PairFlags extends NodeFlags, RunFlags {
   listen?: string;
   json?: boolean;
-}
-
-/** Keys and results last only as long as the command. */
-export function scratchFolder(): string {
-  const folder = mkdtempSync(join(tmpdir(), 'gpugate-pair-'));
-  process.once('exit', () => rmSync(folder, { recursive: true, force: true }));
-  return folder;
 }
 
 /** Runs the work beside an agent for this machine, which ends with it. */
@@ -73,15 +62,8 @@ export async function finishPair(
   const run = await followRun(client, started, signal);
   const { attempts } = await client.call('GET', `/v1/runs/${run.id}/attempts`, attemptsSchema);
   const together = attempts.flatMap(({ nodes, values }) => (nodes.length > 1 ? values : []));
-  const rows = [...groupBy(together, ({ label }) => label)].map(([label, own]) => {
-    const values = own.map(({ value }) => Number(value.toPrecision(4)));
-    return [label, `${Math.min(...values)}`, `${Math.max(...values)}`, own[0]?.unit ?? ''];
-  });
+  const rounded = together.map((figure) => ({ ...figure, value: Number(figure.value.toPrecision(4)) }));
   if (json) printJson(run);
-  else
-    printLines([
-      ...(rows.length > 0 ? [...table([['BETWEEN THEM', 'LEAST', 'MOST', ''], ...rows]), ''] : []),
-      ...runLines(run),
-    ]);
+  else printLines([...rangeLines('BETWEEN THEM', rounded), ...runLines(run)]);
   return exitForRun(run);
 }

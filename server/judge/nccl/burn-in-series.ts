@@ -25,21 +25,17 @@ export const burnInCodes = defineCodes({
 
 /** Each of the node's GPUs, with what its matrix products gave in each round. */
 function seriesOf(cohort: Cohort, node: string, rounds: Measurement[]) {
-  return (cohort.factsOf(node).gpus?.value?.gpus ?? []).map((gpu) => ({
-    part: gpuName(gpu),
-    crashes: rounds.flatMap(({ id, attempt }) => {
-      const rank = ranksOf(attempt.results.find((result) => result.node === node)).find(
-        ({ pciAddress }) => pciAddress === gpu.pciAddress,
-      );
-      return isCrash(rank?.message) ? `attempt ${id}: ${rank?.message}` : [];
-    }),
-    loads: rounds.flatMap(({ id, attempt }) => {
-      const load = ranksOf(attempt.results.find((result) => result.node === node)).find(
-        ({ pciAddress }) => pciAddress === gpu.pciAddress,
-      )?.load;
-      return load ? [{ id, ...load }] : [];
-    }),
-  }));
+  const ranks = rounds.flatMap(({ id, attempt }) =>
+    ranksOf(attempt.results.find((result) => result.node === node)).map((rank) => ({ id, ...rank })),
+  );
+  return (cohort.factsOf(node).gpus?.value?.gpus ?? []).map((gpu) => {
+    const own = ranks.filter(({ pciAddress }) => pciAddress === gpu.pciAddress);
+    return {
+      part: gpuName(gpu),
+      crashes: own.flatMap(({ id, message }) => (isCrash(message) ? `attempt ${id}: ${message}` : [])),
+      loads: own.flatMap(({ id, load }) => (load ? [{ id, ...load }] : [])),
+    };
+  });
 }
 
 /** No partner can cause these. A wrong result needs no second showing: it may take another day to come again. */
