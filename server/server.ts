@@ -33,7 +33,7 @@ export interface ServerOptions {
 }
 
 export async function startServer(options: ServerOptions) {
-  const { log, clock = systemClock, config = serverConfigSchema.parse({}), topology = {} } = options;
+  const { log, clock = systemClock, config = serverConfigSchema.parse({}) } = options;
   const dataDir = openDataDir(options.dataDir);
   const closers = [lockDataDir(dataDir.path('server.lock'), options.dataDir)];
   const closeAll = () => {
@@ -59,7 +59,7 @@ export async function startServer(options: ServerOptions) {
     const dial = createDialler(authority.caPem, client, pinnedAgentKeys(store));
     const fleet = createFleet({ store, dial, clock, gate: config.gate });
     const enrolment = createEnrolment({ store, authority, fleet, dial, log });
-    const runs = createRunService({ store, fleet, clock, log, topology });
+    const runs = createRunService({ store, fleet, clock, log });
 
     const { host } = options.listen;
     const tls =

@@ -3,11 +3,11 @@ import { AgentError } from '../../shared/agent-api.ts';
 import { isPresent } from '../../shared/collections.ts';
 import { sealFact } from '../../shared/facts/envelope.ts';
 import type { FactError, FactKind, FactValue, Observed } from '../../shared/facts/index.ts';
-import { findJson } from '../../shared/formats/json.ts';
+import { tryParseJson } from '../../shared/formats/json.ts';
 import type { CommandResult } from '../host/host.ts';
 import { type CommandLine, transcriptOf } from '../probes/probe.ts';
 import type { PeerContext, Prepared } from './peer.ts';
-import { beating } from './peer.ts';
+import { beating, readyToRun } from './peer.ts';
 
 // What iperf3 and perftest share: one member starts a server for each test, and the other runs the clients in turn.
 
@@ -63,21 +63,16 @@ export function prepareClient<K extends FactKind>(
   kind: K,
   measure: (meeting: Meeting, runTool: RunTool) => Promise<Observed<FactValue<K>>>,
 ): Prepared {
-  return {
-    peer: {
-      rendezvous: Buffer.alloc(0),
-      async run(rendezvous, deadlineMs, onProgress) {
-        const meeting = meetingSchema.safeParse(findJson(rendezvous.toString())[0]?.value).data;
-        if (!meeting) throw new AgentError('invalid', 'the rendezvous names no listener');
-        const raw: string[] = [];
-        const observed = await measure(meeting, async (line) => {
-          const result = await host.run({ program: line[0], args: line.slice(1), deadlineMs, signal });
-          raw.push(transcriptOf(line, result));
-          onProgress({ stepsDone: raw.length, stepsTotal: raw.length + 1 });
-          return result;
-        });
-        return sealFact(kind, observed, raw.join(''));
-      },
-    },
-  };
+  return readyToRun(async (rendezvous, deadlineMs, onProgress) => {
+    const meeting = meetingSchema.safeParse(tryParseJson(rendezvous.toString())).data;
+    if (!meeting) throw new AgentError('invalid', 'the rendezvous names no listener');
+    const raw: string[] = [];
+    const observed = await measure(meeting, async (line) => {
+      const result = await host.run({ program: line[0], args: line.slice(1), deadlineMs, signal });
+      raw.push(transcriptOf(line, result));
+      onProgress({ stepsDone: raw.length, stepsTotal: raw.length + 1 });
+      return result;
+    });
+    return sealFact(kind, observed, raw.join(''));
+  });
 }

@@ -20,9 +20,9 @@ export const withRunOptions = (command: Command): Command =>
   command
     .addOption(profileOption())
     .addOption(planOption())
-    .option('--duration <DURATION>', 'of a burn-in, such as 30m or 24h (default: 24h)')
+    .option('--duration <DURATION>', "of a burn-in, such as 30m or 24h (default: the profile's least, or 24h)")
     .option(
       '--only <CHECKS>',
-      'run only these benchmark checks, and those that they depend on, such as rail,gpu.compute',
+      'run only these benchmark checks, and those that they depend on, such as rail,gpu.matrix',
     )
     .option('--engine <ENGINE>', "worker, or nccl-tests for the site's own binaries (default: worker)");

@@ -1,7 +1,7 @@
 import type { z } from 'zod';
 import { groupBy, unique } from '../../shared/collections.ts';
 import type { historySchema } from '../../shared/history.ts';
-import type { FaultRow } from '../store/topology.ts';
+import type { FaultRow } from '../store/records.ts';
 
 /** A part is followed by its serial, so one that is moved to another node keeps its record. */
 export function offendersIn(faults: readonly FaultRow[]): z.infer<typeof historySchema> {

@@ -16,13 +16,14 @@ import { addAccessRoutes } from './routes/access.ts';
 import { addAttemptRoutes } from './routes/attempts.ts';
 import { addDeliveryRoutes } from './routes/deliveries.ts';
 import { addEventRoutes } from './routes/events.ts';
+import { addHistoryRoutes } from './routes/history.ts';
 import { addListRoutes } from './routes/lists.ts';
 import { addNodeRoutes } from './routes/nodes.ts';
-import { addPlanningRoutes } from './routes/planning.ts';
 import { addProfileRoutes } from './routes/profiles.ts';
 import { addReportRoutes } from './routes/reports.ts';
 import { addRunRoutes } from './routes/runs.ts';
 import { addServiceRoutes } from './routes/service.ts';
+import { addTopologyRoutes } from './routes/topology.ts';
 
 const MAX_BODY_BYTES = 4 * MiB;
 
@@ -66,7 +67,8 @@ export function createApp(core: Services): Api {
   for (const add of [
     addListRoutes,
     addNodeRoutes,
-    addPlanningRoutes,
+    addTopologyRoutes,
+    addHistoryRoutes,
     addRunRoutes,
     addAttemptRoutes,
     addEventRoutes,

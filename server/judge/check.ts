@@ -37,12 +37,26 @@ export interface CheckOutcome {
   /** The boot that it was judged in. A failure with this clears only in another. */
   bootId?: string;
   /** For a failure: the figure that fell short, whose floor it missed, and that floor. */
-  bar?: { figure: string; basis: Basis; value: number };
+  bar?: Bar;
   /** For a pass: each figure, and whose floors it was held to. */
   figures?: Record<string, { value: number; heldTo: Basis[] }>;
 }
 
 export type Basis = 'profile' | 'peers';
+
+export interface Bar {
+  figure: string;
+  basis: Basis;
+  value: number;
+}
+
+/** The least that a retest must be, beyond holding the check. */
+export interface RetestNeeds {
+  plan?: Plan;
+  burnInSeconds?: number;
+  /** The node itself included. */
+  nodeCount?: number;
+}
 
 export interface Subject<K extends FactKind> {
   node: string;
@@ -64,6 +78,10 @@ export interface Check<K extends FactKind = never> {
   plan?: Plan;
   /** It judges only files given to `inspect`. */
   savedOnly?: boolean;
+  /** It needs more than one node's probes, but is no benchmark, so `--only` never leaves it out. */
+  isGuard?: boolean;
+  /** Live health reads these facts and asks it whenever a node's parts change, even beside a job. */
+  liveFacts?: readonly FactKind[];
   /** Without these facts its judge is not asked: it is an error if the profile requires it, and otherwise skipped. */
   needs: readonly K[];
   /** Any one of these facts is enough for `inspect` to ask it. By default, all that it needs. */
@@ -77,6 +95,8 @@ export interface Check<K extends FactKind = never> {
   /** Whether the profile asks for it. A check without this guards every node, but alone earns no pass. */
   requiredBy?(profile: Profile): boolean;
   judge(subject: Subject<K>): CheckOutcome[];
+  /** What it takes to clear an outcome of its own that has this bar. */
+  toClear?(bar: Bar, profile: Profile): RetestNeeds;
   /** A benchmark's figures with their limits, for reports. */
   readings?(cohort: Cohort): readonly BenchReading[];
   /** Findings that belong to no single node. */
@@ -120,5 +140,7 @@ export const unmeasured = (reason: string, part = ''): CheckOutcome => ({
   findings: [],
   reason,
 });
+
+export const unfinished = (part = ''): CheckOutcome => unmeasured('the run ended before it was measured', part);
 
 export const isClear = ({ result }: CheckOutcome): boolean => result !== 'fail' && result !== 'error';

@@ -13,12 +13,10 @@ import {
   skip,
   unmeasured,
 } from './check.ts';
-import { CHECKS, isRequired } from './checks/index.ts';
+import { CHECKS, checkWithId, isRequired } from './checks/index.ts';
 import { noSuchProbe, probeFailure } from './checks/probe.ts';
 import { type Attempt, attemptId, type MemberResult, type ProbeTask, type RunSpec } from './evidence.ts';
 import { farEndsOf, lineRateGbpsOf, railsOf } from './rails.ts';
-
-const CHECKS_BY_ID = new Map(CHECKS.map((check) => [check.id, check]));
 
 /** These read only the opening probes. */
 const FROM_PROBES: unknown[] = [railsOf, farEndsOf, lineRateGbpsOf];
@@ -114,7 +112,7 @@ function createCohort(
       ),
     ).map(({ id }) => id),
   );
-  const checkOf = (id: string) => required(CHECKS_BY_ID.get(id), `the check ${id}`);
+  const checkOf = (id: string) => required(checkWithId(id), `the check ${id}`);
 
   const cohort: Cohort = {
     ...base,

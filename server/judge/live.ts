@@ -1,8 +1,9 @@
-import { groupBy } from '../../shared/collections.ts';
+import { groupBy, unique } from '../../shared/collections.ts';
 import { required } from '../../shared/errors.ts';
 import type { BootLog } from '../../shared/facts/boot-log.ts';
 import type { FactKind, Facts } from '../../shared/facts/index.ts';
 import { type CheckOutcome, isClear, outcome } from './check.ts';
+import { CHECKS } from './checks/index.ts';
 import { kernelFindings } from './checks/kernel.ts';
 import type { Attempt, RunSpec } from './evidence.ts';
 import type { NodeJudgement } from './judge-run.ts';
@@ -10,9 +11,8 @@ import { judgeRun } from './judge-run.ts';
 import type { NodeRecord, Outcome } from './record.ts';
 import { outdate, settles, withOutcomes } from './record.ts';
 
-/** What is judged whenever a node's parts change, even beside a job, and the facts that it needs. */
-const LIVE_CHECKS = ['kernel', 'gpu.driver', 'gpu.count', 'gpu.memory', 'rdma.count', 'rdma.port'];
-export const LIVE_FACTS: FactKind[] = ['gpus', 'pci', 'rdma', 'bootLog'];
+const LIVE_CHECKS = CHECKS.flatMap(({ id, liveFacts }) => (liveFacts ? id : []));
+export const LIVE_FACTS: FactKind[] = unique(CHECKS.flatMap(({ liveFacts = [] }) => liveFacts));
 
 export interface LiveReading {
   atMs: number;

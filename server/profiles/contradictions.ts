@@ -1,12 +1,18 @@
+import { unique } from '../../shared/collections.ts';
 import { valueAt } from '../../shared/formats/json.ts';
 import type { Problem } from '../../shared/yaml-file.ts';
+import { CHECKS } from '../judge/checks/index.ts';
 import { gpuHardware, needsGpus, needsRdma, rdmaHardware } from './hardware.ts';
-import type { Profile } from './profile.ts';
+import type { Limits, Profile } from './profile.ts';
+
+const sectionsOn = (hardware: Limits['hardware']) =>
+  unique(CHECKS.flatMap(({ limits }) => limits.flatMap((each) => (each.hardware === hardware ? each.section : []))));
+const SHARES_OF_LINE_RATE = ['nccl.rails.minShare', 'nccl.allNodes.minShare'];
 
 /** Limits that mean nothing without some hardware, and the key that states how much of it there is. */
 export const DEPENDENT_LIMITS = [
-  { count: 'gpus.count', isThere: needsGpus, paths: ['gpus', 'nvlink', 'nccl', 'readiness', 'dcgm', 'burnIn'] },
-  { count: 'rdma.ports', isThere: needsRdma, paths: ['rdma', 'roce', 'nccl.rails.minShare', 'nccl.allNodes.minShare'] },
+  { count: 'gpus.count', isThere: needsGpus, paths: sectionsOn('gpus') },
+  { count: 'rdma.ports', isThere: needsRdma, paths: [...sectionsOn('rdma'), ...SHARES_OF_LINE_RATE] },
 ];
 
 /** The benchmarks are laid out by these, so a node that differs cannot be tested with a mere warning. */

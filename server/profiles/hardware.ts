@@ -1,15 +1,15 @@
 import { z } from 'zod';
-import { defineLimits, type Profile } from './profile.ts';
+import { defineGpuLimits, defineRdmaLimits, type Profile } from './profile.ts';
 
 // What a node must hold. Several checks, and the stages, depend on these.
 
-export const gpuHardware = defineLimits('gpus', {
+export const gpuHardware = defineGpuLimits('gpus', {
   count: z.int().min(0).max(64).optional().describe('How many GPUs a node has'),
   minCount: z.int().min(1).max(64).optional().describe('In place of count, where nodes differ'),
   model: z.string().min(1).optional().describe("Text that nvidia-smi's product name must hold"),
 });
 
-export const rdmaHardware = defineLimits('rdma', {
+export const rdmaHardware = defineRdmaLimits('rdma', {
   ports: z.int().min(0).max(64).optional().describe('How many fabric ports a node has; a bond is one'),
   rateGbps: z
     .number()

@@ -27,6 +27,8 @@ export const NO_PROFILE: Profile = { name: '', plan: 'standard', validForDays: 3
 export interface Limits<T = unknown> {
   section: string;
   shape: z.ZodRawShape;
+  /** The hardware without which nothing in the section would be judged. One part of a section may say it for all. */
+  hardware?: 'gpus' | 'rdma';
   of(profile: Profile): T;
 }
 
@@ -38,6 +40,9 @@ export function defineLimits<Shape extends z.ZodRawShape>(
   const schema = z.object(shape);
   return { section, shape, of: cachedBy((profile: Profile) => schema.parse(profile[section] ?? {})) };
 }
+
+export const defineGpuLimits: typeof defineLimits = (...args) => ({ ...defineLimits(...args), hardware: 'gpus' });
+export const defineRdmaLimits: typeof defineLimits = (...args) => ({ ...defineLimits(...args), hardware: 'rdma' });
 
 export function isProvisional(profile: Profile, path: string): boolean {
   return profile.provisional.some((marked) => path === marked || path.startsWith(`${marked}.`));

@@ -5,7 +5,7 @@ import type { FactKind, Facts } from '../../shared/facts/index.ts';
 import { compressHostlist } from '../../shared/hostlist.ts';
 import type { Preview } from '../../shared/preview.ts';
 import { sum } from '../../shared/stats.ts';
-import { CHECKS } from '../judge/checks/index.ts';
+import { checkWithId } from '../judge/checks/index.ts';
 import { cohortsOf } from '../judge/cohort.ts';
 import type { Attempt, RunSpec } from '../judge/evidence.ts';
 import { benchmarksIn } from './stages/index.ts';
@@ -56,7 +56,7 @@ export async function previewOf(spec: RunSpec, agentOf: (node: string) => Agent)
       // Each benchmark ends with a reading of the counters.
       ...benchmarks.map(({ check, seconds }) => ({
         check,
-        summary: CHECKS.find(({ id }) => id === check)?.summary ?? '',
+        summary: checkWithId(check)?.summary ?? '',
         seconds: seconds(cohort) + PROBE_SECONDS,
       })),
     ],

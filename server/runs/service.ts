@@ -9,7 +9,7 @@ import { runOptionsSchema } from '../../shared/run-options.ts';
 import { atOnce } from '../../shared/steps.ts';
 import type { Progress, Run } from '../../shared/verdict.ts';
 import type { Fleet } from '../fleet/fleet.ts';
-import { type RunSpec, type Topology, testedNodesOf } from '../judge/evidence.ts';
+import { type RunSpec, testedNodesOf } from '../judge/evidence.ts';
 import { Refusal } from '../refusal.ts';
 import { isStorageFailure } from '../store/failure.ts';
 import type { Store } from '../store/store.ts';
@@ -39,7 +39,6 @@ export interface RunServiceOptions {
   fleet: Fleet;
   clock: Clock;
   log: Log;
-  topology: Topology;
 }
 
 export type StartRequest = FleetRunRequest & { rolling?: { maxOut: number } };
@@ -51,7 +50,7 @@ const claimsOf = ({ run, spec }: ActiveRun): string[] => run.rolling?.out ?? spe
 
 /** Starts, resumes, cancels and finishes the server's runs. */
 export function createRunService(options: RunServiceOptions) {
-  const { store, fleet, clock, log, topology } = options;
+  const { store, fleet, clock, log } = options;
   const active = new Map<string, ActiveRun>();
   const drains = createDrains(options);
   const closing = new AbortController();
@@ -149,7 +148,7 @@ export function createRunService(options: RunServiceOptions) {
     const taken = claimed();
     const isFree = (node: string) =>
       !taken.has(node) && fleet.presence.isIdle(node) && !fleet.decisions.maintenanceOf(node);
-    return specOf(request, { fleet, store, topology, isFree });
+    return specOf(request, { fleet, store, isFree });
   }
 
   function newRun(spec: RunSpec): Run {

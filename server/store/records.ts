@@ -6,6 +6,14 @@ import type { NodeRecord } from '../judge/record.ts';
 import { withOutcomes } from '../judge/record.ts';
 import type { Profile } from '../profiles/profile.ts';
 
+export interface FaultRow {
+  node: string;
+  atMs: number;
+  code: string;
+  /** Empty where the finding named no part. */
+  serial: string;
+}
+
 export function recordTables(db: Database) {
   const putProfile = db.prepare('INSERT OR IGNORE INTO profiles VALUES (?, ?)');
   const putNode = db.prepare('REPLACE INTO nodes VALUES (?, ?, ?, ?, ?, ?)');
@@ -23,6 +31,8 @@ export function recordTables(db: Database) {
         for (const outcome of outcomes) addOutcome.run(name, outcome.check, outcome.part, JSON.stringify(outcome));
       },
     ),
+
+    faults: () => db.prepare<[], FaultRow>('SELECT node, at_ms AS atMs, code, serial FROM faults ORDER BY at_ms').all(),
 
     all(): Map<string, NodeRecord> {
       const profileRows = db.prepare<[], { hash: string; json: string }>('SELECT * FROM profiles').all();

@@ -4,14 +4,6 @@ import type { StoredTopology } from '../../shared/topology.ts';
 import { layoutOf, NO_TOPOLOGY } from '../../shared/topology.ts';
 import type { Topology } from '../judge/evidence.ts';
 
-export interface FaultRow {
-  node: string;
-  atMs: number;
-  code: string;
-  /** Empty where the finding named no part. */
-  serial: string;
-}
-
 export function topologyTables(db: Database) {
   const json = db.prepare<[], string>('SELECT json FROM topology').pluck().get();
   let stored: StoredTopology = json === undefined ? NO_TOPOLOGY : JSON.parse(json);
@@ -34,7 +26,5 @@ export function topologyTables(db: Database) {
       const places = Object.entries(leaves).flatMap(([node, own]) => own.map((leaf, rail) => ({ node, rail, leaf })));
       stored = { ...stored, places };
     },
-
-    faults: () => db.prepare<[], FaultRow>('SELECT node, at_ms AS atMs, code, serial FROM faults ORDER BY at_ms').all(),
   };
 }

@@ -1,6 +1,8 @@
 import { createRoute } from '@hono/zod-openapi';
 import { z } from 'zod';
+import { previewSchema } from '../../../shared/preview.ts';
 import { runSchema } from '../../../shared/verdict.ts';
+import { previewOf } from '../../runs/preview.ts';
 import { type Api, json, jsonBody, needs, problem, type Services, TOKEN_PROBLEMS } from '../api.ts';
 import { runRequestIn, runRequestSchema } from '../run-request.ts';
 
@@ -13,7 +15,28 @@ const rollingRequestSchema = z
   })
   .describe('Drain a few nodes in Slurm, wait for their jobs, test them, give them back, and go on');
 
-export function addRunRoutes(app: Api, { runs, tokens }: Services): void {
+export function addRunRoutes(app: Api, { runs, fleet, tokens }: Services): void {
+  app.openapi(
+    createRoute({
+      method: 'post',
+      path: '/v1/runs/preview',
+      summary: 'What a run would do: its stages, the missing tools and a time estimate. It only probes',
+      ...needs(tokens, 'operator'),
+      request: { body: jsonBody(runRequestSchema) },
+      responses: {
+        200: json(previewSchema, 'The preview. Nothing is stored'),
+        400: problem('A malformed request'),
+        422: problem('Unknown nodes, a bad hostlist, a bad profile or bad options'),
+        ...TOKEN_PROBLEMS,
+      },
+    }),
+    async (c) => {
+      const request = runRequestIn(c.req.valid('json'));
+      fleet.assertJoined(request.nodes);
+      return c.json(await previewOf(runs.specFor(request), fleet.agentOf), 200);
+    },
+  );
+
   app.openapi(
     createRoute({
       method: 'post',

@@ -1,8 +1,6 @@
 import { createRoute } from '@hono/zod-openapi';
-import { historySchema } from '../../../shared/history.ts';
 import { topologySchema } from '../../../shared/topology.ts';
 import { learnCables } from '../../fleet/learn-cables.ts';
-import { offendersIn } from '../../fleet/offenders.ts';
 import type { Api, Services } from '../api.ts';
 import { json, jsonBody, needs, problem, TOKEN_PROBLEMS } from '../api.ts';
 
@@ -42,16 +40,5 @@ export function addTopologyRoutes(app: Api, { store, fleet, tokens }: Services):
     }),
     async (c) =>
       c.json(store.topology.put({ cables: await learnCables(fleet, store.topology.get().cables), slowLinks: [] }), 200),
-  );
-
-  app.openapi(
-    createRoute({
-      method: 'get',
-      path: '/v1/history',
-      summary: 'Nodes and parts that have failed, the most often first',
-      ...needs(tokens, 'read'),
-      responses: { 200: json(historySchema, 'The offenders'), ...TOKEN_PROBLEMS },
-    }),
-    (c) => c.json(offendersIn(store.topology.faults()), 200),
   );
 }

@@ -2,7 +2,7 @@ import type { Finding } from '../../../shared/finding.ts';
 import type { SoloConclusion } from '../../locate/solo.ts';
 import { isBad, isGood } from '../../locate/symptom.ts';
 import type { CheckOutcome } from '../check.ts';
-import { outcome, unmeasured } from '../check.ts';
+import { outcome, unfinished } from '../check.ts';
 import { unreadable } from '../checks/probe.ts';
 import { benchCodes } from './codes.ts';
 import type { LaneSet } from './lane-outcomes.ts';
@@ -24,8 +24,7 @@ export function soloOutcome(
   dropped: Finding | undefined,
   { part, subject, place, findingFor }: SoloPart,
 ): CheckOutcome {
-  if (!conclusion || conclusion.state === 'doubt')
-    return dropped ? outcome([dropped], part) : unmeasured('the run ended before it was measured', part);
+  if (!conclusion || conclusion.state === 'doubt') return dropped ? outcome([dropped], part) : unfinished(part);
   const { state, symptom, readings } = conclusion;
   const [good, bad] = [readings.filter(isGood), readings.filter(isBad)];
   const evidence = evidenceOf(readings);

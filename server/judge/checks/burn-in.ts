@@ -20,6 +20,7 @@ export const burnIn = defineCheck({
   codes: [burnInCodes, gpuCodes, ncclCodes, benchCodes],
   requiredBy: needsGpus,
 
+  toClear: ({ value }) => ({ burnInSeconds: value }),
   judge({ node, profile, cohort }) {
     const {
       state,

@@ -5,18 +5,18 @@ import type { Plan } from '../../../shared/verdict.ts';
 import { PLANS, planSchema } from '../../../shared/verdict.ts';
 import { needsGpus } from '../../profiles/hardware.ts';
 import type { Profile } from '../../profiles/profile.ts';
-import { defineLimits } from '../../profiles/profile.ts';
+import { defineGpuLimits } from '../../profiles/profile.ts';
 import { benchCodes } from '../bench/codes.ts';
 import { wasCancelled } from '../bench/history.ts';
 import type { Cohort, MaybeFinding } from '../check.ts';
-import { defineCheck, isClear, outcome, unmeasured } from '../check.ts';
+import { defineCheck, isClear, outcome, unfinished } from '../check.ts';
 import { attemptId } from '../evidence.ts';
 import { dcgmCodes, dcgmFindingOf } from './saved-dcgm.ts';
 
 const MAX_TRIES = 3;
 const PLAN_LEVELS: Record<Plan, number> = { quick: 1, standard: 2, 'burn-in': 3 };
 
-const limits = defineLimits('dcgm', {
+const limits = defineGpuLimits('dcgm', {
   enabled: z
     .boolean()
     .optional()
@@ -28,9 +28,6 @@ const limits = defineLimits('dcgm', {
 const levelIn = (profile: Profile, plan: Plan) => limits.of(profile).levels?.[plan] ?? PLAN_LEVELS[plan];
 
 export const dcgmLevelOf = ({ profile, spec }: Cohort): number => levelIn(profile, spec.plan);
-
-export const planWithDcgmLevel = (profile: Profile, level: number): Plan =>
-  PLANS.find((plan) => levelIn(profile, plan) >= level) ?? 'burn-in';
 
 const triesOf = (cohort: Cohort) =>
   groupBy(
@@ -71,11 +68,12 @@ export const dcgm = defineCheck({
   codes: [dcgmCodes, benchCodes],
   requiredBy: (profile) => needsGpus(profile) && (limits.of(profile).enabled ?? profile.dcgm !== undefined),
 
+  toClear: ({ value }, profile) => ({ plan: PLANS.find((plan) => levelIn(profile, plan) >= value) ?? 'burn-in' }),
   judge({ node, profile, cohort }) {
     const { tries, reports, failures, names, settled } = historyOn(cohort, node);
     if (!settled) {
       const last = tries.at(-1)?.results[0];
-      if (!last || needsDcgmRun(cohort, node)) return [unmeasured('the run ended before it was measured')];
+      if (!last || needsDcgmRun(cohort, node)) return [unfinished()];
       const why =
         last.interruption?.message ??
         last.facts.dcgm?.error?.message ??

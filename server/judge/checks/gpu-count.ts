@@ -30,6 +30,7 @@ export const gpuCount = defineCheck({
   summary: 'Every GPU is there, and is the right model.',
   needs: [],
   inspects: ['gpus'],
+  liveFacts: ['gpus', 'pci'],
   dependsOn: ['gpu.driver'],
   limits: [gpuHardware],
   codes: [codes],

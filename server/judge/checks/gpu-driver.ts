@@ -22,6 +22,7 @@ export const gpuDriver = defineCheck({
   id: 'gpu.driver',
   summary: 'The driver answers.',
   needs: [],
+  liveFacts: ['gpus', 'pci'],
   dependsOn: [],
   limits: [],
   codes: [codes],

@@ -13,6 +13,7 @@ export const gpuIdle = defineCheck({
   id: 'gpu.idle',
   summary: 'Nothing else is using the GPUs: a benchmark would disturb it, and be slowed by it.',
   scope: 'node',
+  isGuard: true,
   needs: ['gpus'],
   dependsOn: ['gpu.count'],
   limits: [],

@@ -37,6 +37,7 @@ export const gpuMemory = defineCheck({
   id: 'gpu.memory',
   summary: 'No GPU has memory errors, or waits for a repair or a reset.',
   needs: ['gpus'],
+  liveFacts: ['gpus'],
   dependsOn: ['gpu.count'],
   limits: [limits],
   codes: [codes],

@@ -129,6 +129,8 @@ export const CHECKS: readonly Check<FactKind>[] = [
   savedSlurmTopology,
 ];
 
+const CHECKS_BY_ID = new Map(CHECKS.map((check) => [check.id, check]));
+
 export const isRequired = (check: Check<FactKind>, profile: Profile): boolean => check.requiredBy?.(profile) ?? true;
 
 export function checksIn(profile: Profile, scope: Scope, plan: Plan): Check<FactKind>[] {
@@ -141,11 +143,9 @@ export function checksIn(profile: Profile, scope: Scope, plan: Plan): Check<Fact
   );
 }
 
-/** These need more than one node's probes, and are no benchmarks. */
-const GUARDS = ['uniformity', 'rdma.cabling', 'gpu.idle', 'load'];
+export const isBenchmark = ({ isGuard, scope = 'probes' }: Check<FactKind>): boolean => scope !== 'probes' && !isGuard;
 
-export const isBenchmark = ({ id, scope = 'probes' }: Check<FactKind>): boolean =>
-  scope !== 'probes' && !GUARDS.includes(id);
+export const checkWithId = (id: string): Check<FactKind> | undefined => CHECKS_BY_ID.get(id);
 
 /** With `only`: every probe's check, the named benchmarks, and those that they depend on. */
 export function checksOfRun(profile: Profile, { scope, plan, only }: RunSpec): Check<FactKind>[] {

@@ -154,6 +154,7 @@ export const kernel = defineCheck({
   summary: 'The kernel has logged no fatal event in this boot. It guards every node, whatever its profile.',
   needs: [],
   inspects: ['bootLog'],
+  liveFacts: ['bootLog'],
   dependsOn: [],
   limits: [limits],
   codes: [codes],

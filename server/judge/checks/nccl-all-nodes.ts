@@ -4,7 +4,7 @@ import { isBad, isGood } from '../../locate/symptom.ts';
 import { needsGpus } from '../../profiles/hardware.ts';
 import { fabricCodes } from '../bench/fabric-findings.ts';
 import { badnessDetails, barsOf, evidenceOf, shortfallDetails } from '../bench/readings.ts';
-import { type Cohort, defineCheck, defineCodes, outcome, unmeasured } from '../check.ts';
+import { type Cohort, defineCheck, defineCodes, outcome, unfinished, unmeasured } from '../check.ts';
 import { allNodesAnalysisOf, allNodesLimits } from '../nccl/all-nodes-analysis.ts';
 import { ncclCodes } from '../nccl/codes.ts';
 import { ncclHistoryOf, ranksOf } from '../nccl/measurement.ts';
@@ -61,6 +61,7 @@ export const ncclAllNodes = defineCheck({
   codes: [codes, ncclCodes, fabricCodes],
   requiredBy: needsGpus,
   judgeFabric: (cohort) => cohort.memo(fabricFindingsOf),
+  toClear: ({ value }) => ({ nodeCount: value }),
   judge({ node, profile, cohort }) {
     const dropped = cohort.memo(ncclHistoryOf).dropped.get(node);
     const { guilty, onSocket, passed, group, readings } = cohort.memo(allNodesAnalysisOf);
@@ -88,8 +89,6 @@ export const ncclAllNodes = defineCheck({
     if (passed) return [{ ...outcome([]), figures }];
     const [cause] = cohort.memo(fabricFindingsOf);
     if (cause) return [unmeasured(`${cause.code}: ${cause.message}`)];
-    return [
-      unmeasured(group.length < 2 ? 'no other node was left to run with' : 'the run ended before it was measured'),
-    ];
+    return [group.length < 2 ? unmeasured('no other node was left to run with') : unfinished()];
   },
 });

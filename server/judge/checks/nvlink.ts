@@ -3,13 +3,13 @@ import type { NvlinkGpu } from '../../../shared/facts/nvlink.ts';
 import { activeCountOf } from '../../../shared/formats/nvidia-smi-nvlink.ts';
 import { plural } from '../../../shared/text.ts';
 import { gpuHardware, needsGpus } from '../../profiles/hardware.ts';
-import { defineLimits, type Profile, severityOf } from '../../profiles/profile.ts';
+import { defineGpuLimits, type Profile, severityOf } from '../../profiles/profile.ts';
 import { defineCheck, defineCodes, type MaybeFinding, outcome, skip } from '../check.ts';
 import { savedCodes } from '../saved-codes.ts';
 import { hasNvswitches, reportsFabric } from './gpu-fabric.ts';
 import { probeFailure, unreadable } from './probe.ts';
 
-export const nvlinkLimits = defineLimits('nvlink', {
+export const nvlinkLimits = defineGpuLimits('nvlink', {
   links: z.int().min(1).max(64).optional().describe('Active NVLinks on each GPU'),
   minGBps: z.number().positive().max(1000).optional().describe('The speed of each'),
   allToAll: z.boolean().optional().describe('Whether every GPU reaches every other over NVLink'),

@@ -34,6 +34,7 @@ export const rdmaCabling = defineCheck({
   id: 'rdma.cabling',
   summary: "Where ibnetdiscover or LLDP shows the cables, each port is on its own rail's leaf.",
   scope: 'fleet',
+  isGuard: true,
   needs: [],
   dependsOn: [],
   limits: [],

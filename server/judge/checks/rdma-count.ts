@@ -40,6 +40,7 @@ export const rdmaCount = defineCheck({
   id: 'rdma.count',
   summary: 'Every fabric port is there.',
   needs: ['rdma'],
+  liveFacts: ['rdma', 'pci'],
   dependsOn: [],
   limits: [rdmaHardware],
   codes: [codes],

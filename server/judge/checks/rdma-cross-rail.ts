@@ -5,7 +5,7 @@ import { compressHostlist } from '../../../shared/hostlist.ts';
 import { fabricPortCount } from '../../profiles/hardware.ts';
 import { defineLimits } from '../../profiles/profile.ts';
 import type { Cohort } from '../check.ts';
-import { defineCheck, defineCodes, outcome, unmeasured } from '../check.ts';
+import { defineCheck, defineCodes, outcome, unfinished, unmeasured } from '../check.ts';
 import { crossingsOf } from '../link/cross-rail-analysis.ts';
 import { linkCodes } from '../link/measurement.ts';
 
@@ -64,8 +64,6 @@ export const rdmaCrossRail = defineCheck({
     if (cause) return [unmeasured(`${cause.code}: ${cause.message}`)];
     const own = cohort.memo(crossingsByNode).get(node);
     if (!own) return [unmeasured('there was no other working node to pair it with')];
-    return [
-      own.every(({ state }) => state === 'reached') ? outcome([]) : unmeasured('the run ended before it was measured'),
-    ];
+    return [own.every(({ state }) => state === 'reached') ? outcome([]) : unfinished()];
   },
 });

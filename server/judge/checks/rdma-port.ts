@@ -65,6 +65,7 @@ export const rdmaPort = defineCheck({
   id: 'rdma.port',
   summary: 'Each fabric port is active, at its line rate, on the right link layer.',
   needs: ['rdma'],
+  liveFacts: ['rdma', 'pci'],
   dependsOn: [],
   limits: [],
   codes: [portCodes],

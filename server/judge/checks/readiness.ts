@@ -1,9 +1,9 @@
 import { z } from 'zod';
 import { plural } from '../../../shared/text.ts';
-import { defineLimits, severityOf } from '../../profiles/profile.ts';
+import { defineGpuLimits, severityOf } from '../../profiles/profile.ts';
 import { defineCheck, defineCodes, outcome } from '../check.ts';
 
-const limits = defineLimits('readiness', {
+const limits = defineGpuLimits('readiness', {
   container: z
     .boolean()
     .optional()

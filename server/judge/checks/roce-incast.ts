@@ -5,7 +5,7 @@ import { needsRdma } from '../../profiles/hardware.ts';
 import type { Profile } from '../../profiles/profile.ts';
 import { railSites } from '../bench/lane.ts';
 import type { Cohort } from '../check.ts';
-import { defineCheck, defineCodes, outcome, skip, unmeasured } from '../check.ts';
+import { defineCheck, defineCodes, outcome, skip, unfinished, unmeasured } from '../check.ts';
 import type { IncastFault, IncastTarget } from '../link/incast-analysis.ts';
 import { incastAnalysisOf, incastLimits, incastObstacleOf } from '../link/incast-analysis.ts';
 import { hasPerftest } from '../link/loopback-analysis.ts';
@@ -93,7 +93,7 @@ export const roceIncast = defineCheck({
       if (obstacle) return obstacle;
       const target = cohort.memo(targetsByPort).get(`${node} ${rail}`);
       if (!target) return skip('it takes three nodes on a leaf, or three left over', site.part);
-      if (target.state === 'open') return unmeasured('the run ended before it was measured', site.part);
+      if (target.state === 'open') return unfinished(site.part);
       if (faultOf(target) === 'discards') {
         const details = {
           part: site.portOf(node),

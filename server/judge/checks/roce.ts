@@ -1,12 +1,12 @@
 import { z } from 'zod';
 import type { RoceInterface } from '../../../shared/facts/fabric.ts';
 import { needsRdma } from '../../profiles/hardware.ts';
-import { defineLimits, type Profile, severityOf, shareSchema } from '../../profiles/profile.ts';
+import { defineRdmaLimits, type Profile, severityOf, shareSchema } from '../../profiles/profile.ts';
 import { defineCheck, defineCodes, type MaybeFinding } from '../check.ts';
 import { type ActivePort, eachActivePort } from '../parts.ts';
 import { unreadable } from './probe.ts';
 
-export const roceLimits = defineLimits('roce', {
+export const roceLimits = defineRdmaLimits('roce', {
   priority: z.int().min(0).max(7).optional().describe('The lossless priority, on which PFC must be on'),
   trust: z.enum(['dscp', 'pcp']).optional().describe("What the adapter takes a packet's priority from"),
   ecn: z.boolean().optional().describe('Whether congestion notices must be on, for that priority'),

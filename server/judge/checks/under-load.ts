@@ -10,6 +10,7 @@ export const underLoad = defineCheck({
   id: 'load',
   summary: 'The benchmarks caused no memory, link or kernel errors, by a reading of the counters after each.',
   scope: 'node',
+  isGuard: true,
   needs: [],
   dependsOn: [],
   limits: [],

@@ -83,6 +83,7 @@ export const uniformity = defineCheck({
   id: 'uniformity',
   summary: 'The node is like most others of its profile.',
   scope: 'fleet',
+  isGuard: true,
   needs: [],
   dependsOn: [],
   limits: [limits],

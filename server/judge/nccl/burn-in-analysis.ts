@@ -5,7 +5,7 @@ import { DEFAULT_BURN_IN_SECONDS } from '../../../shared/run-options.ts';
 import { guiltyInGroups } from '../../locate/groups.ts';
 import { CONFIRMATIONS, isBad, SYMPTOMS } from '../../locate/symptom.ts';
 import type { Profile } from '../../profiles/profile.ts';
-import { defineLimits, sizeSchema } from '../../profiles/profile.ts';
+import { defineGpuLimits, sizeSchema } from '../../profiles/profile.ts';
 import { benchCodes } from '../bench/codes.ts';
 import { historyOf } from '../bench/history.ts';
 import { readingOf, symptomDetails } from '../bench/readings.ts';
@@ -24,7 +24,7 @@ const MIN_ROUND_SECONDS = 5;
 const SPARE_ROUNDS = 16;
 const MAX_HITCHES_IN_A_ROW = 3;
 
-export const burnInLimits = defineLimits('burnIn', {
+export const burnInLimits = defineGpuLimits('burnIn', {
   minHours: z
     .number()
     .positive()

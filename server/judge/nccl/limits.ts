@@ -2,7 +2,7 @@ import { z } from 'zod';
 import { COLLECTIVES, type Collective } from '../../../shared/collectives.ts';
 import { refuseNcclSetting } from '../../../shared/nccl-variables.ts';
 import { needsRdma } from '../../profiles/hardware.ts';
-import { defineLimits, type Profile, sizeSchema } from '../../profiles/profile.ts';
+import { defineGpuLimits, type Profile, sizeSchema } from '../../profiles/profile.ts';
 import { type Limit, profileFloor } from '../bench/readings.ts';
 
 export const ncclSettingsSchema = z
@@ -15,7 +15,7 @@ export const ncclSettingsSchema = z
   });
 
 /** How every NCCL benchmark is run. */
-export const ncclLimits = defineLimits('nccl', {
+export const ncclLimits = defineGpuLimits('nccl', {
   transport: z
     .enum(['rdma', 'any'])
     .optional()
