@@ -3,6 +3,22 @@ import { createLimiter } from './concurrency.ts';
 
 const SLICE_MS = 20;
 const TURNS_A_LOOP = 8;
+/** So that a flood of connections slows a run, and cannot stop it. */
+const MAX_PASSES_GIVEN_UP = 200;
+
+/** Of the whole process, as its event loop is. */
+let arrivals = 0;
+
+/** Says that a connection was just accepted, and so that more may be waiting. */
+export const noteArrival = (): void => void arrivals++;
+
+/** Node accepts one connection in each pass of its event loop, so a queue of them needs passes with no other work in them. */
+async function nextQuietTurn(): Promise<void> {
+  for (let passes = 0, seen = -1; seen !== arrivals && passes < MAX_PASSES_GIVEN_UP; passes++) {
+    seen = arrivals;
+    await nextTurn();
+  }
+}
 
 /** A pure computation that says where it may be paused. */
 export type Steps<T> = Generator<void, T>;
@@ -20,7 +36,7 @@ export async function inSlices<T>(steps: Steps<T>): Promise<T> {
     const step = steps.next();
     if (step.done) return step.value;
     if (performance.now() < endMs) continue;
-    await nextTurn();
+    await nextQuietTurn();
     endMs = performance.now() + SLICE_MS;
   }
 }
@@ -28,5 +44,5 @@ export async function inSlices<T>(steps: Steps<T>): Promise<T> {
 /** Returns a function to await, which lets only a few of its callers go on in each pass of the event loop. */
 export function createTurns(): () => Promise<void> {
   const limit = createLimiter(TURNS_A_LOOP);
-  return () => limit(() => nextTurn());
+  return () => limit(nextQuietTurn);
 }

@@ -5,6 +5,7 @@ import { getRequestListener } from '@hono/node-server';
 import { type Address, isWildcard, listenError } from '../../shared/address.ts';
 import { unique } from '../../shared/collections.ts';
 import { InputError, messageOf } from '../../shared/errors.ts';
+import { noteArrival } from '../../shared/steps.ts';
 import type { KeyAndCertificate } from '../fleet/authority.ts';
 import type { Api, Services } from './api.ts';
 import { withFastGate } from './gate.ts';
@@ -33,6 +34,7 @@ export async function listen(app: Api, services: Services, address: Address, tls
   } catch (error) {
     throw new InputError(`the TLS certificate and key cannot be used: ${messageOf(error)}`);
   }
+  server.on('connection', noteArrival);
   await new Promise<void>((resolve, reject) => {
     server.once('error', (error) => reject(listenError(address, error)));
     server.listen({ ...address, backlog: 4096 }, resolve);
