@@ -5,6 +5,7 @@ import type { Client } from './client.ts';
 import type { ExitCode } from './exit.ts';
 import { exitForRun } from './exit.ts';
 import { createProgressLine } from './output/progress.ts';
+import { retestLines } from './output/standing.ts';
 import { printJson, printLines } from './output/text.ts';
 import { runLines } from './output/verdicts.ts';
 
@@ -45,6 +46,6 @@ export async function awaitRun(client: Client, started: Run, signal: AbortSignal
   console.error(`Run ${started.id} has started. Ctrl-C cancels it.`);
   const ended = await followRun(client, started, signal);
   if (json) printJson(ended);
-  else printLines(runLines(ended));
+  else printLines([...runLines(ended), ...retestLines(ended.nodes)]);
   return exitForRun(ended);
 }

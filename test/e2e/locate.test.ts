@@ -58,7 +58,10 @@ test('an imported dump names the far end, and a retest borrows partners, clears 
     /nccl\.all-nodes[\s\S]*Borrowed as partners: gpu\[0001,0003-0004\]/,
   );
   const partner = await get('/v1/nodes/gpu0001');
-  expect((await cli('retest', 'gpu0002')).code).toBe(1);
+  expect(await cli('retest', 'gpu0002')).toMatchObject({
+    code: 1,
+    stdout: expect.stringMatching(/gpugate retest gpu0002\n$/),
+  });
   mended = true;
   const { code, stdout } = await cli('retest', 'gpu0002', '--json');
   expect([code, JSON.parse(stdout).nodes.map(({ name, status }) => `${name} ${status}`)]).toEqual([

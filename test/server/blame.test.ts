@@ -157,6 +157,18 @@ describe('no node is failed for', () => {
     ]);
   });
 
+  test('a slow uplink behind which only one node is tested', async () => {
+    const faults = [{ kind: 'slow-uplink', leaf: 2, rail: 2, factor: 0.5 }];
+    const run = await simulate({ nodes: 7, nodesPerLeaf: 3, faults });
+    expect(run.notPassed).toEqual({ gpu0007: 'inconclusive test.unsettled' });
+    expect(run.node(7).findings).toMatchObject([
+      {
+        message: expect.stringMatching(/uplinks of leaf2, which may be the cause$/),
+        remedy: 'Run again, together with two other nodes of leaf2.',
+      },
+    ]);
+  });
+
   test('a slow uplink where the topology is unknown', async () => {
     const faults = [{ kind: 'slow-uplink', leaf: 1, rail: 2, factor: 0.5 }];
     const run = await simulate({ nodes: 21, nodesPerLeaf: 7, dipRate: 0.02, faults }, { knowsTopology: false });

@@ -87,6 +87,14 @@ test('a partner that drops out of a burn-in is not taken for decay', async () =>
   expect(run.notPassed).toEqual({ gpu0001: 'fail gpu.wrong-data' });
 });
 
+test('where the burn-in earns the pass, a node that lost its partner early owes one with partners', async () => {
+  const profile = { extends: 'h800-sxm', plan: 'burn-in', burnIn: { minHours: 0.01 } };
+  const faults = [{ kind: 'corrupting-gpu', node: 2, rail: 0, afterRounds: 2 }];
+  const { records, node } = await simulate({ nodes: 2, faults }, { ...BURN_IN, profile });
+  expect(node(1)).toMatchObject({ status: 'inconclusive', unmeasured: [{ check: 'burn-in', part: 'with others' }] });
+  expect((await simulate({ nodes: 2 }, { ...BURN_IN, profile, records })).node(1).status).toBe('pass');
+});
+
 test('errors that rose in one benchmark are cleared only when it has run again', async () => {
   const editMachine = (machine) => ({
     ...machine,

@@ -1,6 +1,7 @@
 import type { Finding, Severity } from '../../../shared/finding.ts';
 import type { PortConclusion } from '../../locate/rail.ts';
 import { groupKeyOf, isGood, type Symptom } from '../../locate/symptom.ts';
+import { leavesCrossedBy } from '../../locate/uplinks.ts';
 import {
   type CheckOutcome,
   type Cohort,
@@ -53,6 +54,14 @@ export function laneOutcome(cohort: Cohort, set: LaneSet, lane: Lane, node: stri
     );
   }
   const details = sharedDetails(set, node, port, port.symptom);
+  const leaf = evidence.leafOf(node);
+  const isAcross = (reading: BenchReading) => leavesCrossedBy(reading, evidence.leafOf).length > 0;
+  // Nothing points at its own cable while the uplinks, which no pair has shown good, were in every test.
+  if (leaf && !conclusions.uplinks.proven.has(leaf) && port.readings.every(isAcross)) {
+    const message = `${details.message}, but every pair went through the uplinks of ${leaf}, which may be the cause`;
+    const remedy = `Run again, together with two other nodes of ${leaf}.`;
+    return outcome([benchCodes.error('test.unsettled', { ...details, message, remedy })], part);
+  }
   const unsettled = { ...details, message: `${details.message}, but the cause may be a partner or the path` };
   return outcome(
     [benchCodes.error('test.unsettled', withLikelyCause(cohort, node, set.layer, port.readings, unsettled))],

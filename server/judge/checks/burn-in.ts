@@ -43,9 +43,13 @@ export const burnIn = defineCheck({
       return { ...result, ...(stands && { bar }), figures: { seconds: { value: seconds, heldTo: [] } } };
     }
     const wasAlone = !hadPartners && groupFindings.length === 0;
+    // Where the burn-in is what earns the pass, the fabric must have had its share of the load.
+    const absent = profile.plan === 'burn-in' && cohort.spec.scope === 'fleet' ? unmeasured : skip;
     return [
       judged(findings, 'by itself'),
-      wasAlone ? skip('it had no partner', 'with others') : judged(groupFindings, 'with others'),
+      wasAlone
+        ? absent('it had a partner in no more than half of its rounds', 'with others')
+        : judged(groupFindings, 'with others'),
     ];
   },
 });
