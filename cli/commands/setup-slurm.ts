@@ -111,7 +111,7 @@ function chained(flag: string, program: string | undefined): string | undefined 
 /** The script with these values set, and all else that the site wrote in it kept. */
 function withAssignments(script: string, values: Record<string, string | undefined>): string {
   const present = parseHookSettings(script);
-  let lines = script.trimEnd().split('\n');
+  let lines = script.trimEnd().split(/\r\n?|\n/);
   for (const [name, value] of Object.entries(values)) {
     if (value === undefined || value === present[name]) continue;
     lines = [...lines.filter((line) => !(name in parseHookSettings(line))), `${name}=${shellWord(value)}`];

@@ -1,5 +1,5 @@
 import { execFile, spawnSync } from 'node:child_process';
-import { readFileSync, writeFileSync } from 'node:fs';
+import { readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { createServer } from 'node:http';
 import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
@@ -109,16 +109,30 @@ withCurl('a fault that the server has not heard of outranks its allow, and a sta
   expect(await run(prolog)).toEqual([1, 'State=DRAIN Reason=gpugate: kernel: Xid 79']);
 });
 
-withCurl('broken settings drain nothing, and those saved on Windows work', async () => {
+withCurl('broken settings drain nothing, and those saved on other systems work', async () => {
   const { run, prolog, write, dir, state } = await hooksOf();
   state.respond = says('deny x\n');
   write('token', `${TOKEN}\r\n`);
   const settings = readFileSync(join(dir, 'settings'), 'utf8');
-  write('settings', settings.replaceAll('\n', '\r\n'));
-  expect((await run(prolog))[0]).toBe(1);
+  for (const text of [
+    settings.replaceAll('\n', '\r\n'),
+    `# ours\n${settings}`.replaceAll('\n', '\r'),
+    settings.trimEnd(),
+  ]) {
+    write('settings', text);
+    expect([await run(prolog), state.stderr]).toEqual([
+      [1, 'State=DRAIN Reason=gpugate: x'],
+      'gpugate: drained n1: x\n',
+    ]);
+  }
+  write('settings', `${settings}GPUGATE_ON_OUTAGE=Deny\n`);
+  await run(prolog);
+  expect(state.stderr).toContain('must be saved or deny');
   write('settings', settings.replace('GPUGATE_URL=', "GPUGATE_URL='"));
   expect(await run(prolog)).toEqual([0, '']);
   expect(state.stderr).toContain('cannot be read in full');
+  rmSync(join(dir, 'settings'));
+  expect(await run(prolog)).toEqual([0, '']);
 });
 
 withCurl.each([

@@ -93,7 +93,7 @@ test("the server's unit may write to a data directory elsewhere, whatever its na
 test("the hooks get the agent's server and folder, in settings that a shell and doctor read alike", async () => {
   const { root, setup, write, read, modeOf, joinTokenFile } = setUp();
   await setup(setupAgent, { server: SERVER, joinTokenFile, dataDir: '/data/agent' });
-  write(`root${HOOKS_FOLDER}/settings`, 'export GPUGATE_ON_OUTAGE="deny" # ours\n');
+  write(`root${HOOKS_FOLDER}/settings`, 'GPUGATE_AGENT_DIR=/old\rexport GPUGATE_ON_OUTAGE="deny" # ours\r');
   const nextProlog = "/opt/it's a $prolog";
   await setup(setupSlurm, { tokenFile: write('read', READ_TOKEN), nextProlog });
   const expected = {

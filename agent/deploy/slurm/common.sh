@@ -23,13 +23,16 @@ log() {
 }
 
 read_settings() {
+  text=
+  while IFS= read -r line || [ -n "$line" ]; do text=$text$line$NL; done <"$here/settings"
+  # Only a file with another system's line ends pays for a process.
+  case $text in *"$CR"*) text=$(tr '\r' '\n' <"$here/settings") ;; esac
   # With `command`, a typing error in the file does not end the hook, which would drain the node.
-  # shellcheck source=/dev/null
-  command . "$here/settings" || log "$here/settings cannot be read in full"
-  for name in PATH SLURM_CONF GPUGATE_URL GPUGATE_TOKEN_FILE GPUGATE_AGENT_DIR GPUGATE_AGENT_UID GPUGATE_CA \
-    GPUGATE_ON_OUTAGE GPUGATE_NEXT_PROLOG GPUGATE_NEXT_HEALTH_CHECK; do
-    eval "case \${$name-} in *\"\$CR\") $name=\${$name%?} ;; esac"
-  done
+  command eval "$text" || log "$here/settings cannot be read in full"
+  case ${GPUGATE_ON_OUTAGE:-saved} in saved | deny) ;; *)
+    log "GPUGATE_ON_OUTAGE in $here/settings must be saved or deny, and counts as saved"
+    ;;
+  esac
   GPUGATE_CA=${GPUGATE_CA-$GPUGATE_AGENT_DIR/ca.pem}
   # Left by a prolog that denied but could not set our reason, so that Slurm set its own.
   UNNAMED_DRAIN=$GPUGATE_AGENT_DIR/unnamed-drain
