@@ -2,6 +2,7 @@ import { existsSync } from 'node:fs';
 import { z } from 'zod';
 import { parseAddress } from '../shared/address.ts';
 import { InputError, messageOf } from '../shared/errors.ts';
+import { NODE_NAME, NODE_NAME_RULE } from '../shared/hostlist.ts';
 import { LOG_FORMATS, LOG_LEVELS } from '../shared/log.ts';
 import type { Problem, Source } from '../shared/yaml-file.ts';
 import { objectSource, parseSource } from '../shared/yaml-file.ts';
@@ -51,6 +52,14 @@ export const agentSettingsSchema = daemonSettings.extend({
   advertise: address(0),
   hostRoot: text,
 });
+
+export function assertTlsPair({ tlsCert, tlsKey }: z.output<typeof serverSettingsSchema>): void {
+  if (!tlsCert !== !tlsKey) throw new InputError('--tls-cert and --tls-key go together');
+}
+
+export function assertNodeName(name: string): void {
+  if (!NODE_NAME.test(name)) throw new InputError(`"${name}" cannot be this node's name: ${NODE_NAME_RULE}`);
+}
 
 const wordsOf = (key: string) => key.split(/(?=[A-Z])/);
 const flagOf = (key: string) => `--${wordsOf(key).join('-').toLowerCase()}`;

@@ -1,11 +1,9 @@
 import { runAgentDaemon } from '../../agent/daemon.ts';
 import { parseAddress } from '../../shared/address.ts';
-import { InputError } from '../../shared/errors.ts';
-import { NODE_NAME, NODE_NAME_RULE } from '../../shared/hostlist.ts';
 import { configuredLog } from '../daemon-log.ts';
 import { EXIT, type ExitCode } from '../exit.ts';
 import { connectServiceManager } from '../service-manager.ts';
-import { requiredSetting } from '../settings.ts';
+import { assertNodeName, requiredSetting } from '../settings.ts';
 import { stopSignal } from '../signals.ts';
 import type { NodeFlags } from '../this-node.ts';
 import { readAgentSettings, thisNode } from '../this-node.ts';
@@ -18,7 +16,7 @@ export async function agent(flags: NodeFlags): Promise<ExitCode> {
   const read = readAgentSettings(flags);
   const { settings } = read;
   const node = thisNode(flags, read);
-  if (!NODE_NAME.test(node.name)) throw new InputError(`"${node.name}" cannot be this node's name: ${NODE_NAME_RULE}`);
+  assertNodeName(node.name);
   const { joinTokenFile, advertise } = settings;
   const options = {
     dataDir: requiredSetting(settings.dataDir, 'dataDir', 'agent'),

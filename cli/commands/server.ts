@@ -7,7 +7,7 @@ import { InputError, messageOf } from '../../shared/errors.ts';
 import { configuredLog } from '../daemon-log.ts';
 import { EXIT, type ExitCode } from '../exit.ts';
 import { connectServiceManager } from '../service-manager.ts';
-import { readSettings, requiredSetting, serverSettingsSchema } from '../settings.ts';
+import { assertTlsPair, readSettings, requiredSetting, serverSettingsSchema } from '../settings.ts';
 import { stopped, stopSignal } from '../signals.ts';
 import { readUserText } from '../user-files.ts';
 
@@ -15,7 +15,7 @@ export async function server(flags: { config?: string }): Promise<ExitCode> {
   keepHeapTight();
   const { settings, config } = readSettings('server', flags, serverSettingsSchema, serverConfigSchema);
   const { tlsCert, tlsKey } = settings;
-  if (!tlsCert !== !tlsKey) throw new InputError('--tls-cert and --tls-key go together');
+  assertTlsPair(settings);
   const log = configuredLog(settings);
   const manager = connectServiceManager(log);
   const signal = stopSignal();

@@ -3,16 +3,16 @@ import { join } from 'node:path';
 import { agentConfigSchema } from '../../agent/config.ts';
 import { createEnrolment } from '../../agent/enrol/enrolment.ts';
 import { openDataDir } from '../../shared/data-dir.ts';
-import { caPinIn } from '../../shared/enrolment.ts';
+import { caPinIn, caPinOf } from '../../shared/enrolment.ts';
 import { InputError } from '../../shared/errors.ts';
-import { NODE_NAME, NODE_NAME_RULE } from '../../shared/hostlist.ts';
 import { createRestClient, RefusedError } from '../../shared/rest-client.ts';
 import { EXIT, type ExitCode } from '../exit.ts';
-import { AGENT_DATA_DIR, agentSettingsSchema } from '../settings.ts';
-import { configFileOf } from '../setup/config-file.ts';
-import { assertDataMoved, assertSystemd, startService, unitFilesOf } from '../setup/service.ts';
+import { AGENT_DATA_DIR, agentSettingsSchema, assertNodeName } from '../settings.ts';
+import { assertDataMoved, configFileOf } from '../setup/config-file.ts';
+import { assertSystemd, startService } from '../setup/service.ts';
 import type { SetupFlags } from '../setup/target.ts';
 import { openTarget } from '../setup/target.ts';
+import { unitFilesOf } from '../setup/unit.ts';
 import { shortHostname } from '../this-node.ts';
 import { readUserText } from '../user-files.ts';
 
@@ -31,9 +31,7 @@ export async function setupAgent({
   if (server === undefined) throw new InputError('--server is required: the URL that `gpugate setup server` printed');
   // It refuses a URL that the agent would refuse.
   createRestClient({ url: server });
-  if (name !== undefined && !NODE_NAME.test(name))
-    throw new InputError(`"${name}" cannot be this node's name: ${NODE_NAME_RULE}`);
-
+  if (name !== undefined) assertNodeName(name);
   assertDataMoved(target, 'agent', before.dataDir ?? DEFAULTS.dataDir, dataDir);
 
   const token = joinTokenFile === undefined ? null : readUserText(joinTokenFile).trim();
@@ -42,13 +40,20 @@ export async function setupAgent({
   );
   if (token === null ? target.isLive && !canJoin : !caPinIn(token))
     throw new InputError('--join-token-file must hold a token from `gpugate token create --role join`');
+  const caPath = join(dataDir, 'ca.pem');
+  const caPem = target.read(caPath);
+  if (token && caPem && caPinOf(caPem) !== caPinIn(token))
+    throw new InputError(
+      `this node has joined another server than the token's; to move it, delete ${target.at(caPath)} and run this again`,
+    );
 
   const tokenFiles = token === null ? [] : [{ path: JOIN_TOKEN_PATH, text: `${token}\n`, mode: 0o600 }];
   const files = [file, ...unitFilesOf(target, 'agent')];
   assertSystemd(target);
-  const [changed, hasNewToken] = [target.write(files), target.write(tokenFiles)];
+  const changed = target.write(files);
   // Each roll-out brings a new token, which is no reason to interrupt a node that has joined.
-  const mustRejoin = hasNewToken && target.isLive && !(await isKnownToServer(name ?? shortHostname(), server, dataDir));
+  target.write(tokenFiles);
+  const mustRejoin = !changed && target.isLive && !(await isKnownToServer(name ?? shortHostname(), server, dataDir));
   await startService(target, 'agent', changed || mustRejoin);
   return EXIT.ok;
 }

@@ -7,18 +7,12 @@ import { InputError } from '../../shared/errors.ts';
 import { packageFile } from '../../shared/package-files.ts';
 import { EXIT, type ExitCode } from '../exit.ts';
 import { printLines } from '../output/text.ts';
-import { serverSettingsSchema } from '../settings.ts';
-import { configFileOf } from '../setup/config-file.ts';
-import {
-  assertDataMoved,
-  assertServerSees,
-  assertSystemd,
-  startService,
-  unitFilesOf,
-  unitWord,
-} from '../setup/service.ts';
+import { assertTlsPair, serverSettingsSchema } from '../settings.ts';
+import { assertDataMoved, configFileOf } from '../setup/config-file.ts';
+import { assertSystemd, startService } from '../setup/service.ts';
 import type { SetupFlags } from '../setup/target.ts';
 import { openTarget, shellWord } from '../setup/target.ts';
+import { assertServerSees, unitFilesOf, unitWord } from '../setup/unit.ts';
 
 const DEFAULTS = { dataDir: '/var/lib/gpugate', listen: '0.0.0.0:7400' };
 const CLIENT_SCRIPT = '/etc/gpugate/client.sh';
@@ -33,7 +27,7 @@ export async function setupServer(flags: SetupFlags): Promise<ExitCode> {
   const schemas = { settings: serverSettingsSchema, config: serverConfigSchema };
   const { file, settings, before } = configFileOf(target, 'server', schemas, flags, DEFAULTS);
   const { dataDir = DEFAULTS.dataDir, listen = DEFAULTS.listen, tlsName, tlsCert, tlsKey } = settings;
-  if (!tlsCert !== !tlsKey) throw new InputError('--tls-cert and --tls-key go together');
+  assertTlsPair(settings);
   const { host, port } = parseAddress(listen);
   const isElsewhere = dataDir !== DEFAULTS.dataDir;
   assertServerSees([dataDir, tlsCert, tlsKey], 'use a place under /etc, /srv or /var/lib');

@@ -1,10 +1,13 @@
-import { resolve } from 'node:path';
+import { existsSync } from 'node:fs';
+import { join, resolve } from 'node:path';
 import { parseDocument } from 'yaml';
 import type { z } from 'zod';
+import { InputError } from '../../shared/errors.ts';
 import { plainYaml, yamlSource } from '../../shared/yaml-file.ts';
 import type { Daemon } from '../settings.ts';
 import { configPathOf, parseConfig, settingsInFlags } from '../settings.ts';
 import type { SetupTarget } from './target.ts';
+import { unitOf } from './unit.ts';
 
 const PATH_KEYS = ['dataDir', 'tlsCert', 'tlsKey', 'hostRoot'];
 
@@ -36,4 +39,14 @@ export function configFileOf<S extends z.ZodObject>(
   for (const [key, value] of changes) document.set(key, value);
   const text = changes.length > 0 ? document.toString({ lineWidth: 0 }) : before;
   return { file: { path, text }, settings: parse(text), before: parse(before) };
+}
+
+/** A new, empty data directory would give the daemon a new identity, and lose all that it knows. */
+export function assertDataMoved(target: SetupTarget, daemon: Daemon, from: string, to: string): void {
+  const holdsData = (folder: string) =>
+    existsSync(target.at(join(folder, daemon === 'server' ? 'gpugate.db' : 'agent.key')));
+  if (holdsData(from) && !holdsData(to))
+    throw new InputError(
+      `the ${daemon}'s data is in ${from}: stop ${unitOf(daemon)}, move that folder to ${to}, and run this again`,
+    );
 }

@@ -6,6 +6,10 @@ import { parse } from 'yaml';
 import { setupAgent } from '../../cli/commands/setup-agent.ts';
 import { setupServer } from '../../cli/commands/setup-server.ts';
 import { setupSlurm } from '../../cli/commands/setup-slurm.ts';
+import { openAuthority } from '../../server/fleet/authority.ts';
+import { systemClock } from '../../shared/clock.ts';
+import { openDataDir } from '../../shared/data-dir.ts';
+import { caPinOf } from '../../shared/enrolment.ts';
 import { HOOKS_FOLDER, parseHookSettings } from '../../shared/slurm-hooks.ts';
 import { scratchDir } from '../support/scratch.ts';
 
@@ -79,6 +83,16 @@ test('a mistake is refused before anything is written', async () => {
   expect(existsSync(root)).toBe(false);
   write('root/srv/theirs', '');
   await expect(setup(setupServer, { dataDir: '/srv' })).rejects.toThrow('holds other files');
+});
+
+test("a node that has joined one server is not set up with another's token", async () => {
+  const { root, setup, write, joinTokenFile } = setUp();
+  const { caPem } = await openAuthority(openDataDir(scratchDir()), systemClock);
+  const caFile = write('root/var/lib/gpugate-agent/ca.pem', caPem);
+  await expect(setup(setupAgent, { server: SERVER, joinTokenFile })).rejects.toThrow(`to move it, delete ${caFile}`);
+  expect(existsSync(join(root, 'etc'))).toBe(false);
+  const own = write('own.token', JOIN_TOKEN.replace(/.{64}$/, caPinOf(caPem)));
+  expect(await setup(setupAgent, { server: SERVER, joinTokenFile: own })).toContain('wrote');
 });
 
 test("the server's unit may write to a data directory elsewhere, whatever its name", async () => {

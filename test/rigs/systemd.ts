@@ -111,6 +111,14 @@ const CASES: Cases = {
     );
   },
 
+  async 'setup tells a removed node so, though its agent still runs'() {
+    admin('gpugate remove n1');
+    const { code, stderr } = n1.attempt(SETUP_AGENT);
+    assert.deepEqual([code, /n1 was removed/.test(stderr)], [2, true], stderr);
+    admin('gpugate token create --role join > /mnt/join.token');
+    assert.match(n1.sh(SETUP_AGENT), /Listed as n1/);
+  },
+
   async 'both come back after kill -9'() {
     await assertComesBack(head, 'server', 'KILL');
     await Promise.all([n1, n2].map((machine) => assertComesBack(machine, 'agent', 'KILL')));
