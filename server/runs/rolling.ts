@@ -56,6 +56,12 @@ export async function driveRolling(run: Run, spec: RunSpec, context: RollingCont
     await release([node]);
   }
 
+  async function skipIfLasting(node: string, reason: string): Promise<void> {
+    const sinceMs = troubleSinceMs.get(node) ?? clock.monotonicMs();
+    troubleSinceMs.set(node, sinceMs);
+    if (clock.monotonicMs() - sinceMs >= GIVE_UP_MS) await skip(node, reason);
+  }
+
   /** Even batches of one profile, in name order. Nodes already tested may make up a last batch that is too small. */
   async function topUp(withPartners: boolean): Promise<void> {
     for (const node of untested()) {
@@ -80,7 +86,9 @@ export async function driveRolling(run: Run, spec: RunSpec, context: RollingCont
       if (state.out.includes(node) || context.isInOtherRun(node)) continue;
       if (fleet.decisions.maintenanceOf(node)) await skip(node, 'it is in maintenance');
       else if (fleet.presence.silenceOf(node)) await skip(node, 'its agent is silent');
-      else if (!drains.has(node)) {
+      else if (drains.has(node)) await skipIfLasting(node, 'an earlier drain could not be lifted');
+      else {
+        troubleSinceMs.delete(node);
         drains.note(node, run.id);
         save({ out: [...state.out, node] });
       }
@@ -93,10 +101,8 @@ export async function driveRolling(run: Run, spec: RunSpec, context: RollingCont
       troubleSinceMs.delete(node);
       return idle;
     } catch (error) {
-      const sinceMs = troubleSinceMs.get(node) ?? clock.monotonicMs();
-      troubleSinceMs.set(node, sinceMs);
       const isHopeless = error instanceof AgentError && error.reason === 'invalid';
-      if (isHopeless || clock.monotonicMs() - sinceMs >= GIVE_UP_MS) await skip(node, messageOf(error));
+      await (isHopeless ? skip : skipIfLasting)(node, messageOf(error));
       return false;
     }
   }

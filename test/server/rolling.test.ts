@@ -1,4 +1,4 @@
-import { existsSync } from 'node:fs';
+import { existsSync, rmSync } from 'node:fs';
 import { request } from 'node:http';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
@@ -67,6 +67,29 @@ test('a cancel returns every node, and later the one that could not be reached',
   expect(fleet.out()).toBe(1);
   await fleet.restartServer();
   fleet.machine(3).slurm.reachable = true;
+  await fleet.ticking(() => expect(fleet.reasons()).toEqual([null, null, null]));
+});
+
+test('a drain that cannot be lifted holds up no later run, and outlasts the removal of its agent', async () => {
+  const fleet = await rollingFleet({ nodes: 3 }, 3, ({ machine }) => {
+    machine(1).slurm.job = true;
+  });
+  await fleet.eventually(() => expect(fleet.out()).toBe(3));
+  expect((await fleet.call('DELETE', '/v1/nodes/gpu0003')).status).toBe(409);
+  fleet.machine(3).slurm.reachable = false;
+  await fleet.call('POST', `/v1/runs/${fleet.id}/cancel`);
+
+  const { id } = (await fleet.call('POST', '/v1/runs', { nodes: 'gpu0003', rolling: { maxOut: 3 } })).body;
+  await fleet.ticking(async () => expect((await fleet.get(`/v1/runs/${id}`)).state).toBe('done'), 60_000);
+  expect((await fleet.get(`/v1/runs/${id}`)).reasons[0]).toBe(
+    'gpu0003 not tested: an earlier drain could not be lifted',
+  );
+
+  await fleet.stopAgent(3);
+  expect((await fleet.call('DELETE', '/v1/nodes/gpu0003')).status).toBe(204);
+  fleet.machine(3).slurm.reachable = true;
+  rmSync(join(fleet.dataDir, 'agents/gpu0003'), { recursive: true });
+  await fleet.startAgent(3);
   await fleet.ticking(() => expect(fleet.reasons()).toEqual([null, null, null]));
 });
 
