@@ -1,25 +1,10 @@
-import type { handleUnaryCall, StatusObject } from '@grpc/grpc-js';
-import { AGENT_ERROR_CODES, type Agent, AgentError } from '../../shared/agent-api.ts';
-import { messageOf } from '../../shared/errors.ts';
+import type { Agent } from '../../shared/agent-api.ts';
 import type { AgentServiceServer } from '../../shared/gen/gpugate/v1/agent.ts';
 import type { Log } from '../../shared/log.ts';
+import { createReplies } from './replies.ts';
 
 export function createHandlers(agent: Agent, log: Log): AgentServiceServer {
-  function statusOf(error: unknown): Partial<StatusObject> {
-    if (!(error instanceof AgentError)) log.error({ err: error }, 'a call failed');
-    return {
-      code: AGENT_ERROR_CODES[error instanceof AgentError ? error.reason : 'internal'],
-      details: messageOf(error),
-    };
-  }
-
-  const unary =
-    <In, Out>(work: (request: In) => Promise<Out>): handleUnaryCall<In, Out> =>
-    (call, reply) =>
-      work(call.request).then(
-        (response) => reply(null, response),
-        (error: unknown) => reply(statusOf(error)),
-      );
+  const { statusOf, unary } = createReplies(log);
   const empty = <In>(work: (request: In) => Promise<void>) => unary((request: In) => work(request).then(() => ({})));
 
   return {

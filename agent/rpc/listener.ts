@@ -37,7 +37,7 @@ export function assertCanListen(address: Address): Promise<void> {
 export function createListener(agent: Agent, address: Address, log: Log, node: Pick<NodeOptions, 'name' | 'host'>) {
   const server = new Server({ interceptors: [onlyTheServer], 'grpc.max_send_message_length': MAX_MESSAGE_BYTES });
   server.addService(AgentServiceService, createHandlers(agent, log));
-  server.addService(DoctorServiceService, createDoctorHandlers(node));
+  server.addService(DoctorServiceService, createDoctorHandlers(node, log));
   new HealthImplementation({ '': 'SERVING', 'gpugate.v1.AgentService': 'SERVING' }).addToServer(server);
   reflection.addToServer(server);
   let bound: Address | null = null;

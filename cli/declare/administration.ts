@@ -1,9 +1,7 @@
 import type { Command } from 'commander';
 import { Option } from 'commander';
 import type { Action } from './options.ts';
-import { agentConfigOption, jsonOption } from './options.ts';
-
-const collect = (value: string, earlier: string[] = []) => [...earlier, value];
+import { agentConfigOption, collect, hostRootOption, jsonOption } from './options.ts';
 
 const SETTINGS_HELP = `
 Each flag is also a variable and a key of the config: --data-dir, then GPUGATE_DATA_DIR, then dataDir.`;
@@ -23,8 +21,8 @@ const withAgentSettings = (command: Command): Command =>
     .option('--server <URL>', 'the server to join')
     .option('--name <NAME>', "this node's name (default: the short host name)")
     .option('--join-token-file <FILE>', 'needed the first time only')
-    .option('--advertise <HOST[:PORT]>', 'where the server dials this agent (default: the address that it joins from)')
-    .option('--host-root <DIR>', "where the machine's sys, proc, dev and etc are found (default: /)");
+    .option('--advertise <HOST[:PORT]>', 'where the server dials this agent (default: where it listens, or joins from)')
+    .addOption(hostRootOption());
 
 const withLogSettings = (command: Command): Command =>
   command

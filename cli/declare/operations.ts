@@ -1,6 +1,6 @@
 import type { Command } from 'commander';
 import type { Action } from './options.ts';
-import { jsonOption, withRunOptions } from './options.ts';
+import { collect, jsonOption, withRunOptions } from './options.ts';
 
 /** The commands of a fleet's daily life. */
 export function declareOperations(program: Command, action: Action): void {
@@ -38,11 +38,7 @@ export function declareOperations(program: Command, action: Action): void {
     .description("record a node's repair, set its past kernel events aside, and start a retest")
     .argument('<NODE>')
     .requiredOption('--note <TEXT>', 'what was done')
-    .option(
-      '--replaced <OLD=NEW>',
-      'the serial numbers of a replaced part (repeatable)',
-      (pair: string, earlier: string[] = []) => [...earlier, pair],
-    )
+    .option('--replaced <OLD=NEW>', 'the serial numbers of a replaced part (repeatable)', collect)
     .option('--wait', "wait for the retest's verdict")
     .addOption(jsonOption())
     .action(action(async () => (await import('../commands/upkeep.ts')).repaired));

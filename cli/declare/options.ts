@@ -6,6 +6,8 @@ export type Action = <Args extends unknown[]>(
   load: () => Promise<(...args: Args) => Promise<ExitCode>>,
 ) => (...args: Args) => Promise<void>;
 
+export const collect = (value: string, earlier: string[] = []) => [...earlier, value];
+
 export const profileOption = () =>
   new Option('--profile <P>', "a built-in profile's name, or a YAML file (default: chosen from the hardware)");
 export const planOption = () => new Option('--plan <PLAN>', 'quick, standard or burn-in').default('standard');

@@ -27,7 +27,8 @@ const REMEDIES = {
     'Make one with `gpugate token create --role read`, and on the node: gpugate setup slurm --token-file FILE.',
   'slurm.unknown-node':
     'Install the agent there: gpugate setup agent. If it has joined under another name, set name in its config.',
-  'slurm.config': '`gpugate setup slurm --dry-run` prints the lines for slurm.conf. Then: scontrol reconfigure.',
+  'slurm.config':
+    'Add the lines that `gpugate setup slurm` prints on a node to slurm.conf. Then: scontrol reconfigure.',
   'slurm.unreadable': 'Run doctor where sinfo and scontrol work.',
 } as const;
 

@@ -5,17 +5,15 @@ import { within } from '../../shared/clock.ts';
 import type { Ailment } from '../../shared/doctor.ts';
 import { messageOf } from '../../shared/errors.ts';
 import { openFacts } from '../../shared/facts/envelope.ts';
-import type { Facts } from '../../shared/facts/index.ts';
-import {
-  type GreetResponse,
-  type OpenPortResponse,
-  TryHooksResponse_Result as Result,
-  type TryHooksResponse,
-  type TryPortResponse,
+import type {
+  GreetResponse,
+  OpenPortResponse,
+  TryHooksResponse,
+  TryPortResponse,
 } from '../../shared/gen/gpugate/v1/doctor.ts';
 import { mismatchBetween, RELEASE } from '../../shared/protocol.ts';
-import { HOOKS_FOLDER } from '../../shared/slurm-hooks.ts';
 import { VERSION } from '../../shared/version.ts';
+import { causeIn, isServiceError } from '../fleet/channel.ts';
 import type { Fleet } from '../fleet/fleet.ts';
 import { ailment } from './ailments.ts';
 import type { ClockReading } from './clocks.ts';
@@ -23,7 +21,7 @@ import { clockAilmentsOf } from './clocks.ts';
 import type { DoctorConnection, DoctorDialler } from './connection.ts';
 import type { PortTrial } from './ports.ts';
 import { portAilmentsOf, portPairsOf } from './ports.ts';
-import { SOFTWARE_FACTS, softwareAilmentsOf } from './software.ts';
+import { hookAilmentsOf, SOFTWARE_FACTS, softwareAilmentsOf } from './software.ts';
 
 const CALL_DEADLINE_MS = 8000;
 const HOOKS_DEADLINE_MS = 25_000;
@@ -124,20 +122,10 @@ async function tryPorts(connections: readonly DoctorConnection[]): Promise<PortT
   return (await Promise.all(trials)).flat();
 }
 
-function hookAilmentsOf(node: string, { result, cause }: TryHooksResponse, facts: Facts): Ailment[] {
-  if (result === Result.RESULT_TOKEN_REFUSED)
-    return [ailment.fail(node, 'slurm.token', "the server refuses its prolog's token", cause)];
-  if (result === Result.RESULT_BROKEN)
-    return [ailment.fail(node, 'slurm.hooks-broken', 'its Slurm hooks cannot ask the server', cause)];
-  return result === Result.RESULT_NOT_INSTALLED && facts.processes?.value?.programs.includes('slurmd')
-    ? [ailment.warn(node, 'slurm.hooks-missing', `it runs slurmd, and has no hooks in ${HOOKS_FOLDER}`)]
-    : [];
-}
-
 function ailmentOfCall({ node, address }: DoctorConnection, error: unknown): Ailment {
-  if (error instanceof Error && 'code' in error && error.code === status.UNIMPLEMENTED)
+  if (isServiceError(error) && error.code === status.UNIMPLEMENTED)
     return ailment.warn(node, 'agent.version', 'its agent is of an earlier release, which cannot be examined');
-  const cause = /Last error: (?:Error: )?(.*?)(?:\. Resolution note|$)/.exec(messageOf(error))?.[1] ?? messageOf(error);
+  const cause = causeIn(messageOf(error));
   return /certificate (has expired|is not yet valid)/.test(cause)
     ? ailment.fail(node, 'agent.certificate', "by the server's clock, its certificate is out of date", cause)
     : ailment.fail(

@@ -1,5 +1,7 @@
 import type { Ailment } from '../../shared/doctor.ts';
 import type { FactKind, Facts } from '../../shared/facts/index.ts';
+import { TryHooksResponse_Result as Result, type TryHooksResponse } from '../../shared/gen/gpugate/v1/doctor.ts';
+import { HOOKS_FOLDER } from '../../shared/slurm-hooks.ts';
 import { formatSize, GiB } from '../../shared/units.ts';
 import { ailment } from './ailments.ts';
 
@@ -62,4 +64,14 @@ export function softwareAilmentsOf(node: string, facts: Facts): Ailment[] {
       isAbsent(tools.launcher) &&
       lacks(tools.launcher, 'it, or put it on the PATH of the unit', "the agent's config names for nccl-tests"),
   ].filter((each): each is Ailment => typeof each === 'object' && each !== null);
+}
+
+export function hookAilmentsOf(node: string, { result, cause }: TryHooksResponse, facts: Facts): Ailment[] {
+  if (result === Result.RESULT_TOKEN_REFUSED)
+    return [ailment.fail(node, 'slurm.token', "the server refuses its prolog's token", cause)];
+  if (result === Result.RESULT_BROKEN)
+    return [ailment.fail(node, 'slurm.hooks-broken', 'its Slurm hooks cannot ask the server', cause)];
+  return result === Result.RESULT_NOT_INSTALLED && facts.processes?.value?.programs.includes('slurmd')
+    ? [ailment.warn(node, 'slurm.hooks-missing', `it runs slurmd, and has no hooks in ${HOOKS_FOLDER}`)]
+    : [];
 }

@@ -1,27 +1,12 @@
-import {
-  type CallOptions,
-  type ChannelCredentials,
-  credentials,
-  Metadata,
-  type ServiceError,
-  status,
-  type VerifyOptions,
-} from '@grpc/grpc-js';
+import { type ChannelCredentials, type ServiceError, status, type VerifyOptions } from '@grpc/grpc-js';
 import { type Address, formatAddress } from '../../shared/address.ts';
-import {
-  AGENT_ERROR_CODES,
-  type Agent,
-  AgentError,
-  type AgentErrorReason,
-  MAX_MESSAGE_BYTES,
-} from '../../shared/agent-api.ts';
+import { AGENT_ERROR_CODES, type Agent, AgentError, type AgentErrorReason } from '../../shared/agent-api.ts';
 import { createLimiter } from '../../shared/concurrency.ts';
-import { agentTlsName } from '../../shared/enrolment.ts';
-import { messageOf } from '../../shared/errors.ts';
 import { AgentServiceClient, type DescribeResponse, type RunPeerResponse } from '../../shared/gen/gpugate/v1/agent.ts';
 import type { Fact } from '../../shared/gen/gpugate/v1/fact.ts';
 import { oneLine } from '../../shared/text.ts';
 import type { KeyAndCertificate } from './authority.ts';
+import { ask, type Call, causeIn, channelOptionsFor, credentialsOf, isServiceError } from './channel.ts';
 
 /** A thousand handshakes at once stall the event loop until all of them time out. */
 const MAX_DIALS = 32;
@@ -29,19 +14,6 @@ const DIAL_DEADLINE_MS = 10_000;
 const SHORT_DEADLINE_MS = 30_000;
 /** Above the agent's own deadlines for probes and for starting workers. */
 const LONG_DEADLINE_MS = 300_000;
-
-const CHANNEL_OPTIONS = {
-  'grpc.max_receive_message_length': MAX_MESSAGE_BYTES,
-  // Notices a frozen or cut-off agent in mid-benchmark.
-  'grpc.keepalive_time_ms': 15_000,
-  'grpc.keepalive_timeout_ms': 20_000,
-  // So that a new client really dials, and does not inherit another's back-off.
-  'grpc.use_local_subchannel_pool': 1,
-  'grpc.enable_http_proxy': 0,
-  'grpc.enable_retries': 0,
-  'grpc.enable_channelz': 0,
-  'grpc.service_config_disable_resolution': 1,
-};
 
 export interface RemoteAgent extends Agent {
   /** Whether it has been dialled, and not lost since. */
@@ -51,35 +23,13 @@ export interface RemoteAgent extends Agent {
 
 export type Dialler = (name: string, address: Address) => RemoteAgent;
 
-export function createDialler(
-  caPem: string,
-  { keyPem, certificatePem }: KeyAndCertificate,
-  verify?: VerifyOptions,
-): Dialler {
-  // What it throws would end the process, as when a handshake outlasts the store at shutdown.
-  const checkServerIdentity: VerifyOptions['checkServerIdentity'] = (host, certificate) => {
-    try {
-      return verify?.checkServerIdentity?.(host, certificate);
-    } catch (error) {
-      return new Error(messageOf(error));
-    }
-  };
-  const shared = credentials.createSsl(
-    Buffer.from(caPem),
-    Buffer.from(keyPem),
-    Buffer.from(certificatePem),
-    verify?.checkServerIdentity && { ...verify, checkServerIdentity },
-  );
+export function createDialler(caPem: string, client: KeyAndCertificate, verify?: VerifyOptions): Dialler {
+  const shared = credentialsOf(caPem, client, verify);
   const limit = createLimiter(MAX_DIALS);
   return (name, address) => connect(name, formatAddress(address), shared, limit);
 }
 
-type Call<T> = (
-  client: AgentServiceClient,
-  metadata: Metadata,
-  options: CallOptions,
-  done: (error: ServiceError | null, value: T) => void,
-) => void;
+type AgentCall<T> = Call<AgentServiceClient, T>;
 
 function connect(
   name: string,
@@ -95,21 +45,14 @@ function connect(
     ending?.then((client) => client.close()).catch(() => {});
   }
 
-  function send<T>(client: AgentServiceClient, deadlineMs: number, call: Call<T>): Promise<T> {
-    return new Promise((resolve, reject) => {
-      const options = { deadline: Date.now() + deadlineMs };
-      call(client, new Metadata(), options, (error, value) =>
-        error ? reject(toAgentError(error, target)) : resolve(value),
-      );
+  const send = <T>(client: AgentServiceClient, deadlineMs: number, call: AgentCall<T>): Promise<T> =>
+    ask(client, deadlineMs, call).catch((error: unknown) => {
+      throw isServiceError(error) ? toAgentError(error, target) : error;
     });
-  }
 
   async function dial(): Promise<AgentServiceClient> {
     if (closed) throw new AgentError('unreachable', `the agent at ${target} has been replaced or removed`);
-    const client = new AgentServiceClient(target, tls, {
-      ...CHANNEL_OPTIONS,
-      'grpc.ssl_target_name_override': agentTlsName(name),
-    });
+    const client = new AgentServiceClient(target, tls, channelOptionsFor(name));
     try {
       const description = await send<DescribeResponse>(client, DIAL_DEADLINE_MS, (c, ...rest) =>
         c.describe({}, ...rest),
@@ -123,7 +66,7 @@ function connect(
     }
   }
 
-  async function invoke<T>(deadlineMs: number, call: Call<T>): Promise<T> {
+  async function invoke<T>(deadlineMs: number, call: AgentCall<T>): Promise<T> {
     connection ??= limit(dial);
     const used = connection;
     try {
@@ -134,7 +77,7 @@ function connect(
     }
   }
 
-  const perform = (call: Call<unknown>) => invoke(SHORT_DEADLINE_MS, call).then(() => {});
+  const perform = (call: AgentCall<unknown>) => invoke(SHORT_DEADLINE_MS, call).then(() => {});
 
   return {
     describe: () => invoke(SHORT_DEADLINE_MS, (client, ...rest) => client.describe({}, ...rest)),
@@ -196,11 +139,10 @@ function toAgentError({ code, details }: ServiceError, target: string): AgentErr
   if (reason) return new AgentError(reason, oneLine(details));
   if (code === status.UNIMPLEMENTED) return new AgentError('invalid', 'the agent is too old for this; upgrade it');
   const timedOut = code === status.DEADLINE_EXCEEDED || code === status.CANCELLED;
-  const lastError = /Last error: (?:Error: )?(.*?)(?:\. Resolution note|$)/.exec(details)?.[1] ?? details;
   const cause = timedOut
     ? 'it did not answer in time'
     : /ECONNREFUSED/.test(details)
       ? 'nothing is listening there'
-      : lastError;
+      : causeIn(details);
   return new AgentError('unreachable', `cannot reach the agent at ${target}: ${oneLine(cause)}`);
 }

@@ -97,7 +97,7 @@ export function addAccessRoutes(app: Api, services: Services): void {
     }),
     (c) => {
       const { name } = c.req.valid('param');
-      if (!fleet.has(name)) throw new Refusal(404, `no agent has joined as ${oneLine(name, 80)}`);
+      fleet.assertKnown(name);
       runs.assertAvailable([name]);
       enrolment.forget(name, clock.nowMs());
       return c.body(null, 204);

@@ -3,6 +3,7 @@ import { z } from 'zod';
 import { messageOf } from '../../../shared/errors.ts';
 import { compressHostlist } from '../../../shared/hostlist.ts';
 import { maintenanceSchema, repairSchema } from '../../../shared/operations.ts';
+import { DAY_MS } from '../../../shared/units.ts';
 import { runSchema } from '../../../shared/verdict.ts';
 import { afterRepair } from '../../judge/record.ts';
 import { Refusal } from '../../refusal.ts';
@@ -10,7 +11,7 @@ import { type Api, json, jsonBody, needs, problem, type Services, TOKEN_PROBLEMS
 import { futureMoment, momentSchema, wordsSchema } from '../fields.ts';
 import { namesIn, nodesSchema } from '../run-request.ts';
 
-const MAX_MAINTENANCE_MS = 90 * 86_400_000;
+const MAX_MAINTENANCE_MS = 90 * DAY_MS;
 
 const repairRequestSchema = z.strictObject({
   note: wordsSchema(2000),
