@@ -1,5 +1,7 @@
 // A delivery, as the REST API shows it.
 import { z } from 'zod';
+import { groupsOf } from './groups.ts';
+import { compressHostlist } from './hostlist.ts';
 import { repairSchema, waiverSchema } from './operations.ts';
 import { planSchema, runSchema } from './verdict.ts';
 
@@ -54,6 +56,10 @@ export const deliverySchema = z
       .enum(['pending', 'refused', 'ready', 'signed'])
       .describe('ready: every condition is met, and it can be signed'),
     accepted: z.boolean(),
+    revision: z
+      .string()
+      .optional()
+      .describe('Changes with the terms, standings, conditions, repairs and waivers. An earlier version gave none'),
     reasons: z.array(z.string()).describe('Why it is not accepted'),
     todo: z.array(z.string()).describe('What is left to do'),
     conditions: z.array(conditionSchema),
@@ -98,3 +104,11 @@ export type DeliveryNode = Delivery['nodes'][number];
 export type Standing = DeliveryNode['standing'];
 export type Condition = z.infer<typeof conditionSchema>;
 export type ApprovedSubstitution = z.infer<typeof substitutionSchema>;
+
+/** A row for the nodes that stand alike for the same reason. */
+export const standingRowsOf = (nodes: readonly DeliveryNode[]) =>
+  groupsOf(nodes, ({ standing, reason }) => `${standing} ${reason}`).map((group) => ({
+    standing: group[0].standing,
+    reason: group[0].reason,
+    hostlist: compressHostlist(group.map(({ name }) => name)),
+  }));

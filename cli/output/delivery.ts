@@ -1,6 +1,5 @@
-import { groupBy } from '../../shared/collections.ts';
 import type { Delivery } from '../../shared/delivery.ts';
-import { compressHostlist } from '../../shared/hostlist.ts';
+import { standingRowsOf } from '../../shared/delivery.ts';
 import { sum } from '../../shared/stats.ts';
 import { oneLine, plural } from '../../shared/text.ts';
 import { paint, table } from './text.ts';
@@ -24,15 +23,11 @@ export function deliveryLines({
   signature,
   todo,
 }: Delivery): string[] {
-  const rows = [...groupBy(nodes, ({ standing, reason }) => `${standing} ${reason}`).values()].flatMap((group) =>
-    group
-      .slice(0, 1)
-      .map(({ standing, reason = '' }) => [
-        oneLine(compressHostlist(group.map((node) => node.name)), 48),
-        standing,
-        reason,
-      ]),
-  );
+  const rows = standingRowsOf(nodes).map(({ hostlist, standing, reason = '' }) => [
+    oneLine(hostlist, 48),
+    standing,
+    reason,
+  ]);
   const serials = sum(terms.nodes.map((node) => node.serials.length));
   const notes = [
     ...(terms.uncheckedSerials.length > 0

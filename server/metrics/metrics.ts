@@ -1,5 +1,6 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { Gauge, Registry } from 'prom-client';
+import { inSlices, type Steps } from '../../shared/steps.ts';
 import { runsBehind } from '../deliveries/gather.ts';
 import type { AcceptanceServices } from '../http/acceptance.ts';
 import { Refusal } from '../refusal.ts';
@@ -11,7 +12,7 @@ import { standingFabricFindings } from '../report/standing-fabric.ts';
 import type { NodeState, Sample } from './series.ts';
 import { FLEET_SERIES, NODE_SERIES } from './series.ts';
 
-/** A scrape of a large fleet is done in slices of this many nodes, and the gate answers between them. */
+/** prom-client renders a registry whole and asynchronously, so it is given this many nodes between the gate's turns. */
 const NODES_PER_TURN = 64;
 
 export const METRICS_TYPE = Registry.PROMETHEUS_CONTENT_TYPE;
@@ -21,8 +22,7 @@ export function createMetrics(services: AcceptanceServices): () => Promise<strin
   const figuresByNode = new Map<string, { key: string; figures: LatestFigures }>();
   const tried = new Set<string>();
 
-  async function statesNow(): Promise<NodeState[]> {
-    await Promise.all(digestsUnderWay(store).values());
+  function* statesNow(): Steps<NodeState[]> {
     const sections = new Map<string, MeasureInfo[] | null>();
     const measuresOf = (id: string) => {
       if (!sections.has(id))
@@ -31,7 +31,7 @@ export function createMetrics(services: AcceptanceServices): () => Promise<strin
     };
     const states: NodeState[] = [];
     for (const name of fleet.names()) {
-      if (states.length % NODES_PER_TURN === 0) await nextTurn();
+      yield;
       const behind = runsBehind(fleet.recordOf(name)).filter(measuresOf);
       const cached = figuresByNode.get(name);
       const figures =
@@ -69,7 +69,8 @@ export function createMetrics(services: AcceptanceServices): () => Promise<strin
   }
 
   return async () => {
-    const nodes = await statesNow();
+    await Promise.all(digestsUnderWay(store).values());
+    const nodes = await inSlices(statesNow());
     const fabric = standingFabricFindings(fleet, store);
     const state = { nodes, fabric, cap: fleet.denialCap(), activeRuns: runs.activeCount() };
     const texts: string[] = [];

@@ -1,5 +1,6 @@
 import { groupBy } from '../../shared/collections.ts';
 import type { Finding } from '../../shared/finding.ts';
+import { groupsOf } from '../../shared/groups.ts';
 import type { NodeVerdict } from '../../shared/verdict.ts';
 import { STATUSES } from '../../shared/verdict.ts';
 import { VERSION } from '../../shared/version.ts';
@@ -45,6 +46,10 @@ function figuresIn(
   });
 }
 
+/** How many times each set of labels comes. */
+const counted = (all: Labels[]): Sample[] =>
+  groupsOf(all, (labels) => JSON.stringify(labels)).map((group) => [group[0], group.length]);
+
 const FIGURE_LABELS = ['measure', 'rail'];
 
 /** Each also has the label `node`. No label holds a message, a serial or a run's id, so their number is bounded by the hardware. */
@@ -77,10 +82,7 @@ export const NODE_SERIES: Series<NodeState>[] = [
     name: 'gpugate_node_findings',
     help: "The node's findings, by code and severity.",
     labels: ['code', 'severity'],
-    samplesOf: ({ verdict }) =>
-      [...groupBy(verdict.findings, ({ code, severity }) => `${code} ${severity}`).values()].flatMap((group) =>
-        group.slice(0, 1).map(({ code, severity }): Sample => [{ code, severity }, group.length]),
-      ),
+    samplesOf: ({ verdict }) => counted(verdict.findings.map(({ code, severity }) => ({ code, severity }))),
   },
   {
     name: 'gpugate_node_tested_timestamp_seconds',
@@ -149,11 +151,7 @@ export const FLEET_SERIES: Series<FleetState>[] = [
     help: 'Findings on the fabric that still keep nodes from a pass.',
     labels: ['code', 'leaf', 'rail'],
     samplesOf: ({ fabric }) =>
-      [...groupBy(fabric, ({ code, leaf, rail }) => JSON.stringify([code, leaf, rail])).values()].flatMap((group) =>
-        group
-          .slice(0, 1)
-          .map(({ code, leaf = '', rail = '' }): Sample => [{ code, leaf, rail: String(rail) }, group.length]),
-      ),
+      counted(fabric.map(({ code, leaf = '', rail = '' }) => ({ code, leaf, rail: String(rail) }))),
   },
   {
     name: 'gpugate_runs_active',

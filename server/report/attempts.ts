@@ -26,7 +26,7 @@ export const attemptSchema = z
   .object({
     id: z.string().describe('ROUND.TASK, as findings name it'),
     stage: z.string(),
-    kind: z.string().describe('probe, gpu, dcgm, loopback, nccl, ip, rdma, cross-rail or incast'),
+    kind: z.string().describe('Of its task, such as probe, gpu or nccl'),
     nodes: z.array(z.string()),
     rail: z.int().optional(),
     startedAt: z.iso.datetime(),

@@ -1,7 +1,6 @@
-import { groupBy } from '../../shared/collections.ts';
 import type { Report } from './model.ts';
 import { rowsOfNodes } from './node-rows.ts';
-import { findingsIn, shortagesIn } from './sections.ts';
+import { itemsByNode } from './sections.ts';
 
 const COLUMNS = [
   'node',
@@ -37,7 +36,7 @@ function cellOf(value: Cell): string {
 
 /** A row for each finding, and one for each node that has none. The fabric's rows name no node. */
 export function csvOf(report: Report): string {
-  const items = groupBy([...findingsIn(report), ...shortagesIn(report.delivery)], ({ node }) => node);
+  const items = itemsByNode(report);
   const rows = [
     ...rowsOfNodes(report),
     { name: null, status: 'fabric', accepted: undefined, reason: undefined },

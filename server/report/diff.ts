@@ -1,4 +1,4 @@
-import { groupBy } from '../../shared/collections.ts';
+import { groupsOf } from '../../shared/groups.ts';
 import { compressHostlist, expandHostlist } from '../../shared/hostlist.ts';
 import type { RunDiff } from '../../shared/reports.ts';
 import { median, roundTo } from '../../shared/stats.ts';
@@ -61,9 +61,10 @@ function inventoryChanges(before: Report, after: Report): RunDiff['inventory'] {
   const changes = read(after).flatMap(([node, now]) =>
     changesIn(former.get(node) ?? now, now).map((change) => ({ node, change })),
   );
-  return [...groupBy(changes, ({ change }) => JSON.stringify(change)).values()].flatMap((group) =>
-    group.slice(0, 1).map(({ change }) => ({ hostlist: compressHostlist(group.map(({ node }) => node)), ...change })),
-  );
+  return groupsOf(changes, ({ change }) => JSON.stringify(change)).map((group) => ({
+    hostlist: compressHostlist(group.map(({ node }) => node)),
+    ...group[0].change,
+  }));
 }
 
 function limitChanges(before: Report, after: Report, inBoth: (node: string) => boolean): RunDiff['limits'] {
@@ -74,7 +75,7 @@ function limitChanges(before: Report, after: Report, inBoth: (node: string) => b
     const later = after.profiles.filter(({ hostlist }) => expandHostlist(hostlist).some((node) => nodes.has(node)));
     return later.flatMap(({ profile }) => changesIn(keysOf(former.profile), keysOf(profile)));
   });
-  return [...new Map(changes.map((change) => [JSON.stringify(change), change])).values()];
+  return groupsOf(changes, (change) => JSON.stringify(change)).map(([first]) => first);
 }
 
 function figureChanges(before: Report, after: Report, thresholdPercent: number): Pick<RunDiff, 'medians' | 'drifts'> {

@@ -1,6 +1,8 @@
 import { groupBy } from '../../shared/collections.ts';
 import type { FactKind } from '../../shared/facts/index.ts';
+import { groupsOf } from '../../shared/groups.ts';
 import { compressHostlist } from '../../shared/hostlist.ts';
+import { atOnce, type Steps } from '../../shared/steps.ts';
 import { plural } from '../../shared/text.ts';
 import { VERSION } from '../../shared/version.ts';
 import type { BenchReading } from '../judge/bench/readings.ts';
@@ -15,15 +17,10 @@ import { measuresOf, pairMapsOf, sweepsOf } from './measures.ts';
 import { benchmarksIn, limitsAcross } from './readings.ts';
 import { rdmaRetransmitsOf, tcpRetransmitsOf } from './retransmits.ts';
 
-export function digestOf(cohorts: readonly Cohort[]): Digest {
-  const steps = digestSteps(cohorts);
-  let step = steps.next();
-  while (!step.done) step = steps.next();
-  return step.value;
-}
+export const digestOf = (cohorts: readonly Cohort[]): Digest => atOnce(digestSteps(cohorts));
 
 /** Cheap once the cohorts have been judged, since their analyses are then at hand. It pauses often, for the gate's sake. */
-export function* digestSteps(cohorts: readonly Cohort[]): Generator<void, Digest> {
+export function* digestSteps(cohorts: readonly Cohort[]): Steps<Digest> {
   const run: RunDigest = {
     version: VERSION,
     profiles: [],
@@ -130,11 +127,7 @@ function unaskedIn({ profile, spec }: Cohort, nodes: readonly string[]): RunDige
 
 function commandsIn({ attempts }: Cohort): RunDigest['commands'] {
   const launched = attempts.filter(isNcclAttempt).filter(({ task }) => task.engine);
-  return [...groupBy(launched, ({ stage }) => stage).values()].flatMap((own) =>
-    own
-      .slice(0, 1)
-      .flatMap((attempt) =>
-        (measure(attempt).commandLines ?? []).map((command) => ({ attempt: attemptId(attempt), command })),
-      ),
+  return groupsOf(launched, ({ stage }) => stage).flatMap(([first]) =>
+    (measure(first).commandLines ?? []).map((command) => ({ attempt: attemptId(first), command })),
   );
 }

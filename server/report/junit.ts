@@ -1,9 +1,8 @@
-import { groupBy } from '../../shared/collections.ts';
 import { railPart } from '../judge/rails.ts';
 import type { RepairItem, Report } from './model.ts';
 import { titleOf } from './model.ts';
 import { rowsOfNodes } from './node-rows.ts';
-import { findingsIn, shortagesIn } from './sections.ts';
+import { itemsByNode } from './sections.ts';
 
 interface TestCase {
   name: string;
@@ -36,7 +35,7 @@ function countsOf(cases: readonly TestCase[]) {
 
 /** A case for each node, and one for each finding on the fabric and each condition of a delivery. It is green only if the report is accepted. */
 export function junitOf(report: Report): string {
-  const items = groupBy([...findingsIn(report), ...shortagesIn(report.delivery)], ({ node }) => node);
+  const items = itemsByNode(report);
   const nodes = rowsOfNodes(report).map(({ name, status, accepted, reason = status }): TestCase => {
     const own = items.get(name) ?? [];
     const fault = own.find(({ severity }) => severity === 'fail');

@@ -1,4 +1,4 @@
-import { groupBy } from '../../shared/collections.ts';
+import { groupsOf } from '../../shared/groups.ts';
 import { compressHostlist, expandHostlist } from '../../shared/hostlist.ts';
 import { oneLine } from '../../shared/text.ts';
 import type { Run } from '../../shared/verdict.ts';
@@ -11,11 +11,18 @@ import type { RunSummary } from '../store/run-index.ts';
 import { digestOf } from './digest.ts';
 import type { Digest } from './digest-schema.ts';
 
+export const noSuchRun = (id: string) => new Refusal(404, `there is no run ${oneLine(id, 80)}`);
+
+/** Runs stored by an earlier version have no waivers. */
+export const withWaivers = (run: Run): Run => ({
+  ...run,
+  nodes: run.nodes.map((node) => ({ ...node, waivers: node.waivers ?? [] })),
+});
+
 export function runIn(store: Pick<ReadOnlyStore, 'runs'>, id: string): Run {
   const run = store.runs.get(id);
-  if (!run) throw new Refusal(404, `there is no run ${oneLine(id, 80)}`);
-  // Runs stored by an earlier version have no waivers.
-  return { ...run, nodes: run.nodes.map((node) => ({ ...node, waivers: node.waivers ?? [] })) };
+  if (!run) throw noSuchRun(id);
+  return withWaivers(run);
 }
 
 export function specIn(store: ReadOnlyStore, id: string): RunSpec {
@@ -34,36 +41,32 @@ export const sourcesOf = ({ id, rolling }: RunSummary): string[] => rolling?.bat
 /** As one digest. The runs must have no node in common. */
 export function joinedDigest(digests: readonly Digest[]): Digest {
   const runs = digests.map(({ run }) => run);
-  const profiles = groupBy(
+  const profiles = groupsOf(
     runs.flatMap((run) => run.profiles),
     ({ profile }) => JSON.stringify(profile),
   );
-  const maps = groupBy(
+  const maps = groupsOf(
     runs.flatMap((run) => run.pairMaps),
     ({ profile, measure, lane }) => `${profile} ${measure} ${lane}`,
   );
-  const firstOfEach = <T>(items: T[], keyOf: (item: T) => string) =>
-    [...groupBy(items, keyOf).values()].flatMap((group) => group.slice(0, 1));
+  const measures = groupsOf(
+    runs.flatMap((run) => run.measures),
+    ({ profile, id }) => `${profile} ${id}`,
+  );
+  const sweeps = groupsOf(
+    runs.flatMap((run) => run.sweeps),
+    ({ title, collective }) => `${title} ${collective}`,
+  );
   return {
     run: {
       version: runs[0]?.version ?? VERSION,
-      profiles: [...profiles.values()].flatMap((group) =>
-        group.slice(0, 1).map(({ profile }) => ({
-          profile,
-          hostlist: compressHostlist(group.flatMap(({ hostlist }) => expandHostlist(hostlist))),
-        })),
-      ),
-      measures: firstOfEach(
-        runs.flatMap((run) => run.measures),
-        ({ profile, id }) => `${profile} ${id}`,
-      ),
-      pairMaps: [...maps.values()].flatMap((group) =>
-        group.slice(0, 1).map((map) => ({ ...map, pairs: group.flatMap(({ pairs }) => pairs) })),
-      ),
-      sweeps: firstOfEach(
-        runs.flatMap((run) => run.sweeps),
-        ({ title, collective }) => `${title} ${collective}`,
-      ),
+      profiles: profiles.map((group) => ({
+        profile: group[0].profile,
+        hostlist: compressHostlist(group.flatMap(({ hostlist }) => expandHostlist(hostlist))),
+      })),
+      measures: measures.map(([first]) => first),
+      pairMaps: maps.map((group) => ({ ...group[0], pairs: group.flatMap(({ pairs }) => pairs) })),
+      sweeps: sweeps.map(([first]) => first),
       allNodes: runs.flatMap((run) => run.allNodes),
       skipped: runs.flatMap((run) => run.skipped),
       unasked: runs.flatMap((run) => run.unasked),

@@ -1,6 +1,7 @@
 import { groupBy, unique } from '../../shared/collections.ts';
 import type { Delivery } from '../../shared/delivery.ts';
 import type { Finding } from '../../shared/finding.ts';
+import { groupsOf } from '../../shared/groups.ts';
 import { compressHostlist, expandHostlist } from '../../shared/hostlist.ts';
 import type { NodeVerdict } from '../../shared/verdict.ts';
 import type { Inventory, RunDigest } from './digest-schema.ts';
@@ -51,9 +52,13 @@ export function shortagesIn(delivery: Delivery | undefined): RepairItem[] {
   );
 }
 
+/** A report's findings and shortages, by node. The fabric's are under null. */
+export const itemsByNode = (report: Report) =>
+  groupBy([...findingsIn(report), ...shortagesIn(report.delivery)], ({ node }) => node);
+
 /** Nodes that went without the same checks for the same reason share a row. */
 export function notTestedIn(nodes: readonly NodeVerdict[], digest: RunDigest | undefined): Report['notTested'] {
-  const gaps = nodes.flatMap(({ name, unmeasured, waivers = [] }) => {
+  const gaps = nodes.flatMap(({ name, unmeasured, waivers }) => {
     const waived = waivers.flatMap((waiver) =>
       waiver.unmeasured.map((gap) => ({ ...gap, reason: `${gap.reason} (waived)` })),
     );
@@ -66,14 +71,12 @@ export function notTestedIn(nodes: readonly NodeVerdict[], digest: RunDigest | u
       }),
     }));
   });
-  const required = [...groupBy(gaps, ({ reason, checks }) => `${reason} ${checks}`).values()].flatMap((group) =>
-    group.slice(0, 1).map(({ checks, reason }) => ({
-      checks,
-      reason,
-      hostlist: compressHostlist(group.map(({ name }) => name)),
-      required: true,
-    })),
-  );
+  const required = groupsOf(gaps, ({ reason, checks }) => `${reason} ${checks}`).map((group) => ({
+    checks: group[0].checks,
+    reason: group[0].reason,
+    hostlist: compressHostlist(group.map(({ name }) => name)),
+    required: true,
+  }));
 
   const names = new Set(nodes.map(({ name }) => name));
   const among = (hostlist: string) => compressHostlist(expandHostlist(hostlist).filter((node) => names.has(node)));
@@ -81,26 +84,23 @@ export function notTestedIn(nodes: readonly NodeVerdict[], digest: RunDigest | u
     ...(digest?.skipped ?? []).map(({ check, ...rest }) => ({ checks: [check], ...rest })),
     ...(digest?.unasked ?? []),
   ];
-  const rows = [...groupBy(optional, ({ reason, hostlist }) => `${reason} ${hostlist}`).values()].flatMap((group) =>
-    group.slice(0, 1).map(({ reason, hostlist }) => ({
-      checks: group.flatMap(({ checks }) => checks),
-      reason,
-      hostlist: among(hostlist),
-      required: false,
-    })),
-  );
+  const rows = groupsOf(optional, ({ reason, hostlist }) => `${reason} ${hostlist}`).map((group) => ({
+    checks: group.flatMap(({ checks }) => checks),
+    reason: group[0].reason,
+    hostlist: among(group[0].hostlist),
+    required: false,
+  }));
   return [...required, ...rows.filter(({ hostlist }) => hostlist)];
 }
 
 export function waiversIn(nodes: readonly NodeVerdict[]): Report['waivers'] {
-  const uses = nodes.flatMap(({ name, waivers = [] }) => waivers.map((waiver) => ({ name, waiver })));
-  return [...groupBy(uses, ({ waiver }) => waiver.id).values()].flatMap((group) =>
-    group.slice(0, 1).map(({ waiver: { findings: _findings, unmeasured: _unmeasured, ...waiver } }) => ({
-      ...waiver,
-      excuses: group.flatMap(({ name, waiver: { findings, unmeasured } }) => [
-        ...findings.map(({ message }) => `${name}: ${message}`),
-        ...unique(unmeasured.map(({ check }) => `${name}: ${check} not measured`)),
-      ]),
-    })),
-  );
+  const uses = nodes.flatMap(({ name, waivers }) => waivers.map((waiver) => ({ name, waiver })));
+  return groupsOf(uses, ({ waiver }) => waiver.id).map((group) => {
+    const { findings: _findings, unmeasured: _unmeasured, ...terms } = group[0].waiver;
+    const excuses = group.flatMap(({ name, waiver: { findings, unmeasured } }) => [
+      ...findings.map(({ message }) => `${name}: ${message}`),
+      ...unique(unmeasured.map(({ check }) => `${name}: ${check} not measured`)),
+    ]);
+    return { ...terms, excuses };
+  });
 }

@@ -20,6 +20,10 @@ export function durationText(seconds: number): string {
   return seconds < 172_800 ? `${Math.round(seconds / 3600)} h` : `${Math.round(seconds / 86_400)} days`;
 }
 
+/** Of a run that has ended. */
+export const tookText = ({ startedAt, endedAt }: { startedAt: string; endedAt?: string }): string | undefined =>
+  endedAt && durationText((Date.parse(endedAt) - Date.parse(startedAt)) / 1000);
+
 export const sentence = (text: string): string => text.replace(/^[a-z](?=[a-z]* )/, (first) => first.toUpperCase());
 
 export function limitText(

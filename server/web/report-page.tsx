@@ -6,7 +6,7 @@ import { titleOf } from '../report/model.ts';
 import { rowsOfNodes } from '../report/node-rows.ts';
 import { findingsIn } from '../report/sections.ts';
 import { Distributions, Pairs, Sweeps } from './charts/sections.tsx';
-import { countText, durationText, timeText } from './format.ts';
+import { countText, timeText, tookText } from './format.ts';
 import { Banner, FactList, Section, Table } from './parts/basics.tsx';
 import { Conditions, DeliveryHistory, termsFactsOf } from './parts/delivery.tsx';
 import { FindingCards, NotTestedTable, OtherFindings, WaiverTable } from './parts/findings.tsx';
@@ -75,7 +75,7 @@ function Summary({ report }: { report: Report }) {
                 ['Profile', report.profiles.map(({ profile }) => profile.name || 'none').join(', ')],
                 ['Plan', run?.plan],
                 ['Started', run && timeText(run.startedAt)],
-                ['Took', run?.endedAt && durationText((Date.parse(run.endedAt) - Date.parse(run.startedAt)) / 1000)],
+                ['Took', run && tookText(run)],
               ]
         }
       />

@@ -1,10 +1,9 @@
 import { createRoute } from '@hono/zod-openapi';
 import { z } from 'zod';
 import { expandHostlist } from '../../../shared/hostlist.ts';
-import { oneLine } from '../../../shared/text.ts';
-import { Refusal } from '../../refusal.ts';
 import type { AttemptsQuery } from '../../report/attempts.ts';
 import { answerOn, attemptSchema, factSchema } from '../../report/attempts.ts';
+import { noSuchRun } from '../../report/load.ts';
 import type { AcceptanceServices } from '../acceptance.ts';
 import type { Api } from '../api.ts';
 import { json, needs, problem, TOKEN_PROBLEMS } from '../api.ts';
@@ -21,7 +20,7 @@ export function addAttemptRoutes(app: Api, { store, tokens, reporter }: Acceptan
 
   async function answer(query: AttemptsQuery): Promise<Response> {
     const run = index.get(query.id);
-    if (!run) throw new Refusal(404, `there is no run ${oneLine(query.id, 80)}`);
+    if (!run) throw noSuchRun(query.id);
     const isSmall =
       expandHostlist(run.hostlist).length <= MAX_INLINE_NODES && index.attemptCount(run.id) <= MAX_INLINE_ATTEMPTS;
     return isSmall ? Response.json(answerOn(store, query)) : reporter.responseOf(query);

@@ -1,6 +1,5 @@
-import { groupBy } from '../../../shared/collections.ts';
 import type { Delivery } from '../../../shared/delivery.ts';
-import { compressHostlist } from '../../../shared/hostlist.ts';
+import { standingRowsOf } from '../../../shared/delivery.ts';
 import { oneLine } from '../../../shared/text.ts';
 import type { AcceptanceServices } from '../../http/acceptance.ts';
 import { waiversIn } from '../../report/sections.ts';
@@ -71,12 +70,7 @@ export async function deliveryView(services: AcceptanceServices, name: string): 
     reason: node.reason,
     group: placeOfNode(services, node.name).leaf,
   }));
-  const against = [
-    ...groupBy(
-      delivery.nodes.filter(({ standing }) => standing !== 'accepted'),
-      ({ standing, reason }) => `${standing} ${reason}`,
-    ).values(),
-  ];
+  const against = standingRowsOf(delivery.nodes.filter(({ standing }) => standing !== 'accepted'));
   const waivers = waiversIn(verdicts);
   const body = (
     <Live id="delivery">
@@ -105,15 +99,7 @@ export async function deliveryView(services: AcceptanceServices, name: string): 
         </div>
         <Table
           head={['Nodes|hosts', 'Standing|tight', 'Why']}
-          rows={against.flatMap((group) =>
-            group
-              .slice(0, 1)
-              .map(({ standing, reason }) => [
-                compressHostlist(group.map((node) => node.name)),
-                <Badge look={standing} />,
-                reason,
-              ]),
-          )}
+          rows={against.map(({ hostlist, standing, reason }) => [hostlist, <Badge look={standing} />, reason])}
         />
       </Section>
       {waivers.length > 0 && (

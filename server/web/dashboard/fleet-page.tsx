@@ -1,9 +1,11 @@
-import { groupBy, unique } from '../../../shared/collections.ts';
+import { unique } from '../../../shared/collections.ts';
 import { messageOf } from '../../../shared/errors.ts';
+import { groupsOf } from '../../../shared/groups.ts';
 import { compressHostlist, expandHostlist } from '../../../shared/hostlist.ts';
 import { oneLine, plural } from '../../../shared/text.ts';
 import type { NodeVerdict, Status } from '../../../shared/verdict.ts';
 import type { AcceptanceServices } from '../../http/acceptance.ts';
+import { nodeFilterOf } from '../../http/queries.ts';
 import type { RepairItem } from '../../report/model.ts';
 import { standingFabricFindings } from '../../report/standing-fabric.ts';
 import { countText, sentence } from '../format.ts';
@@ -16,7 +18,7 @@ import { placeOfNode } from './places.ts';
 const MAX_ROWS = 50;
 const URGENCY: Status[] = ['fail', 'inconclusive', 'expired', 'untested', 'pass'];
 
-export interface FleetQuery {
+interface FleetQuery {
   status?: string;
   /** A hostlist, or part of a name. */
   find?: string;
@@ -41,10 +43,8 @@ export function fleetView(services: AcceptanceServices, query: FleetQuery): View
   const hasRacks = nodes.some(({ name }) => placeOfNode(services, name).rack);
   const by = hasRacks && query.by !== 'leaf' ? 'rack' : 'leaf';
   const { matches, mistake } = nameFilterOf(find.trim());
-  const isShown = (node: NodeVerdict) =>
-    matches(node.name) &&
-    (!status || node.status === status) &&
-    (!code || node.findings.some((finding) => finding.code === code));
+  const isWanted = nodeFilterOf({ status: status || undefined, code: code || undefined });
+  const isShown = (node: NodeVerdict) => matches(node.name) && isWanted(node);
   const shown = nodes.filter(isShown);
   const tiles = nodes.map((node) => ({
     name: node.name,
@@ -166,29 +166,26 @@ function Alerts({
 }
 
 /** The worst first. Nodes with the same reason share a row, so that one bad switch does not bury the bad nodes. */
-export function Attention({ nodes, fabric }: { nodes: readonly NodeVerdict[]; fabric: readonly RepairItem[] }) {
+function Attention({ nodes, fabric }: { nodes: readonly NodeVerdict[]; fabric: readonly RepairItem[] }) {
   const reasonOf = ({ status, reason = status }: NodeVerdict) =>
     reason.replace(/^[\w.-]+: (fabric\.[\w-]+):.*/, 'held up by $1');
   const refused = nodes
     .filter(({ accepted }) => !accepted)
     .sort((a, b) => URGENCY.indexOf(a.status) - URGENCY.indexOf(b.status));
-  const groups = [
-    ...groupBy(refused, (node) =>
-      node.status === 'fail' ? node.name : `${node.status} ${node.gate} ${reasonOf(node)}`,
-    ).values(),
-  ];
-  const nodeRows = groups.slice(0, MAX_ROWS).flatMap((group) =>
-    group.slice(0, 1).map((first) => {
-      const hostlist = compressHostlist(group.map(({ name }) => name));
-      const href = group.length === 1 ? LINKS.node(first.name) : `/ui?find=${encodeURIComponent(hostlist)}`;
-      return [
-        <a href={href}>{oneLine(hostlist, 60)}</a>,
-        <Badge look={first.status} />,
-        first.allowedBy ? `allow (${first.allowedBy})` : first.gate,
-        reasonOf(first),
-      ];
-    }),
+  const groups = groupsOf(refused, (node) =>
+    node.status === 'fail' ? node.name : `${node.status} ${node.gate} ${reasonOf(node)}`,
   );
+  const nodeRows = groups.slice(0, MAX_ROWS).map((group) => {
+    const [first] = group;
+    const hostlist = compressHostlist(group.map(({ name }) => name));
+    const href = group.length === 1 ? LINKS.node(first.name) : `/ui?find=${encodeURIComponent(hostlist)}`;
+    return [
+      <a href={href}>{oneLine(hostlist, 60)}</a>,
+      <Badge look={first.status} />,
+      first.allowedBy ? `allow (${first.allowedBy})` : first.gate,
+      reasonOf(first),
+    ];
+  });
   const fabricRows = fabric.map(({ run, leaf, severity, code, message }) => [
     <Linked href={run && LINKS.run(run)}>{leaf ?? 'the fabric'}</Linked>,
     <Badge look={severity} />,

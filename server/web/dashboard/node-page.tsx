@@ -1,12 +1,10 @@
 import { groupBy } from '../../../shared/collections.ts';
 import type { Repair } from '../../../shared/operations.ts';
-import { oneLine } from '../../../shared/text.ts';
 import type { Status } from '../../../shared/verdict.ts';
 import { runsBehind } from '../../deliveries/gather.ts';
 import type { AcceptanceServices } from '../../http/acceptance.ts';
 import { attemptId } from '../../judge/evidence.ts';
 import { railPart } from '../../judge/rails.ts';
-import { Refusal } from '../../refusal.ts';
 import { latestFiguresOf } from '../../report/latest-figures.ts';
 import { findingsIn, notTestedIn, waiversIn } from '../../report/sections.ts';
 import type { AttemptHead, RunSummary } from '../../store/run-index.ts';
@@ -25,7 +23,7 @@ const MAX_ATTEMPTS = 200;
 
 export async function nodeView(services: AcceptanceServices, name: string): Promise<View> {
   const { fleet, store, reporter } = services;
-  if (!fleet.has(name)) throw new Refusal(404, `no agent has joined as ${oneLine(name, 80)}`);
+  fleet.assertKnown(name);
   const behind = runsBehind(fleet.recordOf(name));
   await reporter.digest(behind);
   const node = fleet.verdictOf(name);

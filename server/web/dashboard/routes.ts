@@ -5,7 +5,7 @@ import type { Api } from '../../http/api.ts';
 import { reportQuerySchema } from '../../http/routes/reports.ts';
 import { Refusal } from '../../refusal.ts';
 import type { ReportRequest } from '../../report/documents.ts';
-import { DASHBOARD_SCRIPT, DASHBOARD_STYLE } from './assets.ts';
+import { withWaivers } from '../../report/load.ts';
 import { attemptView } from './attempt-page.tsx';
 import { deliveriesView, deliveryView } from './delivery-pages.tsx';
 import { fleetView } from './fleet-page.tsx';
@@ -14,7 +14,9 @@ import { pageIn, problemView, signInView } from './layout.tsx';
 import { nodeView } from './node-page.tsx';
 import { createRunCharts } from './run-charts.ts';
 import { runsView, runView } from './run-pages.tsx';
+import { DASHBOARD_SCRIPT } from './script.ts';
 import { createSessions } from './sessions.ts';
+import { DASHBOARD_STYLE } from './style.ts';
 
 const POLICY =
   "default-src 'none'; style-src 'self'; script-src 'self'; connect-src 'self'; img-src data:; form-action 'self'; base-uri 'none'; frame-ancestors 'none'";
@@ -76,9 +78,8 @@ export function addDashboard(app: Api, services: AcceptanceServices): void {
   ui.get('/nodes/:name', async (c) => show(c, await nodeView(services, c.req.param('name'))));
   ui.get('/runs', (c) => show(c, runsView(services, c.req.query('after'))));
   ui.get('/runs/:id', async (c) => {
-    const run = runs.get(c.req.param('id'));
-    const nodes = run.nodes.map((node) => ({ ...node, waivers: node.waivers ?? [] }));
-    return show(c, runView(services, { ...run, nodes }, await chartsFor(run)));
+    const run = withWaivers(runs.get(c.req.param('id')));
+    return show(c, runView(services, run, await chartsFor(run)));
   });
   ui.get('/runs/:id/attempts/:attempt', (c) =>
     show(c, attemptView(services, c.req.param('id'), c.req.param('attempt'), c.req.query('node'))),

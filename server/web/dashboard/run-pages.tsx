@@ -6,7 +6,7 @@ import type { Progress, Run } from '../../../shared/verdict.ts';
 import type { AcceptanceServices } from '../../http/acceptance.ts';
 import type { Services } from '../../http/api.ts';
 import { findingsIn } from '../../report/sections.ts';
-import { countText, durationText, timeText } from '../format.ts';
+import { countText, timeText, tookText } from '../format.ts';
 import { Banner, FactList, Prose, runLookOf, Section } from '../parts/basics.tsx';
 import { RunTable } from '../parts/delivery.tsx';
 import { FindingCards, OtherFindings } from '../parts/findings.tsx';
@@ -92,7 +92,7 @@ export function runView(services: AcceptanceServices, run: Run, charts: string):
             ['Nodes', oneLine(run.hostlist, 120)],
             ['Plan', run.plan],
             ['Started', timeText(run.startedAt)],
-            ['Took', run.endedAt && durationText((Date.parse(run.endedAt) - Date.parse(run.startedAt)) / 1000)],
+            ['Took', tookText(run)],
             ['Pair rounds', String(run.pairRounds)],
           ]}
         />

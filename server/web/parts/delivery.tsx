@@ -25,7 +25,7 @@ export const Conditions = ({ delivery }: { delivery: Delivery }) => (
   />
 );
 
-export function termsFactsOf({ terms, signature }: Delivery): [string, string | false | undefined | null][] {
+export function termsFactsOf({ terms, signature, revision }: Delivery): [string, string | false | undefined | null][] {
   const serials = sum(terms.nodes.map((node) => node.serials.length));
   return [
     ['Expected', `${plural(terms.nodes.length, 'node')}${serials > 0 ? `, ${countText(serials)} serials` : ''}`],
@@ -45,6 +45,7 @@ export function termsFactsOf({ terms, signature }: Delivery): [string, string | 
     ],
     ['Listed, but not compared', oneLine(terms.uncheckedSerials.join(', '), 160)],
     ['Note', signature?.note],
+    ['Revision', revision],
   ];
 }
 

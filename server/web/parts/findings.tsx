@@ -1,6 +1,6 @@
-import { groupBy } from '../../../shared/collections.ts';
 import type { Finding } from '../../../shared/finding.ts';
 import { bySeverity } from '../../../shared/finding.ts';
+import { groupsOf } from '../../../shared/groups.ts';
 import { compressHostlist } from '../../../shared/hostlist.ts';
 import { railPart } from '../../judge/rails.ts';
 import type { RepairItem, Report } from '../../report/model.ts';
@@ -84,22 +84,22 @@ export function FindingCards({
 
 /** Errors and warnings, a row for each code, since one cause often shows on many nodes. */
 export function OtherFindings({ items }: { items: readonly RepairItem[] }) {
-  const rows = [...groupBy(items.toSorted(bySeverity), ({ severity, code }) => `${severity} ${code}`).values()].flatMap(
-    (group) =>
-      group.slice(0, 1).map(({ severity, code, message, remedy, node }) => [
-        <Badge look={severity} />,
-        compressHostlist(group.flatMap((item) => item.node ?? [])) || 'the fabric',
-        <div>
-          <code>{code}</code>{' '}
-          {group.every((item) => item.message === message)
-            ? message
-            : `${countText(group.length)} findings, such as on ${node ?? 'the fabric'}: ${message}`}
-          <div class="note">
-            <Prose text={remedy} />
-          </div>
-        </div>,
-      ]),
-  );
+  const rows = groupsOf(items.toSorted(bySeverity), ({ severity, code }) => `${severity} ${code}`).map((group) => {
+    const [{ severity, code, message, remedy, node }] = group;
+    return [
+      <Badge look={severity} />,
+      compressHostlist(group.flatMap((item) => item.node ?? [])) || 'the fabric',
+      <div>
+        <code>{code}</code>{' '}
+        {group.every((item) => item.message === message)
+          ? message
+          : `${countText(group.length)} findings, such as on ${node ?? 'the fabric'}: ${message}`}
+        <div class="note">
+          <Prose text={remedy} />
+        </div>
+      </div>,
+    ];
+  });
   return <Table head={['Kind|tight', 'Nodes|hosts', 'Finding']} rows={rows} />;
 }
 

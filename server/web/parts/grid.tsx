@@ -20,7 +20,7 @@ export interface Tile {
   hidden?: boolean;
 }
 
-function groupsOf(tiles: readonly Tile[]): [string, Tile[]][] {
+function blocksOf(tiles: readonly Tile[]): [string, Tile[]][] {
   const placed = [
     ...groupBy(
       tiles.filter(({ group }) => group),
@@ -67,7 +67,7 @@ export function Grid({ tiles: all, links }: { tiles: readonly Tile[]; links?: Li
   };
   return (
     <div class={`grid ${isNamed ? 'named' : 'dense'}`}>
-      {groupsOf(tiles)
+      {blocksOf(tiles)
         .filter(([, own]) => own.some(({ hidden }) => !hidden))
         .map(([group, own]) => (
           <div class="group">
