@@ -132,16 +132,15 @@ export async function runDelivery(
 }
 
 /** One that cannot be signed exits as `status` does. */
-export async function signDelivery(name: string, flags: Flags & { by?: string; note?: string }): Promise<ExitCode> {
+export async function signDelivery(
+  name: string,
+  flags: Flags & { by?: string; note?: string; revision?: string },
+): Promise<ExitCode> {
+  const { by, note, revision } = flags;
   const client = clientFromEnvironment();
   try {
-    return show(
-      await client.call.slowly('POST', `${deliveryPath(name)}/sign`, deliverySchema, {
-        by: flags.by,
-        note: flags.note,
-      }),
-      flags,
-    );
+    const path = `${deliveryPath(name)}/sign`;
+    return show(await client.call.slowly('POST', path, deliverySchema, { by, note, revision }), flags);
   } catch (error) {
     const delivery = error instanceof RefusedError && error.status === 409 && (await fetchDelivery(client, name));
     if (!delivery || delivery.accepted) throw error;

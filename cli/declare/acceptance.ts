@@ -112,7 +112,8 @@ function declareDelivery(delivery: Command, action: Action): void {
     .description('accept it for good, and freeze its evidence')
     .argument('<NAME>')
     .option('--by <PERSON>', "who signs (default: the token's name)")
-    .option('--note <TEXT>')
+    .option('--note <TEXT>', 'printed on the report')
+    .option('--revision <ID>', 'from the status or report that was read: sign only if nothing has changed since')
     .addOption(jsonOption())
     .action(action(async () => (await load()).signDelivery));
   delivery

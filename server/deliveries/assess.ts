@@ -1,5 +1,7 @@
+import { createHash } from 'node:crypto';
 import type { Condition, Delivery, Standing } from '../../shared/delivery.ts';
 import { STANDINGS } from '../../shared/delivery.ts';
+import { groupsOf } from '../../shared/groups.ts';
 import { compressHostlist } from '../../shared/hostlist.ts';
 import type { Repair } from '../../shared/operations.ts';
 import { plural } from '../../shared/text.ts';
@@ -69,20 +71,26 @@ export function assess(given: DeliveryCase): Assessment {
     if (standing === 'accepted' || group.length === 0) return [];
     return `${plural(group.length, 'node')} ${STANDING_WORDS[standing]}: ${compressHostlist(group.map((node) => node.name))}`;
   });
-  const waivers = given.nodes.flatMap(({ verdict }) =>
-    verdict.waivers.map(({ findings: _f, unmeasured: _u, ...waiver }) => waiver),
-  );
-  return {
-    state: unmet.some(({ state }) => state === 'failed') ? 'refused' : unmet.length > 0 ? 'pending' : 'ready',
-    accepted: unmet.length === 0,
-    reasons: unmet.flatMap(({ id, text }) => (id === 'nodes' ? [text, ...shortfalls] : text)),
-    todo: todoOf({ name, terms, conditions, nodes, hasRun: runs.length > 0 }),
+  const uses = given.nodes.flatMap(({ verdict }) => verdict.waivers);
+  const grounds = {
     conditions,
     nodes,
     allNodes,
-    runs: runs.map(({ summary }) => summary),
     repairs,
     substitutions: standings.flatMap(({ substitutions }) => substitutions),
-    waivers: [...new Map(waivers.map((waiver) => [waiver.id, waiver])).values()],
+    waivers: groupsOf(uses, ({ id }) => id).map(([{ findings: _f, unmeasured: _u, ...waiver }]) => waiver),
+  };
+  const revision = createHash('sha256')
+    .update(JSON.stringify([terms, grounds]))
+    .digest('hex')
+    .slice(0, 16);
+  return {
+    state: unmet.some(({ state }) => state === 'failed') ? 'refused' : unmet.length > 0 ? 'pending' : 'ready',
+    accepted: unmet.length === 0,
+    revision,
+    reasons: unmet.flatMap(({ id, text }) => (id === 'nodes' ? [text, ...shortfalls] : text)),
+    todo: todoOf({ name, revision, terms, conditions, nodes, hasRun: runs.length > 0 }),
+    ...grounds,
+    runs: runs.map(({ summary }) => summary),
   };
 }

@@ -1,6 +1,7 @@
 import { cachedBy, groupBy, unique } from '../../shared/collections.ts';
 import type { Delivery } from '../../shared/delivery.ts';
 import { expandHostlist } from '../../shared/hostlist.ts';
+import type { Steps } from '../../shared/steps.ts';
 import type { NodeVerdict } from '../../shared/verdict.ts';
 import type { Fleet } from '../fleet/fleet.ts';
 import { isClear } from '../judge/check.ts';
@@ -51,8 +52,11 @@ const once = <T>(compute: () => T): (() => T) => {
   };
 };
 
-/** Assesses an open delivery as it stands. Its finished runs must have their digests. */
-export function gatherDelivery(row: DeliveryRow, fleet: Fleet, store: Store): DeliveryEvidence {
+/**
+ * Assesses an open delivery, whose finished runs must have their digests. The first step reads all that can change,
+ * so the answer is that of one moment however the others are spread.
+ */
+export function* gathering(row: DeliveryRow, fleet: Fleet, store: Store): Steps<DeliveryEvidence> {
   const { name, terms, createdAt, createdBy } = row;
   const { digests, runs: index } = store.acceptance;
   const { names, runsByNode, runs: summaries } = membersOf(row, fleet, store);
@@ -73,12 +77,15 @@ export function gatherDelivery(row: DeliveryRow, fleet: Fleet, store: Store): De
       ),
     };
   });
-  const readingsOf = (node: string) =>
-    summaries.map(({ id, startedAt }) => {
-      const inventory = once(() => digests.inventoryOf(id, node));
-      return { id, at: startedAt, inventory, parts: () => inventory()?.parts ?? [] };
-    });
-  const readings = new Map(names.map((node) => [node, readingsOf(node)]));
+  const readings = groupBy(
+    summaries.flatMap(({ id, startedAt, hostlist }) =>
+      expandHostlist(hostlist).map((node) => {
+        const inventory = once(() => digests.inventoryOf(id, node));
+        return { node, id, at: startedAt, inventory, parts: () => inventory()?.parts ?? [] };
+      }),
+    ),
+    ({ node }) => node,
+  );
 
   function shortOfTerms({ profile, outcomes }: NodeRecord): string | null {
     if (!isSameProfile(profile, terms.profile))
@@ -124,6 +131,11 @@ export function gatherDelivery(row: DeliveryRow, fleet: Fleet, store: Store): De
     return !isUpgraded && serialsIn(latest.parts()) === serialsIn(own[at]?.parts());
   }
 
+  for (const node of names) {
+    yield;
+    // Most of the work: read now, and remembered for the assessment.
+    readings.get(node)?.at(-1)?.inventory();
+  }
   const assessment = assess({ name, terms, nodes, runs, repairs, isUnchangedSince });
   return {
     delivery: { name, ...assessment, terms, signature: null, createdAt, createdBy, simulated: store.simulated },

@@ -2,6 +2,7 @@ import type { Delivery } from '../../shared/delivery.ts';
 import { compressHostlist } from '../../shared/hostlist.ts';
 import type { RunOptions } from '../../shared/run-options.ts';
 import { withoutTokens } from '../../shared/secrets.ts';
+import { atOnce, inSlices } from '../../shared/steps.ts';
 import { oneLine } from '../../shared/text.ts';
 import type { Plan, Run } from '../../shared/verdict.ts';
 import type { Services } from '../http/api.ts';
@@ -9,8 +10,7 @@ import { Refusal } from '../refusal.ts';
 import type { Reporter } from '../report/reporter.ts';
 import type { DeliveryRow } from '../store/deliveries.ts';
 import { changesOfTerms } from './amendments.ts';
-import type { DeliveryEvidence } from './gather.ts';
-import { gatherDelivery, membersOf } from './gather.ts';
+import { gathering, membersOf } from './gather.ts';
 import type { TermsChange } from './terms.ts';
 import { joinedNamesOf, termsAfter } from './terms.ts';
 
@@ -33,23 +33,23 @@ export function createDeliveries({ store, fleet, runs, clock }: Services, report
     return row;
   }
 
-  /** Runs `work` in the same turn as the assessment, so that nothing can change between them. */
-  async function withEvidence<T>(name: string, work: (evidence: DeliveryEvidence) => T): Promise<T> {
+  /** Calls `work` in a turn in which none of the delivery's finished runs lacks its digest. */
+  async function whenDigested<T>(name: string, work: (row: DeliveryRow) => T | Promise<T>): Promise<T> {
     for (;;) {
       const row = rowOf(name);
-      const frozen = row.signedAt && table.frozen(name);
-      if (frozen) return work(frozen);
-      const lacking = reporter.undigested(membersOf(row, fleet, store).runs.map(({ id }) => id));
-      if (lacking.length === 0) return work(gatherDelivery(row, fleet, store));
+      const lacking = row.signedAt ? [] : reporter.undigested(membersOf(row, fleet, store).runs.map(({ id }) => id));
+      if (lacking.length === 0) return work(row);
       await reporter.digest(lacking);
     }
   }
 
-  const get = (name: string) => withEvidence(name, ({ delivery }) => delivery);
+  const evidenceOf = (name: string) =>
+    whenDigested(name, (row) => table.frozen(name) ?? inSlices(gathering(row, fleet, store)));
+  const get = async (name: string) => (await evidenceOf(name)).delivery;
 
   return {
     get,
-    evidenceOf: (name: string) => withEvidence(name, (evidence) => evidence),
+    evidenceOf,
 
     list: () =>
       table.all().map(({ name, terms, createdAt, signedAt }) => ({
@@ -99,11 +99,17 @@ export function createDeliveries({ store, fleet, runs, clock }: Services, report
       return runs.start({ ...asked, nodes, profile: terms.profile, plan, ...duration }, idempotencyKey);
     },
 
-    sign: (name: string, { by, note }: { by?: string; note?: string }, actor: string) =>
-      withEvidence(name, (evidence): Delivery => {
-        openRowOf(name);
+    /** In one turn, so that nothing can change between the assessment and the signature. */
+    sign: (name: string, { by, note, revision }: { by?: string; note?: string; revision?: string }, actor: string) =>
+      whenDigested(name, (): Delivery => {
+        const evidence = atOnce(gathering(openRowOf(name), fleet, store));
         const { accepted, reasons } = evidence.delivery;
         if (!accepted) throw new Refusal(409, `the delivery ${name} cannot be signed: ${reasons.join('; ')}`);
+        if (revision !== undefined && revision !== evidence.delivery.revision)
+          throw new Refusal(
+            409,
+            `the delivery ${name} is not at revision ${oneLine(revision, 40)}; read its status again`,
+          );
         const signature = {
           at: now(),
           by: withoutTokens(by ?? actor),

@@ -39,6 +39,7 @@ export function termsAfter(change: TermsChange, former?: Terms): Terms {
   const plan = change.plan ?? (former && !isBelow(former.plan, leastPlan) ? former.plan : leastPlan);
   if (isBelow(plan, leastPlan))
     throw new InputError(`a delivery under the profile ${profile.name} needs at least the ${leastPlan} plan`);
+  if (plan === 'burn-in' && !needsGpus(profile)) throw new InputError('a burn-in needs a profile with GPUs');
   if (change.durationSeconds !== undefined && plan !== 'burn-in')
     throw new InputError('a duration is only for the burn-in plan');
 
@@ -52,8 +53,12 @@ export function termsAfter(change: TermsChange, former?: Terms): Terms {
     throw new InputError(`${minAccepted} nodes cannot pass where only ${count} are expected`);
   if (minAllNodesGBps !== null && (!needsGpus(profile) || count < 2))
     throw new InputError('an all-node floor needs a profile with GPUs, and at least two nodes');
-  const durationSeconds =
-    plan === 'burn-in' ? (change.durationSeconds ?? former?.durationSeconds ?? leastBurnInSeconds(profile)) : undefined;
+  const leastSeconds = leastBurnInSeconds(profile);
+  const seconds = change.durationSeconds ?? former?.durationSeconds ?? leastSeconds;
+  if (profile.plan === 'burn-in' && seconds < leastSeconds)
+    throw new InputError(
+      `no burn-in of ${seconds} s passes the profile ${profile.name}, which asks for ${leastSeconds} s`,
+    );
   return {
     description: description && withoutTokens(description),
     amendments: former?.amendments ?? [],
@@ -61,7 +66,7 @@ export function termsAfter(change: TermsChange, former?: Terms): Terms {
     uncheckedSerials: list.uncheckedSerials,
     profile,
     plan,
-    durationSeconds,
+    durationSeconds: plan === 'burn-in' ? seconds : undefined,
     minAccepted,
     minAllNodesGBps,
   };

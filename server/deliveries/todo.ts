@@ -5,6 +5,7 @@ import type { Terms } from './terms.ts';
 
 interface Situation {
   name: string;
+  revision: string;
   terms: Terms;
   conditions: readonly Condition[];
   nodes: readonly DeliveryNode[];
@@ -12,17 +13,18 @@ interface Situation {
 }
 
 /** The steps that are left, in the order that needs the fewest runs. */
-export function todoOf({ name, terms, conditions, nodes, hasRun }: Situation): string[] {
+export function todoOf({ name, revision, terms, conditions, nodes, hasRun }: Situation): string[] {
   const stateOf = (id: Condition['id']) => conditions.find((condition) => condition.id === id)?.state;
-  if (conditions.every(({ state }) => state === 'met')) return [`Sign it: gpugate delivery sign ${name} --by NAME`];
+  if (conditions.every(({ state }) => state === 'met'))
+    return [`Sign it: gpugate delivery sign ${name} --revision ${revision} --by NAME`];
   const lacksNodes = stateOf('nodes') !== 'met';
   const having = (standing: Standing) => (lacksNodes ? nodes.filter((node) => node.standing === standing) : []);
   const hostlistOf = (standing: Standing) => compressHostlist(having(standing).map((node) => node.name));
   const [wrong] = having('wrong-parts');
   const unreadable = having('pending').filter(({ reason }) => reason?.startsWith(NO_SERIAL_TO_COMPARE));
   const needsWholeRun = having('pending').length > unreadable.length;
-  // A burn-in is not repeated for nodes that have had theirs.
-  const plan = terms.plan === 'burn-in' && !lacksNodes ? ' --plan standard' : '';
+  // A burn-in need not be repeated, but outlasts a lesser run only where the profile itself asks for one.
+  const plan = terms.profile.plan === 'burn-in' && !lacksNodes ? ' --plan standard' : '';
 
   return [
     stateOf('idle') === 'open' && 'Wait for the run to end, or cancel it.',

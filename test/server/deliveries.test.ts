@@ -21,7 +21,7 @@ async function deliveryOn(scenario, terms, options = {}) {
     ...rest,
     status: () => rest.get(path),
     amend: async (change) => (await rest.call('PATCH', path, change)).body,
-    sign: () => rest.call('POST', `${path}/sign`, {}),
+    sign: (body = {}) => rest.call('POST', `${path}/sign`, body),
     async runIt(body = {}) {
       await rest.ended((await rest.call('POST', `${path}/runs`, body)).body.id);
       return rest.get(path);
@@ -82,6 +82,37 @@ test('signing needs agreed limits, the floor, and an all-node run after the last
     expect((await call(method, `/v1/deliveries/d${path}`, {})).status).toBe(409);
   expect((await get('/v1/runs/d/diff/latest')).statuses).toEqual([{ node: 'gpu0001', before: 'pass', after: 'fail' }]);
 });
+
+test('a signature that names a revision is refused once the terms or the grounds have changed', async () => {
+  const { call, amend, sign, runIt, status } = await deliveryOn({ nodes: 2 }, { nodes: 'gpu[0001-0002]', ...AGREED });
+  const read = await runIt();
+  expect(read.todo).toEqual([`Sign it: gpugate delivery sign d --revision ${read.revision} --by NAME`]);
+  const waiver = { nodes: 'gpu0001', codes: ['rail'], author: 'a', reason: 'r', expiresAt: '2999-01-01T00:00:00Z' };
+  for (const change of [() => amend({ minAccepted: 1 }), () => call('POST', '/v1/waivers', waiver), runIt]) {
+    const { revision } = await status();
+    await change();
+    expect(await sign({ revision })).toMatchObject({
+      status: 409,
+      body: { detail: expect.stringContaining('read its status again') },
+    });
+  }
+  const { revision } = await status();
+  expect((await sign({ revision })).body).toMatchObject({ state: 'signed', revision });
+});
+
+test.each(['standard', 'burn-in'])(
+  'the last run that is advised keeps a burn-in, under a profile whose plan is %s',
+  async (plan) => {
+    const profile = { name: 'site', extends: 'h800-sxm', plan, burnIn: { minHours: 0.01 } };
+    const terms = { nodes: 'gpu[0001-0002]', ...AGREED, profile, plan: 'burn-in', durationSeconds: 60 };
+    const { amend, runIt } = await deliveryOn({ nodes: 2 }, terms);
+    await runIt();
+    const advice = (await amend({ minAllNodesGBps: 900 })).todo.at(-1);
+    const { nodes } = await runIt({ plan: /--plan (\S+)/.exec(advice)?.[1] });
+    expect(nodes.map(({ standing }) => standing)).toEqual(['accepted', 'accepted']);
+    expect(advice.includes('--plan standard')).toBe(plan === 'burn-in');
+  },
+);
 
 test('a wrong serial counts against it until a repair names the substitute, and terms may do without some nodes', async () => {
   const vendorCsv = vendorCsvOf(4).replace('SIM0000025', 'ORDERED001');
@@ -184,6 +215,8 @@ test('terms that cannot be met are refused, and nothing is stored', async () => 
     [{ vendorCsv: 'node\nn1' }, 422, 'not both'],
     [{ minAccepted: 3 }, 422, 'only 2 are expected'],
     [{ plan: 'quick' }, 422, 'at least the standard plan'],
+    [{ profile: 'lab-100g', plan: 'burn-in' }, 422, 'a burn-in needs a profile with GPUs'],
+    [{ profile: { name: 'p', extends: 'h800-sxm', plan: 'burn-in' }, durationSeconds: 60 }, 422, 'asks for 86400 s'],
     [{ durationSeconds: 60 }, 422, 'only for the burn-in'],
     [{ profile: 'lab-100g', minAllNodesGBps: 10 }, 422, 'a profile with GPUs'],
   ])

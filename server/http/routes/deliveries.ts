@@ -10,6 +10,7 @@ import { Refusal } from '../../refusal.ts';
 import type { AcceptanceServices } from '../acceptance.ts';
 import type { Api } from '../api.ts';
 import { json, jsonBody, needs, problem, TOKEN_PROBLEMS } from '../api.ts';
+import { wordsSchema } from '../fields.ts';
 import { BAD_QUERY, limitQuery, nextField } from '../queries.ts';
 import { namesIn, nodesSchema, profileIn, profileRequestSchema } from '../run-request.ts';
 import { addStreamedRoute } from '../streamed.ts';
@@ -44,6 +45,12 @@ const deliveryRunSchema = z.strictObject({
   nodes: nodesSchema.optional(),
   plan: planSchema.optional(),
   ...runOptionsSchema.pick({ engine: true, pairs: true }).shape,
+});
+
+const signingSchema = z.strictObject({
+  by: wordsSchema(200).optional(),
+  note: z.string().max(2000).optional(),
+  revision: z.string().optional().describe('The one that the signer read. At any other, nothing is signed'),
 });
 
 const params = z.object({ name: z.string() });
@@ -162,10 +169,7 @@ export function addDeliveryRoutes(app: Api, { tokens, deliveries, documents }: A
       request: {
         params,
         headers: z.object({ 'idempotency-key': z.string().min(1).max(255).optional() }),
-        body: {
-          ...jsonBody(deliveryRunSchema),
-          required: false,
-        },
+        body: { ...jsonBody(deliveryRunSchema), required: false },
       },
       responses: {
         202: json(runSchema, 'The run'),
@@ -191,17 +195,12 @@ export function addDeliveryRoutes(app: Api, { tokens, deliveries, documents }: A
       ...needs(tokens, 'admin'),
       request: {
         params,
-        body: {
-          ...jsonBody(
-            z.strictObject({ by: z.string().trim().min(1).max(200).optional(), note: z.string().max(2000).optional() }),
-          ),
-          required: false,
-        },
+        body: { ...jsonBody(signingSchema), required: false },
       },
       responses: {
         200: json(deliverySchema, 'The signed delivery'),
         ...BAD_QUERY,
-        409: problem('A condition is not met, or it has been signed'),
+        409: problem('A condition is not met, it is at another revision, or it has been signed'),
         ...PROBLEMS,
       },
     }),
