@@ -34,6 +34,9 @@ const driftCells = ({ measure, before, after, unit, percent }: RunDiff['medians'
 
 export function diffLines(diff: RunDiff): string[] {
   const { thresholdPercent, drifts, medians } = diff;
+  // That nothing has changed would be said on no evidence.
+  if (diff.before === diff.after)
+    return [`Both are run ${diff.before}, so nothing was compared. Run the nodes again first.`];
   const changes = [
     ...section('Verdicts', statusChangeLines(diff.statuses)),
     ...section('New findings', findingRows(diff.newFindings)),

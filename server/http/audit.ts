@@ -18,14 +18,21 @@ export function auditChanges({ store, clock, log }: Services): MiddlewareHandler
     const route = routePath(c);
     if (['GET', 'HEAD', 'OPTIONS'].includes(c.req.method) || !c.res.ok || UNAUDITED.test(route)) return;
     const body = tryParseJson(await c.req.text().catch(() => ''));
-    const { csrPem, ...given } = { ...c.req.query(), ...(isRecord(body) ? body : {}) } as Record<string, unknown>;
-    const made = c.req.method === 'POST' && !c.res.headers.has('location') ? await idIn(c.res) : undefined;
+    const location = c.res.headers.get('location');
+    // Where the subject is the run that it started, only the path says which node or delivery that was for.
+    const asked: Record<string, unknown> = {
+      ...c.req.query(),
+      ...(isRecord(body) && body),
+      ...(location && c.req.param()),
+    };
+    const { csrPem, ...given } = asked;
+    const made = location ? undefined : await idIn(c.res);
     try {
       store.audit.add({
         atMs: clock.nowMs(),
         actor: c.get('actor') ?? (csrPem ? `agent ${given.name}` : 'unknown'),
         action: `${c.req.method} ${route.replace(/:(\w+)/g, '{$1}')}`,
-        subject: c.res.headers.get('location') ?? (made ? `${c.req.path}/${made}` : c.req.path),
+        subject: location ?? (made ? `${c.req.path}/${made}` : c.req.path),
         detail: Object.fromEntries(Object.entries(given).map(([key, value]) => [key, bounded(value)])),
       });
     } catch (error) {

@@ -1,13 +1,12 @@
 import type { ReportFormat } from '../../shared/reports.ts';
 import { FORMAT_FILES } from '../../shared/reports.ts';
-import { oneLine } from '../../shared/text.ts';
 import type { Deliveries } from '../deliveries/service.ts';
 import type { Services } from '../http/api.ts';
 import type { Profile } from '../profiles/profile.ts';
 import { Refusal } from '../refusal.ts';
 import type { ReportSubject } from './build.ts';
 import type { Job } from './jobs.ts';
-import { sourcesOf } from './load.ts';
+import { noSuchRun, sourcesOf } from './load.ts';
 import { fileStemOf } from './renderers.ts';
 import type { Reporter } from './reporter.ts';
 
@@ -21,18 +20,19 @@ export function createDocuments({ store, authority, clock }: Services, reporter:
   const index = store.acceptance.runs;
   const now = () => new Date(clock.nowMs()).toISOString();
 
+  async function runIdOf(name: string): Promise<string> {
+    const isLatest = name === 'latest';
+    if (!isLatest && (index.get(name) || !store.acceptance.deliveries.get(name))) return name;
+    const id = isLatest ? index.latest()?.id : (await deliveries.get(name)).allNodes?.run;
+    if (id) return id;
+    throw new Refusal(409, isLatest ? 'no run has finished yet' : `the delivery ${name} has no all-node run yet`);
+  }
+
   /** A run's id; `latest`; or a delivery's name, which stands for its all-node run. It must have ended. */
   async function endedRun(name: string): Promise<string> {
-    const isDelivery = !index.get(name) && store.acceptance.deliveries.get(name);
-    const id = isDelivery
-      ? (await deliveries.get(name)).allNodes?.run
-      : name === 'latest'
-        ? index.list({ state: 'done', limit: 1 })[0]?.id
-        : name;
-    if (id === undefined)
-      throw new Refusal(409, isDelivery ? `the delivery ${name} has no all-node run yet` : 'no run has finished yet');
+    const id = await runIdOf(name);
     const run = index.get(id);
-    if (!run) throw new Refusal(404, `there is no run ${oneLine(id, 80)}`);
+    if (!run) throw noSuchRun(id);
     if (run.state === 'running') throw new Refusal(409, `run ${id} has not ended`);
     await reporter.digest(sourcesOf(run));
     return id;

@@ -59,6 +59,13 @@ export function runIndex(db: Database) {
         { state: state ?? null, node: node ?? null, after: after ?? null, limit },
       ),
 
+    /** The newest that has finished. A rolling run counts, and its batches do not. */
+    latest: (): RunSummary | null =>
+      summaries(
+        "WHERE json ->> 'state' = 'done' AND json ->> 'batchOf' IS NULL ORDER BY position DESC LIMIT 1",
+        {},
+      )[0] ?? null,
+
     /** Those of the nodes' runs that began since a time or are still going, and the others named. The oldest first. */
     involving: (nodes: readonly string[], since: string, others: readonly string[]): RunSummary[] =>
       summaries(
