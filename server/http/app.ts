@@ -24,6 +24,8 @@ import { addReportRoutes } from './routes/reports.ts';
 import { addRunRoutes } from './routes/runs.ts';
 import { addServiceRoutes } from './routes/service.ts';
 import { addTopologyRoutes } from './routes/topology.ts';
+import { addUpkeepRoutes } from './routes/upkeep.ts';
+import { addWaiverRoutes } from './routes/waivers.ts';
 
 const MAX_BODY_BYTES = 4 * MiB;
 
@@ -67,6 +69,8 @@ export function createApp(core: Services): Api {
   for (const add of [
     addListRoutes,
     addNodeRoutes,
+    addWaiverRoutes,
+    addUpkeepRoutes,
     addTopologyRoutes,
     addHistoryRoutes,
     addRunRoutes,

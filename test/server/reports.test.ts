@@ -1,7 +1,6 @@
 import { createHash } from 'node:crypto';
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { Validator } from '@seriousme/openapi-schema-validator';
 import Database from 'better-sqlite3';
 import { parse } from 'csv-parse/sync';
 import fc from 'fast-check';
@@ -243,6 +242,7 @@ test('a diff shows a changed part and version, and the figures that moved', asyn
     { before: 'SIM0000031', after: 'SPARE00001' },
   ]);
   expect(diff.limits).toContainEqual({ what: 'validForDays', before: '30', after: '7' });
+  expect((await cli('diff', later.id)).stdout).toContain('nothing was compared');
   expect((await cli('diff', run.id)).stdout).toMatch(/Parts and versions\n.*vbios.*\n.*SIM0000031 -> SPARE00001/);
 
   const before = await reportAs('json');
@@ -321,25 +321,13 @@ test('the audit log has every change and who made it, and no token, refusal or r
   expect((await cli('audit', run.id)).stdout).toMatch(/^WHEN.*\n.*POST \/v1\/runs .*\n$/);
 });
 
-test('the OpenAPI document is valid, and describes the answers of the other routes too', async () => {
-  expect(await new Validator().validate(structuredClone(rest.document))).toEqual({ valid: true });
-  const manual = readFileSync('docs/api.md', 'utf8');
-  for (const [path, methods] of Object.entries(rest.document.paths).filter(([path]) => !path.startsWith('/v1/join')))
-    for (const method of Object.keys(methods))
-      expect(manual.includes(`\`${method.toUpperCase()} ${path}\``), `docs/api.md lacks ${method} ${path}`).toBe(true);
-  const plain = Object.keys(rest.document.paths).filter((path) => rest.document.paths[path].get && !path.includes('{'));
-  for (const path of [...plain, '/v1/nodes/gpu0002', `/v1/runs/${run.id}/attempts`, `/v1/runs/${run.id}/events`])
-    expect((await rest.call('GET', path)).status, path).toBe(200);
-  const until = new Date(Date.now() + DAY_MS).toISOString();
-  for (const [method, path, body] of [
-    ['POST', '/v1/runs/preview', { nodes: 'gpu0001' }],
-    ['POST', '/v1/profiles/draft', { name: 'p', nodes: 'gpu0001' }],
-    ['POST', '/v1/maintenance', { nodes: 'gpu0001', until }],
-    ['POST', `/v1/runs/${run.id}/cancel`],
-    ['DELETE', `/v1/waivers/${(await rest.get('/v1/waivers')).waivers[0].id}`],
-    ['DELETE', '/v1/nodes/gpu0005'],
-  ])
-    expect((await rest.call(method, path, body)).status, path).toBeLessThan(300);
+test('the audit log says which node was repaired', async () => {
+  const { body } = await rest.call('POST', '/v1/nodes/gpu0005/repaired', { note: 'a new fan' });
+  await rest.ended(body.run.id);
+  expect((await rest.get('/v1/audit?match=gpu0005')).entries[0]).toMatchObject({
+    subject: `/v1/runs/${body.run.id}`,
+    detail: { name: 'gpu0005', note: 'a new fan' },
+  });
 });
 
 test('a body may come in chunks, within the same limit', async () => {

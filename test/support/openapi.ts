@@ -2,11 +2,19 @@ import { Ajv2020 } from 'ajv/dist/2020.js';
 import { expect } from 'vitest';
 import { restOf } from './fleet.ts';
 
+/** So that a field which the document leaves out is an error too. */
+const closed = (_key: string, value) =>
+  value?.type === 'object' && value.properties ? { additionalProperties: false, ...value } : value;
+
 /** Like `restOf`, but every answer must be one that the server's OpenAPI document describes. */
 export async function checkedRestOf(fleet) {
   const rest = restOf(fleet);
   const document = await rest.get('/openapi.json');
-  const ajv = new Ajv2020({ strict: false, validateFormats: false }).addSchema(document, 'api');
+  const ajv = new Ajv2020({ strict: false, validateFormats: false }).addSchema(
+    JSON.parse(JSON.stringify(document), closed),
+    'api',
+  );
+  const answered = new Set<string>();
 
   async function call(method: string, path: string, body?, headers?) {
     const answer = await rest.call(method, path, body, headers);
@@ -19,6 +27,7 @@ export async function checkedRestOf(fleet) {
       described,
       `${method} ${path} answered ${answer.status}: ${JSON.stringify(answer.body).slice(0, 300)}`,
     ).toBeDefined();
+    answered.add(`${method} ${route}`);
     if (described.content) {
       const pointer = [
         'paths',
@@ -38,5 +47,5 @@ export async function checkedRestOf(fleet) {
     }
     return answer;
   }
-  return { ...rest, call, get: async (path: string) => (await call('GET', path)).body, document };
+  return { ...rest, call, get: async (path: string) => (await call('GET', path)).body, document, answered };
 }

@@ -3,16 +3,10 @@ import { z } from 'zod';
 import { nodeSchema, STATUSES } from '../../../shared/verdict.ts';
 import { type Api, json, needs, problem, type Services, TOKEN_PROBLEMS, text } from '../api.ts';
 import { gateAnswerOf, STATUS_HEADER } from '../gate.ts';
-import { addUpkeepRoutes } from './upkeep.ts';
-import { addWaiverRoutes } from './waivers.ts';
 
 const request = { params: z.object({ name: z.string() }) };
 
-export function addNodeRoutes(app: Api, services: Services): void {
-  const { fleet, tokens } = services;
-  addWaiverRoutes(app, services);
-  addUpkeepRoutes(app, services);
-
+export function addNodeRoutes(app: Api, { fleet, tokens }: Services): void {
   app.openapi(
     createRoute({
       method: 'get',

@@ -3,7 +3,22 @@ import { z } from 'zod';
 import { VERSION } from '../../../shared/version.ts';
 import { createMetrics, METRICS_TYPE } from '../../metrics/metrics.ts';
 import type { AcceptanceServices } from '../acceptance.ts';
-import { type Api, json, needs, TOKEN_PROBLEMS, text } from '../api.ts';
+import { type Api, json, needs, problem, TOKEN_PROBLEMS, text } from '../api.ts';
+import { BAD_QUERY } from '../queries.ts';
+
+/** Given before a route sees the body, and so by every route that takes one. */
+const BODY_PROBLEMS = {
+  ...BAD_QUERY,
+  413: problem('The body is too large'),
+  415: problem('The body is not sent as application/json'),
+};
+
+function documentOf(app: Api) {
+  for (const each of app.openAPIRegistry.definitions)
+    if (each.type === 'route' && each.route.request?.body)
+      each.route.responses = { ...BODY_PROBLEMS, ...each.route.responses };
+  return app.getOpenAPI31Document({ openapi: '3.1.0', info: { title: 'gpugate', version: VERSION } });
+}
 
 export function addServiceRoutes(app: Api, services: AcceptanceServices): void {
   const { tokens } = services;
@@ -37,8 +52,8 @@ export function addServiceRoutes(app: Api, services: AcceptanceServices): void {
       path: '/openapi.json',
       summary: 'This API, generated from its code',
       ...needs(tokens, 'read'),
-      responses: { 200: json(z.object({ openapi: z.string() }), 'OpenAPI 3.1'), ...TOKEN_PROBLEMS },
+      responses: { 200: json(z.looseObject({ openapi: z.string() }), 'OpenAPI 3.1'), ...TOKEN_PROBLEMS },
     }),
-    (c) => c.json(app.getOpenAPI31Document({ openapi: '3.1.0', info: { title: 'gpugate', version: VERSION } }), 200),
+    (c) => c.json({ ...documentOf(app) }, 200),
   );
 }
