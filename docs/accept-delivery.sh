@@ -4,7 +4,9 @@
 #   accept-delivery.sh NAME VENDOR.csv PROFILE [ALL_NODE_FLOOR_GBPS]
 #
 # PROFILE is a built-in profile's name, or a profile as a JSON file. VENDOR.csv must be in UTF-8.
-# It reads GPUGATE_URL, GPUGATE_TOKEN and GPUGATE_CA, and with SIGN_AS set it signs a delivery that is ready.
+# The first call records these as the terms. AGREE_PROVISIONAL=1 takes the profile's provisional limits as agreed;
+# the built-in profiles with GPUs have some. SIGN_AS=PERSON signs a delivery that is ready.
+# It reads GPUGATE_URL, GPUGATE_TOKEN and GPUGATE_CA.
 # It leaves NAME.html and NAME.tar.gz, and exits 0 if accepted, 1 if not, 2 on a refused request and 3 with no verdict.
 set -Eeuo pipefail
 # Exit 1 must mean a refused delivery and nothing else.
@@ -32,10 +34,13 @@ api() {
 field() { jq -r "$1" "$answer"; }
 
 api GET /v1/deliveries
-if ! jq -e --arg name "$name" 'any(.deliveries[]; .name == $name)' "$answer" >/dev/null; then
+if jq -e --arg name "$name" 'any(.deliveries[]; .name == $name)' "$answer" >/dev/null; then
+  echo "$name keeps the terms that it has, whatever the arguments say; PATCH $delivery amends them." >&2
+else
   if [ -f "$profile" ]; then profile=$(jq -c . "$profile"); else profile=$(jq -n --arg name "$profile" '$name'); fi
   terms=$(jq -n --arg name "$name" --rawfile vendorCsv "$csv" --argjson profile "$profile" --argjson floor "$floor" \
-    '{$name, $vendorCsv, $profile, minAllNodesGBps: $floor}')
+    --arg agree "${AGREE_PROVISIONAL:-}" \
+    '{$name, $vendorCsv, $profile, minAllNodesGBps: $floor, agreeProvisional: ($agree == "1")}')
   api POST /v1/deliveries "$terms"
 fi
 
@@ -51,7 +56,7 @@ if [ "$(field .accepted)" = false ]; then
 fi
 
 if [ "$(field .state)" = ready ] && [ -n "${SIGN_AS:-}" ]; then
-  api POST "$delivery/sign" "$(jq -n --arg by "$SIGN_AS" '{$by}')"
+  api POST "$delivery/sign" "$(jq --arg by "$SIGN_AS" '{$by, revision}' "$answer")"
 fi
 state=$(field .state)
 field '"\(.name): \(.state)", (.reasons[] | "  \(.)"), (.todo[] | "  -> \(.)")'

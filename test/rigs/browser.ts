@@ -117,6 +117,8 @@ await runCases(
         ['ArrowRight', 'gpu0002: pass'],
         ['ArrowDown', 'gpu0004: pass'],
         ['Home', 'gpu0001: pass'],
+        ['N', 'gpu0003: fail'],
+        ['Home', 'gpu0001: pass'],
         ['n', 'gpu0003: fail'],
       ]) {
         await page.keyboard.press(key);
@@ -258,6 +260,7 @@ await runCases(
         PATH: process.env.PATH,
         GPUGATE_URL: fleet.url,
         GPUGATE_TOKEN: fleet.adminToken,
+        AGREE_PROVISIONAL: '1',
         SIGN_AS: 'Purchasing',
       };
       const script = resolve('docs/accept-delivery.sh');
@@ -268,12 +271,13 @@ await runCases(
           [name, sandbox.write('list.csv', [0, ...nodes].map((row) => rows[row]).join('\n')), 'site.json', '330'],
           { env: own },
         );
-      sandbox.write('site.json', { name: 'site', extends: 'h800-sxm', provisional: [] });
+      sandbox.write('site.json', { name: 'site', extends: 'h800-sxm' });
 
       const refused = await accept('bad', [5, 6, 7]);
       assert.deepEqual([refused.code, /1 node failed: gpu0006/.test(refused.output)], [1, true], refused.output);
       assert.equal((await accept('good', [5, 7, 8], { ...env, GPUGATE_TOKEN: 'wrong' })).code, 2);
       assert.deepEqual(await accept('good', [5, 7, 8]), { code: 0, output: 'good: signed\n' });
+      assert.match((await accept('good', [5, 7])).output, /keeps the terms that it has/);
 
       await succeeds('tar', ['xzf', 'good.tar.gz']);
       const cwd = join(sandbox.dir, 'gpugate-good');
