@@ -69,12 +69,14 @@ export async function backUp(dataDir: string, file: string) {
     renameSync(archive, file);
     return contents;
   }).catch((error: unknown) => {
-    throw new EnvironmentError(`cannot back ${dataDir} up to ${file}: ${messageOf(error)}`);
+    const cause = existsSync(dirname(file)) ? messageOf(error) : `there is no folder ${dirname(file)}`;
+    throw new EnvironmentError(`cannot back ${dataDir} up to ${file}: ${cause}`);
   });
 }
 
 /** Into a folder that holds no server's data, and only once the whole backup has been checked. */
 export async function restore(file: string, dataDir: string) {
+  if (!existsSync(file)) throw new InputError(`cannot restore ${file}: there is no such file`);
   const { path } = openDataDir(dataDir);
   const inTheWay = [DATABASE, `${DATABASE}-wal`, ...KEYS].filter((name) => existsSync(path(name)));
   if (inTheWay.length > 0)

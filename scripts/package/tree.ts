@@ -73,10 +73,7 @@ export async function writeTree(daemon: Daemon, home: string): Promise<void> {
     logLevel: 'warning',
   });
 
-  const files =
-    daemon === 'agent'
-      ? ['proto', 'agent/deploy', 'docs/install.md']
-      : manifest.files.filter((each) => each !== 'dist');
+  const files = manifest.files.filter((each) => each !== 'dist' && (daemon === 'server' || each !== 'server/deploy'));
   for (const file of [...files, 'LICENSE', 'README.md']) cpSync(file, join(home, file), { recursive: true });
   writeFileSync(
     join(home, 'package.json'),

@@ -63,7 +63,7 @@ test('a damaged, foreign or newer backup is refused and leaves nothing, and no r
     cut: 'cannot restore',
     flipped: 'cannot restore',
     text: 'cannot restore',
-    absent: 'ENOENT',
+    absent: 'there is no such file',
     'keys-only': 'holds no gpugate.db',
     newer: 'from a newer gpugate',
   };
@@ -72,6 +72,7 @@ test('a damaged, foreign or newer backup is refused and leaves nothing, and no r
     expect(readdirSync(at('new'))).toEqual([]);
   }
   await expect(restore(at('good'), at('server'))).rejects.toThrow('already holds gpugate.db');
+  await expect(backUp(at('server'), at('absent/backup'))).rejects.toThrow(`there is no folder ${at('absent')}`);
   await expect(backUp(at('new'), at('other'))).rejects.toThrow("not a server's data directory");
   await expect(backUp(at('server'), at('server/ca.key'))).rejects.toThrow("the server's own files");
 });
