@@ -5,7 +5,7 @@
 #
 # PROFILE is a built-in profile's name, or a profile as a JSON file. VENDOR.csv must be in UTF-8.
 # The first call records these as the terms. AGREE_PROVISIONAL=1 takes the profile's provisional limits as agreed;
-# the built-in profiles with GPUs have some. SIGN_AS=PERSON signs a delivery that is ready.
+# the built-in SXM profiles have some. SIGN_AS=PERSON signs a delivery that is ready.
 # It reads GPUGATE_URL, GPUGATE_TOKEN and GPUGATE_CA.
 # It leaves NAME.html and NAME.tar.gz, and exits 0 if accepted, 1 if not, 2 on a refused request and 3 with no verdict.
 set -Eeuo pipefail

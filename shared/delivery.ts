@@ -7,7 +7,7 @@ import { planSchema, runSchema } from './verdict.ts';
 
 export const DELIVERY_NAME = /^[A-Za-z0-9][\w.-]{0,62}$/;
 
-export const listedSerialSchema = z.object({
+const listedSerialSchema = z.object({
   kind: z.enum(['system', 'gpu', 'adapter', 'any']),
   value: z.string(),
 });
@@ -19,7 +19,7 @@ const amendmentSchema = z.object({
 });
 export type Amendment = z.infer<typeof amendmentSchema>;
 
-export const termsSchema = z
+const termsSchema = z
   .object({
     description: z.string().optional(),
     nodes: z.array(z.object({ name: z.string(), serials: z.array(listedSerialSchema) })),

@@ -2,7 +2,7 @@
 import { z } from 'zod';
 import type { Profile } from '../profiles/profile.ts';
 
-export const limitSchema = z.object({
+const limitSchema = z.object({
   value: z.number(),
   basis: z.enum(['profile', 'peers']).describe("The profile's own limit, or one set by the other nodes"),
   provisional: z.boolean().describe('A provisional limit only warns'),

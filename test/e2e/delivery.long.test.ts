@@ -79,7 +79,9 @@ test('a delivery of 64 nodes on RoCE is refused, repaired, retested and signed, 
 
   await fleet.call('PATCH', '/v1/deliveries/po-17', { agreeProvisional: true });
   expect((await cli('delivery', 'run', 'po-17')).code).toBe(0);
-  const signed = JSON.parse((await cli('delivery', 'sign', 'po-17', '--by', 'Purchasing', '--json')).stdout);
+  const sign = (revision) => cli('delivery', 'sign', 'po-17', '--revision', revision, '--by', 'Purchasing', '--json');
+  expect((await sign(refusal.delivery.revision)).code).toBe(2);
+  const signed = JSON.parse((await sign((await delivery()).revision)).stdout);
   expect(signed).toMatchObject({
     state: 'signed',
     accepted: true,
