@@ -5,11 +5,11 @@ import { execFile, fork } from 'node:child_process';
 import { once } from 'node:events';
 import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { createServer } from 'node:http';
-import { createServer as createHttpsServer, get } from 'node:https';
+import { createServer as createHttpsServer } from 'node:https';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { setTimeout as delay } from 'node:timers/promises';
-import { createSecureContext } from 'node:tls';
+import { connect, createSecureContext } from 'node:tls';
 import { promisify } from 'node:util';
 import { startServer } from '../../server/server.ts';
 import { openStore } from '../../server/store/store.ts';
@@ -29,7 +29,8 @@ const TURNS = 15;
 const LEAST_SHARE = 0.7;
 const RUN_NODES = Number(process.env.GPUGATE_RUN_NODES ?? 256);
 const BURST = 1000;
-const BURSTS_IN_A_RUN = 3;
+/** The key exchange of each burst: OpenSSL's first choice, and the costly one that some systems' policies put first. */
+const CURVES = ['X25519', 'X25519', 'X25519', 'P-384'];
 const PROLOG_MS = 1500;
 const scenario = scenarioSchema.parse({ nodes: RUN_NODES, noise: 0.01 });
 const log = createLog('error');
@@ -119,48 +120,53 @@ function request() i = i % ${STORED_NODES} + 1; return requests[i] end`,
   return median(shares) >= LEAST_SHARE;
 }
 
+/** The client shares the server's cores, as no real prolog does, so it skips what costs only itself: checking the certificate. */
+const ask = (url: string, node: string, token: string, secureContext) =>
+  new Promise<boolean>((resolve) => {
+    const socket = connect({ ...LOOPBACK, port: Number(new URL(url).port), secureContext, rejectUnauthorized: false });
+    socket.write(`GET /v1/nodes/${node}/gate HTTP/1.1\r\nHost: gate\r\nAuthorization: Bearer ${token}\r\n\r\n`);
+    socket.once('data', (answer) => {
+      resolve(/^HTTP\/1.1 200 .*\r\n\r\n(\w+\r\n)?allow\n/s.test(answer.toString()));
+      socket.destroy();
+    });
+    socket.on('error', () => {}).on('close', () => resolve(false));
+  });
+
 async function bursts(dataDir: string): Promise<boolean> {
   const tls = await loopbackTlsOf(dataDir);
   const { stop, ...server } = { ...(await start('gpugate', { dataDir, tls })), caPem: tls.caPem };
   const agents = await start('agents', { dataDir, server });
   const call = createRestClient(server);
-  const options = {
-    agent: false,
-    secureContext: createSecureContext({ ca: tls.caPem }),
-    headers: { authorization: `Bearer ${server.token}` },
-  };
-  const ask = (url: string, number: number) =>
-    new Promise<number>((resolve) => {
-      const startMs = performance.now();
-      get(`${url}/v1/nodes/${nodeName(1 + (number % RUN_NODES))}/gate`, options, (response) =>
-        response
-          .resume()
-          .on('end', () => resolve(response.statusCode === 200 ? performance.now() - startMs : Infinity)),
-      ).on('error', () => resolve(Infinity));
-    });
 
   let unanswered = 0;
-  async function burst(during: string, url = server.url): Promise<void> {
-    const timesMs = await Promise.all(range(BURST).map((number) => ask(url, number)));
+  async function burst(during: string, ecdhCurve: string, url = server.url): Promise<void> {
+    const secureContext = createSecureContext({ ecdhCurve, ca: [] });
+    const startMs = performance.now();
+    const timesMs = await Promise.all(
+      range(BURST).map(async (number) => {
+        const isAnswered = await ask(url, nodeName(1 + (number % RUN_NODES)), server.token, secureContext);
+        return isAnswered ? performance.now() - startMs : Infinity;
+      }),
+    );
     const within = (limitMs: number) => `${timesMs.filter((ms) => ms <= limitMs).length} within ${limitMs} ms`;
     unanswered += timesMs.filter((ms) => ms === Infinity).length;
     console.log(
-      `${during}: of ${BURST}, ${within(PROLOG_MS)}, ${within(2000)}, the last after ${Math.max(...timesMs).toFixed(0)} ms`,
+      `${ecdhCurve}, ${during}: of ${BURST}, ${within(PROLOG_MS)}, ${within(2000)}, the last after ${Math.max(...timesMs).toFixed(0)} ms`,
     );
   }
 
   await delay(10_000);
   const bare = await start('bare', { tls });
-  for (const turn of ['cold', 'warm']) {
-    await burst(`bare node:https, ${turn}`, bare.url);
-    await burst(`no run, ${turn}`);
+  for (const curve of CURVES) {
+    await burst('bare node:https', curve, bare.url);
+    await burst('no run', curve);
   }
   const { id } = await call('POST', '/v1/runs', runSchema, { nodes: nodeNumbers(scenario).map(nodeName) });
-  for (const _ of range(BURSTS_IN_A_RUN)) {
+  for (const curve of CURVES) {
     await delay(3000);
     const { state, progress } = await call('GET', `/v1/runs/${id}`, runSchema);
     assert.equal(state, 'running');
-    await burst(`a run of ${RUN_NODES} nodes, at ${progress?.stage}`);
+    await burst(`a run of ${RUN_NODES} nodes, at ${progress?.stage}`, curve);
   }
   await Promise.all([stop(), agents.stop(), bare.stop()]);
   return unanswered === 0;
