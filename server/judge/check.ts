@@ -97,8 +97,10 @@ export interface Check<K extends FactKind = never> {
   judge(subject: Subject<K>): CheckOutcome[];
   /** What it takes to clear an outcome of its own that has this bar. */
   toClear?(bar: Bar, profile: Profile): RetestNeeds;
-  /** A benchmark's figures with their limits, for reports. */
-  readings?(cohort: Cohort): readonly BenchReading[];
+  /** For a benchmark: the profile's keys that decide what it measures. Its figures say nothing of a profile that sets them otherwise. */
+  setUpBy?(profile: Profile): readonly string[];
+  /** What reports chart: a benchmark's figures with their limits. */
+  chart?: { title: string; readings(cohort: Cohort): readonly BenchReading[] };
   /** Findings that belong to no single node. */
   judgeFabric?(cohort: Cohort): Finding[];
 }

@@ -18,6 +18,9 @@ export interface Rail {
   rival?: string;
 }
 
+/** The profile's keys that say which ports are the rails. */
+export const RAIL_KEYS = ['rdma.names', 'rdma.rails'];
+
 type Link = Omit<Rail, 'rail'> & { port: RdmaPort };
 
 export const isRailPart = (part: string): boolean => part.startsWith('rail ');

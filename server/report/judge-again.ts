@@ -8,13 +8,11 @@ import type { BenchReading } from '../judge/bench/readings.ts';
 import { readingOf, summaryOf } from '../judge/bench/readings.ts';
 import type { Cohort } from '../judge/check.ts';
 import { outcome, unmeasured } from '../judge/check.ts';
+import { CHECKS, checksOfRun, checkWithId } from '../judge/checks/index.ts';
 import type { NodeJudgement } from '../judge/judge-run.ts';
 import { judgeRun } from '../judge/judge-run.ts';
-import { allNodesFloors, allNodesLimits } from '../judge/nccl/all-nodes-analysis.ts';
-import { ncclLimits } from '../judge/nccl/limits.ts';
+import { allNodesFloors } from '../judge/nccl/all-nodes-analysis.ts';
 import { ncclHistoryOf } from '../judge/nccl/measurement.ts';
-import { nodeLimits } from '../judge/nccl/node-analysis.ts';
-import { railLimits } from '../judge/nccl/rail-analysis.ts';
 import { lineRateGbpsOf } from '../judge/rails.ts';
 import { applyJudgement, EMPTY_RECORD } from '../judge/record.ts';
 import { reasonsAgainst } from '../judge/run-reasons.ts';
@@ -28,17 +26,6 @@ import { digestOf } from './digest.ts';
 import type { Digest } from './digest-schema.ts';
 import { digestIn, joinedDigest, sourcesOf, specIn } from './load.ts';
 import { benchmarksIn } from './readings.ts';
-
-/** The keys that decide what a benchmark measures. Its figures say nothing of a profile that sets them otherwise. */
-const SET_UP: Record<string, string[]> = {
-  'gpu.matrix': ['gpus.matrixSeconds'],
-  'rdma.loopback': ['rdma.names', 'rdma.rails'],
-  dcgm: ['dcgm.levels'],
-  'nccl.node': ['nccl.env', 'nccl.node.size', 'nccl.node.env'],
-  rail: ['nccl.env', 'nccl.rails.size', 'rdma.names', 'rdma.rails'],
-  'rdma.write': ['rdma.names', 'rdma.rails'],
-  'nccl.all-nodes': ['nccl.env', 'nccl.allNodes.size', 'nccl.allNodes.env', 'rdma.names', 'rdma.rails'],
-};
 
 type JudgedOutcome = NodeJudgement['outcomes'][number];
 
@@ -79,7 +66,7 @@ export function judgeAgain(store: ReadOnlyStore, original: Run, profile: Profile
       );
     }
     const isComparable = formerProfiles.every((each) =>
-      Object.keys(SET_UP).every((check) => !differenceIn(check, each.profile, profile)),
+      checksOfRun(profile, spec).every(({ id }) => !differenceIn(id, each.profile, profile)),
     );
     if (isComparable && !end.cancelled) fabric.push(...judgement.fabric.map((finding) => ({ ...finding, run: id })));
     return digestOf([cohort]);
@@ -98,21 +85,20 @@ export function judgeAgain(store: ReadOnlyStore, original: Run, profile: Profile
   };
 }
 
-const withDefaults = cachedBy((profile: Profile) => ({
-  ...profile,
-  nccl: {
-    ...ncclLimits.of(profile),
-    ...nodeLimits.of(profile),
-    ...railLimits.of(profile),
-    ...allNodesLimits.of(profile),
-  },
-}));
+const withDefaults = cachedBy((profile: Profile) => {
+  const sections: Record<string, object> = {};
+  for (const { section, of } of CHECKS.flatMap(({ limits }) => limits))
+    sections[section] = Object.assign(sections[section] ?? {}, of(profile));
+  return sections;
+});
 
 const differenceIn = (check: string, former: Profile, profile: Profile): string | undefined =>
-  SET_UP[check]?.find(
-    (path) =>
-      JSON.stringify(limitAt(withDefaults(former), path)) !== JSON.stringify(limitAt(withDefaults(profile), path)),
-  );
+  checkWithId(check)
+    ?.setUpBy?.(profile)
+    .find(
+      (path) =>
+        JSON.stringify(limitAt(withDefaults(former), path)) !== JSON.stringify(limitAt(withDefaults(profile), path)),
+    );
 
 /** The judges expect a run that was planned for their profile. These are the places where another's evidence would mislead them. */
 function correctionsOf(cohort: Cohort) {

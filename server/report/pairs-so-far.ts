@@ -1,5 +1,6 @@
 import { groupBy, unique } from '../../shared/collections.ts';
 import { peerFloor, readingOf, valuesOf } from '../judge/bench/readings.ts';
+import { checkWithId } from '../judge/checks/index.ts';
 import { measureAttempt } from '../judge/measure-attempt.ts';
 import { outlierFloor } from '../locate/outliers.ts';
 import type { ReadOnlyStore } from '../store/read-only.ts';
@@ -7,7 +8,7 @@ import { specIn } from './load.ts';
 import { measureIdOf, pairMapsOf } from './measures.ts';
 import type { PairsOf, ReportMeasure } from './model.ts';
 
-const TITLES: Record<string, string> = { nccl: 'NCCL on each rail', rdma: 'perftest on each rail', ip: 'IP' };
+const CHECK_OF_TASK: Record<string, string> = { nccl: 'rail', rdma: 'rdma.write', ip: 'ip' };
 
 /** The pairs of a large run that is under way, held only against each other. Judging all its evidence would take too long to watch. */
 export function pairsSoFar(store: ReadOnlyStore, id: string): PairsOf {
@@ -20,7 +21,8 @@ export function pairsSoFar(store: ReadOnlyStore, id: string): PairsOf {
 
   const benchmarks = [...groupBy(measured, ({ attempt }) => attempt.task.kind)].flatMap(([check, own]) => {
     const [value] = own.flatMap(({ values }) => values);
-    if (!value || !TITLES[check]) return [];
+    const title = checkWithId(CHECK_OF_TASK[check] ?? '')?.chart?.title;
+    if (!value || !title) return [];
     const { figure, label, unit } = value;
     const lowerIsBetter = unit === 'us';
     const limits = lowerIsBetter || check === 'ip' ? [] : [peerFloor(figure, outlierFloor(valuesOf(own, figure)))];
@@ -30,7 +32,7 @@ export function pairsSoFar(store: ReadOnlyStore, id: string): PairsOf {
         id: measure,
         check,
         figure,
-        title: `${TITLES[check]}: ${label}`,
+        title: `${title}: ${label}`,
         unit,
         profile: '',
         lowerIsBetter,

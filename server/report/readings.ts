@@ -1,32 +1,8 @@
 import { unique } from '../../shared/collections.ts';
-import type { Lane } from '../judge/bench/lane.ts';
 import type { BenchReading, Limit } from '../judge/bench/readings.ts';
 import type { Cohort } from '../judge/check.ts';
 import { checksOfRun } from '../judge/checks/index.ts';
-import { ipLanesOf } from '../judge/link/ip-lanes.ts';
-import { rdmaLanesOf } from '../judge/link/rdma-lanes.ts';
-import { nodeAnalysisOf } from '../judge/nccl/node-analysis.ts';
-import { ncclLanesOf } from '../judge/nccl/rail-analysis.ts';
 import type { MeasureLimit } from './digest-schema.ts';
-
-const ofLanes = (lanes: readonly Lane[]) => lanes.flatMap(({ evidence }) => evidence.readings);
-
-/** For the checks that do not offer their readings themselves. */
-const READINGS: Record<string, (cohort: Cohort) => readonly BenchReading[]> = {
-  'nccl.node': (cohort) => [...cohort.memo(nodeAnalysisOf).values()].flatMap(({ readings }) => readings),
-  ip: (cohort) => ofLanes(cohort.memo(ipLanesOf)),
-  'rdma.write': (cohort) => ofLanes(cohort.memo(rdmaLanesOf).lanes),
-  rail: (cohort) => ofLanes(cohort.memo(ncclLanesOf)),
-};
-
-const TITLES: Record<string, string> = {
-  'gpu.copies': 'Each GPU',
-  'gpu.matrix': 'Each GPU under load',
-  'rdma.loopback': 'Each port',
-  'nccl.node': 'Within a node',
-  'rdma.write': 'perftest on each rail',
-  rail: 'NCCL on each rail',
-};
 
 export interface Benchmark {
   check: string;
@@ -36,9 +12,9 @@ export interface Benchmark {
 
 /** Every benchmark that measures nodes one by one or in pairs, with the limits that its readings were held to. */
 export function benchmarksIn(cohort: Cohort): Benchmark[] {
-  return checksOfRun(cohort.profile, cohort.spec).flatMap((check) => {
-    const readings = (check.readings ?? READINGS[check.id])?.(cohort) ?? [];
-    return readings.length > 0 ? [{ check: check.id, title: TITLES[check.id] ?? check.id, readings }] : [];
+  return checksOfRun(cohort.profile, cohort.spec).flatMap(({ id, chart }) => {
+    const readings = chart?.readings(cohort) ?? [];
+    return chart && readings.length > 0 ? [{ check: id, title: chart.title, readings }] : [];
   });
 }
 

@@ -38,6 +38,21 @@ test('a delivery may be judged on TCP alone, whose retransmits are a metric', as
   ).toHaveLength(2);
 });
 
+test("one interface's figures earn no pass under a profile that names another", async () => {
+  const fleet = await fleetOf({ nodes: 2 });
+  const on = (storage) => ({ ...TCP_ONLY, networks: { storage: { minGbps: 0.3, ...storage } } });
+  const { id } = (await fleet.call('POST', '/v1/runs', { nodes: 'gpu[0001-0002]', profile: on({ interface: 'eth0' }) }))
+    .body;
+  await fleet.ended(id);
+  const under = async (profile) => (await fleet.call('POST', `/v1/runs/${id}/judge`, { profile })).body;
+  expect((await under(on({ interface: 'eth0', minGbps: 0.2 }))).accepted).toBe(true);
+  expect((await under(TCP_ONLY)).accepted).toBe(true);
+  expect((await under(on({ interface: 'e*' }))).nodes[0]).toMatchObject({
+    status: 'inconclusive',
+    reason: 'ip: the run was made with another networks.storage.interface',
+  });
+});
+
 test("a cancelled run's report is not green, even with every node passed before", async () => {
   const gate = pairGate();
   const fleet = await fleetOf({ nodes: 2 }, { wrapHost: gate.wrapHost });

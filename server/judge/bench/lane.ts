@@ -30,6 +30,9 @@ export interface Lane extends LaneSite {
   fabric: Finding[];
 }
 
+export const laneReadings = (lanes: readonly Lane[]): BenchReading[] =>
+  lanes.flatMap(({ evidence }) => evidence.readings);
+
 /** `nodes` are those that can still be measured at all. */
 export function createLane(cohort: Cohort, site: LaneSite, nodes: readonly string[], readings: BenchReading[]): Lane {
   const evidence = {

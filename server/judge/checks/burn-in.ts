@@ -7,6 +7,7 @@ import { gpuCodes } from '../gpu/measurement.ts';
 import { burnInAnalysisOf, burnInLimits, burnInShapeOf, leastBurnInSeconds } from '../nccl/burn-in-analysis.ts';
 import { burnInCodes } from '../nccl/burn-in-series.ts';
 import { ncclCodes } from '../nccl/codes.ts';
+import { RAIL_KEYS } from '../rails.ts';
 
 export const burnIn = defineCheck({
   id: 'burn-in',
@@ -19,6 +20,7 @@ export const burnIn = defineCheck({
   limits: [burnInLimits],
   codes: [burnInCodes, gpuCodes, ncclCodes, benchCodes],
   requiredBy: needsGpus,
+  setUpBy: () => ['nccl.env', 'burnIn.size', ...RAIL_KEYS],
 
   toClear: ({ value }) => ({ burnInSeconds: value }),
   judge({ node, profile, cohort }) {
@@ -48,7 +50,7 @@ export const burnIn = defineCheck({
     return [
       judged(findings, 'by itself'),
       wasAlone
-        ? absent('it had a partner in no more than half of its rounds', 'with others')
+        ? absent('it ran alone for half of its rounds or more', 'with others')
         : judged(groupFindings, 'with others'),
     ];
   },

@@ -67,6 +67,7 @@ export const dcgm = defineCheck({
   limits: [limits],
   codes: [dcgmCodes, benchCodes],
   requiredBy: (profile) => needsGpus(profile) && (limits.of(profile).enabled ?? profile.dcgm !== undefined),
+  setUpBy: () => ['dcgm.levels'],
 
   toClear: ({ value }, profile) => ({ plan: PLANS.find((plan) => levelIn(profile, plan) >= value) ?? 'burn-in' }),
   judge({ node, profile, cohort }) {

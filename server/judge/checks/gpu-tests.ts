@@ -48,7 +48,11 @@ function gpuTestCheck(test: GpuTest, summary: string, spoiltBy: string[] = []) {
     limits: [gpuTestLimits],
     codes: [gpuCodes, benchCodes],
     requiredBy: needsGpus,
-    readings: (cohort) => soloReadings(cohort.memo(GPU_ANALYSES[test]).conclusions),
+    setUpBy: () => (test === 'matrix' ? ['gpus.matrixSeconds'] : []),
+    chart: {
+      title: test === 'matrix' ? 'Each GPU under load' : 'Each GPU',
+      readings: (cohort) => soloReadings(cohort.memo(GPU_ANALYSES[test]).conclusions),
+    },
 
     judge({ node, facts, cohort }) {
       const { conclusions, dropped, someoneWorks } = cohort.memo(GPU_ANALYSES[test]);

@@ -1,6 +1,7 @@
 import { tcpLimits } from '../../profiles/link-limits.ts';
 import { benchCodes } from '../bench/codes.ts';
 import { fabricCodes } from '../bench/fabric-findings.ts';
+import { laneReadings } from '../bench/lane.ts';
 import { type LaneSet, laneOutcome } from '../bench/lane-outcomes.ts';
 import { defineCheck, defineCodes } from '../check.ts';
 import { ipLanesOf, measuredNetworksOf } from '../link/ip-lanes.ts';
@@ -44,6 +45,8 @@ export const ipLinks = defineCheck({
   limits: [tcpLimits],
   codes: [codes, linkCodes, benchCodes, fabricCodes],
   requiredBy: (profile) => measuredNetworksOf(profile).length > 0,
+  setUpBy: (profile) => measuredNetworksOf(profile).flatMap(({ path }) => [`${path}.interface`, `${path}.mtuBytes`]),
+  chart: { title: 'IP', readings: (cohort) => laneReadings(cohort.memo(ipLanesOf)) },
   judgeFabric: (cohort) => cohort.memo(ipLanesOf).flatMap(({ fabric }) => fabric),
   judge: ({ node, cohort }) =>
     cohort

@@ -9,6 +9,7 @@ import { allNodesAnalysisOf, allNodesLimits } from '../nccl/all-nodes-analysis.t
 import { ncclCodes } from '../nccl/codes.ts';
 import { ncclHistoryOf, ranksOf } from '../nccl/measurement.ts';
 import { transportFinding } from '../nccl/transport.ts';
+import { RAIL_KEYS } from '../rails.ts';
 
 const codes = defineCodes({
   'nccl.all-rails-bandwidth': {
@@ -60,6 +61,7 @@ export const ncclAllNodes = defineCheck({
   limits: [allNodesLimits],
   codes: [codes, ncclCodes, fabricCodes],
   requiredBy: needsGpus,
+  setUpBy: () => ['nccl.env', 'nccl.allNodes.size', 'nccl.allNodes.env', ...RAIL_KEYS],
   judgeFabric: (cohort) => cohort.memo(fabricFindingsOf),
   toClear: ({ value }) => ({ nodeCount: value }),
   judge({ node, profile, cohort }) {

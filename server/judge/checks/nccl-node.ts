@@ -28,6 +28,11 @@ export const ncclNode = defineCheck({
   limits: [ncclLimits, nodeLimits],
   codes: [codes, ncclCodes, benchCodes],
   requiredBy: needsGpus,
+  setUpBy: () => ['nccl.env', 'nccl.node.size', 'nccl.node.env'],
+  chart: {
+    title: 'Within a node',
+    readings: (cohort) => [...cohort.memo(nodeAnalysisOf).values()].flatMap(({ readings }) => readings),
+  },
   judge({ node, facts, cohort }) {
     const findingFor: SoloPart['findingFor'] = (symptom, severity, details, readings) => {
       if (symptom === 'slow') return codes.at(severity, 'nccl.node-bandwidth', details);

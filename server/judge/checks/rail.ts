@@ -2,12 +2,14 @@ import type { Finding } from '../../../shared/finding.ts';
 import { needsGpus } from '../../profiles/hardware.ts';
 import { benchCodes } from '../bench/codes.ts';
 import { fabricCodes } from '../bench/fabric-findings.ts';
+import { laneReadings } from '../bench/lane.ts';
 import { type LaneSet, laneOutcome, namesOf, placeOf } from '../bench/lane-outcomes.ts';
 import { defineCheck, defineCodes, outcome } from '../check.ts';
 import { ncclCodes } from '../nccl/codes.ts';
 import { ncclHistoryOf } from '../nccl/measurement.ts';
 import { type NcclLane, ncclLanesOf, railLimits } from '../nccl/rail-analysis.ts';
 import { type PathFault, transportFinding } from '../nccl/transport.ts';
+import { RAIL_KEYS } from '../rails.ts';
 
 const codes = defineCodes({
   'rail.bandwidth': {
@@ -26,6 +28,8 @@ export const rail = defineCheck({
   limits: [railLimits],
   codes: [codes, ncclCodes, benchCodes, fabricCodes],
   requiredBy: needsGpus,
+  setUpBy: () => ['nccl.env', 'nccl.rails.size', ...RAIL_KEYS],
+  chart: { title: 'NCCL on each rail', readings: (cohort) => laneReadings(cohort.memo(ncclLanesOf)) },
   judgeFabric: (cohort) => cohort.memo(ncclLanesOf).flatMap(({ fabric }) => fabric),
   judge({ node, cohort }) {
     const lanes = cohort.memo(ncclLanesOf);

@@ -8,6 +8,7 @@ import type { Cohort } from '../check.ts';
 import { defineCheck, defineCodes, outcome, unfinished, unmeasured } from '../check.ts';
 import { crossingsOf } from '../link/cross-rail-analysis.ts';
 import { linkCodes } from '../link/measurement.ts';
+import { RAIL_KEYS } from '../rails.ts';
 
 const limits = defineLimits('rdma', {
   crossRail: z
@@ -55,6 +56,7 @@ export const rdmaCrossRail = defineCheck({
   limits: [limits],
   codes: [codes, linkCodes],
   requiredBy: (profile) => fabricPortCount(profile) > 1 && limits.of(profile).crossRail === true,
+  setUpBy: () => RAIL_KEYS,
   judgeFabric: (cohort) => cohort.memo(fabricFindingsOf),
 
   judge({ node, cohort }) {

@@ -9,6 +9,7 @@ import { soloOutcome, soloReadings } from '../bench/solo-outcome.ts';
 import { defineCheck, defineCodes, outcome, skip, unmeasured } from '../check.ts';
 import { hasPerftest, loopbackAnalysisOf } from '../link/loopback-analysis.ts';
 import { linkCodes } from '../link/measurement.ts';
+import { RAIL_KEYS } from '../rails.ts';
 
 const codes = defineCodes({
   'rdma.gpu-memory': {
@@ -38,7 +39,8 @@ export const rdmaLoopback = defineCheck({
   limits: [rdmaLimits],
   codes: [codes, linkCodes, benchCodes],
   requiredBy: needsRdma,
-  readings: (cohort) => soloReadings(cohort.memo(loopbackAnalysisOf).conclusions),
+  setUpBy: () => RAIL_KEYS,
+  chart: { title: 'Each port', readings: (cohort) => soloReadings(cohort.memo(loopbackAnalysisOf).conclusions) },
 
   judge({ node, profile, cohort }) {
     if (!hasPerftest(cohort, node)) {

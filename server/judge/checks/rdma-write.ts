@@ -2,10 +2,12 @@ import { needsGpus, needsRdma } from '../../profiles/hardware.ts';
 import { rdmaLimits } from '../../profiles/link-limits.ts';
 import { benchCodes } from '../bench/codes.ts';
 import { fabricCodes } from '../bench/fabric-findings.ts';
+import { laneReadings } from '../bench/lane.ts';
 import { type LaneSet, laneOutcome } from '../bench/lane-outcomes.ts';
 import { defineCheck, defineCodes } from '../check.ts';
 import { linkCodes } from '../link/measurement.ts';
 import { rdmaLanesOf } from '../link/rdma-lanes.ts';
+import { RAIL_KEYS } from '../rails.ts';
 
 const codes = defineCodes({
   'rdma.bandwidth': {
@@ -41,6 +43,8 @@ export const rdmaWrite = defineCheck({
   limits: [rdmaLimits],
   codes: [codes, linkCodes, benchCodes, fabricCodes],
   requiredBy: (profile) => needsRdma(profile) && (!needsGpus(profile) || rdmaLimits.of(profile).write !== undefined),
+  setUpBy: () => RAIL_KEYS,
+  chart: { title: 'perftest on each rail', readings: (cohort) => laneReadings(cohort.memo(rdmaLanesOf).lanes) },
   judgeFabric: (cohort) => cohort.memo(rdmaLanesOf).lanes.flatMap(({ fabric }) => fabric),
   judge({ node, cohort }) {
     const set: LaneSet = { ...cohort.memo(rdmaLanesOf), layer: 'rdma', noun: 'RDMA writes', findingFor };

@@ -11,7 +11,7 @@ import { incastAnalysisOf, incastLimits, incastObstacleOf } from '../link/incast
 import { hasPerftest } from '../link/loopback-analysis.ts';
 import { linkCodes } from '../link/measurement.ts';
 import { fabricPortsOf } from '../parts.ts';
-import { leafOf } from '../rails.ts';
+import { leafOf, RAIL_KEYS } from '../rails.ts';
 import { roceLimits } from './roce.ts';
 
 const codes = defineCodes({
@@ -78,6 +78,7 @@ export const roceIncast = defineCheck({
   limits: [incastLimits],
   codes: [codes, linkCodes],
   requiredBy: needsRdma,
+  setUpBy: () => RAIL_KEYS,
   judgeFabric: (cohort) => cohort.memo(fabricFindingsOf),
 
   judge({ node, profile, cohort }) {

@@ -1,6 +1,6 @@
 import { readFileSync } from 'node:fs';
 import { expect, test } from 'vitest';
-import { CHECKS } from '../../../server/judge/checks/index.ts';
+import { CHECKS, isBenchmark } from '../../../server/judge/checks/index.ts';
 import { BUILT_IN } from '../../../server/profiles/built-in.ts';
 
 const tables = [...new Set(CHECKS.flatMap(({ codes }) => codes))].map(({ table }) => table);
@@ -10,6 +10,14 @@ test('each check comes after those that it depends on', () => {
   expect(new Set(ids).size).toBe(ids.length);
   for (const [index, { dependsOn, spoiltBy = [] }] of CHECKS.entries())
     expect(ids.slice(0, index)).toEqual(expect.arrayContaining([...dependsOn, ...spoiltBy]));
+});
+
+test('each benchmark says which keys set it up, and they exist', () => {
+  const keys = readFileSync('docs/profile-keys.md', 'utf8');
+  for (const { id, setUpBy } of CHECKS.filter(isBenchmark)) {
+    expect(setUpBy, id).toBeDefined();
+    for (const key of setUpBy(BUILT_IN[0].profile)) expect(keys).toContain(`| \`${key}\` |`);
+  }
 });
 
 test('each code is declared once, and is in the manual', () => {
