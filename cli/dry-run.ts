@@ -1,19 +1,12 @@
 import { compressHostlist } from '../shared/hostlist.ts';
 import type { Preview } from '../shared/preview.ts';
 import { previewSchema } from '../shared/preview.ts';
-import { roundTo } from '../shared/stats.ts';
 import { oneLine } from '../shared/text.ts';
+import { durationText } from '../shared/units.ts';
 import type { Client } from './client.ts';
 import type { ExitCode } from './exit.ts';
 import { EXIT } from './exit.ts';
 import { printJson, printLines, table } from './output/text.ts';
-
-const duration = (seconds: number) =>
-  seconds < 120
-    ? `${seconds} s`
-    : seconds < 7200
-      ? `${Math.round(seconds / 60)} min`
-      : `${roundTo(seconds / 3600, 1)} h`;
 
 /** Exits 0 when the run could measure everything, and otherwise 3. */
 export async function dryRun(client: Client, request: object, flags: { json?: boolean }): Promise<ExitCode> {
@@ -27,7 +20,7 @@ function previewLines({ groups, missing, unreachable, borrowed, estimateSeconds 
   return [
     ...groups.flatMap(({ profile, hostlist, stages }) => [
       `${hostlist}, under ${profile ?? 'no profile'}:`,
-      ...table(stages.map(({ check, seconds, summary }) => [check, duration(seconds), oneLine(summary, 88)])).map(
+      ...table(stages.map(({ check, seconds, summary }) => [check, durationText(seconds), oneLine(summary, 88)])).map(
         (line) => `  ${line}`,
       ),
       '',
@@ -35,6 +28,6 @@ function previewLines({ groups, missing, unreachable, borrowed, estimateSeconds 
     ...missing.map(({ tool, hostlist, checks }) => `Missing on ${hostlist}: ${tool}, for ${checks.join(', ')}.`),
     ...(unreachable.length > 0 ? [`Unreachable: ${compressHostlist(unreachable)}.`] : []),
     ...(borrowed.length > 0 ? [`Borrowed as partners: ${compressHostlist(borrowed)}.`] : []),
-    `About ${duration(estimateSeconds)} if all is well. Nothing was run.`,
+    `About ${durationText(estimateSeconds)} if all is well. Nothing was run.`,
   ];
 }

@@ -12,6 +12,14 @@ const ENVIRONMENT_HELP = `
 Clients read GPUGATE_URL, GPUGATE_TOKEN and GPUGATE_CA (a file).
 Exit codes: 0 all accepted, 1 something failed, 2 wrong usage or input, 3 no verdict.`;
 
+const GROUPS = {
+  'Without a server': declareTesting,
+  'Testing a fleet': declareOperations,
+  'Reports and deliveries': declareAcceptance,
+  'Profiles and topology': declareProfiles,
+  Administration: declareAdministration,
+};
+
 /** Each subcommand is loaded only when asked for: an agent never loads SQLite, and `status` never loads gRPC. */
 export async function runProgram(argv: string[]): Promise<ExitCode> {
   let exitCode: ExitCode = EXIT.ok;
@@ -27,9 +35,8 @@ export async function runProgram(argv: string[]): Promise<ExitCode> {
     .addHelpText('after', ENVIRONMENT_HELP)
     .exitOverride();
 
-  for (const declare of [declareTesting, declareOperations, declareAcceptance, declareProfiles, declareAdministration])
-    declare(program, action);
+  for (const [heading, declare] of Object.entries(GROUPS)) declare(program.commandsGroup(`${heading}:`), action);
 
-  await program.parseAsync(argv);
+  await program.helpCommand(true).parseAsync(argv);
   return exitCode;
 }

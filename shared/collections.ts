@@ -4,6 +4,10 @@ export function groupBy<T, K>(items: Iterable<T>, keyOf: (item: T) => K): Map<K,
   return groups;
 }
 
+/** The items that share each key, in the order in which the keys first come. No group is empty. */
+export const groupsOf = <T>(items: Iterable<T>, keyOf: (item: T) => unknown) =>
+  [...groupBy(items, keyOf).values()] as [T, ...T[]][];
+
 export function append<K, T>(groups: Map<K, T[]>, key: K, item: T): void {
   const group = groups.get(key);
   if (group) group.push(item);

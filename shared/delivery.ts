@@ -1,6 +1,6 @@
 // A delivery, as the REST API shows it.
 import { z } from 'zod';
-import { groupsOf } from './groups.ts';
+import { groupsOf } from './collections.ts';
 import { compressHostlist } from './hostlist.ts';
 import { repairSchema, waiverSchema } from './operations.ts';
 import { planSchema, runSchema } from './verdict.ts';

@@ -20,12 +20,18 @@ const CONNECT_CAUSES: Record<string, string> = {
   ECONNREFUSED: 'nothing is listening there',
   ENOTFOUND: 'the host name is unknown',
   EPROTO: 'it does not speak HTTPS; a server on a loopback address takes http://',
-  UNABLE_TO_VERIFY_LEAF_SIGNATURE: "its certificate is not trusted; set GPUGATE_CA to the server's ca.pem",
-  SELF_SIGNED_CERT_IN_CHAIN: "its certificate is not trusted; set GPUGATE_CA to the server's ca.pem",
   CERT_HAS_EXPIRED: "its certificate has expired, or this machine's clock is ahead",
   CERT_NOT_YET_VALID: "its certificate is not valid yet: this machine's clock is behind, or the server's was ahead",
   ERR_TLS_CERT_ALTNAME_INVALID: 'its certificate is not for that name; start the server with --tls-name',
 };
+
+const UNTRUSTED = [
+  'UNABLE_TO_VERIFY_LEAF_SIGNATURE',
+  'UNABLE_TO_GET_ISSUER_CERT_LOCALLY',
+  'SELF_SIGNED_CERT_IN_CHAIN',
+  'DEPTH_ZERO_SELF_SIGNED_CERT',
+  'CERT_SIGNATURE_FAILURE',
+];
 
 /** The server understood the request and said no. */
 export class RefusedError extends InputError {
@@ -43,19 +49,28 @@ export interface RestOptions {
   caPem?: string;
   /** Only for fetching the CA itself, which is then checked against its pin. */
   unverified?: boolean;
+  /** What to do about a certificate that is not trusted. */
+  trustRemedy?: string;
 }
 
 export type RestClient = ReturnType<typeof createRestClient>;
 
-export function createRestClient({ url, token, caPem, unverified = false }: RestOptions) {
+export function createRestClient({
+  url,
+  token,
+  caPem,
+  unverified = false,
+  trustRemedy = "set GPUGATE_CA to the server's ca.pem",
+}: RestOptions) {
   const base = parseServerUrl(url);
   if (token !== undefined && !/^[!-~]+$/.test(token))
     throw new InputError('the token holds spaces or characters that no token has');
 
-  const unreachable = (error: unknown) =>
-    new EnvironmentError(
-      `cannot reach the server at ${base}: ${CONNECT_CAUSES[codeOf(error) ?? ''] ?? oneLine(messageOf(error))}`,
-    );
+  function unreachable(error: unknown): EnvironmentError {
+    const code = codeOf(error) ?? '';
+    const cause = UNTRUSTED.includes(code) ? `its certificate is not trusted; ${trustRemedy}` : CONNECT_CAUSES[code];
+    return new EnvironmentError(`cannot reach the server at ${base}: ${cause ?? oneLine(messageOf(error))}`);
+  }
 
   function send(method: Method, path: string, body: unknown, headers: Record<string, string>, timeoutMs: number) {
     return new Promise<IncomingMessage>((resolve, reject) => {

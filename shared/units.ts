@@ -20,4 +20,10 @@ export function formatSize(bytes: number): string {
   return `${bytes / factor} ${unit}`;
 }
 
+export function durationText(seconds: number): string {
+  if (seconds < 120) return `${Math.round(seconds)} s`;
+  if (seconds < 7200) return `${Math.round(seconds / 60)} min`;
+  return seconds < 172_800 ? `${Math.round(seconds / 360) / 10} h` : `${Math.round(seconds / 86_400)} days`;
+}
+
 export const gbpsToGBps = (gbps: number): number => gbps / 8;

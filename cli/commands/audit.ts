@@ -1,11 +1,10 @@
 import { z } from 'zod';
 import { auditRecordSchema } from '../../shared/reports.ts';
 import { oneLine } from '../../shared/text.ts';
-import { parseDurationSeconds } from '../arguments.ts';
+import { parseCount, parseDurationSeconds } from '../arguments.ts';
 import { clientFromEnvironment } from '../client.ts';
 import type { ExitCode } from '../exit.ts';
 import { EXIT } from '../exit.ts';
-import { parseCount } from '../numbers.ts';
 import { printJson, printLines, table } from '../output/text.ts';
 
 export async function audit(

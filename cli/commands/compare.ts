@@ -1,10 +1,10 @@
 import { judgedRunSchema, runDiffSchema } from '../../shared/reports.ts';
 import { plural } from '../../shared/text.ts';
+import { parsePositive } from '../arguments.ts';
 import { clientFromEnvironment, conflictIsNoVerdict, runPath } from '../client.ts';
 import type { ExitCode } from '../exit.ts';
 import { EXIT, exitForRun } from '../exit.ts';
 import { loadProfile } from '../load-profile.ts';
-import { parsePositive } from '../numbers.ts';
 import { diffLines, statusChangeLines } from '../output/diff.ts';
 import { printJson, printLines } from '../output/text.ts';
 import { runLines } from '../output/verdicts.ts';

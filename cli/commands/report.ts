@@ -25,6 +25,8 @@ export const deliveryReport = (name: string, flags: Flags): Promise<ExitCode> =>
 function formatIn({ format, output = '' }: Flags): ReportFormat {
   if (format !== undefined) return parseChoice('--format', z.enum(REPORT_FORMATS), format);
   const name = output.toLowerCase().replace(/\.tgz$/, '.tar.gz');
+  if (name.endsWith('.pdf'))
+    process.stderr.write('The file will hold HTML. For a PDF, print an HTML report from a browser.\n');
   return REPORT_FORMATS.find((each) => name.endsWith(FORMAT_FILES[each].extension)) ?? 'html';
 }
 

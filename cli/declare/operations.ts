@@ -1,4 +1,4 @@
-import type { Command } from 'commander';
+import { type Command, Option } from 'commander';
 import type { Action } from './options.ts';
 import { collect, jsonOption, withRunOptions } from './options.ts';
 
@@ -32,6 +32,23 @@ export function declareOperations(program: Command, action: Action): void {
     .option('--would-deny', 'only those that the gate denies, or would but for observe mode or the cap')
     .addOption(jsonOption())
     .action(action(async () => (await import('../commands/status.ts')).status));
+
+  program
+    .command('retest')
+    .description('run all that nodes still need for a pass, with idle accepted nodes as partners')
+    .argument('<HOSTLIST>')
+    .addOption(new Option('--plan <PLAN>', 'at least this plan').default('quick'))
+    .option('--dry-run', 'print the stages and the partners, and run nothing')
+    .option('--detach', "print the run's id, and do not wait")
+    .addOption(jsonOption())
+    .action(action(async () => (await import('../commands/retest.ts')).retest));
+
+  program
+    .command('history')
+    .description('list the nodes and parts that have failed, the most often first')
+    .argument('[HOSTLIST]', 'default: every node')
+    .addOption(jsonOption())
+    .action(action(async () => (await import('../commands/history.ts')).history));
 
   program
     .command('repaired')

@@ -1,35 +1,16 @@
 import type { Command } from 'commander';
-import { Option } from 'commander';
 import type { Action } from './options.ts';
 import { agentConfigOption, hostRootOption, jsonOption, withRunOptions } from './options.ts';
 
-/** The commands that test hardware, or judge what a test printed. */
+/** The commands that need no server. */
 export function declareTesting(program: Command, action: Action): void {
   withRunOptions(program.command('check'))
-    .description('test this node; needs no server')
-
+    .description('test this node')
     .option('--probes-only', 'run no benchmark; safe beside a job')
     .addOption(hostRootOption())
     .addOption(agentConfigOption())
     .addOption(jsonOption())
     .action(action(async () => (await import('../commands/check.ts')).check));
-
-  program
-    .command('retest')
-    .description('run all that nodes still need for a pass, with idle accepted nodes as partners')
-    .argument('<HOSTLIST>')
-    .addOption(new Option('--plan <PLAN>', 'at least this plan').default('quick'))
-    .option('--dry-run', 'print the stages and the partners, and run nothing')
-    .option('--detach', "print the run's id, and do not wait")
-    .addOption(jsonOption())
-    .action(action(async () => (await import('../commands/retest.ts')).retest));
-
-  program
-    .command('history')
-    .description('list the nodes and parts that have failed, the most often first')
-    .argument('[HOSTLIST]', 'default: every node')
-    .addOption(jsonOption())
-    .action(action(async () => (await import('../commands/history.ts')).history));
 
   withRunOptions(program.command('pair'))
     .description(

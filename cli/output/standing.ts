@@ -1,6 +1,7 @@
 import { groupBy } from '../../shared/collections.ts';
 import { compressHostlist } from '../../shared/hostlist.ts';
 import { oneLine } from '../../shared/text.ts';
+import { durationText } from '../../shared/units.ts';
 import type { NodeVerdict } from '../../shared/verdict.ts';
 
 /** What a table of verdicts does not show: changes, silence, maintenance, waivers, and denials that are held back. */
@@ -17,18 +18,12 @@ export function standingLines(nodes: readonly NodeVerdict[]): string[] {
     ].flatMap((note) => (note ? [{ name, note }] : [])),
   );
   const silent = nodes.flatMap(({ name, silent }) =>
-    silent ? [{ name, note: `Silent, so what is known is ${ageOf(silent.ageSeconds)} old` }] : [],
+    silent ? [{ name, note: `Silent, so what is known is ${durationText(silent.ageSeconds)} old` }] : [],
   );
   const lines = [...groupBy([...notes, ...silent], ({ note }) => note)].map(
     ([note, group]) => `${oneLine(note)}: ${compressHostlist(group.map(({ name }) => name))}`,
   );
   return lines.length > 0 ? ['', ...lines] : [];
-}
-
-function ageOf(seconds: number): string {
-  if (seconds < 120) return `${seconds} s`;
-  if (seconds < 7200) return `${Math.floor(seconds / 60)} min`;
-  return seconds < 172_800 ? `${Math.floor(seconds / 3600)} h` : `${Math.floor(seconds / 86_400)} days`;
 }
 
 export function retestLines(nodes: readonly NodeVerdict[]): string[] {

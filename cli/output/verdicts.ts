@@ -1,4 +1,4 @@
-import { groupBy, unique } from '../../shared/collections.ts';
+import { groupsOf, unique } from '../../shared/collections.ts';
 import type { Finding } from '../../shared/finding.ts';
 import { compressHostlist } from '../../shared/hostlist.ts';
 import { oneLine, plural } from '../../shared/text.ts';
@@ -26,16 +26,14 @@ export function nodesLines(nodes: readonly NodeVerdict[]): string[] {
       explained ? codes : [reason.replace(/^[\w.-]+: ([\w-]+\.[\w-]+):.*/, '$1'), codes].filter(Boolean).join('; '),
     ];
   };
-  const rows = [...groupBy(nodes, (node) => rowOf(node).join()).values()].flatMap((group) =>
-    inShortHostlists(group, names).flatMap((part) => part.slice(0, 1).map((first) => [names(part), ...rowOf(first)])),
+  const rows = groupsOf(nodes, (node) => rowOf(node).join()).flatMap((group) =>
+    inShortHostlists(group, names).map((part) => [names(part), ...rowOf(group[0])]),
   );
   const all = nodes.flatMap(({ name, findings }) => findings.map((finding) => ({ name, finding })));
-  const shared = [...groupBy(all, ({ finding }) => `${finding.code} ${finding.message}`).values()];
+  const shared = groupsOf(all, ({ finding }) => `${finding.code} ${finding.message}`);
   return [
     ...table([['NODES', 'STATUS', 'GATE', 'PROFILE', 'WHY'], ...rows]),
-    ...shared.flatMap((group) =>
-      group.slice(0, 1).flatMap(({ finding }) => ['', ...findingLines(finding, names(group))]),
-    ),
+    ...shared.flatMap((group) => ['', ...findingLines(group[0].finding, names(group))]),
     ...standingLines(nodes),
   ];
 }

@@ -1,7 +1,7 @@
 import { createHash } from 'node:crypto';
+import { groupsOf } from '../../shared/collections.ts';
 import type { Condition, Delivery, Standing } from '../../shared/delivery.ts';
 import { STANDINGS } from '../../shared/delivery.ts';
-import { groupsOf } from '../../shared/groups.ts';
 import { compressHostlist } from '../../shared/hostlist.ts';
 import type { Repair } from '../../shared/operations.ts';
 import { plural } from '../../shared/text.ts';

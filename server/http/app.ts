@@ -12,9 +12,10 @@ import { addDashboard } from '../web/dashboard/routes.ts';
 import { withAcceptance } from './acceptance.ts';
 import type { Api, Services } from './api.ts';
 import { auditChanges } from './audit.ts';
-import { addAccessRoutes } from './routes/access.ts';
 import { addAttemptRoutes } from './routes/attempts.ts';
 import { addDeliveryRoutes } from './routes/deliveries.ts';
+import { addDoctorRoutes } from './routes/doctor.ts';
+import { addEnrolmentRoutes } from './routes/enrolment.ts';
 import { addEventRoutes } from './routes/events.ts';
 import { addHistoryRoutes } from './routes/history.ts';
 import { addListRoutes } from './routes/lists.ts';
@@ -23,6 +24,7 @@ import { addProfileRoutes } from './routes/profiles.ts';
 import { addReportRoutes } from './routes/reports.ts';
 import { addRunRoutes } from './routes/runs.ts';
 import { addServiceRoutes } from './routes/service.ts';
+import { addTokenRoutes } from './routes/tokens.ts';
 import { addTopologyRoutes } from './routes/topology.ts';
 import { addUpkeepRoutes } from './routes/upkeep.ts';
 import { addWaiverRoutes } from './routes/waivers.ts';
@@ -79,7 +81,9 @@ export function createApp(core: Services): Api {
     addReportRoutes,
     addDeliveryRoutes,
     addProfileRoutes,
-    addAccessRoutes,
+    addTokenRoutes,
+    addDoctorRoutes,
+    addEnrolmentRoutes,
     addServiceRoutes,
     addDashboard,
   ])

@@ -1,6 +1,5 @@
-import { groupBy } from '../../shared/collections.ts';
+import { groupBy, groupsOf } from '../../shared/collections.ts';
 import type { Finding } from '../../shared/finding.ts';
-import { groupsOf } from '../../shared/groups.ts';
 import type { NodeVerdict } from '../../shared/verdict.ts';
 import { STATUSES } from '../../shared/verdict.ts';
 import { VERSION } from '../../shared/version.ts';

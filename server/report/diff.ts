@@ -1,4 +1,4 @@
-import { groupsOf } from '../../shared/groups.ts';
+import { groupsOf } from '../../shared/collections.ts';
 import { compressHostlist, expandHostlist } from '../../shared/hostlist.ts';
 import type { RunDiff } from '../../shared/reports.ts';
 import { median, roundTo } from '../../shared/stats.ts';

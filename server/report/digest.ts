@@ -1,6 +1,5 @@
-import { groupBy } from '../../shared/collections.ts';
+import { groupBy, groupsOf } from '../../shared/collections.ts';
 import type { FactKind } from '../../shared/facts/index.ts';
-import { groupsOf } from '../../shared/groups.ts';
 import { compressHostlist } from '../../shared/hostlist.ts';
 import { atOnce, type Steps } from '../../shared/steps.ts';
 import { plural } from '../../shared/text.ts';

@@ -1,4 +1,4 @@
-import { groupsOf } from '../../shared/groups.ts';
+import { groupsOf } from '../../shared/collections.ts';
 import { compressHostlist, expandHostlist } from '../../shared/hostlist.ts';
 import { oneLine } from '../../shared/text.ts';
 import type { Run } from '../../shared/verdict.ts';

@@ -1,7 +1,6 @@
-import { groupBy, unique } from '../../shared/collections.ts';
+import { groupBy, groupsOf, unique } from '../../shared/collections.ts';
 import type { Delivery } from '../../shared/delivery.ts';
 import type { Finding } from '../../shared/finding.ts';
-import { groupsOf } from '../../shared/groups.ts';
 import { compressHostlist, expandHostlist } from '../../shared/hostlist.ts';
 import type { NodeVerdict } from '../../shared/verdict.ts';
 import type { Inventory, RunDigest } from './digest-schema.ts';

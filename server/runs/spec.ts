@@ -1,4 +1,4 @@
-import { groupBy, naturalOrder, unique } from '../../shared/collections.ts';
+import { groupsOf, naturalOrder, unique } from '../../shared/collections.ts';
 import { InputError } from '../../shared/errors.ts';
 import type { RunOptions } from '../../shared/run-options.ts';
 import { oneLine } from '../../shared/text.ts';
@@ -50,9 +50,10 @@ export function freezeSpec({
   });
   return {
     ...spec,
-    formerProfiles: [...groupBy(former, ({ own }) => JSON.stringify(own)).values()].flatMap((group) =>
-      group.slice(0, 1).map(({ own }) => ({ profile: own, nodes: group.map(({ node }) => node) })),
-    ),
+    formerProfiles: groupsOf(former, ({ own }) => JSON.stringify(own)).map((group) => ({
+      profile: group[0].own,
+      nodes: group.map(({ node }) => node),
+    })),
     candidates: BUILT_IN.map(({ deviceIds = [], profile: { name } }) => ({ deviceIds, profile: builtInProfile(name) })),
   };
 }

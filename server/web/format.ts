@@ -1,3 +1,4 @@
+import { durationText } from '../../shared/units.ts';
 import type { MeasureInfo, MeasureLimit } from '../report/digest-schema.ts';
 
 /** Four significant figures, as findings have them. */
@@ -13,12 +14,6 @@ export const withUnit = (value: number | string | undefined, unit = ''): string 
 
 /** In UTC, so that both sides of a dispute read the same time. */
 export const timeText = (iso: string): string => `${iso.slice(0, 10)} ${iso.slice(11, 16)} UTC`;
-
-export function durationText(seconds: number): string {
-  if (seconds < 120) return `${Math.round(seconds)} s`;
-  if (seconds < 7200) return `${Math.round(seconds / 60)} min`;
-  return seconds < 172_800 ? `${Math.round(seconds / 3600)} h` : `${Math.round(seconds / 86_400)} days`;
-}
 
 /** Of a run that has ended. */
 export const tookText = ({ startedAt, endedAt }: { startedAt: string; endedAt?: string }): string | undefined =>

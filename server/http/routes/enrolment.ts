@@ -11,8 +11,6 @@ import { mismatchBetween, RELEASE } from '../../../shared/protocol.ts';
 import { oneLine } from '../../../shared/text.ts';
 import { Refusal } from '../../refusal.ts';
 import { type Api, json, jsonBody, needs, problem, type Services, TOKEN_PROBLEMS } from '../api.ts';
-import { addDoctorRoutes } from './doctor.ts';
-import { addTokenRoutes } from './tokens.ts';
 
 const JOIN_TOKEN_OR_NONE: Record<string, string[]>[] = [{ bearer: ['join'] }, {}];
 
@@ -21,11 +19,7 @@ function assertCompatible(agent: Release): void {
   if (mismatch) throw new Refusal(409, oneLine(mismatch));
 }
 
-export function addAccessRoutes(app: Api, services: Services): void {
-  const { tokens, enrolment, fleet, runs, clock } = services;
-  addTokenRoutes(app, services);
-  addDoctorRoutes(app, services);
-
+export function addEnrolmentRoutes(app: Api, { tokens, enrolment, fleet, runs, clock }: Services): void {
   app.openapi(
     createRoute({
       method: 'get',

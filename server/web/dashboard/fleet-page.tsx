@@ -1,6 +1,5 @@
-import { unique } from '../../../shared/collections.ts';
+import { groupsOf, unique } from '../../../shared/collections.ts';
 import { messageOf } from '../../../shared/errors.ts';
-import { groupsOf } from '../../../shared/groups.ts';
 import { compressHostlist, expandHostlist } from '../../../shared/hostlist.ts';
 import { oneLine, plural } from '../../../shared/text.ts';
 import type { NodeVerdict, Status } from '../../../shared/verdict.ts';

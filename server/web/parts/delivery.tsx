@@ -2,8 +2,9 @@ import { unique } from '../../../shared/collections.ts';
 import type { Condition, Delivery } from '../../../shared/delivery.ts';
 import { sum } from '../../../shared/stats.ts';
 import { oneLine, plural } from '../../../shared/text.ts';
+import { durationText } from '../../../shared/units.ts';
 import type { RunSummary } from '../../store/run-index.ts';
-import { countText, durationText, sentence, timeText } from '../format.ts';
+import { countText, sentence, timeText } from '../format.ts';
 import type { Links } from './basics.tsx';
 import { Badge, Linked, runLookOf, Section, Table } from './basics.tsx';
 

@@ -1,6 +1,6 @@
+import { groupsOf } from '../../../shared/collections.ts';
 import type { Finding } from '../../../shared/finding.ts';
 import { bySeverity } from '../../../shared/finding.ts';
-import { groupsOf } from '../../../shared/groups.ts';
 import { compressHostlist } from '../../../shared/hostlist.ts';
 import { railPart } from '../../judge/rails.ts';
 import type { RepairItem, Report } from '../../report/model.ts';
