@@ -29,6 +29,11 @@ export async function runProgram(argv: string[]): Promise<ExitCode> {
       exitCode = await (await load())(...args);
     };
 
+  await programOf(action).parseAsync(argv);
+  return exitCode;
+}
+
+export function programOf(action: Action): Command {
   const program = new Command('gpugate')
     .description('Decides whether each node of a GPU cluster is fit for work, and proves it.')
     .version(VERSION)
@@ -37,6 +42,5 @@ export async function runProgram(argv: string[]): Promise<ExitCode> {
 
   for (const [heading, declare] of Object.entries(GROUPS)) declare(program.commandsGroup(`${heading}:`), action);
 
-  await program.helpCommand(true).parseAsync(argv);
-  return exitCode;
+  return program.helpCommand(true);
 }

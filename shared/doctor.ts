@@ -1,6 +1,6 @@
 import { z } from 'zod';
 
-export const ailmentSchema = z
+const ailmentSchema = z
   .object({
     node: z.string().nullable().describe('Null for the server, Slurm or the network'),
     code: z.string(),

@@ -23,7 +23,7 @@ export const findingSchema = z
 export type Finding = z.infer<typeof findingSchema>;
 export type Severity = Finding['severity'];
 
-export const SEVERITIES: readonly Severity[] = ['fail', 'error', 'warn'];
+const SEVERITIES: readonly Severity[] = ['fail', 'error', 'warn'];
 
 export const bySeverity = (a: Finding, b: Finding): number =>
   SEVERITIES.indexOf(a.severity) - SEVERITIES.indexOf(b.severity);

@@ -34,7 +34,7 @@ export const nodeSchema = z
   .meta({ id: 'Node' });
 export type NodeVerdict = z.infer<typeof nodeSchema>;
 
-export const progressSchema = z.object({
+const progressSchema = z.object({
   stage: z.string(),
   round: z.int(),
   tasksDone: z.int(),
@@ -43,7 +43,7 @@ export const progressSchema = z.object({
 });
 export type Progress = z.infer<typeof progressSchema>;
 
-export const rollingSchema = z.object({
+const rollingSchema = z.object({
   maxOut: z.int(),
   batches: z.array(z.string()).describe('The ids of their runs, in order'),
   out: z.array(z.string()).describe('The nodes that it holds now'),

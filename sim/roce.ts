@@ -4,7 +4,7 @@ import type { Machine, SimPort } from './machine.ts';
 
 const LOSSLESS_PRIORITY = 3;
 
-export const netdevOf = ({ device }: SimPort): string => `ens${device.slice(5)}np0`;
+const netdevOf = ({ device }: SimPort): string => `ens${device.slice(5)}np0`;
 
 /** A RoCE port's own files, under its folder in sysfs. */
 export function roceFilesOf({ number }: Machine, port: SimPort): Record<string, string> {

@@ -8,9 +8,9 @@ export type Action = <Args extends unknown[]>(
 
 export const collect = (value: string, earlier: string[] = []) => [...earlier, value];
 
-export const profileOption = () =>
+const profileOption = () =>
   new Option('--profile <P>', "a built-in profile's name, or a YAML file (default: chosen from the hardware)");
-export const planOption = () => new Option('--plan <PLAN>', 'quick, standard or burn-in').default('standard');
+const planOption = () => new Option('--plan <PLAN>', 'quick, standard or burn-in').default('standard');
 export const jsonOption = () => new Option('--json', 'print JSON');
 export const hostRootOption = () =>
   new Option('--host-root <DIR>', "where the machine's sys, proc, dev and etc are found (default: /)");

@@ -3,7 +3,7 @@ import type { IpAddr, IpInterface } from '../../shared/facts/ip.ts';
 import { matchesWildcard } from '../../shared/text.ts';
 import { defineLimits, type Profile } from './profile.ts';
 
-export const NETWORKS = ['compute', 'storage', 'management'] as const;
+const NETWORKS = ['compute', 'storage', 'management'] as const;
 export type NetworkName = (typeof NETWORKS)[number];
 
 const networkSchema = z.strictObject({

@@ -7,7 +7,7 @@ import { OPERATIONS_SCHEMA } from './schema/operations.ts';
 import { TOPOLOGY_SCHEMA } from './schema/topology.ts';
 
 /** Migration N is at index N - 1. Append only: a released one never changes. */
-export const MIGRATIONS: readonly string[] = [
+const MIGRATIONS: readonly string[] = [
   CORE_SCHEMA,
   ACCESS_SCHEMA + TOPOLOGY_SCHEMA + OPERATIONS_SCHEMA + ACCEPTANCE_SCHEMA,
 ];

@@ -1,6 +1,6 @@
 import { z } from 'zod';
 
-export const MLX5_TOPICS = [
+const MLX5_TOPICS = [
   'health',
   'firmware',
   'command-timeout',

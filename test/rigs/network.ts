@@ -1,7 +1,7 @@
 import { execFileSync, spawnSync } from 'node:child_process';
 
 export const HEAD_ADDRESS = '10.77.0.1';
-export const MTU_BYTES = 9000;
+const MTU_BYTES = 9000;
 
 /** Far below what a busy CPU can carry, so that the shaper sets the rate. */
 export const HEALTHY_MBPS = 200;

@@ -8,7 +8,7 @@ import { createSandbox } from '../support/processes.ts';
 import { processesOf, until } from './cases.ts';
 import { createNetwork, HEAD_ADDRESS, isolate } from './network.ts';
 
-export const TCP_PROFILE = { name: 'tcp-only', gpus: { count: 0 }, rdma: { ports: 0 }, tcp: { minGbps: 0.05 } };
+const TCP_PROFILE = { name: 'tcp-only', gpus: { count: 0 }, rdma: { ports: 0 }, tcp: { minGbps: 0.05 } };
 const PORT = 7400;
 
 /** A server and agents in network namespaces, which can be stopped and started again. Each node's kernel log is a file. */

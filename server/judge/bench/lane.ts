@@ -73,5 +73,4 @@ export function portSites(cohort: Cohort, checks = PORT_CHECKS): LaneSite[] {
   });
 }
 
-export const openingRoundsOf = ({ pairs, plan }: RunSpec): number | 'all' =>
-  pairs === 'all' ? pairs : OPENING_ROUNDS[plan];
+const openingRoundsOf = ({ pairs, plan }: RunSpec): number | 'all' => (pairs === 'all' ? pairs : OPENING_ROUNDS[plan]);

@@ -17,7 +17,7 @@ const limits = defineLimits('host', {
   maxWakeLatencyUs: z.number().min(0).optional().describe('Of the deepest idle state that is enabled'),
 });
 
-export const cpuCodes = defineCodes({
+const cpuCodes = defineCodes({
   'host.governor': {
     meaning: 'The CPU frequency governor saves power, which slows RDMA and kernel launches',
     remedy: 'Run `cpupower frequency-set -g performance` at boot, or choose the performance profile in the BIOS.',

@@ -6,7 +6,7 @@ import { eachActivePort } from '../parts.ts';
 import { unreadable } from './probe.ts';
 
 /** Counts since the driver loaded include bring-up, so only those above `usual` are worth a warning. */
-export const ERROR_COUNTERS = {
+const ERROR_COUNTERS = {
   symbol_error: { usual: 120, stopsAt: 65_535 },
   link_downed: { usual: 5, stopsAt: 255 },
   link_error_recovery: { usual: 5, stopsAt: 255 },

@@ -37,7 +37,7 @@ export const gpuTestLimits = defineLimits('gpus', {
 export const matrixSecondsOf = ({ profile, spec }: Cohort): number =>
   gpuTestLimits.of(profile).matrixSeconds ?? (spec.plan === 'quick' ? 3 : 10);
 
-export function heatLimits(profile: Profile): Limit[] {
+function heatLimits(profile: Profile): Limit[] {
   const { maxLoadTemperatureC, maxMemoryTemperatureC } = gpuTestLimits.of(profile);
   return [
     ...profileCeiling(profile, 'gpus.maxLoadTemperatureC', 'temperatureC', maxLoadTemperatureC),

@@ -5,14 +5,12 @@ import { needsRdma } from '../../profiles/hardware.ts';
 import { defineGpuLimits, type Profile, sizeSchema } from '../../profiles/profile.ts';
 import { type Limit, profileFloor } from '../bench/readings.ts';
 
-export const ncclSettingsSchema = z
-  .record(z.string(), z.union([z.string(), z.number()]))
-  .superRefine((settings, context) => {
-    for (const [name, value] of Object.entries(settings)) {
-      const message = refuseNcclSetting(name, String(value));
-      if (message) context.addIssue({ code: 'custom', message, path: [name] });
-    }
-  });
+const ncclSettingsSchema = z.record(z.string(), z.union([z.string(), z.number()])).superRefine((settings, context) => {
+  for (const [name, value] of Object.entries(settings)) {
+    const message = refuseNcclSetting(name, String(value));
+    if (message) context.addIssue({ code: 'custom', message, path: [name] });
+  }
+});
 
 /** How every NCCL benchmark is run. */
 export const ncclLimits = defineGpuLimits('nccl', {

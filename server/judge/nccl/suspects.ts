@@ -9,7 +9,7 @@ const OWN_FAILURE = /Cuda failure|Got async (?:error )?event/;
 const ODD_TIME_SHARE = 0.2;
 
 /** Each address that one node alone has. */
-export function addressOwnersOf(cohort: Cohort): Map<string, string | null> {
+function addressOwnersOf(cohort: Cohort): Map<string, string | null> {
   const owners = new Map<string, string | null>();
   for (const node of cohort.nodes)
     for (const { addresses } of cohort.factsOf(node).interfaces?.value?.interfaces ?? [])
