@@ -1,9 +1,10 @@
-import { unique } from '../../shared/collections.ts';
+import { cachedBy, unique } from '../../shared/collections.ts';
 import { bySeverity, distinctFindings, type Finding } from '../../shared/finding.ts';
 import type { Unmeasured, Waiver } from '../../shared/operations.ts';
 import { oneLine } from '../../shared/text.ts';
 import { DAY_MS } from '../../shared/units.ts';
 import type { NodeVerdict, Status } from '../../shared/verdict.ts';
+import type { Profile } from '../profiles/profile.ts';
 import { checksIn } from './checks/index.ts';
 import type { Scope } from './evidence.ts';
 import type { NodeRecord, Outcome } from './record.ts';
@@ -20,9 +21,16 @@ export interface VerdictContext {
   waivers?: readonly Waiver[];
 }
 
+/** Worked out once a profile, since a restart judges every node before the gate can answer for it. */
+const requiredChecksOf = cachedBy((profile: Profile): Record<Scope, Set<string>> => {
+  const within = (scope: Scope) =>
+    new Set(checksIn(profile, scope, profile.plan).flatMap(({ id, requiredBy }) => (requiredBy ? [id] : [])));
+  return { probes: within('probes'), node: within('node'), fleet: within('fleet') };
+});
+
 export function verdictOf(name: string, found: NodeRecord, context: VerdictContext): NodeVerdict {
   const waiving = createWaiving(context.waivers ?? []);
-  const record = { ...found, outcomes: found.outcomes.map(waiving.outcome) };
+  const record = waiving.used.length > 0 ? { ...found, outcomes: found.outcomes.map(waiving.outcome) } : found;
   const findings = findingsOf(record.outcomes);
   const unmeasured = unmeasuredOf(record, context.scope).filter((gap) => !waiving.excuses(gap));
   const changes = unique(outdatedIn(record).flatMap(({ outdatedBy = '' }) => outdatedBy.split(CHANGE_SEPARATOR)));
@@ -72,9 +80,7 @@ function statusOf(
   if (gap) return { status: 'inconclusive', reason: `${gap.check}: ${gap.reason}` };
   if (scope === 'probes') return { status: 'untested', reason: 'the probes found no fault, but no benchmark ran' };
 
-  const required = new Set(
-    checksIn(profile, scope, profile.plan).flatMap(({ id, requiredBy }) => (requiredBy ? [id] : [])),
-  );
+  const required = requiredChecksOf(profile)[scope];
   if (!outcomes.some(({ check, result }) => required.has(check) && (result === 'pass' || result === 'warn'))) {
     return { status: 'inconclusive', reason: `the profile ${profile.name} requires nothing that was measured` };
   }
@@ -86,17 +92,20 @@ function statusOf(
 }
 
 function findingsOf(outcomes: readonly Outcome[]): Finding[] {
-  const all = outcomes.flatMap(({ findings, run }) => findings.map((finding) => (run ? { ...finding, run } : finding)));
+  const all = outcomes
+    .filter(({ findings }) => findings.length > 0)
+    .flatMap(({ findings, run }) => findings.map((finding) => (run ? { ...finding, run } : finding)));
   return distinctFindings(all).sort(bySeverity);
 }
 
 function unmeasuredOf({ outcomes, profile, testedAtMs }: NodeRecord, scope: Scope): Unmeasured[] {
   if (testedAtMs === null) return [];
-  const blocked = outcomes.flatMap(({ check, part, result, reason }) =>
-    result === 'error' && reason ? [{ check, ...(part && { part }), reason }] : [],
-  );
-  const neverRun = checksIn(profile, scope, profile.plan)
-    .filter(({ id, requiredBy }) => requiredBy && !outcomes.some(({ check }) => check === id))
-    .map(({ id }) => ({ check: id, reason: `it needs a run with the ${profile.plan} plan` }));
+  const blocked = outcomes
+    .filter(({ result }) => result === 'error')
+    .flatMap(({ check, part, reason }) => (reason ? [{ check, ...(part && { part }), reason }] : []));
+  const run = new Set(outcomes.map(({ check }) => check));
+  const neverRun = [...requiredChecksOf(profile)[scope]]
+    .filter((check) => !run.has(check))
+    .map((check) => ({ check, reason: `it needs a run with the ${profile.plan} plan` }));
   return [...blocked, ...neverRun];
 }

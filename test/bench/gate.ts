@@ -1,7 +1,7 @@
 // npm run bench:gate. The gate route beside a bare node:http server, and under a burst of new TLS connections. Needs wrk.
 
 import assert from 'node:assert/strict';
-import { execFile, fork } from 'node:child_process';
+import { execFile, fork, spawnSync } from 'node:child_process';
 import { once } from 'node:events';
 import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { createServer } from 'node:http';
@@ -180,7 +180,10 @@ if (process.send) {
   const dir = mkdtempSync(join(tmpdir(), 'gpugate-bench-'));
   process.on('exit', () => rmSync(dir, { recursive: true, force: true }));
   const met = [];
-  if (role !== 'bursts') {
+  if (role !== 'bursts' && spawnSync('wrk').error) {
+    console.error('Requests a second are not measured: install wrk.');
+    met.push(false);
+  } else if (role !== 'bursts') {
     const tls = await loopbackTlsOf(join(dir, 'stored'));
     await storeNodes(join(dir, 'stored'));
     met.push(await throughput(join(dir, 'stored'), undefined), await throughput(join(dir, 'stored'), tls));
