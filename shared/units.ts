@@ -1,3 +1,5 @@
+import { roundTo } from './stats.ts';
+
 export const KiB = 2 ** 10;
 export const MiB = 2 ** 20;
 export const GiB = 2 ** 30;
@@ -23,7 +25,7 @@ export function formatSize(bytes: number): string {
 export function durationText(seconds: number): string {
   if (seconds < 120) return `${Math.round(seconds)} s`;
   if (seconds < 7200) return `${Math.round(seconds / 60)} min`;
-  return seconds < 172_800 ? `${Math.round(seconds / 360) / 10} h` : `${Math.round(seconds / 86_400)} days`;
+  return seconds < 172_800 ? `${roundTo(seconds / 3600, 1)} h` : `${Math.round(seconds / 86_400)} days`;
 }
 
 export const gbpsToGBps = (gbps: number): number => gbps / 8;

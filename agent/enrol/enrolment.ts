@@ -24,6 +24,7 @@ export interface EnrolmentOptions {
 export function createEnrolment({ name, serverUrl: url, dataDir, readJoinToken }: EnrolmentOptions) {
   const anonymous = createRestClient({ url, unverified: true });
   const trustRemedy = `name the site's CA in NODE_EXTRA_CA_CERTS or, if this is a new server, delete ${dataDir.path('ca.pem')} and join again`;
+  const clientTrusting = (caPem: string, token?: string) => createRestClient({ url, caPem, token, trustRemedy });
 
   function stored(): Identity | null {
     const [keyPem, certificatePem, caPem] = ['agent.key', 'agent.pem', 'ca.pem'].map(dataDir.read);
@@ -74,16 +75,8 @@ export function createEnrolment({ name, serverUrl: url, dataDir, readJoinToken }
 
   async function certify(caPem: string, token?: string): Promise<Identity> {
     const { keyPem, csrPem } = await signingRequest();
-    const { certificatePem } = await createRestClient({ url, caPem, token, trustRemedy })(
-      'POST',
-      '/v1/join',
-      joinResponseSchema,
-      {
-        name,
-        csrPem,
-        ...RELEASE,
-      },
-    );
+    const body = { name, csrPem, ...RELEASE };
+    const { certificatePem } = await clientTrusting(caPem, token)('POST', '/v1/join', joinResponseSchema, body);
     dataDir.write('agent.pem', certificatePem, 'public');
     dataDir.write('ca.pem', caPem, 'public');
     return { keyPem, certificatePem, caPem };
@@ -97,9 +90,7 @@ export function createEnrolment({ name, serverUrl: url, dataDir, readJoinToken }
     /** Has the server dial this agent, and returns the host at which it got through. */
     async announce({ caPem }: Identity, at: { host?: string; port: number }): Promise<string> {
       const body = { name, csrPem: (await signingRequest()).csrPem, ...at, ...RELEASE };
-      return (
-        await createRestClient({ url, caPem, trustRemedy })('POST', '/v1/join/announce', announceResponseSchema, body)
-      ).host;
+      return (await clientTrusting(caPem)('POST', '/v1/join/announce', announceResponseSchema, body)).host;
     },
   };
 }

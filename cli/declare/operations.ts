@@ -1,4 +1,4 @@
-import { type Command, Option } from 'commander';
+import type { Command } from 'commander';
 import type { Action } from './options.ts';
 import { collect, jsonOption, withRunOptions } from './options.ts';
 
@@ -37,7 +37,7 @@ export function declareOperations(program: Command, action: Action): void {
     .command('retest')
     .description('run all that nodes still need for a pass, with idle accepted nodes as partners')
     .argument('<HOSTLIST>')
-    .addOption(new Option('--plan <PLAN>', 'at least this plan').default('quick'))
+    .option('--plan <PLAN>', 'at least this plan', 'quick')
     .option('--dry-run', 'print the stages and the partners, and run nothing')
     .option('--detach', "print the run's id, and do not wait")
     .addOption(jsonOption())

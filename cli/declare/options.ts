@@ -8,9 +8,6 @@ export type Action = <Args extends unknown[]>(
 
 export const collect = (value: string, earlier: string[] = []) => [...earlier, value];
 
-const profileOption = () =>
-  new Option('--profile <P>', "a built-in profile's name, or a YAML file (default: chosen from the hardware)");
-const planOption = () => new Option('--plan <PLAN>', 'quick, standard or burn-in').default('standard');
 export const jsonOption = () => new Option('--json', 'print JSON');
 export const hostRootOption = () =>
   new Option('--host-root <DIR>', "where the machine's sys, proc, dev and etc are found (default: /)");
@@ -20,8 +17,8 @@ export const agentConfigOption = () =>
 /** What `check` and `run` share. cli/run-options.ts reads them. */
 export const withRunOptions = (command: Command): Command =>
   command
-    .addOption(profileOption())
-    .addOption(planOption())
+    .option('--profile <P>', "a built-in profile's name, or a YAML file (default: chosen from the hardware)")
+    .option('--plan <PLAN>', 'quick, standard or burn-in', 'standard')
     .option('--duration <DURATION>', "of a burn-in, such as 30m or 24h (default: the profile's least, or 24h)")
     .option(
       '--only <CHECKS>',
