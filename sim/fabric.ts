@@ -1,4 +1,4 @@
-import { groupBy, unique } from '../shared/collections.ts';
+import { groupsOf, unique } from '../shared/collections.ts';
 import type { SimListener } from './link-tools.ts';
 import type { Machine, SimPort } from './machine.ts';
 import type { RailModel } from './rail-model.ts';
@@ -66,7 +66,7 @@ export function createSimFabric(scenario: Scenario) {
 }
 
 function fateOf(model: RailModel, round: number, ranks: SimRank[]): Fate {
-  const nodes = [...groupBy(ranks, ({ machine }) => machine).values()].flatMap((own) => own.slice(0, 1));
+  const nodes = groupsOf(ranks, ({ machine }) => machine).map(([first]) => first);
   const machines = nodes.map(({ machine }) => machine);
   const first = Math.min(...machines.map(({ number }) => number));
   const jitter = (rail: number) => model.jitter(round, first, rail);

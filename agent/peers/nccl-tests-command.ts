@@ -1,4 +1,4 @@
-import { groupBy } from '../../shared/collections.ts';
+import { groupsOf } from '../../shared/collections.ts';
 import { compressHostlist } from '../../shared/hostlist.ts';
 import type { CommandLine } from '../probes/probe.ts';
 import type { NcclTestsConfig } from './nccl-tests-config.ts';
@@ -38,7 +38,7 @@ export function launchLine(
     ...flags,
   ];
   const rankLine = (own = {}) => ['env', ...assignments({ ...env, ...own }), ...program];
-  const alike = [...groupBy(hosts, (host) => JSON.stringify(host.env)).values()];
+  const alike = groupsOf(hosts, (host) => JSON.stringify(host.env));
 
   if (config.launcher === 'mpirun') {
     const container = config.containerImage ? ['apptainer', 'exec', '--nv', config.containerImage] : [];

@@ -1,4 +1,4 @@
-import { groupBy, isPresent, range } from '../../shared/collections.ts';
+import { groupsOf, isPresent, range } from '../../shared/collections.ts';
 
 export type Pair = readonly [string, string];
 
@@ -7,14 +7,14 @@ export type LeafOf = (node: string) => string | null;
 
 /** Disjoint pairs of neighbours within each leaf. An odd one out is measured in another round. */
 export function pairsInsideLeaves(nodes: readonly string[], leafOf: LeafOf): Pair[] {
-  return [...groupBy(nodes, leafOf).values()].flatMap((members) =>
+  return groupsOf(nodes, leafOf).flatMap((members) =>
     range(members.length >> 1).flatMap((i) => pairOf(members[2 * i], members[2 * i + 1])),
   );
 }
 
 /** Disjoint pairs across leaves. Each leaf meets many others, so that one slow uplink stands out from its partners. */
 export function pairsAcrossLeaves(nodes: readonly string[], leafOf: LeafOf): Pair[] {
-  const leaves = [...groupBy(nodes, leafOf).values()];
+  const leaves = groupsOf(nodes, leafOf);
   const pairs = range(Math.max(0, ...leaves.map((members) => members.length))).flatMap((position) =>
     circlePairs(leaves.map((members) => members[position]).filter(isPresent), position),
   );

@@ -1,4 +1,4 @@
-import { groupBy } from '../../shared/collections.ts';
+import { groupsOf } from '../../shared/collections.ts';
 import { confirmedSymptom, groupKeyOf, isGood, type Reading } from './symptom.ts';
 
 /** Two ports that each work with another, and have never worked together. */
@@ -11,7 +11,7 @@ export interface Dispute<R> {
 
 /** Only running the same pair again tells a dip from a bad path. `readings` are between ports that work. */
 export function disputesIn<R extends Reading>(readings: readonly R[], lowNeeded: number): Dispute<R>[] {
-  return [...groupBy(readings, ({ nodes }) => groupKeyOf(nodes)).values()]
+  return groupsOf(readings, ({ nodes }) => groupKeyOf(nodes))
     .filter((own) => !own.some((reading) => isGood(reading) || reading.symptom === 'wrong-data'))
     .map((own) => ({
       nodes: own[0]?.nodes ?? [],

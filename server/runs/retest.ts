@@ -1,4 +1,4 @@
-import { groupBy, unique } from '../../shared/collections.ts';
+import { groupsOf, unique } from '../../shared/collections.ts';
 import type { Plan } from '../../shared/verdict.ts';
 import { PLANS } from '../../shared/verdict.ts';
 import type { Fleet } from '../fleet/fleet.ts';
@@ -74,17 +74,15 @@ export function partnersFor(nodes: readonly string[], { fleet, store, isFree }: 
   const profileOf = (node: string) => fleet.recordOf(node).profile.name;
   const idle = names.filter((name) => !tested.has(name) && fleet.verdictOf(name).accepted && isFree(name));
 
-  const partners = [...groupBy(nodes, (node) => `${profileOf(node)} ${leafOfNode(node)}`).values()].flatMap(
-    ([node = '']) => {
-      const gap = (other: string) => Math.abs((positions.get(other) ?? 0) - (positions.get(node) ?? 0));
-      const alike = idle
-        .filter((other) => !profileOf(node) || profileOf(other) === profileOf(node))
-        .sort((a, b) => gap(a) - gap(b));
-      const near = alike.filter((other) => leafOfNode(other) === leafOfNode(node)).slice(0, PARTNERS_A_LEAF);
-      const far = alike.filter((other) => leafOfNode(other) !== leafOfNode(node));
-      return [...near, ...far.slice(0, Math.max(PARTNERS_ELSEWHERE, PARTNERS_A_LEAF - near.length))];
-    },
-  );
+  const partners = groupsOf(nodes, (node) => `${profileOf(node)} ${leafOfNode(node)}`).flatMap(([node]) => {
+    const gap = (other: string) => Math.abs((positions.get(other) ?? 0) - (positions.get(node) ?? 0));
+    const alike = idle
+      .filter((other) => !profileOf(node) || profileOf(other) === profileOf(node))
+      .sort((a, b) => gap(a) - gap(b));
+    const near = alike.filter((other) => leafOfNode(other) === leafOfNode(node)).slice(0, PARTNERS_A_LEAF);
+    const far = alike.filter((other) => leafOfNode(other) !== leafOfNode(node));
+    return [...near, ...far.slice(0, Math.max(PARTNERS_ELSEWHERE, PARTNERS_A_LEAF - near.length))];
+  });
   // A fault that showed only in a large group needs as large a one again.
   const sizes = nodes.flatMap((node) => needsOf(fleet.recordOf(node))).map(({ nodeCount = 0 }) => nodeCount);
   const profiles = new Set(nodes.map(profileOf));

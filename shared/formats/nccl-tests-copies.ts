@@ -1,4 +1,4 @@
-import { groupBy, range, unique } from '../collections.ts';
+import { groupBy, groupsOf, range, unique } from '../collections.ts';
 import type { Rank, Section } from './nccl-tests-sections.ts';
 import { ascending } from './scan.ts';
 
@@ -47,7 +47,7 @@ function deal(mixed: readonly Section[], last: Section, count: number): Section[
     return hands;
   };
   const ranks = mixed.flatMap((section) => section.ranks);
-  const processes = [...groupBy(ranks, processOf).values()];
+  const processes = groupsOf(ranks, processOf);
   const rankHands = processes.length === count ? processes : inTurn(ranks, ({ rank }) => String(rank));
   const rowHands = inTurn(
     mixed.flatMap((section) => section.rows),

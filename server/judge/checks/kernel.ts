@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { groupBy, unique } from '../../../shared/collections.ts';
+import { groupsOf, unique } from '../../../shared/collections.ts';
 import type { BootEvent } from '../../../shared/facts/boot-log.ts';
 import type { Facts } from '../../../shared/facts/index.ts';
 import type { Finding } from '../../../shared/finding.ts';
@@ -144,9 +144,7 @@ function findingOf(events: Classed[], facts: Facts): Finding[] {
 
 export function kernelFindings(events: readonly BootEvent[], facts: Facts): Finding[] {
   const classed = events.flatMap((event) => classify(event) ?? []);
-  return [...groupBy(classed, ({ event }) => event.pciAddress ?? event.kind).values()].flatMap((own) =>
-    findingOf(own, facts),
-  );
+  return groupsOf(classed, ({ event }) => event.pciAddress ?? event.kind).flatMap((own) => findingOf(own, facts));
 }
 
 export const kernel = defineCheck({

@@ -1,4 +1,4 @@
-import { groupBy, unique } from '../../../shared/collections.ts';
+import { groupBy, groupsOf, unique } from '../../../shared/collections.ts';
 import { plural } from '../../../shared/text.ts';
 import { railPart } from '../../judge/rails.ts';
 import type { PairMap } from '../../report/digest-schema.ts';
@@ -38,12 +38,10 @@ export function Distributions({ report }: { report: Report }) {
 }
 
 export function Pairs({ report }: { report: PairsOf }) {
-  const benchmarks = [...groupBy(report.pairMaps, ({ profile, measure }) => `${profile} ${measure}`).values()].flatMap(
-    (maps) => {
-      const measure = report.measures.find(({ id, profile }) => id === maps[0]?.measure && profile === maps[0].profile);
-      return measure ? [{ measure, maps }] : [];
-    },
-  );
+  const benchmarks = groupsOf(report.pairMaps, ({ profile, measure }) => `${profile} ${measure}`).flatMap((maps) => {
+    const measure = report.measures.find(({ id, profile }) => id === maps[0].measure && profile === maps[0].profile);
+    return measure ? [{ measure, maps }] : [];
+  });
   const faults = findingsIn(report).filter(({ severity }) => severity === 'fail');
   const faultsOn = ({ lane }: PairMap) => faults.filter(({ rail }) => rail === undefined || railPart(rail) === lane);
   const source = report.kind === 'delivery' && report.pairsRun ? `From run ${report.pairsRun}.` : '';
