@@ -47,6 +47,11 @@ describe.each(['README.md', ...PAGES])('%s', (page) => {
 
   test('names only scripts, commands and flags that exist', () => {
     expect(matches(/npm run ([\w:-]+)/g).filter((name) => !scripts[name])).toEqual([]);
+    const programs = [
+      ...matches(/npm run rig -- ([a-z][\w-]*)/g).map((name) => `test/rigs/${name}.ts`),
+      ...matches(/npm run bench -- ([a-z][\w-]*)/g).map((name) => `test/bench/${name}.ts`),
+    ];
+    expect(programs.filter((file) => !existsSync(file))).toEqual([]);
     const code = matches(/```sh\n([\s\S]+?)```/g)
       .join('')
       .replaceAll('\\\n', '');

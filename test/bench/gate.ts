@@ -1,4 +1,4 @@
-// npm run bench:gate. The gate route beside a bare node:http server, and under a burst of new TLS connections. Needs wrk.
+// npm run bench -- gate. The gate route beside a bare node:http server, and under a burst of new TLS connections. Needs wrk.
 
 import assert from 'node:assert/strict';
 import { execFile, fork, spawnSync } from 'node:child_process';

@@ -1,4 +1,4 @@
-// npm run bench:gpu -- [PATH/all_reduce_perf] [--repeats N] [--only all_reduce,...] [--ranks 2,4] [--max-mib 256]
+// npm run bench -- gpu [PATH/all_reduce_perf] [--repeats N] [--only all_reduce,...] [--ranks 2,4] [--max-mib 256]
 //   [--nccl-library PATH] [--no-torch]
 // Runs gpugate by turns with PyTorch and, if one is named, an MPI build of nccl-tests, on one GPU.
 

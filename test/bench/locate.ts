@@ -1,4 +1,4 @@
-// npm run bench:locate [-- --fleets 200] [--only NAME]. Every figure is simulated.
+// npm run bench -- locate [--fleets 200] [--only NAME]. Every figure is simulated.
 
 import { parseArgs } from 'node:util';
 import { table } from '../../cli/output/text.ts';

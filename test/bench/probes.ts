@@ -1,4 +1,4 @@
-// npm run bench:probes. Times this machine's probes side by side, against the same probes one after another.
+// npm run bench -- probes. Times this machine's probes side by side, against the same probes one after another.
 import { defaultAgentConfig } from '../../agent/config.ts';
 import { createRealHost } from '../../agent/host/real-host.ts';
 import { PROBES, runProbes } from '../../agent/probes/index.ts';

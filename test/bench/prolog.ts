@@ -1,4 +1,4 @@
-// npm run bench:prolog. The prolog beside a bare curl, by turns, and the time from a fatal Xid to `deny`. Needs bash and curl.
+// npm run bench -- prolog. The prolog beside a bare curl, by turns, and the time from a fatal Xid to `deny`. Needs bash and curl.
 
 import assert from 'node:assert/strict';
 import { spawnSync } from 'node:child_process';

@@ -1,4 +1,4 @@
-// npm run bench [-- --nodes 100,1024]. A server in a process of its own, and simulated agents over real mutual-TLS gRPC.
+// npm run bench -- scale [--nodes 100,1024]. A server in a process of its own, and simulated agents over real mutual-TLS gRPC.
 
 import assert from 'node:assert/strict';
 import { fork } from 'node:child_process';

@@ -1,4 +1,4 @@
-// npm run test:gpu [-- PATH_TO_LIBNCCL [NCCL_TESTS_FOLDER]]. Needs one idle NVIDIA GPU, NCCL, cuBLAS and curl; with the folder, mpirun.
+// npm run rig -- gpu [PATH_TO_LIBNCCL [NCCL_TESTS_FOLDER]]. Needs one idle NVIDIA GPU, NCCL, cuBLAS and curl; with the folder, mpirun.
 
 import assert from 'node:assert/strict';
 import { execFileSync } from 'node:child_process';
