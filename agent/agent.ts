@@ -5,11 +5,11 @@ import type { BootLog } from '../shared/facts/boot-log.ts';
 import type { Lease } from '../shared/gen/gpugate/v1/agent.ts';
 import { VERSION } from '../shared/version.ts';
 import type { AgentConfig } from './config.ts';
+import type { DaemonServices } from './daemon-services.ts';
 import type { Host } from './host/host.ts';
 import { createLeases } from './leases.ts';
 import { createSession } from './peers/session.ts';
 import { PROBES, runProbes } from './probes/index.ts';
-import type { Station } from './station.ts';
 
 export interface NodeOptions {
   name: string;
@@ -26,10 +26,13 @@ export interface LocalAgent extends Agent {
 }
 
 /** All that an agent does, apart from talking gRPC. It measures and never judges. */
-export function createAgent({ name, host, config, logAtEnrolment = null }: NodeOptions, station?: Station): LocalAgent {
+export function createAgent(
+  { name, host, config, logAtEnrolment = null }: NodeOptions,
+  services?: DaemonServices,
+): LocalAgent {
   let address: string | null = null;
-  const leases = createLeases(host, () => createSession({ name, host, config, address }), station?.guard);
-  const stationed = () => required(station, "a daemon's state");
+  const leases = createLeases(host, () => createSession({ name, host, config, address }), services?.guard);
+  const daemon = () => required(services, "a daemon's state");
 
   /** What ended with its lease says nothing about the hardware, so this then throws. */
   async function underLease<T>(
@@ -51,7 +54,7 @@ export function createAgent({ name, host, config, logAtEnrolment = null }: NodeO
     }),
     probe: async ({ kinds }) => ({
       facts: await runProbes(
-        { name, address, host, config, logAtEnrolment: station?.logMark() ?? logAtEnrolment },
+        { name, address, host, config, logAtEnrolment: services?.logMark() ?? logAtEnrolment },
         kinds,
       ),
     }),
@@ -60,11 +63,11 @@ export function createAgent({ name, host, config, logAtEnrolment = null }: NodeO
     releaseLease: ({ lease }) => leases.release(lease),
     preparePeer: (request) => underLease(request.lease, (session) => session.prepare(request)),
     runPeer: (request, onProgress) => underLease(request.lease, (session) => session.run(request, onProgress)),
-    watch: (onPulse, signal) => stationed().watch(onPulse, signal),
-    setGate: (request) => stationed().setGate(request),
-    markRepair: () => stationed().markRepair(),
-    drain: (request) => stationed().drain(request),
-    undrain: (request) => stationed().undrain(request),
+    watch: (onHeartbeat, signal) => daemon().watch(onHeartbeat, signal),
+    setGate: (request) => daemon().setGate(request),
+    markRepair: () => daemon().markRepair(),
+    drain: (request) => daemon().drain(request),
+    undrain: (request) => daemon().undrain(request),
     cancelPeer: async ({ lease, peerId }) => leases.contentsOf(lease).cancel(peerId),
     setAddress(reachedAt) {
       address = reachedAt;

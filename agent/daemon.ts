@@ -5,9 +5,9 @@ import { EnvironmentError } from '../shared/errors.ts';
 import type { Log } from '../shared/log.ts';
 import { RefusedError } from '../shared/rest-client.ts';
 import { createAgent, type NodeOptions } from './agent.ts';
+import { openDaemonServices } from './daemon-services.ts';
 import { createEnrolment, type Identity, isDueForRenewal } from './enrol/enrolment.ts';
 import { assertCanListen, createListener } from './rpc/listener.ts';
-import { openStation } from './station.ts';
 
 const FIRST_RETRY_MS = 250;
 const LONGEST_RETRY_MS = 10_000;
@@ -32,8 +32,8 @@ export async function runAgentDaemon(options: DaemonOptions): Promise<void> {
   const dataDir = openDataDir(options.dataDir);
   const enrolment = createEnrolment({ ...options, dataDir });
   await assertCanListen(listen);
-  const station = await openStation({ node: options, dataDir, log, hasJoined: enrolment.stored() !== null });
-  const agent = createAgent(options, station);
+  const services = await openDaemonServices({ node: options, dataDir, log, hasJoined: enrolment.stored() !== null });
+  const agent = createAgent(options, services);
   const listener = createListener(agent, listen, log, options);
 
   async function persistently<T>(work: () => Promise<T>): Promise<T> {
@@ -85,7 +85,7 @@ export async function runAgentDaemon(options: DaemonOptions): Promise<void> {
   } catch (error) {
     if (!signal.aborted) throw error;
   } finally {
-    station.close();
+    services.close();
     listener.close();
     await agent.close();
   }

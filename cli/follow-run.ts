@@ -5,7 +5,7 @@ import type { Client } from './client.ts';
 import type { ExitCode } from './exit.ts';
 import { exitForRun } from './exit.ts';
 import { createProgressLine } from './output/progress.ts';
-import { retestLines } from './output/standing.ts';
+import { retestLines } from './output/status.ts';
 import { printJson, printLines } from './output/text.ts';
 import { runLines } from './output/verdicts.ts';
 

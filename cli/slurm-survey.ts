@@ -14,7 +14,7 @@ export const gpuNodesIn = (sinfo: string): string[] =>
   unique([...sinfo.matchAll(/^(\S+) +(?:\S*,)?gpu(?![\w-])/gm)].map(([, name = '']) => name));
 
 /** From `scontrol show config`. Newer Slurms list several, as Prolog[0], Prolog[1]. */
-export function hookConfigAilmentsOf(config: string): Ailment[] {
+export function hookConfigProblemsOf(config: string): Ailment[] {
   const lacks = (key: string) => !new RegExp(`^${key}(\\[\\d+\\])? *=.*gpugate`, 'm').test(config);
   return [
     ...(lacks('Prolog')
@@ -33,15 +33,15 @@ export function hookConfigAilmentsOf(config: string): Ailment[] {
 }
 
 /** What this machine's Slurm commands say. Null where there are none. */
-export async function surveySlurm(): Promise<{ gpuNodes: string[]; ailments: Ailment[] } | null> {
+export async function surveySlurm(): Promise<{ gpuNodes: string[]; problems: Ailment[] } | null> {
   try {
     const gpuNodes = gpuNodesIn(await ask('sinfo', '--all', '--noheader', '--Node', '--format', '%N %G'));
-    return { gpuNodes, ailments: hookConfigAilmentsOf(await ask('scontrol', 'show', 'config')) };
+    return { gpuNodes, problems: hookConfigProblemsOf(await ask('scontrol', 'show', 'config')) };
   } catch (error) {
     if (codeOf(error) === 'ENOENT') return null;
     return {
       gpuNodes: [],
-      ailments: [
+      problems: [
         ailment.warn(null, 'slurm.unreadable', 'Slurm could not be asked', messageOf(error).trim().split('\n').at(-1)),
       ],
     };

@@ -20,7 +20,7 @@ export interface EnrolmentOptions {
   readJoinToken?(): string;
 }
 
-/** An agent's standing with its server. The token is needed once; after that, the agent's key speaks for it. */
+/** How an agent joins its server, and stays known to it. The token is needed once; after that, the agent's key speaks for it. */
 export function createEnrolment({ name, serverUrl: url, dataDir, readJoinToken }: EnrolmentOptions) {
   const anonymous = createRestClient({ url, unverified: true });
   const trustRemedy = `name the site's CA in NODE_EXTRA_CA_CERTS or, if this is a new server, delete ${dataDir.path('ca.pem')} and join again`;

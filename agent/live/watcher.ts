@@ -14,7 +14,7 @@ import { createEventLog } from './events.ts';
 import { openLocalGate } from './local-gate.ts';
 import { createPolls } from './polls.ts';
 
-const PULSE_MS = 10_000;
+const HEARTBEAT_MS = 10_000;
 
 export interface WatcherOptions {
   node: NodeOptions;
@@ -30,8 +30,8 @@ export async function startWatcher({ node, dataDir, log, isLeased, hasJoined }: 
   let mark: BootLog | null = null;
   const gate = openLocalGate(dataDir, log);
   const events = createEventLog(gate.saved.log);
-  const polls = createPolls(node, isLeased, () => pulse());
-  const listeners = new Set<(pulse: rpc.WatchResponse) => void>();
+  const polls = createPolls(node, isLeased, () => sendHeartbeat());
+  const listeners = new Set<(heartbeat: rpc.WatchResponse) => void>();
   const inTurn = createLimiter(1);
   let { orders } = gate.saved;
   let uptimeSeconds: number | undefined;
@@ -39,14 +39,15 @@ export async function startWatcher({ node, dataDir, log, isLeased, hasJoined }: 
 
   const save = () => closed || gate.save({ orders, log: events.current() }, polls.reading.workingGpus);
 
-  function pulse(bootLog?: Fact): void {
+  function sendHeartbeat(bootLog?: Fact): void {
     const { digests, busy } = polls.reading;
     const { bootId } = events.current();
     for (const listener of listeners) listener({ bootId: bootId ?? '', uptimeSeconds, digests, busy, bootLog });
     save();
   }
 
-  const publishLog = () => inTurn(async () => pulse(await sealFact('bootLog', { value: events.current() }, '')));
+  const publishLog = () =>
+    inTurn(async () => sendHeartbeat(await sealFact('bootLog', { value: events.current() }, '')));
 
   async function readLog(): Promise<void> {
     const facts = openFacts(await runProbes({ ...node, address: null, logAtEnrolment: mark }, ['bootLog']));
@@ -68,12 +69,12 @@ export async function startWatcher({ node, dataDir, log, isLeased, hasJoined }: 
     onLines: (lines) => void (events.addLines(lines) && publishLog()),
     onRestart: readLog,
   });
-  const stopPulsing = every(host.clock, PULSE_MS, () => readBoot().then(() => pulse()));
+  const stopHeartbeats = every(host.clock, HEARTBEAT_MS, () => readBoot().then(() => sendHeartbeat()));
 
   function close(): void {
     closed = true;
     stopFollowing();
-    stopPulsing();
+    stopHeartbeats();
     polls.setInterval(0);
   }
 
@@ -91,10 +92,12 @@ export async function startWatcher({ node, dataDir, log, isLeased, hasJoined }: 
     close,
     logMark: () => mark,
 
-    watch(onPulse: (pulse: rpc.WatchResponse) => void, signal: AbortSignal): Promise<void> {
-      listeners.add(onPulse);
+    watch(onHeartbeat: (heartbeat: rpc.WatchResponse) => void, signal: AbortSignal): Promise<void> {
+      listeners.add(onHeartbeat);
       publishLog();
-      return new Promise((resolve) => signal.addEventListener('abort', () => resolve(void listeners.delete(onPulse))));
+      return new Promise((resolve) =>
+        signal.addEventListener('abort', () => resolve(void listeners.delete(onHeartbeat))),
+      );
     },
 
     async setGate(request: rpc.SetGateRequest): Promise<void> {

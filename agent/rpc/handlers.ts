@@ -23,7 +23,7 @@ export function createHandlers(agent: Agent, log: Log): AgentServiceServer {
       const ended = new AbortController();
       call.once('cancelled', () => ended.abort());
       // A frozen server reads nothing, and needs only the news when it wakes.
-      agent.watch((pulse) => (call.writableNeedDrain && !pulse.bootLog) || call.write(pulse), ended.signal);
+      agent.watch((heartbeat) => (call.writableNeedDrain && !heartbeat.bootLog) || call.write(heartbeat), ended.signal);
     },
     async runPeer(call) {
       // A server that has gone away will never read the result.

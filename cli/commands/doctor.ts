@@ -33,32 +33,32 @@ export async function doctor(hostlist: string | undefined, flags: { json?: boole
       limit(() => client.call('POST', '/v1/doctor', diagnosisSchema, { nodes: batch.map((index) => nodes[index]) })),
     ),
   );
-  const ailments = [
+  const problems = [
     ...unknown.map((name) =>
       ailment.fail(name, 'slurm.unknown-node', 'Slurm has GPUs on it, and no agent has joined under its name'),
     ),
     ...answers.flatMap((answer) => answer.ailments),
-    ...(slurm?.ailments ?? []),
+    ...(slurm?.problems ?? []),
   ];
 
-  if (flags.json) printJson({ examined: nodes, slurmAsked: slurm !== null, ailments });
+  if (flags.json) printJson({ examined: nodes, slurmAsked: slurm !== null, ailments: problems });
   else
     printLines([
-      ...ailmentLines(ailments),
-      summaryOf(nodes, ailments),
+      ...problemLines(problems),
+      summaryOf(nodes, problems),
       ...(slurm ? [] : ['Slurm was not asked for its nodes: this machine has no sinfo.']),
     ]);
-  if (ailments.some(({ severity }) => severity === 'fail')) return EXIT.failed;
+  if (problems.some(({ severity }) => severity === 'fail')) return EXIT.failed;
   return nodes.length > 0 ? EXIT.ok : EXIT.noVerdict;
 }
 
-/** One entry for each trouble, however many nodes have it. */
-function ailmentLines(ailments: readonly Ailment[]): string[] {
-  const groups = groupBy(ailments, ({ severity, code, message }) => `${severity} ${code} ${message}`);
+/** One entry for each problem, however many nodes have it. */
+function problemLines(problems: readonly Ailment[]): string[] {
+  const groups = groupBy(problems, ({ severity, code, message }) => `${severity} ${code} ${message}`);
   return [...groups]
     .sort(([a], [b]) => naturalOrder(a, b))
     .flatMap(([, group]) => {
-      const { severity, code, message, remedy } = required(group[0], 'an ailment');
+      const { severity, code, message, remedy } = required(group[0], 'a problem');
       const details = unique(
         group.flatMap(({ node, detail }) => (detail ? `${node && group.length > 1 ? `${node}: ` : ''}${detail}` : [])),
       );
@@ -71,8 +71,8 @@ function ailmentLines(ailments: readonly Ailment[]): string[] {
     });
 }
 
-function summaryOf(nodes: readonly string[], ailments: readonly Ailment[]): string {
+function summaryOf(nodes: readonly string[], problems: readonly Ailment[]): string {
   if (nodes.length === 0) return 'No agent was there to examine.';
-  const failing = ailments.filter(({ severity }) => severity === 'fail').length;
-  return `Examined ${plural(nodes.length, 'node')}: ${plural(failing, 'problem')}, ${plural(ailments.length - failing, 'warning')}.`;
+  const failing = problems.filter(({ severity }) => severity === 'fail').length;
+  return `Examined ${plural(nodes.length, 'node')}: ${plural(failing, 'problem')}, ${plural(problems.length - failing, 'warning')}.`;
 }

@@ -3,7 +3,7 @@ import { compressHostlist, expandHostlist } from '../../shared/hostlist.ts';
 import { clientFromEnvironment } from '../client.ts';
 import type { ExitCode } from '../exit.ts';
 import { EXIT, exitForNodes } from '../exit.ts';
-import { retestLines } from '../output/standing.ts';
+import { retestLines } from '../output/status.ts';
 import { printJson, printLines } from '../output/text.ts';
 import { nodesLines } from '../output/verdicts.ts';
 

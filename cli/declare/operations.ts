@@ -58,7 +58,7 @@ export function declareOperations(program: Command, action: Action): void {
     .option('--replaced <OLD=NEW>', 'the serial numbers of a replaced part (repeatable)', collect)
     .option('--wait', "wait for the retest's verdict")
     .addOption(jsonOption())
-    .action(action(async () => (await import('../commands/upkeep.ts')).repaired));
+    .action(action(async () => (await import('../commands/maintenance.ts')).repaired));
 
   program
     .command('maintenance')
@@ -68,7 +68,7 @@ export function declareOperations(program: Command, action: Action): void {
     .option('--end', 'end it now')
     .option('--note <TEXT>')
     .addOption(jsonOption())
-    .action(action(async () => (await import('../commands/upkeep.ts')).maintenance));
+    .action(action(async () => (await import('../commands/maintenance.ts')).maintenance));
 
   declareWaivers(program.command('waiver').description('excuse findings or checks, for a time'), action);
 }

@@ -3,7 +3,7 @@ import type { Finding } from '../../shared/finding.ts';
 import { compressHostlist } from '../../shared/hostlist.ts';
 import { oneLine, plural } from '../../shared/text.ts';
 import type { NodeVerdict, Run } from '../../shared/verdict.ts';
-import { standingLines } from './standing.ts';
+import { statusLines as standingLines } from './status.ts';
 import { paint, table } from './text.ts';
 
 const MAX_HOSTLIST_LENGTH = 32;

@@ -1,6 +1,6 @@
 import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
-import { gpuNodesIn, hookConfigAilmentsOf } from '../../cli/slurm-survey.ts';
+import { gpuNodesIn, hookConfigProblemsOf } from '../../cli/slurm-survey.ts';
 import { clockAilmentsOf } from '../../server/doctor/clocks.ts';
 import { portAilmentsOf, portPairsOf } from '../../server/doctor/ports.ts';
 import { range } from '../../shared/collections.ts';
@@ -52,12 +52,12 @@ test("Slurm's GPU nodes and hooks are read from its own output", () => {
     'e',
   ]);
   expect(
-    hookConfigAilmentsOf(
+    hookConfigProblemsOf(
       'Prolog[1]  = /etc/gpugate/slurm/prolog.sh\nHealthCheckProgram = /etc/gpugate/slurm/health-check.sh',
     ),
   ).toEqual([]);
   expect(
-    hookConfigAilmentsOf('Prolog = (null)\nPrologSlurmctld = /gpugate\nHealthCheckProgram = /usr/sbin/nhc'),
+    hookConfigProblemsOf('Prolog = (null)\nPrologSlurmctld = /gpugate\nHealthCheckProgram = /usr/sbin/nhc'),
   ).toHaveLength(2);
 });
 

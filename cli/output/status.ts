@@ -5,7 +5,7 @@ import { durationText } from '../../shared/units.ts';
 import type { NodeVerdict } from '../../shared/verdict.ts';
 
 /** What a table of verdicts does not show: changes, silence, maintenance, waivers, and denials that are held back. */
-export function standingLines(nodes: readonly NodeVerdict[]): string[] {
+export function statusLines(nodes: readonly NodeVerdict[]): string[] {
   const notes = nodes.flatMap(({ name, changes = [], maintenance, waivers = [], allowedBy }) =>
     [
       allowedBy === 'cap' && 'ALERT: failed, but let through, since more nodes have failed than gate.cap allows',

@@ -8,10 +8,10 @@ import { createSlurm } from './slurm.ts';
 
 const LEASE_SOCKET = 'lease.sock';
 
-export type Station = Awaited<ReturnType<typeof openStation>>;
+export type DaemonServices = Awaited<ReturnType<typeof openDaemonServices>>;
 
 /** What a daemon adds to an agent: live health, the local gate, and giving way to Slurm's jobs. */
-export async function openStation(options: Omit<WatcherOptions, 'isLeased'>) {
+export async function openDaemonServices(options: Omit<WatcherOptions, 'isLeased'>) {
   const { node, dataDir, log } = options;
   const slurm = createSlurm(node);
   const socketPath = dataDir.path(LEASE_SOCKET);
