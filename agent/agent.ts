@@ -1,22 +1,13 @@
 import type { Agent } from '../shared/agent-api.ts';
 import { AgentError } from '../shared/agent-api.ts';
 import { required } from '../shared/errors.ts';
-import type { BootLog } from '../shared/facts/boot-log.ts';
 import type { Lease } from '../shared/gen/gpugate/v1/agent.ts';
 import { VERSION } from '../shared/version.ts';
-import type { AgentConfig } from './config.ts';
+import type { NodeOptions } from './config.ts';
 import type { DaemonServices } from './daemon-services.ts';
-import type { Host } from './host/host.ts';
 import { createLeases } from './leases.ts';
 import { createSession } from './peers/session.ts';
 import { PROBES, runProbes } from './probes/index.ts';
-
-export interface NodeOptions {
-  name: string;
-  host: Host;
-  config: AgentConfig;
-  logAtEnrolment?: BootLog | null;
-}
 
 export interface LocalAgent extends Agent {
   /** Tells the agent where the server reaches it. */

@@ -1,4 +1,6 @@
 import { z } from 'zod';
+import type { BootLog } from '../shared/facts/boot-log.ts';
+import type { Host } from './host/host.ts';
 import { ncclTestsConfigSchema } from './peers/nccl-tests-config.ts';
 
 const variables = z.record(z.string().regex(/^[A-Za-z_]\w*$/), z.union([z.string(), z.number()]).transform(String));
@@ -59,5 +61,12 @@ export const agentConfigSchema = z.strictObject({
 });
 
 export type AgentConfig = z.output<typeof agentConfigSchema>;
+
+export interface NodeOptions {
+  name: string;
+  host: Host;
+  config: AgentConfig;
+  logAtEnrolment?: BootLog | null;
+}
 
 export const defaultAgentConfig = (): AgentConfig => agentConfigSchema.parse({});

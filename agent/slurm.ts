@@ -2,7 +2,7 @@ import { AgentError } from '../shared/agent-api.ts';
 import { messageOf } from '../shared/errors.ts';
 import type * as rpc from '../shared/gen/gpugate/v1/agent.ts';
 import { oneLine } from '../shared/text.ts';
-import type { NodeOptions } from './agent.ts';
+import type { NodeOptions } from './config.ts';
 import { readProcessTable } from './probes/process-table.ts';
 
 const DEADLINE_MS = 8000;

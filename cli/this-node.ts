@@ -1,5 +1,5 @@
 import { hostname } from 'node:os';
-import type { NodeOptions } from '../agent/agent.ts';
+import type { NodeOptions } from '../agent/config.ts';
 import { agentConfigSchema } from '../agent/config.ts';
 import { createRealHost } from '../agent/host/real-host.ts';
 import { agentSettingsSchema, readSettings } from './settings.ts';

@@ -1,5 +1,4 @@
 import { groupsOf, unique } from '../shared/collections.ts';
-import type { SimListener } from './link-tools.ts';
 import type { Machine, SimPort } from './machine.ts';
 import type { RailModel } from './rail-model.ts';
 import { createRailModel } from './rail-model.ts';
@@ -16,6 +15,14 @@ export interface SimRank {
   machine: Machine;
   /** The ports that its NCCL opened. None means TCP. */
   ports: SimPort[];
+}
+
+export interface SimListener {
+  machine: Machine;
+  rail: number;
+  /** How many like it were started together, and so share its port. */
+  batch: { count: number };
+  close(): void;
 }
 
 export type Fate =

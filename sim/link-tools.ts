@@ -1,5 +1,5 @@
 import type { Command, CommandResult, Host } from '../agent/host/host.ts';
-import type { SimFabric } from './fabric.ts';
+import type { SimFabric, SimListener } from './fabric.ts';
 import type { Machine } from './machine.ts';
 import { roceToolOutput } from './roce.ts';
 import { leafIndex } from './scenario.ts';
@@ -8,14 +8,6 @@ const TCP_Gbps = 23;
 const WRITE_Gbps = 392;
 const PACKETS_A_TEST = 30_000_000;
 const VERSION_FLAGS = ['-V', '--version', '--help'];
-
-export interface SimListener {
-  machine: Machine;
-  rail: number;
-  /** How many like it were started together, and so share its port. */
-  batch: { count: number };
-  close(): void;
-}
 
 const printed = (stdout: string): CommandResult => ({ value: { exitCode: 0, stdout, stderr: '' } });
 const flagOf = ({ args }: Command, flag: string) => args[args.indexOf(flag) + 1];

@@ -2,7 +2,7 @@ import type { DataDir } from '../../shared/data-dir.ts';
 import { type BootLog, bootLogSchema } from '../../shared/facts/boot-log.ts';
 import { openFacts } from '../../shared/facts/envelope.ts';
 import { findJson } from '../../shared/formats/json.ts';
-import type { NodeOptions } from '../agent.ts';
+import type { NodeOptions } from '../config.ts';
 import { runProbes } from '../probes/index.ts';
 
 const FILE = 'kernel-log-at-enrolment.json';

@@ -1,7 +1,7 @@
 import { createHash } from 'node:crypto';
 import { messageOf } from '../../shared/errors.ts';
 import type { Facts } from '../../shared/facts/index.ts';
-import type { NodeOptions } from '../agent.ts';
+import type { NodeOptions } from '../config.ts';
 import { probeGpus } from '../probes/gpus.ts';
 import { createReader, type Reader } from '../probes/probe.ts';
 import { readProcessTable } from '../probes/process-table.ts';

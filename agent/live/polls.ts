@@ -1,7 +1,7 @@
 import { every } from '../../shared/clock.ts';
 import type { Facts } from '../../shared/facts/index.ts';
 import { POLLED_FACTS, steadyDigestOf } from '../../shared/live.ts';
-import type { NodeOptions } from '../agent.ts';
+import type { NodeOptions } from '../config.ts';
 import type { HostFiles } from '../host/host.ts';
 import { createLightProbes } from './light-probes.ts';
 

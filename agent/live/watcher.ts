@@ -6,7 +6,7 @@ import { openFacts, sealFact } from '../../shared/facts/envelope.ts';
 import type * as rpc from '../../shared/gen/gpugate/v1/agent.ts';
 import type { Fact } from '../../shared/gen/gpugate/v1/fact.ts';
 import type { Log } from '../../shared/log.ts';
-import type { NodeOptions } from '../agent.ts';
+import type { NodeOptions } from '../config.ts';
 import { logAtEnrolmentOf } from '../enrol/log-mark.ts';
 import { runProbes } from '../probes/index.ts';
 import { numberIn } from '../probes/probe.ts';

@@ -1,7 +1,7 @@
 import type { DoctorServiceServer } from '../../shared/gen/gpugate/v1/doctor.ts';
 import type { Log } from '../../shared/log.ts';
 import { RELEASE } from '../../shared/protocol.ts';
-import type { NodeOptions } from '../agent.ts';
+import type { NodeOptions } from '../config.ts';
 import { openPort, tryPort } from '../host/ports.ts';
 import { tryHooks } from './hooks-trial.ts';
 import { createReplies } from './replies.ts';

@@ -1,7 +1,7 @@
 import { TryHooksResponse_Result as Result, type TryHooksResponse } from '../../shared/gen/gpugate/v1/doctor.ts';
 import { HOOKS_FOLDER } from '../../shared/slurm-hooks.ts';
 import { oneLine } from '../../shared/text.ts';
-import type { NodeOptions } from '../agent.ts';
+import type { NodeOptions } from '../config.ts';
 
 /** The hooks' own code, with as bare an environment as Slurm gives them. It prints the trouble, if there is any. */
 const SCRIPT = `here=$1 SLURMD_NODENAME=$2

@@ -8,7 +8,7 @@ import { SERVER_ROLE } from '../../shared/enrolment.ts';
 import { AgentServiceService } from '../../shared/gen/gpugate/v1/agent.ts';
 import { DoctorServiceService } from '../../shared/gen/gpugate/v1/doctor.ts';
 import type { Log } from '../../shared/log.ts';
-import type { NodeOptions } from '../agent.ts';
+import type { NodeOptions } from '../config.ts';
 import type { Identity } from '../enrol/enrolment.ts';
 import { createDoctorHandlers } from './doctor.ts';
 import { createHandlers } from './handlers.ts';
