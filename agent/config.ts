@@ -1,9 +1,27 @@
+import { dirname, join } from 'node:path';
 import { z } from 'zod';
 import type { BootLog } from '../shared/facts/boot-log.ts';
 import type { Host } from './host/host.ts';
-import { ncclTestsConfigSchema } from './peers/nccl-tests-config.ts';
 
 const variables = z.record(z.string().regex(/^[A-Za-z_]\w*$/), z.union([z.string(), z.number()]).transform(String));
+
+const word = z.string().min(1);
+
+const ncclTestsConfigSchema = z.strictObject({
+  /** Where all_reduce_perf and the others are, on every node or inside the image. */
+  directory: word,
+  launcher: z.enum(['srun', 'mpirun']),
+  /** Run by Pyxis under srun, and by Apptainer under mpirun. */
+  containerImage: word.optional(),
+  partition: word.optional(),
+  reservation: word.optional(),
+  /** srun's --mpi. */
+  mpi: word.default('pmix'),
+  /** More flags for the launcher. */
+  args: z.array(z.union([z.string(), z.number()]).transform(String)).default([]),
+});
+
+export type NcclTestsConfig = z.output<typeof ncclTestsConfigSchema>;
 
 /** The node's own settings. Programs, libraries and files are named only here, never by the server. */
 export const agentConfigSchema = z.strictObject({
@@ -70,3 +88,19 @@ export interface NodeOptions {
 }
 
 export const defaultAgentConfig = (): AgentConfig => agentConfigSchema.parse({});
+
+const CUBLAS_MAJOR_VERSIONS = [13, 12, 11];
+
+/** Where cuBLAS may be, newest first. pip puts it beside NCCL, under a folder that depends on its version. */
+export function cublasCandidates({
+  cublas: { library: named },
+  nccl: { library: ncclLibrary },
+}: AgentConfig): string[] {
+  if (named) return [named];
+  const beside = ncclLibrary.includes('/')
+    ? ['.', '../../cublas/lib', '../../cu13/lib'].map((to) => join(dirname(ncclLibrary), to))
+    : [];
+  return [...beside, '', '/usr/local/cuda/lib64'].flatMap((folder) =>
+    CUBLAS_MAJOR_VERSIONS.map((major) => join(folder, `libcublas.so.${major}`)),
+  );
+}

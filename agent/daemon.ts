@@ -7,7 +7,7 @@ import { RefusedError } from '../shared/rest-client.ts';
 import { createAgent } from './agent.ts';
 import type { NodeOptions } from './config.ts';
 import { openDaemonServices } from './daemon-services.ts';
-import { createEnrolment, type Identity, isDueForRenewal } from './enrol/enrolment.ts';
+import { createEnrolment, type Identity, isDueForRenewal } from './enrolment.ts';
 import { assertCanListen, createListener } from './rpc/listener.ts';
 
 const FIRST_RETRY_MS = 250;

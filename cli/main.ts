@@ -4,8 +4,8 @@ import { codeOf, EnvironmentError, InputError, messageOf } from '../shared/error
 import { withoutTokens } from '../shared/secrets.ts';
 import { oneLine } from '../shared/text.ts';
 import { EXIT, type ExitCode } from './exit.ts';
-import { writesToJournal } from './journal.ts';
 import { runProgram } from './program.ts';
+import { writesToJournal } from './systemd.ts';
 
 /** Exit 1 means that a check failed and nothing else, so every error is mapped. */
 function report(error: unknown): ExitCode {

@@ -3,9 +3,11 @@ import { z } from 'zod';
 import { parseAddress } from '../shared/address.ts';
 import { InputError, messageOf } from '../shared/errors.ts';
 import { NODE_NAME, NODE_NAME_RULE } from '../shared/hostlist.ts';
-import { LOG_FORMATS, LOG_LEVELS } from '../shared/log.ts';
+import { createLog, LOG_FORMATS, LOG_LEVELS, type Log } from '../shared/log.ts';
 import type { Problem, Source } from '../shared/yaml-file.ts';
 import { objectSource, parseSource } from '../shared/yaml-file.ts';
+import { parseChoice } from './arguments.ts';
+import { writesToJournal } from './systemd.ts';
 import { readYamlSource } from './user-files.ts';
 
 export type Daemon = 'server' | 'agent';
@@ -35,7 +37,7 @@ const daemonSettings = z.object({
   logLevel: z.enum(LOG_LEVELS).optional(),
   logFormat: z.enum(LOG_FORMATS).optional(),
 });
-export type DaemonSettings = z.output<typeof daemonSettings>;
+type DaemonSettings = z.output<typeof daemonSettings>;
 
 export const serverSettingsSchema = daemonSettings.extend({
   tlsName: z
@@ -117,3 +119,9 @@ export function requiredSetting(value: string | undefined, key: string, daemon: 
     `${flagOf(key)} is required, or else ${variableOf(key)}, or ${key} in ${configPathOf(daemon)}, which \`gpugate setup ${daemon}\` writes`,
   );
 }
+
+export const daemonLog = (usualLevel = 'info'): Log =>
+  createLog(parseChoice('GPUGATE_LOG', z.enum(LOG_LEVELS), process.env.GPUGATE_LOG || usualLevel));
+
+export const configuredLog = ({ logLevel = 'info', logFormat }: DaemonSettings): Log =>
+  createLog(logLevel, logFormat ?? (writesToJournal() ? 'journal' : 'json'));

@@ -1,7 +1,14 @@
+import type { DataDir } from '../../shared/data-dir.ts';
 import type { BootEvent, BootLog } from '../../shared/facts/boot-log.ts';
+import { bootLogSchema } from '../../shared/facts/boot-log.ts';
+import { openFacts } from '../../shared/facts/envelope.ts';
+import { findJson } from '../../shared/formats/json.ts';
 import { parseKernelLog } from '../../shared/formats/kernel-log.ts';
 import { eventKeyOf } from '../../shared/live.ts';
+import type { NodeOptions } from '../config.ts';
+import { runProbes } from '../probes/index.ts';
 
+const MARK_FILE = 'kernel-log-at-enrolment.json';
 /** Far more kinds of event than a broken node logs. */
 const MAX_EVENTS = 1000;
 
@@ -34,4 +41,17 @@ export function createEventLog(saved: BootLog | null) {
     addLines: (lines: string): boolean =>
       (parseKernelLog(lines)?.events ?? []).filter((event) => add({ ...event, beforeEnrolment: false })).length > 0,
   };
+}
+
+/** What the kernel log held when the node joined, or was last repaired. It is kept, so that a restart never turns a new event into an old one. */
+export async function logAtEnrolmentOf(
+  node: NodeOptions,
+  dataDir: DataDir,
+  keepsMark: boolean,
+): Promise<BootLog | null> {
+  if (keepsMark) return bootLogSchema.safeParse(findJson(dataDir.read(MARK_FILE) ?? '')[0]?.value).data ?? null;
+  const log =
+    openFacts(await runProbes({ ...node, address: null, logAtEnrolment: null }, ['bootLog'])).bootLog?.value ?? null;
+  dataDir.write(MARK_FILE, JSON.stringify(log), 'public');
+  return log;
 }

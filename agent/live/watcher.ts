@@ -7,10 +7,9 @@ import type * as rpc from '../../shared/gen/gpugate/v1/agent.ts';
 import type { Fact } from '../../shared/gen/gpugate/v1/fact.ts';
 import type { Log } from '../../shared/log.ts';
 import type { NodeOptions } from '../config.ts';
-import { logAtEnrolmentOf } from '../enrol/log-mark.ts';
 import { runProbes } from '../probes/index.ts';
 import { numberIn } from '../probes/probe.ts';
-import { createEventLog } from './events.ts';
+import { createEventLog, logAtEnrolmentOf } from './events.ts';
 import { openLocalGate } from './local-gate.ts';
 import { createPolls } from './polls.ts';
 

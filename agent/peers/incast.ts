@@ -3,7 +3,7 @@ import { range } from '../../shared/collections.ts';
 import type { IncastSpec } from '../../shared/gen/gpugate/v1/peer.ts';
 import { readRoceInterfaces } from '../probes/fabric.ts';
 import { createReader } from '../probes/probe.ts';
-import { readCounters } from '../probes/rdma-port-tables.ts';
+import { readCounters } from '../probes/rdma.ts';
 import type { PeerContext, Prepared } from './peer.ts';
 import { validated } from './peer.ts';
 import { planTests, portSpecSchema, runClients } from './perftest.ts';

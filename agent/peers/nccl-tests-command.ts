@@ -1,7 +1,7 @@
 import { groupsOf } from '../../shared/collections.ts';
 import { compressHostlist } from '../../shared/hostlist.ts';
+import type { NcclTestsConfig } from '../config.ts';
 import type { CommandLine } from '../probes/probe.ts';
-import type { NcclTestsConfig } from './nccl-tests-config.ts';
 
 /** The Slurm hooks know the engine's own job by this. */
 const JOB_NAME = 'gpugate-nccl-tests';

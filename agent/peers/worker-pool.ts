@@ -1,8 +1,8 @@
 import { AgentError } from '../../shared/agent-api.ts';
 import type { Gpu } from '../../shared/gen/gpugate/v1/peer.ts';
 import type { AgentConfig } from '../config.ts';
+import { cublasCandidates } from '../config.ts';
 import type { GpuWorker, Host, WorkerEnd } from '../host/host.ts';
-import { cublasCandidates } from './cublas-libraries.ts';
 
 /** CUDA starts slowly on eight GPUs at once without persistence mode. */
 const OPEN_DEADLINE_MS = 90_000;

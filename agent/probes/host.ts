@@ -1,6 +1,7 @@
 import { isPresent, unique } from '../../shared/collections.ts';
 import { parseCpuList } from '../../shared/cpu-list.ts';
 import type { HostFacts } from '../../shared/facts/host.ts';
+import { parseIpAddr, parseIpRoute } from '../../shared/formats/ip.ts';
 import { roundTo } from '../../shared/stats.ts';
 import { numberIn, type Probe, type Reader } from './probe.ts';
 
@@ -92,3 +93,16 @@ async function readClockSync(reader: Reader): Promise<boolean | null> {
   const leap = field((await reader.run(['chronyc', '-n', 'tracking'])).value?.stdout, /^Leap status\s*:(.*)/m);
   return leap === null ? null : leap !== 'Not synchronised';
 }
+
+export const probeInterfaces: Probe<'interfaces'> = (reader) => reader.parse(parseIpAddr, 'ip', '-j', '-d', 'addr');
+
+export const probeRoutes: Probe<'routes'> = (reader) =>
+  reader.parse(
+    (stdout) => (stdout.trim() === '[]' ? { routes: [] } : parseIpRoute(stdout)),
+    'ip',
+    '-j',
+    'route',
+    'show',
+    'table',
+    'all',
+  );

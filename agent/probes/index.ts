@@ -5,18 +5,15 @@ import type { Fact } from '../../shared/gen/gpugate/v1/fact.ts';
 import { probeBootLog } from './boot-log.ts';
 import { probeCables, probeLldp, probeRoce, probeSharp, probeVerbs } from './fabric.ts';
 import { probeFabricManager, probeGpus, probeGpuTopology, probeNvlink } from './gpus.ts';
-import { probeHost } from './host.ts';
+import { probeHost, probeInterfaces, probeRoutes } from './host.ts';
 import { probeMounts } from './mounts.ts';
-import { probeNcclSetup } from './nccl-setup.ts';
-import { probeInterfaces, probeRoutes } from './network.ts';
 import { probePci } from './pci.ts';
 import { createReader, type Probe, type ProbeContext } from './probe.ts';
 import { readProcessTable } from './process-table.ts';
 import { probeProcesses } from './processes.ts';
 import { probeRdma } from './rdma.ts';
-import { probeContainer, probeKubernetes, probeSlurm } from './readiness.ts';
-import { probeSiteChecks } from './site-checks.ts';
-import { probeCublas, probeTools } from './tools.ts';
+import { probeContainer, probeKubernetes, probeSiteChecks, probeSlurm } from './readiness.ts';
+import { probeCublas, probeNcclSetup, probeTools } from './software.ts';
 
 type Observe = <K extends FactKind>(probe: Probe<K>) => Promise<{ observed: Observed<FactValue<K>>; raw: string }>;
 

@@ -1,7 +1,38 @@
+import type { handleUnaryCall, StatusObject } from '@grpc/grpc-js';
 import type { Agent } from '../../shared/agent-api.ts';
+import { AGENT_ERROR_CODES, AgentError } from '../../shared/agent-api.ts';
+import { messageOf } from '../../shared/errors.ts';
 import type { AgentServiceServer } from '../../shared/gen/gpugate/v1/agent.ts';
+import type { DoctorServiceServer } from '../../shared/gen/gpugate/v1/doctor.ts';
 import type { Log } from '../../shared/log.ts';
-import { createReplies } from './replies.ts';
+import { RELEASE } from '../../shared/protocol.ts';
+import type { NodeOptions } from '../config.ts';
+import { openPort, tryPort } from '../host/ports.ts';
+import { tryHooks } from '../slurm.ts';
+
+const PORT_LIFETIME_MS = 30_000;
+const CONNECT_DEADLINE_MS = 4000;
+
+/** Turns what a call returns or throws into its gRPC reply. */
+function createReplies(log: Log) {
+  function statusOf(error: unknown): Partial<StatusObject> {
+    if (!(error instanceof AgentError)) log.error({ err: error }, 'a call failed');
+    return {
+      code: AGENT_ERROR_CODES[error instanceof AgentError ? error.reason : 'internal'],
+      details: messageOf(error),
+    };
+  }
+
+  const unary =
+    <In, Out>(work: (request: In) => Promise<Out>): handleUnaryCall<In, Out> =>
+    (call, reply) =>
+      work(call.request).then(
+        (response) => reply(null, response),
+        (error: unknown) => reply(statusOf(error)),
+      );
+
+  return { statusOf, unary };
+}
 
 export function createHandlers(agent: Agent, log: Log): AgentServiceServer {
   const { statusOf, unary } = createReplies(log);
@@ -41,5 +72,15 @@ export function createHandlers(agent: Agent, log: Log): AgentServiceServer {
         call.off('cancelled', cancel);
       }
     },
+  };
+}
+
+export function createDoctorHandlers(node: Pick<NodeOptions, 'name' | 'host'>, log: Log): DoctorServiceServer {
+  const { unary } = createReplies(log);
+  return {
+    greet: unary(async () => ({ nowMs: node.host.clock.nowMs(), ...RELEASE })),
+    openPort: unary(async () => ({ port: await openPort(PORT_LIFETIME_MS) })),
+    tryPort: unary(async (address) => ({ failure: (await tryPort(address, CONNECT_DEADLINE_MS)) ?? '' })),
+    tryHooks: unary(() => tryHooks(node)),
   };
 }

@@ -9,9 +9,8 @@ import { AgentServiceService } from '../../shared/gen/gpugate/v1/agent.ts';
 import { DoctorServiceService } from '../../shared/gen/gpugate/v1/doctor.ts';
 import type { Log } from '../../shared/log.ts';
 import type { NodeOptions } from '../config.ts';
-import type { Identity } from '../enrol/enrolment.ts';
-import { createDoctorHandlers } from './doctor.ts';
-import { createHandlers } from './handlers.ts';
+import type { Identity } from '../enrolment.ts';
+import { createDoctorHandlers, createHandlers } from './handlers.ts';
 import { loadReflectedProtos } from './reflection.ts';
 
 /** It never changes, so agents in one process share it. */

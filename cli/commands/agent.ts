@@ -1,10 +1,8 @@
 import { runAgentDaemon } from '../../agent/daemon.ts';
 import { parseAddress } from '../../shared/address.ts';
-import { configuredLog } from '../daemon-log.ts';
-import { EXIT, type ExitCode } from '../exit.ts';
-import { connectServiceManager } from '../service-manager.ts';
-import { assertNodeName, requiredSetting } from '../settings.ts';
-import { stopSignal } from '../signals.ts';
+import { EXIT, type ExitCode, stopSignal } from '../exit.ts';
+import { assertNodeName, configuredLog, requiredSetting } from '../settings.ts';
+import { connectServiceManager } from '../systemd.ts';
 import type { NodeFlags } from '../this-node.ts';
 import { readAgentSettings, thisNode } from '../this-node.ts';
 import { readUserText } from '../user-files.ts';

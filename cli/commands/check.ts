@@ -6,13 +6,12 @@ import { driveRun } from '../../server/runs/runner.ts';
 import { freezeSpec } from '../../server/runs/spec.ts';
 import { required } from '../../shared/errors.ts';
 import type { Progress } from '../../shared/verdict.ts';
-import { EXIT, type ExitCode, exitForNodes } from '../exit.ts';
+import { EXIT, type ExitCode, exitForNodes, stopSignal } from '../exit.ts';
 import { checkLines } from '../output/check.ts';
 import { createProgressLine } from '../output/progress.ts';
 import { printJson, printLines } from '../output/text.ts';
 import type { RunFlags } from '../run-options.ts';
 import { readRunFlags } from '../run-options.ts';
-import { stopSignal } from '../signals.ts';
 import { type NodeFlags, thisNode } from '../this-node.ts';
 
 const REDRAW_MS = 200;

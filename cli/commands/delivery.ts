@@ -11,14 +11,13 @@ import { parseChoice, parseCount, parseDurationSeconds, parsePositive } from '..
 import type { Client } from '../client.ts';
 import { clientFromEnvironment, conflictIsNoVerdict, deliveryPath } from '../client.ts';
 import type { ExitCode } from '../exit.ts';
-import { EXIT } from '../exit.ts';
+import { EXIT, stopSignal } from '../exit.ts';
 import { followRun } from '../follow-run.ts';
 import { loadProfile } from '../load-profile.ts';
 import { deliveryLines } from '../output/delivery.ts';
 import { printJson, printLines, table } from '../output/text.ts';
 import { runLines } from '../output/verdicts.ts';
 import { readRunFlags } from '../run-options.ts';
-import { stopSignal } from '../signals.ts';
 import { readUserText } from '../user-files.ts';
 
 const MAX_LIST_BYTES = 3 * MiB;

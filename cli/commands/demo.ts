@@ -1,16 +1,14 @@
+import { spawn } from 'node:child_process';
 import { plural } from '../../shared/text.ts';
 import { parseSource } from '../../shared/yaml-file.ts';
 import { startSimFleet } from '../../sim/fleet.ts';
 import { DEMO_SCENARIO, describeFault, nodeName, nodeNumbers, scenarioSchema } from '../../sim/scenario.ts';
 import { createClient } from '../client.ts';
-import { daemonLog } from '../daemon-log.ts';
-import { EXIT, type ExitCode, exitForRun } from '../exit.ts';
+import { EXIT, type ExitCode, exitForRun, scratchFolder, stopped, stopSignal } from '../exit.ts';
 import { followRun } from '../follow-run.ts';
-import { openBrowser } from '../open-browser.ts';
 import { printJson, printLines } from '../output/text.ts';
 import { runLines } from '../output/verdicts.ts';
-import { scratchFolder } from '../scratch-folder.ts';
-import { stopped, stopSignal } from '../signals.ts';
+import { daemonLog } from '../settings.ts';
 import { readYamlSource } from '../user-files.ts';
 
 export async function demo(flags: { scenario?: string; json?: boolean }): Promise<ExitCode> {
@@ -58,4 +56,19 @@ export async function demo(flags: { scenario?: string; json?: boolean }): Promis
   } finally {
     await fleet.close();
   }
+}
+
+/** Only for a person at a desktop. BROWSER names another program, or `none`. A failure is no loss, since the link is printed. */
+function openBrowser(url: string): void {
+  const { BROWSER, DISPLAY, WAYLAND_DISPLAY, SSH_CONNECTION } = process.env;
+  const usual = SSH_CONNECTION
+    ? undefined
+    : process.platform === 'darwin'
+      ? 'open'
+      : (DISPLAY || WAYLAND_DISPLAY) && 'xdg-open';
+  const program = BROWSER || usual;
+  if (!process.stdout.isTTY || !program || program === 'none') return;
+  spawn(program, [url], { stdio: 'ignore', detached: true })
+    .on('error', () => {})
+    .unref();
 }

@@ -2,16 +2,26 @@ import { judgeSaved } from '../../server/judge/inspect.ts';
 import { NO_PROFILE, type Profile } from '../../server/profiles/profile.ts';
 import { InputError } from '../../shared/errors.ts';
 import type { Finding } from '../../shared/finding.ts';
+import { isRecord } from '../../shared/formats/json.ts';
 import { readSaved, SAVED_FORMATS } from '../../shared/formats/saved.ts';
 import { oneLine } from '../../shared/text.ts';
 import { MiB } from '../../shared/units.ts';
 import { EXIT, type ExitCode } from '../exit.ts';
 import { loadProfile } from '../load-profile.ts';
-import { type Inspection, inspectionLines } from '../output/inspection.ts';
-import { printJson, printLines } from '../output/text.ts';
+import { paint, printJson, printLines, table } from '../output/text.ts';
+import { findingLines } from '../output/verdicts.ts';
 import { readUserText } from '../user-files.ts';
 
 const MAX_FILE_BYTES = 256 * MiB;
+
+interface Inspection {
+  file: string;
+  /** Null, with `error`, for a file that could not be read. */
+  format: string | null;
+  summary: object;
+  findings: Finding[];
+  error?: string;
+}
 
 export async function inspect(files: string[], flags: { profile?: string; json?: boolean }): Promise<ExitCode> {
   const profile = flags.profile === undefined ? NO_PROFILE : loadProfile(flags.profile);
@@ -43,4 +53,28 @@ function inspectFile(file: string, profile: Profile): Inspection {
       `cannot read ${file}: it is damaged, or is none of ${SAVED_FORMATS.map(({ name }) => name).join(', ')}`,
     );
   return { file, format: saved.format, summary: saved.summary, findings: judgeSaved(saved, profile) };
+}
+
+function inspectionLines({ file, format, summary, findings }: Inspection): string[] {
+  if (format === null) return [];
+  const entries = Object.entries(summary);
+  const isTable = (value: unknown): value is Record<string, unknown>[] =>
+    Array.isArray(value) && value.length > 0 && value.every(isRecord);
+  const plain = entries.filter(([, value]) => !isTable(value)).map(([key, value]) => [key, cell(value)]);
+  const tables = entries.flatMap(([, rows]) =>
+    isTable(rows) ? table([Object.keys(rows[0] ?? {}), ...rows.map((row) => Object.values(row).map(cell))]) : [],
+  );
+  const body = [
+    ...table(plain),
+    ...tables,
+    ...(findings.length > 0
+      ? findings.flatMap((finding) => findingLines(finding))
+      : [paint('pass', 'Nothing is wrong.')]),
+  ];
+  return ['', `${oneLine(file)}: ${format}`, ...body.map((line) => `  ${line}`)];
+}
+
+function cell(value: unknown): string {
+  if (Array.isArray(value)) return value.map(cell).join(', ') || '-';
+  return isRecord(value) ? JSON.stringify(value) : String(value ?? '-');
 }

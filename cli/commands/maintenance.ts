@@ -3,13 +3,12 @@ import { InputError } from '../../shared/errors.ts';
 import { maintenanceSchema, repairSchema } from '../../shared/operations.ts';
 import { oneLine } from '../../shared/text.ts';
 import { runSchema } from '../../shared/verdict.ts';
+import { parseMoment } from '../arguments.ts';
 import { clientFromEnvironment } from '../client.ts';
 import type { ExitCode } from '../exit.ts';
-import { EXIT } from '../exit.ts';
+import { EXIT, stopSignal } from '../exit.ts';
 import { awaitRun } from '../follow-run.ts';
-import { parseMoment } from '../moment.ts';
 import { printJson, printLines } from '../output/text.ts';
-import { stopSignal } from '../signals.ts';
 
 interface RepairFlags {
   note: string;

@@ -1,13 +1,16 @@
 import { EnvironmentError, InputError } from '../../shared/errors.ts';
-import { expandHostlist } from '../../shared/hostlist.ts';
+import { compressHostlist, expandHostlist } from '../../shared/hostlist.ts';
+import type { Preview } from '../../shared/preview.ts';
+import { previewSchema } from '../../shared/preview.ts';
+import { oneLine } from '../../shared/text.ts';
+import { durationText } from '../../shared/units.ts';
+import type { Client } from '../client.ts';
 import { clientFromEnvironment } from '../client.ts';
-import { dryRun } from '../dry-run.ts';
-import { EXIT, type ExitCode } from '../exit.ts';
+import { EXIT, type ExitCode, stopSignal } from '../exit.ts';
 import { awaitRun } from '../follow-run.ts';
-import { printJson, printLines } from '../output/text.ts';
+import { printJson, printLines, table } from '../output/text.ts';
 import type { RunFlags } from '../run-options.ts';
 import { readRunFlags } from '../run-options.ts';
-import { stopSignal } from '../signals.ts';
 
 interface Flags extends RunFlags {
   all?: boolean;
@@ -39,10 +42,41 @@ export async function run(hostlist: string | undefined, flags: Flags): Promise<E
   return awaitRun(client, started, signal, flags.json);
 }
 
+export async function retest(
+  hostlist: string,
+  flags: { plan: string; dryRun?: boolean; detach?: boolean; json?: boolean },
+): Promise<ExitCode> {
+  return run(hostlist, { ...flags, retest: true });
+}
+
 function rollingOf({ rolling, maxOut }: Flags): { rolling?: { maxOut?: number } } {
   if (maxOut === undefined) return rolling ? { rolling: {} } : {};
   if (!rolling) throw new InputError('--max-out goes with --rolling');
   if (!/^\d{1,6}$/.test(maxOut) || Number(maxOut) < 2)
     throw new InputError('--max-out needs a number of nodes, 2 or more');
   return { rolling: { maxOut: Number(maxOut) } };
+}
+
+/** Exits 0 when the run could measure everything, and otherwise 3. */
+async function dryRun(client: Client, request: object, flags: { json?: boolean }): Promise<ExitCode> {
+  const preview = await client.call('POST', '/v1/runs/preview', previewSchema, request);
+  if (flags.json) printJson(preview);
+  else printLines(previewLines(preview));
+  return preview.missing.length + preview.unreachable.length > 0 ? EXIT.noVerdict : EXIT.ok;
+}
+
+function previewLines({ groups, missing, unreachable, borrowed, estimateSeconds }: Preview): string[] {
+  return [
+    ...groups.flatMap(({ profile, hostlist, stages }) => [
+      `${hostlist}, under ${profile ?? 'no profile'}:`,
+      ...table(stages.map(({ check, seconds, summary }) => [check, durationText(seconds), oneLine(summary, 88)])).map(
+        (line) => `  ${line}`,
+      ),
+      '',
+    ]),
+    ...missing.map(({ tool, hostlist, checks }) => `Missing on ${hostlist}: ${tool}, for ${checks.join(', ')}.`),
+    ...(unreachable.length > 0 ? [`Unreachable: ${compressHostlist(unreachable)}.`] : []),
+    ...(borrowed.length > 0 ? [`Borrowed as partners: ${compressHostlist(borrowed)}.`] : []),
+    `About ${durationText(estimateSeconds)} if all is well. Nothing was run.`,
+  ];
 }

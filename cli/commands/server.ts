@@ -4,11 +4,9 @@ import { keepHeapTight } from '../../server/heap.ts';
 import { startServer } from '../../server/server.ts';
 import { parseAddress } from '../../shared/address.ts';
 import { InputError, messageOf } from '../../shared/errors.ts';
-import { configuredLog } from '../daemon-log.ts';
-import { EXIT, type ExitCode } from '../exit.ts';
-import { connectServiceManager } from '../service-manager.ts';
-import { assertTlsPair, readSettings, requiredSetting, serverSettingsSchema } from '../settings.ts';
-import { stopped, stopSignal } from '../signals.ts';
+import { EXIT, type ExitCode, stopped, stopSignal } from '../exit.ts';
+import { assertTlsPair, configuredLog, readSettings, requiredSetting, serverSettingsSchema } from '../settings.ts';
+import { connectServiceManager } from '../systemd.ts';
 import { readUserText } from '../user-files.ts';
 
 export async function server(flags: { config?: string }): Promise<ExitCode> {

@@ -1,7 +1,7 @@
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import { agentConfigSchema } from '../../agent/config.ts';
-import { createEnrolment } from '../../agent/enrol/enrolment.ts';
+import { createEnrolment } from '../../agent/enrolment.ts';
 import { openDataDir } from '../../shared/data-dir.ts';
 import { caPinIn, caPinOf } from '../../shared/enrolment.ts';
 import { InputError } from '../../shared/errors.ts';

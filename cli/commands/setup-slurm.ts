@@ -3,7 +3,7 @@ import { join, resolve } from 'node:path';
 import { z } from 'zod';
 import { agentConfigSchema } from '../../agent/config.ts';
 import { createRealHost } from '../../agent/host/real-host.ts';
-import { tryHooks } from '../../agent/rpc/hooks-trial.ts';
+import { tryHooks } from '../../agent/slurm.ts';
 import { EnvironmentError, InputError } from '../../shared/errors.ts';
 import { packageFile } from '../../shared/package-files.ts';
 import { createRestClient } from '../../shared/rest-client.ts';

@@ -2,10 +2,10 @@ import { z } from 'zod';
 import { unique } from '../../shared/collections.ts';
 import { compressHostlist } from '../../shared/hostlist.ts';
 import { waiverSchema } from '../../shared/operations.ts';
+import { parseMoment } from '../arguments.ts';
 import { clientFromEnvironment } from '../client.ts';
 import type { ExitCode } from '../exit.ts';
 import { EXIT } from '../exit.ts';
-import { parseMoment } from '../moment.ts';
 import { printJson, printLines, table } from '../output/text.ts';
 
 interface CreateFlags {

@@ -41,7 +41,7 @@ export function declareOperations(program: Command, action: Action): void {
     .option('--dry-run', 'print the stages and the partners, and run nothing')
     .option('--detach', "print the run's id, and do not wait")
     .addOption(jsonOption())
-    .action(action(async () => (await import('../commands/retest.ts')).retest));
+    .action(action(async () => (await import('../commands/run.ts')).retest));
 
   program
     .command('history')

@@ -2,23 +2,31 @@ import { readFileSync } from 'node:fs';
 import { networkInterfaces } from 'node:os';
 import { join } from 'node:path';
 import { createAgent } from '../../agent/agent.ts';
+import { chooseProfile } from '../../server/profiles/choose.ts';
+import { needsRdma } from '../../server/profiles/hardware.ts';
+import type { Profile } from '../../server/profiles/profile.ts';
+import { resolveProfile } from '../../server/profiles/resolve.ts';
+import { freezeSpec } from '../../server/runs/spec.ts';
 import { startServer } from '../../server/server.ts';
 import { isWildcard, parseAddress } from '../../shared/address.ts';
 import { caPinOf } from '../../shared/enrolment.ts';
 import { EnvironmentError, InputError } from '../../shared/errors.ts';
 import { openFacts } from '../../shared/facts/envelope.ts';
+import type { Facts } from '../../shared/facts/index.ts';
+import { objectSource } from '../../shared/yaml-file.ts';
 import { createClient } from '../client.ts';
-import { daemonLog } from '../daemon-log.ts';
 import type { ExitCode } from '../exit.ts';
+import { scratchFolder, stopSignal } from '../exit.ts';
 import { readRunFlags } from '../run-options.ts';
-import { scratchFolder } from '../scratch-folder.ts';
-import { stopSignal } from '../signals.ts';
+import { daemonLog } from '../settings.ts';
 import { thisNode } from '../this-node.ts';
-import { profileForPair } from './profile.ts';
 import type { PairFlags } from './side.ts';
 import { finishPair, waitFor, withAgent } from './side.ts';
 
 const GOODBYE_MS = 15_000;
+const RDMA_SHARE = 0.85;
+/** Any working gigabit link reaches this. */
+const TCP_GBPS = 0.5;
 
 function ownAddress(): string {
   const usable = Object.entries(networkInterfaces()).filter(([name]) => !/^(docker|br-|virbr|veth|cni)/.test(name));
@@ -28,6 +36,21 @@ function ownAddress(): string {
   if (!address)
     throw new EnvironmentError('this machine has no IPv4 address that another could reach; give one with --listen');
   return address;
+}
+
+/** Tests what this machine has: its GPUs' own profile, its fastest RDMA ports, or else TCP. */
+function profileForPair(facts: Facts): Profile {
+  const { candidates } = freezeSpec({ nodes: [], plan: 'quick', scope: 'probes', profile: null });
+  const chosen = chooseProfile(facts, candidates);
+  // A port that has a link and waits for a subnet manager is meant to work, and the run will say why it does not.
+  const linked = (facts.rdma?.value?.ports ?? []).filter(({ physicalState }) => physicalState === 'LinkUp');
+  const fastestGbps = Math.max(...linked.map(({ rateGbps }) => rateGbps ?? 0));
+  const ports = linked.filter(({ rateGbps }) => rateGbps === fastestGbps).length;
+  const rdma = { ports: Math.min(ports, facts.gpus?.value?.gpus.length || ports), write: { minShare: RDMA_SHARE } };
+
+  const base = chosen.name ? { extends: chosen.name } : { gpus: { count: 0 } };
+  const network = needsRdma(chosen) ? {} : ports > 0 ? { rdma } : { tcp: { minGbps: TCP_GBPS } };
+  return resolveProfile(objectSource({ name: 'pair', ...base, ...network }, 'pair'));
 }
 
 /** The first machine: a server and an agent, for one run. */

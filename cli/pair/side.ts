@@ -5,13 +5,13 @@ import { sleep, systemClock } from '../../shared/clock.ts';
 import { EnvironmentError } from '../../shared/errors.ts';
 import type { Run } from '../../shared/verdict.ts';
 import type { Client } from '../client.ts';
-import { daemonLog } from '../daemon-log.ts';
 import type { ExitCode } from '../exit.ts';
 import { exitForRun } from '../exit.ts';
 import { followRun } from '../follow-run.ts';
 import { printJson, printLines, rangeLines } from '../output/text.ts';
 import { runLines } from '../output/verdicts.ts';
 import type { RunFlags } from '../run-options.ts';
+import { daemonLog } from '../settings.ts';
 import type { NodeFlags } from '../this-node.ts';
 
 const POLL_MS = 200;

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { parseMoment } from '../../cli/moment.ts';
+import { parseMoment } from '../../cli/arguments.ts';
 import { verdictOf } from '../../server/judge/status.ts';
 import { waivableCodes } from '../../server/judge/waivers.ts';
 import { AgentError } from '../../shared/agent-api.ts';

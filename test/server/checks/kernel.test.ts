@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
 import { defaultAgentConfig } from '../../../agent/config.ts';
-import { logAtEnrolmentOf } from '../../../agent/enrol/log-mark.ts';
+import { logAtEnrolmentOf } from '../../../agent/live/events.ts';
 import { runProbes } from '../../../agent/probes/index.ts';
 import { judgeFacts } from '../../../server/judge/inspect.ts';
 import { NO_PROFILE } from '../../../server/profiles/profile.ts';

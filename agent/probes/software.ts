@@ -1,5 +1,6 @@
+import { parseNcclConf } from '../../shared/formats/nccl-conf.ts';
 import { oneLine } from '../../shared/text.ts';
-import { cublasCandidates } from '../peers/cublas-libraries.ts';
+import { cublasCandidates } from '../config.ts';
 import type { CommandLine, Probe } from './probe.ts';
 
 /** A harmless call of each. Some exit 1 at it, so only whether they start counts. */
@@ -40,4 +41,23 @@ export const probeCublas: Probe<'cublas'> = async ({ host, config }) => {
     .request(request, { deadlineMs: config.commandDeadlineSeconds * 1000 })
     .finally(worker.kill);
   return ending === 'finished' ? { value: { library: text } } : { error: { cause: 'missing', message: text } };
+};
+
+export const probeNcclSetup: Probe<'ncclSetup'> = async (reader) => {
+  const { library, env } = reader.config.nccl;
+  // Only the library itself knows: one inside a Python environment has no version in its name. No GPU is touched.
+  const worker = reader.host.startWorker(env);
+  const deadlineMs = reader.config.commandDeadlineSeconds * 1000;
+  const [{ ending, text }, conf] = await Promise.all([
+    worker.request({ type: 'nccl-version', ncclLibrary: library }, { deadlineMs }).finally(worker.kill),
+    reader.text('/etc/nccl.conf'),
+  ]);
+  reader.keep(`${library}: ${text}\n`);
+  return {
+    value: {
+      version: ending === 'finished' ? text : null,
+      fileSettings: parseNcclConf(conf ?? ''),
+      agentSettings: Object.fromEntries(Object.entries(env).filter(([name]) => name.startsWith('NCCL_'))),
+    },
+  };
 };

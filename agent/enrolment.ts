@@ -1,10 +1,10 @@
 import { X509Certificate } from 'node:crypto';
 import { z } from 'zod';
-import type { DataDir } from '../../shared/data-dir.ts';
-import { agentTlsName, announceResponseSchema, caPinIn, caPinOf, joinResponseSchema } from '../../shared/enrolment.ts';
-import { InputError } from '../../shared/errors.ts';
-import { RELEASE } from '../../shared/protocol.ts';
-import { createRestClient } from '../../shared/rest-client.ts';
+import type { DataDir } from '../shared/data-dir.ts';
+import { agentTlsName, announceResponseSchema, caPinIn, caPinOf, joinResponseSchema } from '../shared/enrolment.ts';
+import { InputError } from '../shared/errors.ts';
+import { RELEASE } from '../shared/protocol.ts';
+import { createRestClient } from '../shared/rest-client.ts';
 
 export interface Identity {
   keyPem: string;
@@ -58,7 +58,7 @@ export function createEnrolment({ name, serverUrl: url, dataDir, readJoinToken }
   };
 
   async function makeSigningRequest() {
-    const { generateKeyPem, importKeys, SIGNING, x509 } = await import('../../shared/x509.ts');
+    const { generateKeyPem, importKeys, SIGNING, x509 } = await import('../shared/x509.ts');
     let keyPem = dataDir.read('agent.key');
     if (!keyPem) {
       keyPem = generateKeyPem();

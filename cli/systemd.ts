@@ -1,9 +1,17 @@
 import { execFile } from 'node:child_process';
+import { fstatSync } from 'node:fs';
 import type { Clock } from '../shared/clock.ts';
 import { every, systemClock } from '../shared/clock.ts';
 import { createLimiter } from '../shared/concurrency.ts';
 import type { Log } from '../shared/log.ts';
 import { oneLine } from '../shared/text.ts';
+
+/** Children inherit JOURNAL_STREAM, so systemd asks that it be compared with the descriptor. */
+export function writesToJournal(): boolean {
+  if (!process.env.JOURNAL_STREAM) return false;
+  const { dev, ino } = fstatSync(2);
+  return process.env.JOURNAL_STREAM === `${dev}:${ino}`;
+}
 
 /** Tells systemd that a daemon is ready, and that its event loop still turns. Without systemd it does nothing. */
 export function connectServiceManager(log: Log, clock: Clock = systemClock, env = process.env) {
