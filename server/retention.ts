@@ -1,7 +1,6 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { z } from 'zod';
-import type { Clock } from '../shared/clock.ts';
-import { sleep } from '../shared/clock.ts';
+import { type Clock, sleep } from '../shared/clock.ts';
 import type { Log } from '../shared/log.ts';
 import { DAY_MS, GiB } from '../shared/units.ts';
 import type { Store } from './store/store.ts';

@@ -1,14 +1,11 @@
 import { createHash } from 'node:crypto';
 import { groupsOf } from '../../shared/collections.ts';
-import type { Condition, Delivery, Standing } from '../../shared/delivery.ts';
-import { STANDINGS } from '../../shared/delivery.ts';
+import { type Condition, type Delivery, STANDINGS, type Standing } from '../../shared/delivery.ts';
 import { compressHostlist } from '../../shared/hostlist.ts';
 import type { Repair } from '../../shared/operations.ts';
 import { plural } from '../../shared/text.ts';
-import type { AllNodesCase } from './all-nodes.ts';
-import { allNodesOutcomeOf } from './all-nodes.ts';
-import type { NodeCase } from './standing.ts';
-import { standingOf } from './standing.ts';
+import { type AllNodesCase, allNodesOutcomeOf } from './all-nodes.ts';
+import { type NodeCase, standingOf } from './standing.ts';
 import { todoOf } from './todo.ts';
 
 export interface DeliveryCase extends Pick<AllNodesCase, 'terms' | 'runs' | 'isUnchangedSince'> {

@@ -11,8 +11,7 @@ import type { Reporter } from '../report/reporter.ts';
 import type { DeliveryRow } from '../store/deliveries.ts';
 import { changesOfTerms } from './amendments.ts';
 import { gathering, membersOf } from './gather.ts';
-import type { TermsChange } from './terms.ts';
-import { joinedNamesOf, termsAfter } from './terms.ts';
+import { joinedNamesOf, type TermsChange, termsAfter } from './terms.ts';
 
 export type Deliveries = ReturnType<typeof createDeliveries>;
 

@@ -2,8 +2,7 @@ import type { ListedSerial, Standing } from '../../shared/delivery.ts';
 import type { Repair } from '../../shared/operations.ts';
 import { oneLine } from '../../shared/text.ts';
 import type { NodeVerdict } from '../../shared/verdict.ts';
-import type { PartsReading } from './serials.ts';
-import { checkSerials } from './serials.ts';
+import { checkSerials, type PartsReading } from './serials.ts';
 
 export const NO_SERIAL_TO_COMPARE = 'it reports no serial to compare with the listed';
 

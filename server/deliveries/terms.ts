@@ -3,13 +3,11 @@ import type { Delivery } from '../../shared/delivery.ts';
 import { InputError } from '../../shared/errors.ts';
 import { isRecord } from '../../shared/formats/json.ts';
 import { withoutTokens } from '../../shared/secrets.ts';
-import type { Plan } from '../../shared/verdict.ts';
-import { PLANS } from '../../shared/verdict.ts';
+import { PLANS, type Plan } from '../../shared/verdict.ts';
 import { leastBurnInSeconds } from '../judge/nccl/burn-in-analysis.ts';
 import { needsGpus } from '../profiles/hardware.ts';
 import type { Profile } from '../profiles/profile.ts';
-import type { VendorList } from './vendor-list.ts';
-import { readVendorList } from './vendor-list.ts';
+import { readVendorList, type VendorList } from './vendor-list.ts';
 
 export type Terms = Omit<Delivery['terms'], 'profile'> & { profile: Profile };
 

@@ -1,7 +1,6 @@
 import type { ListedSerial } from '../../shared/delivery.ts';
 import { InputError } from '../../shared/errors.ts';
-import type { CsvRow } from '../../shared/formats/csv-table.ts';
-import { findCsvTable } from '../../shared/formats/csv-table.ts';
+import { type CsvRow, findCsvTable } from '../../shared/formats/csv-table.ts';
 import { MAX_HOSTS, NODE_NAME, NODE_NAME_RULE } from '../../shared/hostlist.ts';
 import { oneLine } from '../../shared/text.ts';
 import { holdsSerials, kindNamedBy, serialKey, serialsIn, wordsOf } from './serial-cells.ts';

@@ -1,7 +1,6 @@
 import { status } from '@grpc/grpc-js';
 import { formatAddress } from '../../shared/address.ts';
-import type { Clock } from '../../shared/clock.ts';
-import { within } from '../../shared/clock.ts';
+import { type Clock, within } from '../../shared/clock.ts';
 import type { Ailment } from '../../shared/doctor.ts';
 import { messageOf } from '../../shared/errors.ts';
 import { openFacts } from '../../shared/facts/envelope.ts';
@@ -16,11 +15,9 @@ import { VERSION } from '../../shared/version.ts';
 import { causeIn, isServiceError } from '../fleet/channel.ts';
 import type { Fleet } from '../fleet/fleet.ts';
 import { ailment } from './ailments.ts';
-import type { ClockReading } from './clocks.ts';
-import { clockAilmentsOf } from './clocks.ts';
+import { type ClockReading, clockAilmentsOf } from './clocks.ts';
 import type { DoctorConnection, DoctorDialler } from './connection.ts';
-import type { PortTrial } from './ports.ts';
-import { portAilmentsOf, portPairsOf } from './ports.ts';
+import { type PortTrial, portAilmentsOf, portPairsOf } from './ports.ts';
 import { hookAilmentsOf, SOFTWARE_FACTS, softwareAilmentsOf } from './software.ts';
 
 const CALL_DEADLINE_MS = 8000;

@@ -1,7 +1,6 @@
 import { z } from 'zod';
 import { expandHostlist } from '../../shared/hostlist.ts';
-import type { NodeVerdict } from '../../shared/verdict.ts';
-import { STATUSES } from '../../shared/verdict.ts';
+import { type NodeVerdict, STATUSES } from '../../shared/verdict.ts';
 import { problem } from './api.ts';
 
 const MAX_PAGE = 10_000;

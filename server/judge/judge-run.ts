@@ -1,6 +1,5 @@
 import type { Finding } from '../../shared/finding.ts';
-import type { Steps } from '../../shared/steps.ts';
-import { atOnce } from '../../shared/steps.ts';
+import { atOnce, type Steps } from '../../shared/steps.ts';
 import type { Profile } from '../profiles/profile.ts';
 import type { CheckOutcome, Cohort } from './check.ts';
 import { checksOfRun } from './checks/index.ts';

@@ -6,10 +6,8 @@ import { type CheckOutcome, isClear, outcome } from './check.ts';
 import { CHECKS } from './checks/index.ts';
 import { kernelFindings } from './checks/kernel.ts';
 import type { Attempt, RunSpec } from './evidence.ts';
-import type { NodeJudgement } from './judge-run.ts';
-import { judgeRun } from './judge-run.ts';
-import type { NodeRecord, Outcome } from './record.ts';
-import { outdate, settles, withOutcomes } from './record.ts';
+import { judgeRun, type NodeJudgement } from './judge-run.ts';
+import { type NodeRecord, type Outcome, outdate, settles, withOutcomes } from './record.ts';
 
 const LIVE_CHECKS = CHECKS.flatMap(({ id, liveFacts }) => (liveFacts ? id : []));
 export const LIVE_FACTS: FactKind[] = unique(CHECKS.flatMap(({ liveFacts = [] }) => liveFacts));

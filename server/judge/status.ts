@@ -7,8 +7,7 @@ import type { NodeVerdict, Status } from '../../shared/verdict.ts';
 import type { Profile } from '../profiles/profile.ts';
 import { checksIn } from './checks/index.ts';
 import type { Scope } from './evidence.ts';
-import type { NodeRecord, Outcome } from './record.ts';
-import { CHANGE_SEPARATOR } from './record.ts';
+import { CHANGE_SEPARATOR, type NodeRecord, type Outcome } from './record.ts';
 import { createWaiving } from './waivers.ts';
 
 export interface VerdictContext {

@@ -1,5 +1,4 @@
-import type { Clock } from '../../shared/clock.ts';
-import { within } from '../../shared/clock.ts';
+import { type Clock, within } from '../../shared/clock.ts';
 import { openFacts } from '../../shared/facts/envelope.ts';
 import type { FactKind, Facts } from '../../shared/facts/index.ts';
 import type { Fleet } from '../fleet/fleet.ts';

@@ -12,8 +12,7 @@ import { FATAL_EVENTS } from '../judge/checks/kernel.ts';
 import { applyBootLog, applyLive, probesCanClear } from '../judge/live.ts';
 import type { NodeRecord } from '../judge/record.ts';
 import type { RunService } from '../runs/service.ts';
-import type { LookContext } from './look.ts';
-import { lookAt } from './look.ts';
+import { type LookContext, lookAt } from './look.ts';
 
 /** A fault that the polls do not cover, such as a stopped service, is looked at again this often. */
 const RECHECK_MS = 300_000;

@@ -1,6 +1,5 @@
 import { AgentError } from '../../shared/agent-api.ts';
-import type { Clock } from '../../shared/clock.ts';
-import { every, sleep } from '../../shared/clock.ts';
+import { type Clock, every, sleep } from '../../shared/clock.ts';
 import { createLimiter } from '../../shared/concurrency.ts';
 import { messageOf } from '../../shared/errors.ts';
 import type { Log } from '../../shared/log.ts';

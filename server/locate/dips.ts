@@ -1,5 +1,4 @@
-import type { Reading } from './symptom.ts';
-import { CONFIRMATIONS } from './symptom.ts';
+import { CONFIRMATIONS, type Reading } from './symptom.ts';
 
 /** What a fleet is taken to have, until enough readings show more. */
 const USUAL_DIP_RATE = 0.01;

@@ -1,6 +1,5 @@
 import { append } from '../../shared/collections.ts';
-import type { Reading, Symptom } from './symptom.ts';
-import { confirmedSymptom, isBad, isGood } from './symptom.ts';
+import { confirmedSymptom, isBad, isGood, type Reading, type Symptom } from './symptom.ts';
 
 /** For groups that change from round to round: a node is guilty when it is the only one that its confirmed bad groups share. */
 export function guiltyInGroups<R extends Reading>(

@@ -1,6 +1,5 @@
 import { range } from '../../shared/collections.ts';
-import type { Reading, Symptom } from './symptom.ts';
-import { confirmedSymptom, isBad, isGood } from './symptom.ts';
+import { confirmedSymptom, isBad, isGood, type Reading, type Symptom } from './symptom.ts';
 
 /** Finer splits of the group, for a fault that also needs most of the nodes to be there. */
 const SPLITS = [4, 8, 16];

@@ -1,6 +1,5 @@
 import { groupBy, unique } from '../../shared/collections.ts';
-import type { Lead } from './leave-out.ts';
-import { leaveOut, trySuspect } from './leave-out.ts';
+import { type Lead, leaveOut, trySuspect } from './leave-out.ts';
 import { confirmedSymptom, groupKeyOf, isBad, isGood, partnerIn, type Reading, type Symptom } from './symptom.ts';
 
 /** Bad runs of the whole group that show it is no passing dip. */

@@ -1,7 +1,6 @@
 import { range } from '../../shared/collections.ts';
 import type { Plan } from '../../shared/verdict.ts';
-import type { Pair } from './pairing.ts';
-import { circlePairs, pairsAcrossLeaves, pairsInsideLeaves } from './pairing.ts';
+import { circlePairs, type Pair, pairsAcrossLeaves, pairsInsideLeaves } from './pairing.ts';
 import type { PairTest, RailCase } from './retests.ts';
 import { groupKeyOf } from './symptom.ts';
 

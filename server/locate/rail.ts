@@ -1,6 +1,5 @@
 import { append, unique } from '../../shared/collections.ts';
-import type { Cluster } from './clusters.ts';
-import { clustersIn } from './clusters.ts';
+import { type Cluster, clustersIn } from './clusters.ts';
 import { dipRateIn, lowReadingsNeeded } from './dips.ts';
 import type { LeafOf } from './pairing.ts';
 import { type Dispute, disputesIn, neighboursOf } from './paths.ts';

@@ -1,5 +1,4 @@
-import type { Reading, Symptom } from './symptom.ts';
-import { confirmedSymptom, isBad } from './symptom.ts';
+import { confirmedSymptom, isBad, type Reading, type Symptom } from './symptom.ts';
 
 const MAX_READINGS = 7;
 

@@ -5,12 +5,10 @@ import { runsBehind } from '../deliveries/gather.ts';
 import type { AcceptanceServices } from '../http/acceptance.ts';
 import { Refusal } from '../refusal.ts';
 import type { MeasureInfo } from '../report/digest-schema.ts';
-import type { LatestFigures } from '../report/latest-figures.ts';
-import { latestFiguresOf } from '../report/latest-figures.ts';
+import { type LatestFigures, latestFiguresOf } from '../report/latest-figures.ts';
 import { digestsUnderWay } from '../report/save-digest.ts';
 import { standingFabricFindings } from '../report/standing-fabric.ts';
-import type { NodeState, Sample } from './series.ts';
-import { FLEET_SERIES, NODE_SERIES } from './series.ts';
+import { FLEET_SERIES, NODE_SERIES, type NodeState, type Sample } from './series.ts';
 
 /** prom-client renders a registry whole and asynchronously, so it is given this many nodes between the gate's turns. */
 const NODES_PER_TURN = 64;

@@ -1,7 +1,6 @@
 import { groupBy, groupsOf } from '../../shared/collections.ts';
 import type { Finding } from '../../shared/finding.ts';
-import type { NodeVerdict } from '../../shared/verdict.ts';
-import { STATUSES } from '../../shared/verdict.ts';
+import { type NodeVerdict, STATUSES } from '../../shared/verdict.ts';
 import { VERSION } from '../../shared/version.ts';
 import { P99 } from '../judge/nccl/measurement.ts';
 import { isRailPart } from '../judge/rails.ts';

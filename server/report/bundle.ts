@@ -3,8 +3,14 @@ import type { Writable } from 'node:stream';
 import { pipeline } from 'node:stream/promises';
 import { createGzip } from 'node:zlib';
 import { Header, Pax } from 'tar';
-import type { Manifest } from '../../shared/bundle.ts';
-import { MANIFEST_FILE, SEAL_ENCODING, SIGNATURE_FILE, SIGNER_FILE, sealOf } from '../../shared/bundle.ts';
+import {
+  MANIFEST_FILE,
+  type Manifest,
+  SEAL_ENCODING,
+  SIGNATURE_FILE,
+  SIGNER_FILE,
+  sealOf,
+} from '../../shared/bundle.ts';
 import { sum } from '../../shared/stats.ts';
 import { KiB, MiB } from '../../shared/units.ts';
 import type { KeyAndCertificate } from '../fleet/authority.ts';

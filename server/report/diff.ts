@@ -3,8 +3,7 @@ import { compressHostlist, expandHostlist } from '../../shared/hostlist.ts';
 import type { RunDiff } from '../../shared/reports.ts';
 import { median, roundTo } from '../../shared/stats.ts';
 import { changesIn, leavesOf } from './leaves.ts';
-import type { RepairItem, Report } from './model.ts';
-import { samplesOf } from './model.ts';
+import { type RepairItem, type Report, samplesOf } from './model.ts';
 import { findingsIn } from './sections.ts';
 
 /** What changed from one run to another, on the nodes that were in both. */

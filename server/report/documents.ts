@@ -1,5 +1,4 @@
-import type { ReportFormat } from '../../shared/reports.ts';
-import { FORMAT_FILES } from '../../shared/reports.ts';
+import { FORMAT_FILES, type ReportFormat } from '../../shared/reports.ts';
 import type { Deliveries } from '../deliveries/service.ts';
 import type { Services } from '../http/api.ts';
 import type { Profile } from '../profiles/profile.ts';

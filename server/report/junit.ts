@@ -1,6 +1,5 @@
 import { railPart } from '../judge/rails.ts';
-import type { RepairItem, Report } from './model.ts';
-import { titleOf } from './model.ts';
+import { type RepairItem, type Report, titleOf } from './model.ts';
 import { rowsOfNodes } from './node-rows.ts';
 import { itemsByNode } from './sections.ts';
 

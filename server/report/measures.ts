@@ -7,8 +7,7 @@ import { isNcclAttempt, measure } from '../judge/nccl/measurement.ts';
 import { isRailPart, railPart } from '../judge/rails.ts';
 import { isGood } from '../locate/symptom.ts';
 import type { MeasureInfo, PairMap, Sweep } from './digest-schema.ts';
-import type { Benchmark } from './readings.ts';
-import { limitsAcross } from './readings.ts';
+import { type Benchmark, limitsAcross } from './readings.ts';
 
 const networkOf = ({ measured: { attempt } }: BenchReading) => ('network' in attempt.task ? attempt.task.network : '');
 const railOf = ({ measured: { attempt } }: BenchReading) =>

@@ -1,7 +1,7 @@
 import { groupBy, unique } from '../../shared/collections.ts';
 import { peerFloor, readingOf, valuesOf } from '../judge/bench/readings.ts';
 import { checkWithId } from '../judge/checks/index.ts';
-import { measureAttempt } from '../judge/measure-attempt.ts';
+import { measureAttempt } from '../judge/task-kinds.ts';
 import { outlierFloor } from '../locate/outliers.ts';
 import type { ReadOnlyStore } from '../store/read-only.ts';
 import { specIn } from './load.ts';

@@ -4,12 +4,10 @@ import type { Finding } from '../../shared/finding.ts';
 import type { Steps } from '../../shared/steps.ts';
 import type { Run } from '../../shared/verdict.ts';
 import type { Fleet } from '../fleet/fleet.ts';
-import type { RunSpec } from '../judge/evidence.ts';
-import { testedNodesOf } from '../judge/evidence.ts';
+import { type RunSpec, testedNodesOf } from '../judge/evidence.ts';
 import type { Judgement, NodeJudgement } from '../judge/judge-run.ts';
 import { IN_MAINTENANCE } from '../judge/live.ts';
-import type { NodeRecord } from '../judge/record.ts';
-import { applyJudgement } from '../judge/record.ts';
+import { applyJudgement, type NodeRecord } from '../judge/record.ts';
 import { reasonsAgainst } from '../judge/run-reasons.ts';
 import type { Store } from '../store/store.ts';
 

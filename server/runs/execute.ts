@@ -4,9 +4,8 @@ import { openFacts } from '../../shared/facts/envelope.ts';
 import type { Fact } from '../../shared/gen/gpugate/v1/fact.ts';
 import { createTurns } from '../../shared/steps.ts';
 import type { BenchTask, MemberResult, Task } from '../judge/evidence.ts';
-import { ranksOf } from '../judge/nccl/measurement.ts';
+import { kindOf } from '../judge/task-kinds.ts';
 import type { RunLeases } from './leases.ts';
-import { benchmarksOf } from './peer-specs.ts';
 
 export interface TaskContext {
   agentOf(node: string): Agent;
@@ -58,7 +57,8 @@ async function runGroup(task: BenchTask, context: TaskContext): Promise<Answer[]
   const { agentOf, leases, peerId, round, signal } = context;
   const { deadlineMs } = task;
   const nodes = task.members.map(({ node }) => node);
-  const benchmarks = benchmarksOf(task);
+  const kind = kindOf(task);
+  const benchmarks = kind.peersOf(task);
   const peer = { lease: leases.lease, peerId };
   let clientsLeft = nodes.length - 1;
   let stopping: Promise<unknown> | undefined;
@@ -95,12 +95,9 @@ async function runGroup(task: BenchTask, context: TaskContext): Promise<Answer[]
         (fact) => answer(node, [fact]),
         (error: unknown) => fail(node, error),
       );
-    const ranks = ranksOf(result);
-    const strandsOthers =
-      task.kind === 'nccl' && !task.engine && (ranks.length === 0 || ranks.some(({ ending }) => ending !== 'finished'));
     // A listener has no end of its own, and ends when its last client does.
-    const wasLastClient = task.kind !== 'nccl' && index > 0 && --clientsLeft === 0;
-    if (result.interruption || strandsOthers || wasLastClient) stop();
+    const wasLastClient = kind.listens && index > 0 && --clientsLeft === 0;
+    if (result.interruption || kind.strandsOthers?.(task, result) || wasLastClient) stop();
     return result;
   }
 

@@ -1,5 +1,4 @@
-import type { Steps } from '../../shared/steps.ts';
-import { atOnce } from '../../shared/steps.ts';
+import { atOnce, type Steps } from '../../shared/steps.ts';
 import type { Cohort } from '../judge/check.ts';
 import { cohortsOf } from '../judge/cohort.ts';
 import type { Attempt, Round, RunSpec } from '../judge/evidence.ts';

@@ -1,6 +1,5 @@
 import { groupsOf, unique } from '../../shared/collections.ts';
-import type { Plan } from '../../shared/verdict.ts';
-import { PLANS } from '../../shared/verdict.ts';
+import { PLANS, type Plan } from '../../shared/verdict.ts';
 import type { Fleet } from '../fleet/fleet.ts';
 import { isClear, type RetestNeeds } from '../judge/check.ts';
 import { checkWithId } from '../judge/checks/index.ts';

@@ -1,7 +1,6 @@
 import { createHash, randomBytes } from 'node:crypto';
 import { setMaxListeners } from 'node:events';
-import type { Clock } from '../../shared/clock.ts';
-import { every, sleep } from '../../shared/clock.ts';
+import { type Clock, every, sleep } from '../../shared/clock.ts';
 import { messageOf } from '../../shared/errors.ts';
 import { compressHostlist } from '../../shared/hostlist.ts';
 import type { Log } from '../../shared/log.ts';
@@ -15,10 +14,8 @@ import { isStorageFailure } from '../store/failure.ts';
 import type { Store } from '../store/store.ts';
 import { concluding } from './conclude.ts';
 import { createDrains } from './drains.ts';
-import type { DriveContext } from './drive.ts';
-import { driveStored } from './drive.ts';
-import type { FleetRunRequest } from './request.ts';
-import { specOf } from './request.ts';
+import { type DriveContext, driveStored } from './drive.ts';
+import { type FleetRunRequest, specOf } from './request.ts';
 import { driveRolling } from './rolling.ts';
 
 const STORE_RETRY_MS = 5000;

@@ -2,8 +2,7 @@ import { createHash } from 'node:crypto';
 import type { Database } from 'better-sqlite3';
 import { groupBy } from '../../shared/collections.ts';
 import { required } from '../../shared/errors.ts';
-import type { NodeRecord } from '../judge/record.ts';
-import { withOutcomes } from '../judge/record.ts';
+import { type NodeRecord, withOutcomes } from '../judge/record.ts';
 import type { Profile } from '../profiles/profile.ts';
 
 export interface FaultRow {

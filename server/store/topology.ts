@@ -1,7 +1,6 @@
 import type { Database } from 'better-sqlite3';
 import { cachedBy } from '../../shared/collections.ts';
-import type { StoredTopology } from '../../shared/topology.ts';
-import { layoutOf, NO_TOPOLOGY } from '../../shared/topology.ts';
+import { layoutOf, NO_TOPOLOGY, type StoredTopology } from '../../shared/topology.ts';
 import type { Topology } from '../judge/evidence.ts';
 
 export function topologyTables(db: Database) {

@@ -1,8 +1,7 @@
 import { raw } from 'hono/html';
 import type { Condition } from '../../shared/delivery.ts';
 import { oneLine, plural } from '../../shared/text.ts';
-import type { Report } from '../report/model.ts';
-import { titleOf } from '../report/model.ts';
+import { type Report, titleOf } from '../report/model.ts';
 import { rowsOfNodes } from '../report/node-rows.ts';
 import { findingsIn } from '../report/sections.ts';
 import { Distributions, Pairs, Sweeps } from './charts/sections.tsx';

@@ -1,12 +1,10 @@
 import { createRoute } from '@hono/zod-openapi';
 import { z } from 'zod';
 import { expandHostlist } from '../../../shared/hostlist.ts';
-import type { AttemptsQuery } from '../../report/attempts.ts';
-import { answerOn, attemptSchema, factSchema } from '../../report/attempts.ts';
+import { type AttemptsQuery, answerOn, attemptSchema, factSchema } from '../../report/attempts.ts';
 import { noSuchRun } from '../../report/load.ts';
 import type { AcceptanceServices } from '../acceptance.ts';
-import type { Api } from '../api.ts';
-import { json, needs, problem, TOKEN_PROBLEMS } from '../api.ts';
+import { type Api, json, needs, problem, TOKEN_PROBLEMS } from '../api.ts';
 import { BAD_QUERY, limitQuery, nextField } from '../queries.ts';
 import { addStreamedRoute } from '../streamed.ts';
 import { NO_SUCH_RUN, runParams } from './runs.ts';

@@ -6,8 +6,7 @@ import {
   joinRequestSchema,
   joinResponseSchema,
 } from '../../../shared/enrolment.ts';
-import type { Release } from '../../../shared/protocol.ts';
-import { mismatchBetween, RELEASE } from '../../../shared/protocol.ts';
+import { mismatchBetween, RELEASE, type Release } from '../../../shared/protocol.ts';
 import { oneLine } from '../../../shared/text.ts';
 import { Refusal } from '../../refusal.ts';
 import { type Api, json, jsonBody, needs, problem, type Services, TOKEN_PROBLEMS } from '../api.ts';

@@ -1,8 +1,7 @@
 import { createRoute } from '@hono/zod-openapi';
 import { streamSSE } from 'hono/streaming';
 import { z } from 'zod';
-import type { Api, Services } from '../api.ts';
-import { needs, TOKEN_PROBLEMS } from '../api.ts';
+import { type Api, needs, type Services, TOKEN_PROBLEMS } from '../api.ts';
 import { mayRead } from '../may-read.ts';
 import { addStreamedRoute } from '../streamed.ts';
 import { NO_SUCH_RUN, runParams } from './runs.ts';

@@ -1,8 +1,7 @@
 import { createRoute } from '@hono/zod-openapi';
 import { historySchema } from '../../../shared/history.ts';
 import { offendersIn } from '../../fleet/offenders.ts';
-import type { Api, Services } from '../api.ts';
-import { json, needs, TOKEN_PROBLEMS } from '../api.ts';
+import { type Api, json, needs, type Services, TOKEN_PROBLEMS } from '../api.ts';
 
 export function addHistoryRoutes(app: Api, { store, tokens }: Services): void {
   app.openapi(

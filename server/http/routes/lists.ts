@@ -6,8 +6,7 @@ import { auditRecordSchema } from '../../../shared/reports.ts';
 import { oneLine } from '../../../shared/text.ts';
 import { nodeSchema, runSchema } from '../../../shared/verdict.ts';
 import { Refusal } from '../../refusal.ts';
-import type { Api, Services } from '../api.ts';
-import { json, needs, problem, TOKEN_PROBLEMS } from '../api.ts';
+import { type Api, json, needs, problem, type Services, TOKEN_PROBLEMS } from '../api.ts';
 import { BAD_QUERY, limitQuery, nextField, nodeFilterOf, nodeFilterSchema } from '../queries.ts';
 
 const RECENT = 100;

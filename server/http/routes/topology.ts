@@ -1,8 +1,7 @@
 import { createRoute } from '@hono/zod-openapi';
 import { topologySchema } from '../../../shared/topology.ts';
 import { learnCables } from '../../fleet/learn-cables.ts';
-import type { Api, Services } from '../api.ts';
-import { json, jsonBody, needs, problem, TOKEN_PROBLEMS } from '../api.ts';
+import { type Api, json, jsonBody, needs, problem, type Services, TOKEN_PROBLEMS } from '../api.ts';
 
 export function addTopologyRoutes(app: Api, { store, fleet, tokens }: Services): void {
   const answer = json(topologySchema, 'The whole topology');

@@ -11,8 +11,7 @@ import {
   unmeasured,
 } from '../check.ts';
 import { benchCodes } from './codes.ts';
-import type { Layer } from './diagnosis.ts';
-import { withLikelyCause } from './diagnosis.ts';
+import { type Layer, withLikelyCause } from './diagnosis.ts';
 import type { Lane } from './lane.ts';
 import { type BenchReading, barsOf, evidenceOf, shortfallDetails, symptomDetails } from './readings.ts';
 

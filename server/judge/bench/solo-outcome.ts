@@ -1,13 +1,11 @@
 import type { Finding } from '../../../shared/finding.ts';
 import type { SoloConclusion } from '../../locate/solo.ts';
 import { isBad, isGood } from '../../locate/symptom.ts';
-import type { CheckOutcome } from '../check.ts';
-import { outcome, unfinished } from '../check.ts';
+import { type CheckOutcome, outcome, unfinished } from '../check.ts';
 import { unreadable } from '../checks/probe.ts';
 import { benchCodes } from './codes.ts';
 import type { LaneSet } from './lane-outcomes.ts';
-import type { BenchReading } from './readings.ts';
-import { badnessDetails, barsOf, evidenceOf, shortfallDetails } from './readings.ts';
+import { type BenchReading, badnessDetails, barsOf, evidenceOf, shortfallDetails } from './readings.ts';
 
 export interface SoloPart {
   /** What its outcome is kept under. */

@@ -1,8 +1,7 @@
 import type { Finding } from '../../../shared/finding.ts';
 import { needsGpus } from '../../profiles/hardware.ts';
 import { benchCodes } from '../bench/codes.ts';
-import type { CheckOutcome } from '../check.ts';
-import { defineCheck, isClear, outcome, skip, unmeasured } from '../check.ts';
+import { type CheckOutcome, defineCheck, isClear, outcome, skip, unmeasured } from '../check.ts';
 import { gpuCodes } from '../gpu/measurement.ts';
 import { burnInAnalysisOf, burnInLimits, burnInShapeOf, leastBurnInSeconds } from '../nccl/burn-in-analysis.ts';
 import { burnInCodes } from '../nccl/burn-in-series.ts';

@@ -1,15 +1,12 @@
 import { z } from 'zod';
 import { groupBy, unique } from '../../../shared/collections.ts';
 import { oneLine } from '../../../shared/text.ts';
-import type { Plan } from '../../../shared/verdict.ts';
-import { PLANS, planSchema } from '../../../shared/verdict.ts';
+import { PLANS, type Plan, planSchema } from '../../../shared/verdict.ts';
 import { needsGpus } from '../../profiles/hardware.ts';
-import type { Profile } from '../../profiles/profile.ts';
-import { defineGpuLimits } from '../../profiles/profile.ts';
+import { defineGpuLimits, type Profile } from '../../profiles/profile.ts';
 import { benchCodes } from '../bench/codes.ts';
 import { wasCancelled } from '../bench/history.ts';
-import type { Cohort, MaybeFinding } from '../check.ts';
-import { defineCheck, isClear, outcome, unfinished } from '../check.ts';
+import { type Cohort, defineCheck, isClear, type MaybeFinding, outcome, unfinished } from '../check.ts';
 import { attemptId } from '../evidence.ts';
 import { dcgmCodes, dcgmFindingOf } from './saved-dcgm.ts';
 

@@ -1,6 +1,5 @@
 import { describeSlowLink } from '../../../shared/topology.ts';
-import type { Cohort } from '../check.ts';
-import { defineCheck, defineCodes, outcome, skip } from '../check.ts';
+import { type Cohort, defineCheck, defineCodes, outcome, skip } from '../check.ts';
 import { farEndsOf, railsOf } from '../rails.ts';
 
 /** A port is out of place on a leaf where another rail has this many times as many. */

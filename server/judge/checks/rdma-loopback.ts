@@ -1,7 +1,6 @@
 import { needsRdma } from '../../profiles/hardware.ts';
 import { rdmaLimits } from '../../profiles/link-limits.ts';
-import type { Profile } from '../../profiles/profile.ts';
-import { isProvisional } from '../../profiles/profile.ts';
+import { isProvisional, type Profile } from '../../profiles/profile.ts';
 import { benchCodes } from '../bench/codes.ts';
 import { withLikelyCause } from '../bench/diagnosis.ts';
 import { portSites } from '../bench/lane.ts';

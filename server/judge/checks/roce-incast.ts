@@ -4,10 +4,14 @@ import { compressHostlist } from '../../../shared/hostlist.ts';
 import { needsRdma } from '../../profiles/hardware.ts';
 import type { Profile } from '../../profiles/profile.ts';
 import { railSites } from '../bench/lane.ts';
-import type { Cohort } from '../check.ts';
-import { defineCheck, defineCodes, outcome, skip, unfinished, unmeasured } from '../check.ts';
-import type { IncastFault, IncastTarget } from '../link/incast-analysis.ts';
-import { incastAnalysisOf, incastLimits, incastObstacleOf } from '../link/incast-analysis.ts';
+import { type Cohort, defineCheck, defineCodes, outcome, skip, unfinished, unmeasured } from '../check.ts';
+import {
+  type IncastFault,
+  type IncastTarget,
+  incastAnalysisOf,
+  incastLimits,
+  incastObstacleOf,
+} from '../link/incast-analysis.ts';
 import { hasPerftest } from '../link/loopback-analysis.ts';
 import { linkCodes } from '../link/measurement.ts';
 import { fabricPortsOf } from '../parts.ts';

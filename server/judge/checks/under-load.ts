@@ -1,7 +1,5 @@
-import type { Cohort, MaybeFinding } from '../check.ts';
-import { defineCheck, outcome, skip, unmeasured } from '../check.ts';
-import type { Attempt } from '../evidence.ts';
-import { attemptId } from '../evidence.ts';
+import { type Cohort, defineCheck, type MaybeFinding, outcome, skip, unmeasured } from '../check.ts';
+import { type Attempt, attemptId } from '../evidence.ts';
 import { counterFindings, loadCodes, newKernelFindings } from '../load/findings.ts';
 import { momentsOf } from '../load/series.ts';
 import { agentCodes, probeFailure } from './probe.ts';

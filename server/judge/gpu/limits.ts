@@ -1,10 +1,8 @@
 import { z } from 'zod';
 import type { GpuFigure, GpuTest } from '../../../shared/facts/gpu-tests.ts';
-import type { Profile } from '../../profiles/profile.ts';
-import { defineLimits } from '../../profiles/profile.ts';
+import { defineLimits, type Profile } from '../../profiles/profile.ts';
 import type { Value } from '../bench/history.ts';
-import type { Limit } from '../bench/readings.ts';
-import { profileCeiling, profileFloor } from '../bench/readings.ts';
+import { type Limit, profileCeiling, profileFloor } from '../bench/readings.ts';
 import type { Cohort } from '../check.ts';
 
 /** Clocks also dip for a moment whenever they change. */

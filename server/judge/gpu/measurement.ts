@@ -1,13 +1,10 @@
 import { cachedBy } from '../../../shared/collections.ts';
 import { required } from '../../../shared/errors.ts';
-import type { GpuResult } from '../../../shared/facts/gpu-tests.ts';
-import { GPU_FIGURE_NAMES, GPU_FIGURES } from '../../../shared/facts/gpu-tests.ts';
+import { GPU_FIGURE_NAMES, GPU_FIGURES, type GpuResult } from '../../../shared/facts/gpu-tests.ts';
 import { plural } from '../../../shared/text.ts';
-import type { Measured, Value } from '../bench/history.ts';
-import { hitchOf, wasCancelled } from '../bench/history.ts';
+import { hitchOf, type Measured, type Value, wasCancelled } from '../bench/history.ts';
 import { defineCodes } from '../check.ts';
-import type { Attempt, GpuTask } from '../evidence.ts';
-import { attemptId } from '../evidence.ts';
+import { type Attempt, attemptId, type GpuTask } from '../evidence.ts';
 
 export const gpuCodes = defineCodes({
   'gpu.worker': {

@@ -1,7 +1,6 @@
 import { groupBy, range } from '../../../shared/collections.ts';
 import type { Finding } from '../../../shared/finding.ts';
-import type { Pair } from '../../locate/pairing.ts';
-import { pairsInsideLeaves } from '../../locate/pairing.ts';
+import { type Pair, pairsInsideLeaves } from '../../locate/pairing.ts';
 import { CONFIRMATIONS } from '../../locate/symptom.ts';
 import { fabricPortCount } from '../../profiles/hardware.ts';
 import type { Measured } from '../bench/history.ts';

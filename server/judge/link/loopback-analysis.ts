@@ -1,17 +1,13 @@
 import { cachedBy, groupBy } from '../../../shared/collections.ts';
 import { required } from '../../../shared/errors.ts';
 import { outlierFloor } from '../../locate/outliers.ts';
-import type { SoloConclusion } from '../../locate/solo.ts';
-import { concludeSolo } from '../../locate/solo.ts';
+import { concludeSolo, type SoloConclusion } from '../../locate/solo.ts';
 import { rdmaLimits } from '../../profiles/link-limits.ts';
-import type { Measured } from '../bench/history.ts';
-import { historyOf, hitchOf, wasCancelled } from '../bench/history.ts';
+import { historyOf, hitchOf, type Measured, wasCancelled } from '../bench/history.ts';
 import { portSites } from '../bench/lane.ts';
-import type { BenchReading } from '../bench/readings.ts';
-import { peerFloor, profileCeiling, profileFloor, readingOf, valuesOf } from '../bench/readings.ts';
+import { type BenchReading, peerFloor, profileCeiling, profileFloor, readingOf, valuesOf } from '../bench/readings.ts';
 import type { Cohort } from '../check.ts';
-import type { Attempt, LoopbackTask } from '../evidence.ts';
-import { attemptId } from '../evidence.ts';
+import { type Attempt, attemptId, type LoopbackTask } from '../evidence.ts';
 import { lineRateGbpsOf } from '../rails.ts';
 import { accountOfRdma, linkCodes, rdmaTestsAsked } from './measurement.ts';
 

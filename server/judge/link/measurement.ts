@@ -3,8 +3,16 @@ import type { IpLink, RdmaLink } from '../../../shared/facts/links.ts';
 import { sum } from '../../../shared/stats.ts';
 import { type History, historyOf, hitchOf, type Measured, type Value, wasCancelled } from '../bench/history.ts';
 import { defineCodes } from '../check.ts';
-import type { CrossRailTask, IncastTask, MemberResult, RdmaEnd } from '../evidence.ts';
-import { type Attempt, attemptId, type IpTask, type RdmaTask } from '../evidence.ts';
+import {
+  type Attempt,
+  attemptId,
+  type CrossRailTask,
+  type IncastTask,
+  type IpTask,
+  type MemberResult,
+  type RdmaEnd,
+  type RdmaTask,
+} from '../evidence.ts';
 
 export const linkCodes = defineCodes({
   'peer.failed': {

@@ -3,14 +3,12 @@ import type { Gpu } from '../../../shared/facts/gpus.ts';
 import type { Finding, Severity } from '../../../shared/finding.ts';
 import { sum } from '../../../shared/stats.ts';
 import { MIN_PORTS_FOR_FABRIC } from '../../locate/clusters.ts';
-import type { Cohort, MaybeFinding } from '../check.ts';
-import { defineCodes } from '../check.ts';
+import { type Cohort, defineCodes, type MaybeFinding } from '../check.ts';
 import { kernelFindings } from '../checks/kernel.ts';
 import { isLossy, ROCE_COUNTERS } from '../link/roce-counters.ts';
 import { gpuName } from '../parts.ts';
 import { leafOf, railsOf } from '../rails.ts';
-import type { Rise } from './series.ts';
-import { describeRise, momentsOf, portRiseOf, riseOf } from './series.ts';
+import { describeRise, momentsOf, portRiseOf, type Rise, riseOf } from './series.ts';
 
 /** In an hour, like all of these. Failing memory counts thousands a second; sound memory, now and then one. */
 const MANY_CORRECTED_ERRORS = 1000;

@@ -4,8 +4,7 @@ import type { Finding } from '../../../shared/finding.ts';
 import { DEFAULT_BURN_IN_SECONDS } from '../../../shared/run-options.ts';
 import { guiltyInGroups } from '../../locate/groups.ts';
 import { CONFIRMATIONS, isBad, SYMPTOMS } from '../../locate/symptom.ts';
-import type { Profile } from '../../profiles/profile.ts';
-import { defineGpuLimits, sizeSchema } from '../../profiles/profile.ts';
+import { defineGpuLimits, type Profile, sizeSchema } from '../../profiles/profile.ts';
 import { benchCodes } from '../bench/codes.ts';
 import { historyOf } from '../bench/history.ts';
 import { readingOf, symptomDetails } from '../bench/readings.ts';
@@ -14,8 +13,7 @@ import { roundsIn, testedNodesOf } from '../evidence.ts';
 import { counterFindings, newKernelFindings } from '../load/findings.ts';
 import { decayOf, gpuFaults } from './burn-in-series.ts';
 import { ncclCodes } from './codes.ts';
-import type { Measurement } from './measurement.ts';
-import { isNcclAttempt, measure } from './measurement.ts';
+import { isNcclAttempt, type Measurement, measure } from './measurement.ts';
 
 /** However long it lasts, so that its evidence takes a bounded space. */
 const MAX_ROUNDS = 48;

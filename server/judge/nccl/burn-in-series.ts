@@ -2,13 +2,11 @@ import type { Finding } from '../../../shared/finding.ts';
 import { median, roundTo } from '../../../shared/stats.ts';
 import { plural } from '../../../shared/text.ts';
 import { shortfallsOf, valuesOf } from '../bench/readings.ts';
-import type { Cohort } from '../check.ts';
-import { defineCodes } from '../check.ts';
+import { type Cohort, defineCodes } from '../check.ts';
 import { limitsOn } from '../gpu/limits.ts';
 import { gpuCodes, gpuValuesOf, isCrash } from '../gpu/measurement.ts';
 import { gpuName } from '../parts.ts';
-import type { Measurement } from './measurement.ts';
-import { ranksOf } from './measurement.ts';
+import { type Measurement, ranksOf } from './measurement.ts';
 
 const MIN_ROUNDS_FOR_DECAY = 4;
 /** A GPU loses a few percent as it warms up. */

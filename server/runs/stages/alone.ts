@@ -1,8 +1,7 @@
 import type { GpuTest } from '../../../shared/facts/gpu-tests.ts';
 import type { Cohort } from '../../judge/check.ts';
 import { dcgmLevelOf, needsDcgmRun } from '../../judge/checks/dcgm.ts';
-import type { Task } from '../../judge/evidence.ts';
-import { testedNodesOf } from '../../judge/evidence.ts';
+import { type Task, testedNodesOf } from '../../judge/evidence.ts';
 import { GPU_ANALYSES, GPU_CHECKS } from '../../judge/gpu/analysis.ts';
 import { matrixSecondsOf } from '../../judge/gpu/limits.ts';
 import { hasPerftest, loopbackAnalysisOf } from '../../judge/link/loopback-analysis.ts';

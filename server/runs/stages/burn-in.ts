@@ -1,6 +1,5 @@
 import type { Cohort } from '../../judge/check.ts';
-import type { Task } from '../../judge/evidence.ts';
-import { roundsIn } from '../../judge/evidence.ts';
+import { roundsIn, type Task } from '../../judge/evidence.ts';
 import { burnInAnalysisOf, burnInLimits, burnInShapeOf } from '../../judge/nccl/burn-in-analysis.ts';
 import { circlePairs } from '../../locate/pairing.ts';
 import { bytesOf } from '../../profiles/profile.ts';

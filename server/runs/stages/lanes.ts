@@ -1,9 +1,7 @@
 import type { Lane } from '../../judge/bench/lane.ts';
-import type { Attempt, Task } from '../../judge/evidence.ts';
-import { roundsIn } from '../../judge/evidence.ts';
+import { type Attempt, roundsIn, type Task } from '../../judge/evidence.ts';
 import { planOpening } from '../../locate/opening.ts';
-import type { PairTest } from '../../locate/retests.ts';
-import { planRetests } from '../../locate/retests.ts';
+import { type PairTest, planRetests } from '../../locate/retests.ts';
 
 /** Far above what any mix of faults needs; it only guarantees an end. */
 const MAX_RETEST_ROUNDS = 64;

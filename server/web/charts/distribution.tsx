@@ -2,8 +2,7 @@ import { groupBy } from '../../../shared/collections.ts';
 import { required } from '../../../shared/errors.ts';
 import { median, percentile, roundTo } from '../../../shared/stats.ts';
 import { isPastFirmLimit } from '../../report/figures.ts';
-import type { ReportMeasure } from '../../report/model.ts';
-import { samplesOf } from '../../report/model.ts';
+import { type ReportMeasure, samplesOf } from '../../report/model.ts';
 import { countText, figureText, limitText, unitText } from '../format.ts';
 import { ticksBetween } from './ticks.ts';
 

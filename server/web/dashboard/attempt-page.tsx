@@ -10,8 +10,7 @@ import { Refusal } from '../../refusal.ts';
 import { attemptSummaryOf, placeOfAttempt } from '../../report/attempts.ts';
 import { figureText, sentence, timeText, unitText } from '../format.ts';
 import { FactList } from '../parts/basics.tsx';
-import type { View } from './layout.tsx';
-import { LINKS } from './layout.tsx';
+import { LINKS, type View } from './layout.tsx';
 
 const MAX_SHOWN_LENGTH = 256 * KiB;
 

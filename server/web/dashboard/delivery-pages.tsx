@@ -1,5 +1,4 @@
-import type { Delivery } from '../../../shared/delivery.ts';
-import { standingRowsOf } from '../../../shared/delivery.ts';
+import { type Delivery, standingRowsOf } from '../../../shared/delivery.ts';
 import { oneLine } from '../../../shared/text.ts';
 import type { AcceptanceServices } from '../../http/acceptance.ts';
 import { waiversIn } from '../../report/sections.ts';
@@ -8,8 +7,7 @@ import { Badge, Banner, FactList, Prose, Section, Table } from '../parts/basics.
 import { Conditions, DeliveryHistory, termsFactsOf } from '../parts/delivery.tsx';
 import { WaiverTable } from '../parts/findings.tsx';
 import { Counts, Grid } from '../parts/grid.tsx';
-import type { View } from './layout.tsx';
-import { GridHelp, LINKS, Live, ReportLinks } from './layout.tsx';
+import { GridHelp, LINKS, Live, ReportLinks, type View } from './layout.tsx';
 import { placeOfNode } from './places.ts';
 
 export function deliveriesView({ deliveries }: AcceptanceServices): View {

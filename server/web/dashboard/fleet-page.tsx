@@ -10,8 +10,7 @@ import { standingFabricFindings } from '../../report/standing-fabric.ts';
 import { countText, sentence } from '../format.ts';
 import { Badge, Linked, Prose, Section, Table } from '../parts/basics.tsx';
 import { Grid } from '../parts/grid.tsx';
-import type { View } from './layout.tsx';
-import { GridHelp, LINKS, Live } from './layout.tsx';
+import { GridHelp, LINKS, Live, type View } from './layout.tsx';
 import { placeOfNode } from './places.ts';
 
 const MAX_ROWS = 50;

@@ -14,8 +14,7 @@ import { Badge, Banner, FactList, Section, Table } from '../parts/basics.tsx';
 import { FigureTables } from '../parts/figures.tsx';
 import { FindingCards, NotTestedTable, WaiverTable } from '../parts/findings.tsx';
 import { Configuration, PartsTable } from '../parts/inventory.tsx';
-import type { View } from './layout.tsx';
-import { LINKS, Live, ReportLinks } from './layout.tsx';
+import { LINKS, Live, ReportLinks, type View } from './layout.tsx';
 import { placeOfNode } from './places.ts';
 
 const MAX_HISTORY = 50;

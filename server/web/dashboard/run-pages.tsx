@@ -11,8 +11,7 @@ import { Banner, FactList, Prose, runLookOf, Section } from '../parts/basics.tsx
 import { RunTable } from '../parts/delivery.tsx';
 import { FindingCards, OtherFindings } from '../parts/findings.tsx';
 import { Counts, Grid } from '../parts/grid.tsx';
-import type { View } from './layout.tsx';
-import { GridHelp, LINKS, Live, ReportLinks } from './layout.tsx';
+import { GridHelp, LINKS, Live, ReportLinks, type View } from './layout.tsx';
 import { placeOfNode } from './places.ts';
 
 const RUNS_PER_PAGE = 50;

@@ -5,8 +5,7 @@ import { oneLine, plural } from '../../../shared/text.ts';
 import { durationText } from '../../../shared/units.ts';
 import type { RunSummary } from '../../store/run-index.ts';
 import { countText, sentence, timeText } from '../format.ts';
-import type { Links } from './basics.tsx';
-import { Badge, Linked, runLookOf, Section, Table } from './basics.tsx';
+import { Badge, Linked, type Links, runLookOf, Section, Table } from './basics.tsx';
 
 const CONDITION_NAMES: Record<Condition['id'], string> = {
   nodes: 'Nodes',

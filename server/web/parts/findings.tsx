@@ -1,12 +1,10 @@
 import { groupsOf } from '../../../shared/collections.ts';
-import type { Finding } from '../../../shared/finding.ts';
-import { bySeverity } from '../../../shared/finding.ts';
+import { bySeverity, type Finding } from '../../../shared/finding.ts';
 import { compressHostlist } from '../../../shared/hostlist.ts';
 import { railPart } from '../../judge/rails.ts';
 import type { RepairItem, Report } from '../../report/model.ts';
 import { countText, sentence, timeText, withUnit } from '../format.ts';
-import type { Links } from './basics.tsx';
-import { Badge, FactList, Linked, lookOf, Prose, Table } from './basics.tsx';
+import { Badge, FactList, Linked, type Links, lookOf, Prose, Table } from './basics.tsx';
 
 const MAX_EVIDENCE_LINES = 6;
 

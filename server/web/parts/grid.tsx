@@ -2,8 +2,7 @@ import { groupBy, naturalOrder, range, unique } from '../../../shared/collection
 import { STANDINGS } from '../../../shared/delivery.ts';
 import { oneLine } from '../../../shared/text.ts';
 import { STATUSES } from '../../../shared/verdict.ts';
-import type { Links, Look } from './basics.tsx';
-import { Badge, lookOf } from './basics.tsx';
+import { Badge, type Links, type Look, lookOf } from './basics.tsx';
 
 /** Up to this many nodes, each tile has room for its name. */
 const MAX_NAMED_TILES = 64;
