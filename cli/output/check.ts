@@ -1,3 +1,4 @@
+import { describeCause } from '../../server/engine/model/cause.ts';
 import type { Attempt } from '../../server/judge/evidence.ts';
 import { isGpuAttempt, measureGpus } from '../../server/judge/gpu/measurement.ts';
 import { isNcclAttempt, measure } from '../../server/judge/nccl/measurement.ts';
@@ -25,7 +26,9 @@ export function checkLines(node: NodeVerdict, outcomes: readonly Outcome[], atte
 function checkRows(outcomes: readonly Outcome[]): string[][] {
   return [...groupBy(outcomes, ({ check }) => check)].map(([check, parts]) => {
     const worst = WORST_FIRST.find((result) => parts.some((part) => part.result === result)) ?? '';
-    const notes = unique(parts.flatMap(({ findings, reason }) => reason ?? findings.map(({ code }) => code)));
+    const notes = unique(
+      parts.flatMap(({ findings, cause }) => (cause ? describeCause(cause) : findings.map(({ code }) => code))),
+    );
     const untested = worst === 'error' && parts.every(({ findings }) => findings.length === 0);
     return [check, untested ? '-' : worst, oneLine(notes.join('; '), 90)];
   });

@@ -30,6 +30,7 @@ export function assess(given: DeliveryCase): Assessment {
   const standings = given.nodes.map(standingOf);
   const nodes = standings.map(({ node }) => node);
   const having = (standing: Standing) => nodes.filter((node) => node.standing === standing);
+  const unreadable = standings.flatMap(({ node, lacksOnlySerials }) => (lacksOnlySerials ? node : []));
   const accepted = having('accepted');
   const needed = terms.minAccepted ?? nodes.length;
 
@@ -86,7 +87,7 @@ export function assess(given: DeliveryCase): Assessment {
     accepted: unmet.length === 0,
     revision,
     reasons: unmet.flatMap(({ id, text }) => (id === 'nodes' ? [text, ...shortfalls] : text)),
-    todo: todoOf({ name, revision, terms, conditions, nodes, hasRun: runs.length > 0 }),
+    todo: todoOf({ name, revision, terms, conditions, nodes, unreadable, hasRun: runs.length > 0 }),
     ...grounds,
     runs: runs.map(({ summary }) => summary),
   };

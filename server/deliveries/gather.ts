@@ -7,7 +7,7 @@ import type { Fleet } from '../fleet/fleet.ts';
 import { isClear } from '../judge/check.ts';
 import type { NodeRecord } from '../judge/record.ts';
 import type { Profile } from '../profiles/profile.ts';
-import type { Part } from '../report/digest-schema.ts';
+import type { InventoryPart } from '../report/digest-schema.ts';
 import type { DeliveryRow } from '../store/deliveries.ts';
 import type { Store } from '../store/store.ts';
 import type { CountedRun } from './all-nodes.ts';
@@ -118,7 +118,7 @@ export function* gathering(row: DeliveryRow, fleet: Fleet, store: Store): Steps<
     const own = readings.get(node) ?? [];
     const at = own.findIndex(({ id }) => id === runId);
     const latest = own.slice(at + 1).findLast((reading) => reading.parts().length > 0);
-    const serialsIn = (parts: Part[] = []) =>
+    const serialsIn = (parts: InventoryPart[] = []) =>
       parts
         .map(({ serial }) => serial)
         .sort()

@@ -1,12 +1,12 @@
 import type { ApprovedSubstitution, ListedSerial } from '../../shared/delivery.ts';
 import type { Repair } from '../../shared/operations.ts';
-import type { Part } from '../report/digest-schema.ts';
+import type { InventoryPart } from '../report/digest-schema.ts';
 import { serialKey } from './serial-cells.ts';
 
 /** What one run's probes found in a node. */
 export interface PartsReading {
   at: string;
-  parts(): Part[];
+  parts(): InventoryPart[];
 }
 
 export interface SerialCheck {
@@ -16,7 +16,8 @@ export interface SerialCheck {
   substitutions: ApprovedSubstitution[];
 }
 
-const keysOf = (parts: readonly Part[]) => new Set(parts.flatMap(({ serial }) => (serial ? [serialKey(serial)] : [])));
+const keysOf = (parts: readonly InventoryPart[]) =>
+  new Set(parts.flatMap(({ serial }) => (serial ? [serialKey(serial)] : [])));
 const firstParts = (readings: readonly PartsReading[]) =>
   readings.find((reading) => reading.parts().length > 0)?.parts() ?? [];
 

@@ -4,8 +4,6 @@ import { oneLine } from '../../shared/text.ts';
 import type { NodeVerdict } from '../../shared/verdict.ts';
 import { checkSerials, type PartsReading } from './serials.ts';
 
-export const NO_SERIAL_TO_COMPARE = 'it reports no serial to compare with the listed';
-
 /** All that is known of one expected node. */
 export interface NodeCase {
   name: string;
@@ -26,6 +24,7 @@ export function standingOf({ name, listed, joined, verdict, shortOfTerms, readin
   const stands = (standing: Standing, reason?: string) => ({
     node: { name, standing, reason, waived: verdict.waivers.length > 0, serialsNotFound: serials.notFound },
     substitutions: serials.substitutions,
+    lacksOnlySerials: false,
   });
   if (!joined) return stands('missing', 'no agent has joined under this name');
   if (verdict.status === 'fail') return stands('failed', verdict.reason);
@@ -34,7 +33,10 @@ export function standingOf({ name, listed, joined, verdict, shortOfTerms, readin
   if (verdict.status === 'untested') return stands('pending', verdict.reason);
   if (shortOfTerms || !verdict.accepted) return stands('pending', shortOfTerms ?? verdict.reason);
   if (serials.unreadable.length > 0)
-    return stands('pending', `${NO_SERIAL_TO_COMPARE} ${serialsNamed(serials.unreadable)}`);
+    return {
+      ...stands('pending', `it reports no serial to compare with the listed ${serialsNamed(serials.unreadable)}`),
+      lacksOnlySerials: true,
+    };
   return stands('accepted');
 }
 

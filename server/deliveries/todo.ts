@@ -1,6 +1,5 @@
 import type { Condition, DeliveryNode, Standing } from '../../shared/delivery.ts';
 import { compressHostlist } from '../../shared/hostlist.ts';
-import { NO_SERIAL_TO_COMPARE } from './standing.ts';
 import type { Terms } from './terms.ts';
 
 interface Situation {
@@ -9,11 +8,13 @@ interface Situation {
   terms: Terms;
   conditions: readonly Condition[];
   nodes: readonly DeliveryNode[];
+  /** Those that have passed, and report no serial to compare with a listed one. */
+  unreadable: readonly DeliveryNode[];
   hasRun: boolean;
 }
 
 /** The steps that are left, in the order that needs the fewest runs. */
-export function todoOf({ name, revision, terms, conditions, nodes, hasRun }: Situation): string[] {
+export function todoOf({ name, revision, terms, conditions, nodes, hasRun, ...situation }: Situation): string[] {
   const stateOf = (id: Condition['id']) => conditions.find((condition) => condition.id === id)?.state;
   if (conditions.every(({ state }) => state === 'met'))
     return [`Sign it: gpugate delivery sign ${name} --revision ${revision} --by NAME`];
@@ -21,7 +22,7 @@ export function todoOf({ name, revision, terms, conditions, nodes, hasRun }: Sit
   const having = (standing: Standing) => (lacksNodes ? nodes.filter((node) => node.standing === standing) : []);
   const hostlistOf = (standing: Standing) => compressHostlist(having(standing).map((node) => node.name));
   const [wrong] = having('wrong-parts');
-  const unreadable = having('pending').filter(({ reason }) => reason?.startsWith(NO_SERIAL_TO_COMPARE));
+  const unreadable = lacksNodes ? situation.unreadable : [];
   const needsWholeRun = having('pending').length > unreadable.length;
   // A burn-in need not be repeated, but outlasts a lesser run only where the profile itself asks for one.
   const plan = terms.profile.plan === 'burn-in' && !lacksNodes ? ' --plan standard' : '';

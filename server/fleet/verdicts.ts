@@ -19,9 +19,13 @@ export interface VerdictOptions {
   clock: Clock;
 }
 
+/** Why the gate denies the node, or null if it does not. */
+export const denialOf = ({ gate, status, reason = status }: NodeVerdict): string | null =>
+  gate === 'allow' ? null : oneLine(reason, MAX_REASON_LENGTH);
+
 /** The answer of the gate route, without its line end. */
-export const gateLineOf = ({ gate, status, reason = status }: NodeVerdict): string =>
-  gate === 'allow' ? 'allow' : `deny ${oneLine(reason, MAX_REASON_LENGTH)}`;
+export const gateLineOf = (verdict: NodeVerdict): string =>
+  verdict.gate === 'allow' ? 'allow' : `deny ${denialOf(verdict)}`;
 
 /** Each node's verdict, kept until something changes it, and then the site's policy for the gate. */
 export function createVerdicts({ records, members, decisions, gate, simulated, clock }: VerdictOptions) {

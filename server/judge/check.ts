@@ -1,6 +1,8 @@
 import type { FactKind, Facts, FactValue } from '../../shared/facts/index.ts';
 import type { Finding, Severity } from '../../shared/finding.ts';
 import type { Plan } from '../../shared/verdict.ts';
+import { because, blockedBy, type Cause } from '../engine/model/cause.ts';
+import { type Part, WHOLE_NODE } from '../engine/model/part.ts';
 import type { Limits, Profile } from '../profiles/profile.ts';
 import type { BenchReading } from './bench/readings.ts';
 import type { Attempt, ProbeTask, RunSpec, Scope } from './evidence.ts';
@@ -20,7 +22,7 @@ export interface Cohort {
   factsOf(node: string): Facts;
   outcomesOf(node: string, check: string): CheckOutcome[];
   /** Why the check cannot run on the node, or null if all that it depends on is well. */
-  obstacleTo(node: string, check: string): string | null;
+  obstacleTo(node: string, check: string): Cause | null;
   /** Works an analysis out once, however many nodes ask. */
   memo<T>(analyse: (cohort: Cohort) => T): T;
 }
@@ -28,12 +30,13 @@ export interface Cohort {
 export type Result = 'pass' | 'warn' | 'fail' | 'error' | 'skip';
 
 export interface CheckOutcome {
-  /** Stable across runs, such as a rail's number. Empty for the node as a whole. */
-  part: string;
+  part: Part;
   result: Result;
   findings: Finding[];
   /** For a skip, or an error whose cause is another check's finding. */
-  reason?: string;
+  cause?: Cause;
+  /** A failure that was found during maintenance, and so counts only as an error. */
+  inMaintenance?: boolean;
   /** The boot that it was judged in. A failure with this clears only in another. */
   bootId?: string;
   /** For a failure: the figure that fell short, whose floor it missed, and that floor. */
@@ -127,22 +130,31 @@ export function defineCodes<Code extends string>(table: Record<Code, CodeInfo>) 
 export type MaybeFinding = Finding | false | null | undefined | 0 | '';
 
 /** The worst of the findings; a pass if there are none. Call it only on what was really observed. */
-export function outcome(candidates: readonly MaybeFinding[], part = ''): CheckOutcome {
+export function outcome(candidates: readonly MaybeFinding[], part = WHOLE_NODE): CheckOutcome {
   const findings = candidates.filter((finding): finding is Finding => Boolean(finding));
   const has = (severity: Severity) => findings.some((finding) => finding.severity === severity);
   return { part, findings, result: has('fail') ? 'fail' : has('error') ? 'error' : has('warn') ? 'warn' : 'pass' };
 }
 
-export const skip = (reason: string, part = ''): CheckOutcome => ({ part, result: 'skip', findings: [], reason });
+export const skip = (why: string, part = WHOLE_NODE): CheckOutcome => ({
+  part,
+  result: 'skip',
+  findings: [],
+  cause: because(why),
+});
 
 /** Not measured, for a cause that another finding names. */
-export const unmeasured = (reason: string, part = ''): CheckOutcome => ({
+export const unmeasured = (cause: Cause, part = WHOLE_NODE): CheckOutcome => ({
   part,
   result: 'error',
   findings: [],
-  reason,
+  cause,
 });
 
-export const unfinished = (part = ''): CheckOutcome => unmeasured('the run ended before it was measured', part);
+export const unfinished = (part = WHOLE_NODE): CheckOutcome => unmeasured({ kind: 'unfinished' }, part);
 
 export const isClear = ({ result }: CheckOutcome): boolean => result !== 'fail' && result !== 'error';
+
+/** What an outcome that is not clear puts in the way of other checks. */
+export const obstacleIn = ({ cause, findings }: CheckOutcome): Cause =>
+  cause ?? blockedBy(findings.find(({ severity }) => severity !== 'warn')?.code ?? '');

@@ -1,6 +1,7 @@
 import { append, groupBy } from '../../shared/collections.ts';
 import { required } from '../../shared/errors.ts';
 import type { FactKind, Facts } from '../../shared/facts/index.ts';
+import { because } from '../engine/model/cause.ts';
 import { chooseProfile } from '../profiles/choose.ts';
 import type { Profile } from '../profiles/profile.ts';
 import {
@@ -8,6 +9,7 @@ import {
   type CheckOutcome,
   type Cohort,
   isClear,
+  obstacleIn,
   outcome,
   type Subject,
   skip,
@@ -15,7 +17,7 @@ import {
 } from './check.ts';
 import { CHECKS, checkWithId, isRequired } from './checks/index.ts';
 import { noSuchProbe, probeFailure } from './checks/probe.ts';
-import { type Attempt, attemptId, type MemberResult, type ProbeTask, type RunSpec } from './evidence.ts';
+import type { Attempt, MemberResult, ProbeTask, RunSpec } from './evidence.ts';
 import { farEndsOf, lineRateGbpsOf, railsOf } from './rails.ts';
 
 /** These read only the opening probes. */
@@ -131,8 +133,8 @@ function createCohort(
         const blocks = (each: CheckOutcome) =>
           spoiltBy.includes(dependency) ? each.result === 'fail' : !isClear(each);
         const bad = cohort.outcomesOf(node, dependency).filter(blocks);
-        const finding = bad.flatMap(({ findings }) => findings).find(({ severity }) => severity !== 'warn');
-        if (bad.length > 0) return finding ? `not tested because of ${finding.code}` : (bad[0]?.reason ?? 'not tested');
+        const first = bad.find(({ findings }) => findings.length > 0) ?? bad[0];
+        if (first) return obstacleIn(first);
       }
       return null;
     },
@@ -152,11 +154,7 @@ function judge(cohort: Cohort, node: string, check: Check<FactKind>): CheckOutco
   if (obstacle) return [unmeasured(obstacle)];
 
   const outcomes = askCheck(check, cohort, node);
-  const probe = cohort.probeOf(node);
-  for (const finding of outcomes.flatMap(({ findings }) => findings)) {
-    if (probe && finding.evidence.length === 0) finding.evidence = [`attempt ${attemptId(probe)}: the probes`];
-  }
-  return outcomes.length > 0 ? outcomes : [unmeasured('there was nothing to judge')];
+  return outcomes.length > 0 ? outcomes : [unmeasured(because('there was nothing to judge'))];
 }
 
 /** Asks the check's judge, if the facts that it needs are there. */

@@ -1,32 +1,46 @@
+import { isPresent } from '../../shared/collections.ts';
 import type { Facts } from '../../shared/facts/index.ts';
 
-/** What a pass was earned on: each part and its software, by a name that a person can read. Unknowns are left out. */
-export type Fingerprint = Record<string, string>;
-
-export function fingerprintOf(facts: Facts): Fingerprint {
-  const entries: [string, string | null | undefined][] = [['the GPU driver', facts.gpus?.value?.driver]];
-  for (const { pciAddress, uuid, vbios } of facts.gpus?.value?.gpus ?? []) {
-    entries.push([`GPU ${pciAddress}`, uuid], [`the VBIOS of GPU ${pciAddress}`, vbios]);
-  }
-  for (const { pciAddress, name, guid, firmware } of facts.rdma?.value?.ports ?? []) {
-    entries.push([`adapter ${pciAddress ?? name}`, guid], [`the firmware of adapter ${pciAddress ?? name}`, firmware]);
-  }
-  return Object.fromEntries(entries.filter((entry): entry is [string, string] => typeof entry[1] === 'string'));
-}
-
-export interface Change {
-  text: string;
+/** A part or its software, by a name that a person can read. */
+export interface Component {
+  name: string;
+  value: string;
   isSoftware: boolean;
 }
 
-const SOFTWARE = /^the (GPU driver|VBIOS|firmware)\b/;
+/** What a pass was earned on: each component's value, by its name. */
+export type Fingerprint = Record<string, string>;
+
+/** Unknowns are left out. */
+export function componentsOf({ gpus, rdma }: Facts): Component[] {
+  const known = (isSoftware: boolean) => (name: string, value: string | null | undefined) =>
+    isPresent(value) ? [{ name, value, isSoftware }] : [];
+  const [hardware, software] = [known(false), known(true)];
+  return [
+    ...software('the GPU driver', gpus?.value?.driver),
+    ...(gpus?.value?.gpus ?? []).flatMap(({ pciAddress, uuid, vbios }) => [
+      ...hardware(`GPU ${pciAddress}`, uuid),
+      ...software(`the VBIOS of GPU ${pciAddress}`, vbios),
+    ]),
+    ...(rdma?.value?.ports ?? []).flatMap(({ pciAddress, name, guid, firmware }) => [
+      ...hardware(`adapter ${pciAddress ?? name}`, guid),
+      ...software(`the firmware of adapter ${pciAddress ?? name}`, firmware),
+    ]),
+  ];
+}
+
+export const fingerprintWith = (before: Fingerprint, now: readonly Component[]): Fingerprint => ({
+  ...before,
+  ...Object.fromEntries(now.map(({ name, value }) => [name, value])),
+});
 
 /** What was replaced or upgraded. A part that is merely unseen is no change: whether it is missing is for a check to say. */
-export function changesBetween(before: Fingerprint, now: Fingerprint): Change[] {
-  return Object.entries(now)
-    .filter(([part, value]) => Object.hasOwn(before, part) && before[part] !== value)
-    .map(([part, value]) => ({
-      text: `${part} changed from ${before[part]} to ${value}`,
-      isSoftware: SOFTWARE.test(part),
-    }));
+export function changesBetween(
+  before: Fingerprint,
+  now: readonly Component[],
+): { text: string; isSoftware: boolean }[] {
+  // The ports of one adapter share its name.
+  return [...new Map(now.map((each) => [each.name, each])).values()]
+    .filter(({ name, value }) => Object.hasOwn(before, name) && before[name] !== value)
+    .map(({ name, value, isSoftware }) => ({ text: `${name} changed from ${before[name]} to ${value}`, isSoftware }));
 }

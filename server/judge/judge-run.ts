@@ -1,17 +1,18 @@
+import type { FactKind } from '../../shared/facts/index.ts';
 import type { Finding } from '../../shared/finding.ts';
 import { atOnce, type Steps } from '../../shared/steps.ts';
 import type { Profile } from '../profiles/profile.ts';
-import type { CheckOutcome, Cohort } from './check.ts';
+import type { Check, CheckOutcome, Cohort } from './check.ts';
 import { checksOfRun } from './checks/index.ts';
 import { cohortsOf } from './cohort.ts';
-import type { Attempt, RunSpec } from './evidence.ts';
-import { type Fingerprint, fingerprintOf } from './fingerprint.ts';
+import { type Attempt, attemptId, type RunSpec } from './evidence.ts';
+import { type Component, componentsOf } from './fingerprint.ts';
 import { withPartDetails } from './parts.ts';
 
 export interface NodeJudgement {
   node: string;
   profile: Profile;
-  fingerprint: Fingerprint;
+  components: Component[];
   outcomes: (CheckOutcome & { check: string })[];
 }
 
@@ -34,24 +35,33 @@ export function* judging(spec: RunSpec, attempts: readonly Attempt[]): Steps<Jud
     for (const node of cohort.nodes) {
       yield;
       const isBorrowed = spec.borrowed?.includes(node);
-      const outcomes = checks
-        .flatMap(({ id }) =>
-          cohort.outcomesOf(node, id).map((each) => ({
-            check: id,
-            ...each,
-            findings: each.findings.map((finding) => withPartDetails(cohort, node, finding)),
-          })),
-        )
-        .filter(({ result }) => !isBorrowed || result === 'fail');
+      const judged = judgementOf(cohort, node, checks, cohort.probeOf(node));
+      const outcomes = judged.outcomes.filter(({ result }) => !isBorrowed || result === 'fail');
       if (isBorrowed && outcomes.length === 0) continue;
-      judgement.nodes.push({
-        node,
-        profile: cohort.profile,
-        fingerprint: fingerprintOf(cohort.factsOf(node)),
-        outcomes,
-      });
+      judgement.nodes.push({ ...judged, outcomes });
     }
     judgement.fabric.push(...checks.flatMap((check) => check.judgeFabric?.(cohort) ?? []));
   }
   return judgement;
+}
+
+/** A finding that cites nothing else rests on the probes, where those are an attempt of a run. */
+export function judgementOf(
+  cohort: Cohort,
+  node: string,
+  checks: readonly Check<FactKind>[],
+  probes?: Attempt,
+): NodeJudgement {
+  const cited = (finding: Finding): Finding =>
+    probes && finding.evidence.length === 0
+      ? { ...finding, evidence: [`attempt ${attemptId(probes)}: the probes`] }
+      : finding;
+  const outcomes = checks.flatMap(({ id }) =>
+    cohort.outcomesOf(node, id).map((each) => ({
+      check: id,
+      ...each,
+      findings: each.findings.map((finding) => withPartDetails(cohort, node, cited(finding))),
+    })),
+  );
+  return { node, profile: cohort.profile, components: componentsOf(cohort.factsOf(node)), outcomes };
 }

@@ -2,11 +2,15 @@ import { groupBy, unique } from '../../shared/collections.ts';
 import { required } from '../../shared/errors.ts';
 import type { BootLog } from '../../shared/facts/boot-log.ts';
 import type { FactKind, Facts } from '../../shared/facts/index.ts';
+import { describeCause } from '../engine/model/cause.ts';
+import { isSamePart } from '../engine/model/part.ts';
 import { type CheckOutcome, isClear, outcome } from './check.ts';
-import { CHECKS } from './checks/index.ts';
+import { CHECKS, checksOfRun } from './checks/index.ts';
 import { kernelFindings } from './checks/kernel.ts';
+import { cohortsOf } from './cohort.ts';
 import type { Attempt, RunSpec } from './evidence.ts';
-import { judgeRun, type NodeJudgement } from './judge-run.ts';
+import { fingerprintWith } from './fingerprint.ts';
+import { judgementOf, type NodeJudgement } from './judge-run.ts';
 import { type NodeRecord, type Outcome, outdate, settles, withOutcomes } from './record.ts';
 
 const LIVE_CHECKS = CHECKS.flatMap(({ id, liveFacts }) => (liveFacts ? id : []));
@@ -27,8 +31,8 @@ export const probesCanClear = ({ result, run, check, findings }: Outcome): boole
     : result === 'fail' && LIVE_CHECKS.includes(check) && !findings.some(({ code }) => code === 'rdma.rate');
 
 const isSame = (a: CheckOutcome, b: CheckOutcome): boolean => {
-  const gist = ({ result, findings, reason }: CheckOutcome) =>
-    [result, reason, ...findings.map((f) => f.message)].join();
+  const gist = ({ result, findings, cause }: CheckOutcome) =>
+    [result, cause && describeCause(cause), ...findings.map((f) => f.message)].join();
   return gist(a) === gist(b) && (a.result !== 'fail' || a.bootId === b.bootId);
 };
 
@@ -41,14 +45,14 @@ export function applyLive(record: NodeRecord, judged: NodeJudgement, reading: Li
     return { ...each, findings, run: null, atMs };
   });
   const freshByCheck = groupBy(fresh, ({ check }) => check);
-  const before = outdate(record, judged.fingerprint);
+  const before = outdate(record, judged.components);
   const beside = (outcomes: readonly Outcome[], { check, part }: Outcome) =>
-    outcomes.find((each) => each.check === check && each.part === part);
+    outcomes.find((each) => each.check === check && isSamePart(each.part, part));
 
   const isDriverUnread = freshByCheck.get('gpu.driver')?.some(({ result }) => result === 'error');
   const clears = mayClear && !record.awaitsRetest && !isDriverUnread;
   const cleared = before.filter((old) => {
-    const retest = freshByCheck.get(old.check)?.filter(({ part }) => part === old.part);
+    const retest = freshByCheck.get(old.check)?.filter(({ part }) => isSamePart(part, old.part));
     return clears && probesCanClear(old) && retest?.[0] && isClear(retest[0]) && settles(retest, old);
   });
   const news = fresh.filter((each) => {
@@ -63,7 +67,7 @@ export function applyLive(record: NodeRecord, judged: NodeJudgement, reading: Li
   if (news.length === 0 && before === record.outcomes && gpuCount === record.gpuCount) return record;
   return {
     ...withOutcomes(record, [...before.filter((old) => !beside(news, old)), ...news], atMs),
-    fingerprint: { ...record.fingerprint, ...judged.fingerprint },
+    fingerprint: fingerprintWith(record.fingerprint, judged.components),
     gpuCount,
   };
 }
@@ -74,7 +78,7 @@ function isNews(
   record: NodeRecord,
   { isAfterUpheaval }: LiveReading,
 ): boolean {
-  const { check, result, findings, reason } = fresh;
+  const { check, result, findings, cause } = fresh;
   if (check === 'kernel' && (result === 'pass' || result === 'warn'))
     return old ? old.result !== 'fail' && old.result !== 'error' : findings.length > 0;
   if (check === 'kernel') return result === 'fail';
@@ -82,17 +86,14 @@ function isNews(
   if (!record.profile.name)
     return result === 'fail' && record.gpuCount > 0 && ['gpu.driver', 'gpu.count'].includes(check);
   if (result === 'fail')
-    return LIVE_CHECKS.includes(check) || (isAfterUpheaval && old !== undefined && (isClear(old) || wasExcused(old)));
-  const isFabrics = findings.some(({ code }) => code === 'rdma.subnet-manager') || isOutage(reason);
+    return (
+      LIVE_CHECKS.includes(check) ||
+      (isAfterUpheaval && old !== undefined && (isClear(old) || old.inMaintenance === true))
+    );
+  const isFabrics = findings.some(({ code }) => code === 'rdma.subnet-manager') || cause?.kind === 'outage';
   // The first node to report a switch's outage may have been blamed for it.
   return check === 'rdma.port' && isFabrics && old !== undefined && (isClear(old) || old.run === null);
 }
-
-export const IN_MAINTENANCE = ' (in maintenance)';
-const wasExcused = ({ findings }: Outcome): boolean => findings.some(({ message }) => message.endsWith(IN_MAINTENANCE));
-
-/** As opposed to a port that another finding kept from being judged. */
-const isOutage = (reason?: string): boolean => reason !== undefined && !reason.startsWith('not tested');
 
 /** The kernel's events alone. They can fail a node, and it takes probes to clear one. */
 export function applyBootLog(record: NodeRecord, log: BootLog, atMs: number): NodeRecord {
@@ -103,7 +104,7 @@ export function applyBootLog(record: NodeRecord, log: BootLog, atMs: number): No
   };
   if (judged.result === 'pass') return record;
   const reading = { atMs, isAfterUpheaval: false, mayClear: false };
-  return applyLive(record, { node: '', profile: record.profile, fingerprint: {}, outcomes: [judged] }, reading);
+  return applyLive(record, { node: '', profile: record.profile, components: [], outcomes: [judged] }, reading);
 }
 
 /** Judges one node's probes as a run would, among whatever neighbours were read with it. */
@@ -112,12 +113,10 @@ export function judgeProbes(spec: RunSpec, node: string, factsByNode: ReadonlyMa
     const task = { kind: 'probe' as const, node: each };
     return { round: 0, index, stage: 'probe', task, startedAtMs: 0, endedAtMs: 0, results: [{ node: each, facts }] };
   });
-  const { nodes } = judgeRun({ ...spec, scope: 'probes' }, attempts);
-  const judged = required(
-    nodes.find((each) => each.node === node),
-    `the judgement of ${node}`,
+  const probesOnly = { ...spec, scope: 'probes' as const };
+  const cohort = required(
+    cohortsOf(probesOnly, attempts).find(({ nodes }) => nodes.includes(node)),
+    `the cohort of ${node}`,
   );
-  for (const finding of judged.outcomes.flatMap(({ findings }) => findings))
-    finding.evidence = finding.evidence.filter((line) => !line.startsWith('attempt '));
-  return judged;
+  return judgementOf(cohort, node, checksOfRun(cohort.profile, probesOnly));
 }

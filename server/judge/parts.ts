@@ -2,8 +2,9 @@ import type { Gpu } from '../../shared/facts/gpus.ts';
 import type { PciDevice } from '../../shared/facts/pci.ts';
 import type { RdmaPort } from '../../shared/facts/rdma.ts';
 import type { Finding } from '../../shared/finding.ts';
+import { gpuPart, railPart } from '../engine/model/part.ts';
 import { type CheckOutcome, type Cohort, type MaybeFinding, outcome, skip } from './check.ts';
-import { farEndsOf, type Rail, railPart, railsOf } from './rails.ts';
+import { farEndsOf, type Rail, railsOf } from './rails.ts';
 
 // Judging part by part. A part that is missing or down is another check's finding, and is skipped.
 
@@ -15,7 +16,7 @@ export function gpuName({ index, pciAddress, serial }: Gpu): string {
 
 export function eachGpu(gpus: readonly Gpu[], judge: (gpu: Gpu, part: string) => MaybeFinding[]): CheckOutcome[] {
   return gpus.map((gpu) =>
-    gpu.lost ? skip('it is lost', `GPU ${gpu.index}`) : outcome(judge(gpu, gpuName(gpu)), `GPU ${gpu.index}`),
+    gpu.lost ? skip('it is lost', gpuPart(gpu.index)) : outcome(judge(gpu, gpuName(gpu)), gpuPart(gpu.index)),
   );
 }
 

@@ -23,9 +23,6 @@ export const RAIL_KEYS = ['rdma.names', 'rdma.rails'];
 
 type Link = Omit<Rail, 'rail'> & { port: RdmaPort };
 
-export const isRailPart = (part: string): boolean => part.startsWith('rail ');
-export const railPart = (rail: number): string => `rail ${rail}`;
-
 /** Each node's rails. A node that lacks a port takes its numbering from the complete nodes, so it is not renumbered. */
 export function railsOf(cohort: Cohort): Map<string, Rail[]> {
   const { profile } = cohort;

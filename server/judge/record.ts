@@ -1,10 +1,10 @@
 import { groupBy } from '../../shared/collections.ts';
+import { isSamePart } from '../engine/model/part.ts';
 import { NO_PROFILE, type Profile } from '../profiles/profile.ts';
 import type { CheckOutcome } from './check.ts';
 import { checksIn } from './checks/index.ts';
-import { changesBetween, type Fingerprint } from './fingerprint.ts';
+import { type Component, changesBetween, type Fingerprint, fingerprintWith } from './fingerprint.ts';
 import type { NodeJudgement } from './judge-run.ts';
-import { isRailPart } from './rails.ts';
 
 export interface Outcome extends CheckOutcome {
   check: string;
@@ -65,22 +65,23 @@ export function applyJudgement(
   const needed = new Set(checksIn(judged.profile, 'fleet', judged.profile.plan).map(({ id }) => id));
   const counted = freshByCheck.get('gpu.count')?.[0];
 
-  const kept = outdate(record, judged.fingerprint).filter((old) => {
+  const kept = outdate(record, judged.components).filter((old) => {
     const ofCheck = freshByCheck.get(old.check);
     // Faults alone say nothing of the other parts.
-    const retest = cancelled && !ofCheck?.some(({ part }) => part === old.part) ? undefined : ofCheck;
+    const retest = cancelled && !ofCheck?.some(({ part }) => isSamePart(part, old.part)) ? undefined : ofCheck;
     // An error with a bar is a doubt that only as hard a test can lift.
     if (old.result === 'fail' || (old.result === 'error' && old.bar))
       return !retest || (old.run === null && old.atMs > startedAtMs) || !settles(retest, old);
     // One voluntary burn-in must not expire the node later, when nothing else would repeat it.
     return sameProfile && !retest && (cancelled || needed.has(old.check));
   });
-  const stillFailing = (each: Outcome) => kept.some(({ check, part }) => check === each.check && part === each.part);
+  const stillFailing = (each: Outcome) =>
+    kept.some(({ check, part }) => check === each.check && isSamePart(part, each.part));
 
   return {
     ...withOutcomes(record, [...kept, ...fresh.filter((each) => !stillFailing(each))], atMs),
     profile: cancelled && record.profile.name ? record.profile : judged.profile,
-    fingerprint: { ...record.fingerprint, ...judged.fingerprint },
+    fingerprint: fingerprintWith(record.fingerprint, judged.components),
     gpuCount: counted?.figures?.GPUs?.value ?? record.gpuCount,
     testedAtMs: cancelled ? record.testedAtMs : atMs,
     awaitsRetest: cancelled ? record.awaitsRetest : undefined,
@@ -93,7 +94,7 @@ export function withOutcomes(record: NodeRecord, outcomes: Outcome[], atMs: numb
 }
 
 /** The record's outcomes, each marked with what the new fingerprint has changed. */
-export function outdate({ outcomes, fingerprint }: NodeRecord, now: Fingerprint): Outcome[] {
+export function outdate({ outcomes, fingerprint }: NodeRecord, now: readonly Component[]): Outcome[] {
   const changes = changesBetween(fingerprint, now);
   if (changes.length === 0) return outcomes;
   return outcomes.map((old) => ({
@@ -110,10 +111,10 @@ export function settles(retest: readonly Outcome[], failure: Outcome): boolean {
   const measured = (each: Outcome) =>
     each.result === 'fail' || (each.result !== 'error' && each.result !== 'skip' && clearsBar(each, failure));
   if (failure.bootId && retest.some(({ bootId }) => bootId === failure.bootId)) return false;
-  const samePart = retest.find(({ part }) => part === failure.part);
+  const samePart = retest.find(({ part }) => isSamePart(part, failure.part));
   // A profile that states fewer rails has changed the limit, and the rest are no longer the fabric.
-  const isGone = isRailPart(failure.part) && retest.every(({ part }) => isRailPart(part));
-  return samePart ? measured(samePart) : (failure.part === '' || isGone) && retest.every(measured);
+  const isGone = failure.part.kind === 'rail' && retest.every(({ part }) => part.kind === 'rail');
+  return samePart ? measured(samePart) : (failure.part.kind === 'node' || isGone) && retest.every(measured);
 }
 
 /** A retest with no floor to miss, such as one with too few nodes to compare, must reach the old floor. */

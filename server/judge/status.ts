@@ -4,6 +4,8 @@ import type { Unmeasured, Waiver } from '../../shared/operations.ts';
 import { oneLine } from '../../shared/text.ts';
 import { DAY_MS } from '../../shared/units.ts';
 import type { NodeVerdict, Status } from '../../shared/verdict.ts';
+import { describeCause } from '../engine/model/cause.ts';
+import { partName } from '../engine/model/part.ts';
 import type { Profile } from '../profiles/profile.ts';
 import { checksIn } from './checks/index.ts';
 import type { Scope } from './evidence.ts';
@@ -101,7 +103,9 @@ function unmeasuredOf({ outcomes, profile, testedAtMs }: NodeRecord, scope: Scop
   if (testedAtMs === null) return [];
   const blocked = outcomes
     .filter(({ result }) => result === 'error')
-    .flatMap(({ check, part, reason }) => (reason ? [{ check, ...(part && { part }), reason }] : []));
+    .flatMap(({ check, part, cause }) =>
+      cause ? [{ check, ...(part.kind !== 'node' && { part: partName(part) }), reason: describeCause(cause) }] : [],
+    );
   const run = new Set(outcomes.map(({ check }) => check));
   const neverRun = [...requiredChecksOf(profile)[scope]]
     .filter((check) => !run.has(check))

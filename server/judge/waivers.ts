@@ -1,5 +1,6 @@
 import type { Finding } from '../../shared/finding.ts';
 import type { NodeWaiver, Unmeasured, Waiver } from '../../shared/operations.ts';
+import { partName } from '../engine/model/part.ts';
 import { outcome } from './check.ts';
 import { CHECKS } from './checks/index.ts';
 import type { Outcome } from './record.ts';
@@ -17,7 +18,8 @@ export function createWaiving(waivers: readonly Waiver[]) {
     );
 
   function waiveFinding(finding: Finding, { check, part, run }: Outcome): Finding {
-    const waiver = finding.severity !== 'warn' && covering([finding.code, check], [finding.part, finding.serial, part]);
+    const waiver =
+      finding.severity !== 'warn' && covering([finding.code, check], [finding.part, finding.serial, partName(part)]);
     if (!waiver) return finding;
     waiver.findings.push(run ? { ...finding, run } : finding);
     return { ...finding, severity: 'warn', message: `${finding.message} (waived by ${waiver.author})` };

@@ -2,8 +2,8 @@ import { groupBy, groupsOf } from '../../shared/collections.ts';
 import type { Finding } from '../../shared/finding.ts';
 import { type NodeVerdict, STATUSES } from '../../shared/verdict.ts';
 import { VERSION } from '../../shared/version.ts';
+import { railOfKey } from '../engine/model/part.ts';
 import { P99 } from '../judge/nccl/measurement.ts';
-import { isRailPart } from '../judge/rails.ts';
 import type { MeasureInfo } from '../report/digest-schema.ts';
 import type { LatestFigures } from '../report/latest-figures.ts';
 
@@ -36,7 +36,7 @@ function figuresIn(
   return figures.measures.flatMap(({ info, values }) => {
     const factor = factors[info.unit];
     if (!factor || !isWanted(info)) return [];
-    const byRail = groupBy(Object.entries(values), ([part]) => (isRailPart(part) ? part.slice('rail '.length) : ''));
+    const byRail = groupBy(Object.entries(values), ([part]) => railOfKey(part) ?? '');
     return [...byRail].map(([rail, own]): Sample => {
       const worst = (info.lowerIsBetter ? Math.max : Math.min)(...own.map(([, value]) => value));
       return [{ measure: info.id, rail }, Number((worst * factor).toPrecision(6))];
@@ -111,13 +111,13 @@ export const NODE_SERIES: Series<NodeState>[] = [
     name: 'gpugate_collective_p99_seconds',
     help: 'The last p99 time of the smallest all-reduce that was run.',
     labels: FIGURE_LABELS,
-    samplesOf: (node) => figuresIn(node, SECONDS, ({ figure }) => figure === P99),
+    samplesOf: (node) => figuresIn(node, SECONDS, ({ figure }) => figure === P99.figure),
   },
   {
     name: 'gpugate_latency_seconds',
     help: 'The last latency measured by ping or perftest.',
     labels: FIGURE_LABELS,
-    samplesOf: (node) => figuresIn(node, SECONDS, ({ figure }) => figure !== P99),
+    samplesOf: (node) => figuresIn(node, SECONDS, ({ figure }) => figure !== P99.figure),
   },
   {
     name: 'gpugate_retransmits_per_second',

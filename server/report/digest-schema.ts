@@ -70,7 +70,7 @@ export type PairMap = z.infer<typeof pairMapSchema>;
 export type Sweep = z.infer<typeof sweepSchema>;
 export type GroupResult = z.infer<typeof groupResultSchema>;
 export type Inventory = z.infer<typeof inventorySchema>;
-export type Part = Inventory['parts'][number];
+export type InventoryPart = Inventory['parts'][number];
 
 export interface NodeFigures {
   profile: string;

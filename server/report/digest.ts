@@ -4,6 +4,7 @@ import { compressHostlist } from '../../shared/hostlist.ts';
 import { atOnce, type Steps } from '../../shared/steps.ts';
 import { plural } from '../../shared/text.ts';
 import { VERSION } from '../../shared/version.ts';
+import { describeCause } from '../engine/model/cause.ts';
 import type { BenchReading } from '../judge/bench/readings.ts';
 import type { Check, Cohort } from '../judge/check.ts';
 import { CHECKS, checksOfRun, isRequired } from '../judge/checks/index.ts';
@@ -100,7 +101,9 @@ function skippedIn(cohort: Cohort, nodes: readonly string[]): RunDigest['skipped
   return checksOfRun(cohort.profile, cohort.spec).flatMap(({ id: check }) => {
     const reasonOf = (node: string) => {
       const outcomes = cohort.outcomesOf(node, check);
-      return outcomes.every(({ result }) => result === 'skip') ? outcomes[0]?.reason : undefined;
+      return outcomes.every(({ result }) => result === 'skip')
+        ? outcomes[0]?.cause && describeCause(outcomes[0].cause)
+        : undefined;
     };
     return [...groupBy(nodes, reasonOf)].flatMap(([reason, group]) =>
       reason ? [{ check, reason, hostlist: compressHostlist(group) }] : [],

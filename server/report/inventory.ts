@@ -2,13 +2,13 @@ import { naturalOrder } from '../../shared/collections.ts';
 import type { Cohort } from '../judge/check.ts';
 import { versionsOf } from '../judge/inventory.ts';
 import { leafOf } from '../judge/rails.ts';
-import type { Inventory, Part } from './digest-schema.ts';
+import type { Inventory, InventoryPart } from './digest-schema.ts';
 
 export function inventoryOf(cohort: Cohort, node: string): Inventory {
   const { gpus, rdma, host } = cohort.factsOf(node);
   const versions = Object.entries(versionsOf(cohort, node)).filter(([, values]) => values.length > 0);
   const serial = host?.value?.serial;
-  const parts: Part[] = [
+  const parts: InventoryPart[] = [
     ...(serial ? [{ kind: 'system' as const, name: 'system', slot: '', model: null, serial }] : []),
     ...(gpus?.value?.gpus ?? []).map(({ index, pciAddress, model, serial }) => ({
       kind: 'gpu' as const,

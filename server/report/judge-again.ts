@@ -4,6 +4,7 @@ import type { Finding } from '../../shared/finding.ts';
 import { expandHostlist } from '../../shared/hostlist.ts';
 import type { JudgedRun } from '../../shared/reports.ts';
 import type { NodeVerdict, Run } from '../../shared/verdict.ts';
+import { because } from '../engine/model/cause.ts';
 import { type BenchReading, readingOf, summaryOf } from '../judge/bench/readings.ts';
 import { type Cohort, outcome, unmeasured } from '../judge/check.ts';
 import { CHECKS, checksOfRun, checkWithId } from '../judge/checks/index.ts';
@@ -114,7 +115,7 @@ function correctionsOf(cohort: Cohort) {
 
   return (node: string, former: Profile, judged: JudgedOutcome): JudgedOutcome => {
     const { check, part, result, findings } = judged;
-    const gap = (reason: string) => ({ check, ...unmeasured(reason, part) });
+    const gap = (reason: string) => ({ check, ...unmeasured(because(reason), part) });
     // Wrong data or a hang is a fault at any size.
     const isFault = result === 'fail' && findings.some(({ observed }) => observed === undefined);
     const path = differenceIn(check, former, cohort.profile);

@@ -1,4 +1,4 @@
-import { railPart } from '../judge/rails.ts';
+import { railName } from '../engine/model/part.ts';
 import { type RepairItem, type Report, titleOf } from './model.ts';
 import { rowsOfNodes } from './node-rows.ts';
 import { itemsByNode } from './sections.ts';
@@ -48,7 +48,7 @@ export function junitOf(report: Report): string {
   });
   const fabric = (items.get(null) ?? []).map(
     (item): TestCase => ({
-      name: [item.code, item.leaf, item.rail === undefined ? '' : railPart(item.rail)].filter(Boolean).join(' '),
+      name: [item.code, item.leaf, item.rail === undefined ? '' : railName(item.rail)].filter(Boolean).join(' '),
       problem:
         item.severity === 'warn'
           ? undefined

@@ -1,23 +1,20 @@
 import { append, groupBy, isPresent } from '../../shared/collections.ts';
 import { median, percentile } from '../../shared/stats.ts';
-import type { Value } from '../judge/bench/history.ts';
+import type { Value } from '../engine/model/metric.ts';
+import { partName, railName } from '../engine/model/part.ts';
 import type { BenchReading } from '../judge/bench/readings.ts';
 import type { Cohort } from '../judge/check.ts';
 import { isNcclAttempt, measure } from '../judge/nccl/measurement.ts';
-import { isRailPart, railPart } from '../judge/rails.ts';
 import { isGood } from '../locate/symptom.ts';
 import type { MeasureInfo, PairMap, Sweep } from './digest-schema.ts';
 import { type Benchmark, limitsAcross } from './readings.ts';
 
 const networkOf = ({ measured: { attempt } }: BenchReading) => ('network' in attempt.task ? attempt.task.network : '');
 const railOf = ({ measured: { attempt } }: BenchReading) =>
-  attempt.task.rail === undefined ? '' : railPart(attempt.task.rail);
+  attempt.task.rail === undefined ? '' : railName(attempt.task.rail);
 
 export const measureIdOf = (check: string, reading: BenchReading | undefined, figure: string): string =>
   [check, reading && networkOf(reading), figure].filter(Boolean).join('/');
-
-/** Worth showing even where no limit is set on them. */
-const RATE_UNITS = ['GB/s', 'Gb/s', 'TFLOP/s', 'us'];
 
 export interface NodeMeasure {
   info: MeasureInfo;
@@ -33,9 +30,9 @@ export function* measuresOf(cohort: Cohort, { check, title, readings: all }: Ben
       for (const value of measured.values) if (!firsts.has(value.figure)) firsts.set(value.figure, value);
     const ports = portsIn(cohort, check, readings);
 
-    for (const { figure, label, unit } of firsts.values()) {
+    for (const { figure, label, unit, better } of firsts.values()) {
       const limits = limitsAcross(figure, readings);
-      if (limits.length === 0 && !RATE_UNITS.includes(unit)) continue;
+      if (limits.length === 0 && !better) continue;
       const values: NodeMeasure['values'] = new Map();
       // By label too: a retest has no sweep, so its p99 is that of another size.
       const isWanted = (value: Value) => value.figure === figure && value.label === label;
@@ -55,7 +52,7 @@ export function* measuresOf(cohort: Cohort, { check, title, readings: all }: Ben
         unit,
         profile: cohort.profile.name,
         lowerIsBetter:
-          unit === 'us' || (readings[0]?.limits.some((limit) => limit.figure === figure && limit.ceiling) ?? false),
+          better === 'less' || (readings[0]?.limits.some((limit) => limit.figure === figure && limit.ceiling) ?? false),
         limits,
       };
       yield { info, values };
@@ -70,7 +67,7 @@ function portsIn(cohort: Cohort, check: string, readings: readonly BenchReading[
     const { rail, part = railOf(reading) } = reading.measured.values[0] ?? {};
     if (reading.measured.values.length > 0)
       for (const node of reading.nodes)
-        append(ports, `${node}\n${rail === undefined ? part : railPart(rail)}`, reading);
+        append(ports, `${node}\n${rail === undefined ? part : railName(rail)}`, reading);
   }
   return [...ports].map(([key, all]) => {
     const [node = '', part = ''] = key.split('\n');
@@ -78,7 +75,7 @@ function portsIn(cohort: Cohort, check: string, readings: readonly BenchReading[
     // A pair is as slow as its worse end, so the bad pairs stand for a port only if it took the blame.
     const failed = cohort
       .outcomesOf(node, check)
-      .some((each) => each.result === 'fail' && (!isRailPart(each.part) || each.part === part));
+      .some((each) => each.result === 'fail' && (each.part.kind !== 'rail' || partName(each.part) === part));
     const own = all.filter((reading) => isGood(reading) !== failed);
     return { node, part, own: own.length > 0 ? own : all };
   });

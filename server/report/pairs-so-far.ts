@@ -23,9 +23,9 @@ export function pairsSoFar(store: ReadOnlyStore, id: string): PairsOf {
     const [value] = own.flatMap(({ values }) => values);
     const title = checkWithId(CHECK_OF_TASK[check] ?? '')?.chart?.title;
     if (!value || !title) return [];
-    const { figure, label, unit } = value;
-    const lowerIsBetter = unit === 'us';
-    const limits = lowerIsBetter || check === 'ip' ? [] : [peerFloor(figure, outlierFloor(valuesOf(own, figure)))];
+    const { figure, label, unit, better, isNoisy } = value;
+    const lowerIsBetter = better === 'less';
+    const limits = lowerIsBetter || isNoisy ? [] : [peerFloor(figure, outlierFloor(valuesOf(own, figure)))];
     const readings = own.map((each) => readingOf(each, limits));
     const infos = unique(readings.map((reading) => measureIdOf(check, reading, figure))).map(
       (measure): ReportMeasure => ({

@@ -8,9 +8,7 @@ export function standingFabricFindings(fleet: Fleet, store: Store): Finding[] {
   const heldUp = fleet.names().flatMap((node) => {
     const gaps = fleet.verdictOf(node).accepted
       ? []
-      : fleet
-          .recordOf(node)
-          .outcomes.filter(({ result, reason }) => result === 'error' && reason?.startsWith('fabric.'));
+      : fleet.recordOf(node).outcomes.filter(({ cause }) => cause?.kind === 'fabric');
     return unique(gaps.flatMap(({ run }) => run ?? [])).map((run) => ({ node, run }));
   });
   return [...groupBy(heldUp, ({ run }) => run)].flatMap(([run, own]) => {

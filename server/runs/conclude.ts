@@ -6,7 +6,6 @@ import type { Run } from '../../shared/verdict.ts';
 import type { Fleet } from '../fleet/fleet.ts';
 import { type RunSpec, testedNodesOf } from '../judge/evidence.ts';
 import type { Judgement, NodeJudgement } from '../judge/judge-run.ts';
-import { IN_MAINTENANCE } from '../judge/live.ts';
 import { applyJudgement, type NodeRecord } from '../judge/record.ts';
 import { reasonsAgainst } from '../judge/run-reasons.ts';
 import type { Store } from '../store/store.ts';
@@ -85,11 +84,11 @@ const wasBusy = ({ outcomes }: NodeJudgement): boolean =>
 function withoutFailures(judged: NodeJudgement): NodeJudgement {
   const excuse = (finding: Finding): Finding =>
     finding.severity === 'fail'
-      ? { ...finding, severity: 'error', message: finding.message + IN_MAINTENANCE }
+      ? { ...finding, severity: 'error', message: `${finding.message} (in maintenance)` }
       : finding;
   const outcomes = judged.outcomes.map(({ bar, ...each }) =>
     each.result === 'fail'
-      ? { ...each, result: 'error' as const, findings: each.findings.map(excuse) }
+      ? { ...each, result: 'error' as const, inMaintenance: true, findings: each.findings.map(excuse) }
       : { ...each, bar },
   );
   return { ...judged, outcomes };

@@ -1,7 +1,7 @@
 import { messageOf } from '../../shared/errors.ts';
 import type { Log } from '../../shared/log.ts';
 import type { Fleet } from '../fleet/fleet.ts';
-import { gateLineOf } from '../fleet/verdicts.ts';
+import { denialOf } from '../fleet/verdicts.ts';
 import type { Store } from '../store/store.ts';
 
 export type Drains = ReturnType<typeof createDrains>;
@@ -14,9 +14,7 @@ export function createDrains({ store, fleet, log }: { store: Store; fleet: Fleet
 
   async function undrain(node: string, run: string): Promise<void> {
     try {
-      const verdict = fleet.verdictOf(node);
-      const denial = verdict.gate === 'deny' ? gateLineOf(verdict).replace(/^deny /, '') : '';
-      await fleet.agentOf(node).undrain({ run, denial });
+      await fleet.agentOf(node).undrain({ run, denial: denialOf(fleet.verdictOf(node)) ?? '' });
       store.operations.removeDrain(node);
       runByNode.delete(node);
       reported.delete(node);

@@ -5,11 +5,13 @@ import { ACCESS_SCHEMA } from './schema/access.ts';
 import { CORE_SCHEMA } from './schema/core.ts';
 import { OPERATIONS_SCHEMA } from './schema/operations.ts';
 import { TOPOLOGY_SCHEMA } from './schema/topology.ts';
+import { TYPED_OUTCOMES } from './schema/typed-outcomes.ts';
 
 /** Migration N is at index N - 1. Append only: a released one never changes. */
 const MIGRATIONS: readonly string[] = [
   CORE_SCHEMA,
   ACCESS_SCHEMA + TOPOLOGY_SCHEMA + OPERATIONS_SCHEMA + ACCEPTANCE_SCHEMA,
+  TYPED_OUTCOMES,
 ];
 
 const formatOf = (db: Database) => Number(db.pragma('user_version', { simple: true }));

@@ -2,6 +2,7 @@ import { createHash } from 'node:crypto';
 import type { Database } from 'better-sqlite3';
 import { groupBy } from '../../shared/collections.ts';
 import { required } from '../../shared/errors.ts';
+import { partName } from '../engine/model/part.ts';
 import { type NodeRecord, withOutcomes } from '../judge/record.ts';
 import type { Profile } from '../profiles/profile.ts';
 
@@ -27,7 +28,8 @@ export function recordTables(db: Database) {
         putProfile.run(profileHash, profileJson);
         clearOutcomes.run(name);
         putNode.run(name, profileHash, JSON.stringify(fingerprint), gpuCount, testedAtMs, JSON.stringify(life));
-        for (const outcome of outcomes) addOutcome.run(name, outcome.check, outcome.part, JSON.stringify(outcome));
+        for (const outcome of outcomes)
+          addOutcome.run(name, outcome.check, partName(outcome.part), JSON.stringify(outcome));
       },
     ),
 

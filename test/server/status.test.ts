@@ -141,10 +141,10 @@ test('a doubt that a hard test left is not wiped by a lighter run, and denies no
   const bar = { figure: 'seconds', basis: 'profile', value: 3600 };
   const doubt = {
     check: 'burn-in',
-    part: '',
+    part: { kind: 'node' },
     result: 'error',
     findings: [],
-    reason: 'wrong data',
+    cause: { kind: 'other', text: 'wrong data' },
     bar,
     run: 'a',
     atMs: Date.now(),
@@ -160,10 +160,10 @@ test("a cancelled run's fault on one rail erases nothing of the others", async (
   const judged = {
     node: 'gpu0001',
     profile: before.profile,
-    fingerprint: {},
-    outcomes: [{ ...failure, part: 'rail 5' }],
+    components: [],
+    outcomes: [{ ...failure, part: { kind: 'rail', rail: 5 } }],
   };
   const { outcomes } = applyJudgement(before, judged, { run: 'b', atMs: Date.now(), cancelled: true });
-  expect(outcomes.filter(({ result }) => result === 'fail').map(({ part }) => part)).toEqual(['rail 3', 'rail 5']);
+  expect(outcomes.filter(({ result }) => result === 'fail').map(({ part }) => part.rail)).toEqual([3, 5]);
   expect(outcomes).toHaveLength(before.outcomes.length);
 });

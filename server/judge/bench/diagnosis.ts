@@ -1,18 +1,16 @@
+import { isSamePart, railPart } from '../../engine/model/part.ts';
 import { isBad } from '../../locate/symptom.ts';
 import type { Cohort, FindingDetails } from '../check.ts';
 import { portRiseOf } from '../load/series.ts';
-import { railPart } from '../rails.ts';
 import type { BenchReading } from './readings.ts';
 
 /** The benchmark that showed the symptom. */
 export type Layer = 'ip' | 'loopback' | 'rdma' | 'nccl';
 
-interface Cause {
+interface LikelyCause {
   because: string;
   remedy?: string;
 }
-
-const REFUSED = /refused|Couldn't connect|No route to host/i;
 
 /** Joins the other layers' evidence into one cause. It is inference, and says so. */
 export function withLikelyCause(
@@ -31,8 +29,14 @@ export function withLikelyCause(
   };
 }
 
-function causeOf(cohort: Cohort, node: string, layer: Layer, bad: BenchReading[], rail?: number): Cause | undefined {
-  if (bad.filter(({ measured }) => REFUSED.test(measured.trouble?.detail ?? '')).length > 1) {
+function causeOf(
+  cohort: Cohort,
+  node: string,
+  layer: Layer,
+  bad: BenchReading[],
+  rail?: number,
+): LikelyCause | undefined {
+  if (bad.filter(({ measured }) => measured.trouble?.cause === 'refused').length > 1) {
     return {
       because: 'a firewall refuses its connections',
       remedy:
@@ -51,7 +55,7 @@ function causeOf(cohort: Cohort, node: string, layer: Layer, bad: BenchReading[]
 
   const passed = (check: string) =>
     rail !== undefined &&
-    cohort.outcomesOf(node, check).some(({ part, result }) => part === railPart(rail) && result === 'pass');
+    cohort.outcomesOf(node, check).some(({ part, result }) => isSamePart(part, railPart(rail)) && result === 'pass');
   if ((layer === 'nccl' && passed('rdma.write')) || bad.at(-1)?.shortfall?.value.figure === 'write-gpu') {
     return {
       because: 'of the path to its GPU, since RDMA from host memory is fast',

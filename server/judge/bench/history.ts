@@ -1,5 +1,6 @@
 import { append, unique } from '../../../shared/collections.ts';
 import type { Finding } from '../../../shared/finding.ts';
+import type { Value } from '../../engine/model/metric.ts';
 import type { Symptom } from '../../locate/symptom.ts';
 import type { FindingDetails } from '../check.ts';
 import { agentCodes } from '../checks/probe.ts';
@@ -7,17 +8,6 @@ import type { Attempt, BenchTask, MemberResult } from '../evidence.ts';
 
 /** Rounds spoilt by a node's own tooling before the run gives up on it. */
 const MAX_HITCHES = 3;
-
-export interface Value {
-  /** What limits name it by. */
-  figure: string;
-  label: string;
-  value: number;
-  unit: string;
-  /** Where one attempt measures several GPUs or ports. */
-  part?: string;
-  rail?: number;
-}
 
 /** A node whose own tooling kept an attempt from measuring anything. */
 export interface Hitch {
@@ -34,7 +24,7 @@ export interface Measured {
   /** An attempt that is not usable blames nobody: its hitches say why, or else it was cancelled. */
   usable: boolean;
   hitches: Hitch[];
-  trouble: { symptom: Exclude<Symptom, 'slow'>; detail: string; cause?: 'mtu' } | null;
+  trouble: { symptom: Exclude<Symptom, 'slow'>; detail: string; cause?: 'mtu' | 'refused' } | null;
   values: Value[];
   /** Of the site's own binaries, exactly as they were launched. */
   commandLines?: string[];
@@ -80,3 +70,13 @@ export function historyOf<M extends Measured>(
   }
   return { usable: all.filter(({ usable }) => usable), dropped };
 }
+
+/** As iperf3, perftest and NCCL put it. */
+const REFUSED = /refused|Couldn't connect|No route to host/i;
+
+/** What a tool said when it hung or ended in an error. */
+export const troubleOf = (symptom: 'hang' | 'error', detail: string): Measured['trouble'] => ({
+  symptom,
+  detail,
+  ...(REFUSED.test(detail) && { cause: 'refused' }),
+});

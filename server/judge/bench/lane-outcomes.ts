@@ -1,4 +1,5 @@
 import type { Finding, Severity } from '../../../shared/finding.ts';
+import { because, behindFabric } from '../../engine/model/cause.ts';
 import type { PortConclusion } from '../../locate/rail.ts';
 import { groupKeyOf, isGood, type Symptom } from '../../locate/symptom.ts';
 import { leavesCrossedBy } from '../../locate/uplinks.ts';
@@ -37,7 +38,7 @@ export function laneOutcome(cohort: Cohort, set: LaneSet, lane: Lane, node: stri
   if (port?.state === 'guilty')
     return { ...outcome([guiltFinding(cohort, set, lane, node, port)], part), ...barsOf(port.charges) };
   const behind = lane.fabric.find(({ severity, nodes }) => severity !== 'warn' && nodes?.includes(node));
-  if (behind) return unmeasured(`${behind.code}: ${behind.message}`, part);
+  if (behind) return unmeasured(behindFabric(behind), part);
   if (port?.state === 'good')
     return { ...outcome(warningsOn(set, lane, node, port), part), ...barsOf(port.readings.filter(isGood)) };
 
@@ -48,7 +49,7 @@ export function laneOutcome(cohort: Cohort, set: LaneSet, lane: Lane, node: stri
       (other) => other !== node && conclusions.ports.get(other)?.state !== 'guilty',
     );
     return unmeasured(
-      hadPartner ? 'no pair with it could be measured' : 'there was no other working node to pair it with',
+      because(hadPartner ? 'no pair with it could be measured' : 'there was no other working node to pair it with'),
       part,
     );
   }

@@ -1,10 +1,12 @@
 import type { Finding } from '../../../shared/finding.ts';
+import { because, type Cause } from '../../engine/model/cause.ts';
+import { isSamePart, type Part, railName, railPart } from '../../engine/model/part.ts';
 import { OPENING_ROUNDS } from '../../locate/opening.ts';
 import { concludeRail, type RailConclusions, type RailEvidence } from '../../locate/rail.ts';
 import { fabricPortCount } from '../../profiles/hardware.ts';
-import { type Cohort, isClear } from '../check.ts';
+import { type Cohort, isClear, obstacleIn } from '../check.ts';
 import type { RunSpec } from '../evidence.ts';
-import { leafOf, railPart, railsOf } from '../rails.ts';
+import { leafOf, railsOf } from '../rails.ts';
 import { fabricFindingsOf } from './fabric-findings.ts';
 import type { BenchReading } from './readings.ts';
 
@@ -16,11 +18,11 @@ export interface LaneSite {
   /** In words, such as "rail 3". */
   name: string;
   /** What its outcomes are kept under. */
-  part: string;
+  part: Part;
   rail?: number;
   /** The node's port or interface on it. */
   portOf(node: string): string | undefined;
-  obstacleOf(node: string): string | null;
+  obstacleOf(node: string): Cause | null;
 }
 
 export interface Lane extends LaneSite {
@@ -57,8 +59,8 @@ export function portSites(cohort: Cohort, checks = PORT_CHECKS): LaneSite[] {
   return Array.from({ length: fabricPortCount(cohort.profile) }, (_, rail) => {
     const portOf = (node: string) => cohort.memo(railsOf).get(node)?.[rail]?.port?.name;
     const part = railPart(rail);
-    function obstacleOf(node: string): string | null {
-      if (!portOf(node)) return 'its port was not found';
+    function obstacleOf(node: string): Cause | null {
+      if (!portOf(node)) return because('its port was not found');
       // Only a port's own state must be known; of the others, only a failure stands in the way.
       const spoilt = checks
         .flatMap((check) =>
@@ -66,10 +68,10 @@ export function portSites(cohort: Cohort, checks = PORT_CHECKS): LaneSite[] {
             .outcomesOf(node, check)
             .filter((each) => (check === 'rdma.port' ? !isClear(each) : each.result === 'fail')),
         )
-        .find((each) => each.part === part || each.part === '');
-      return spoilt ? (spoilt.reason ?? `not tested because of ${spoilt.findings[0]?.code}`) : null;
+        .find((each) => isSamePart(each.part, part) || each.part.kind === 'node');
+      return spoilt ? obstacleIn(spoilt) : null;
     }
-    return { name: part, part, rail, portOf, obstacleOf };
+    return { name: railName(rail), part, rail, portOf, obstacleOf };
   });
 }
 

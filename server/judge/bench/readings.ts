@@ -1,10 +1,11 @@
 import { isPresent } from '../../../shared/collections.ts';
 import { compressHostlist } from '../../../shared/hostlist.ts';
+import type { Metric, Value } from '../../engine/model/metric.ts';
 import type { Symptom } from '../../locate/symptom.ts';
 import type { PairReading } from '../../locate/uplinks.ts';
 import { isProvisional, type Profile } from '../../profiles/profile.ts';
 import type { Basis, CheckOutcome, FindingDetails } from '../check.ts';
-import type { Measured, Value } from './history.ts';
+import type { Measured } from './history.ts';
 
 // What every benchmark shares: holding its figures against limits, and saying what fell short.
 
@@ -145,3 +146,7 @@ export function badnessDetails(readings: readonly BenchReading[], subject: strin
     symptomDetails(trouble ?? 'slow', `the tests of ${subject}`, readings)
   );
 }
+
+/** The figure that `shortfallDetails` tells of. */
+export const shortMetricOf = (readings: readonly BenchReading[]): Metric | undefined =>
+  readings.findLast(({ shortfall }) => shortfall)?.shortfall?.value;

@@ -1,4 +1,5 @@
 import type { Finding } from '../../../shared/finding.ts';
+import type { Part } from '../../engine/model/part.ts';
 import type { SoloConclusion } from '../../locate/solo.ts';
 import { isBad, isGood } from '../../locate/symptom.ts';
 import { type CheckOutcome, outcome, unfinished } from '../check.ts';
@@ -9,7 +10,7 @@ import { type BenchReading, badnessDetails, barsOf, evidenceOf, shortfallDetails
 
 export interface SoloPart {
   /** What its outcome is kept under. */
-  part: string;
+  part: Part;
   /** In words, such as "GPU 3". */
   subject: string;
   place: Pick<Finding, 'part' | 'rail' | 'serial'>;
@@ -52,5 +53,5 @@ export function soloOutcome(
   return { ...outcome(findings, part), ...barsOf(good) };
 }
 
-export const soloReadings = <Part>(conclusions: Map<string, Map<Part, SoloConclusion<BenchReading>>>): BenchReading[] =>
+export const soloReadings = <Key>(conclusions: Map<string, Map<Key, SoloConclusion<BenchReading>>>): BenchReading[] =>
   [...conclusions.values()].flatMap((own) => [...own.values()].flatMap(({ readings }) => readings));

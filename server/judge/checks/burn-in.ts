@@ -1,4 +1,6 @@
 import type { Finding } from '../../../shared/finding.ts';
+import { because } from '../../engine/model/cause.ts';
+import { namedPart, type Part } from '../../engine/model/part.ts';
 import { needsGpus } from '../../profiles/hardware.ts';
 import { benchCodes } from '../bench/codes.ts';
 import { type CheckOutcome, defineCheck, isClear, outcome, skip, unmeasured } from '../check.ts';
@@ -33,11 +35,12 @@ export const burnIn = defineCheck({
     const { seconds } = burnInShapeOf(cohort);
     const leastSeconds = profile.plan === 'burn-in' ? leastBurnInSeconds(profile) : 0;
 
-    function judged(own: Finding[], part: string): CheckOutcome {
+    function judged(own: Finding[], part: Part): CheckOutcome {
       const result = outcome(own, part);
-      if (isClear(result) && state !== 'done') return unmeasured(reason ?? 'the burn-in did not reach its end', part);
+      if (isClear(result) && state !== 'done')
+        return unmeasured(because(reason ?? 'the burn-in did not reach its end'), part);
       if (isClear(result) && seconds < leastSeconds)
-        return unmeasured(`it lasted ${seconds} s, and the profile asks for ${leastSeconds} s`, part);
+        return unmeasured(because(`it lasted ${seconds} s, and the profile asks for ${leastSeconds} s`), part);
       // Only a burn-in as long as this one clears its failure, or its doubt.
       const stands = own.some(({ severity, code }) => severity === 'fail' || code === 'test.unsettled');
       const bar = { figure: 'seconds', basis: 'profile' as const, value: seconds };
@@ -45,12 +48,15 @@ export const burnIn = defineCheck({
     }
     const wasAlone = !hadPartners && groupFindings.length === 0;
     // Where the burn-in is what earns the pass, the fabric must have had its share of the load.
-    const absent = profile.plan === 'burn-in' && cohort.spec.scope === 'fleet' ? unmeasured : skip;
+    const needsPartners = profile.plan === 'burn-in' && cohort.spec.scope === 'fleet';
+    const [withOthers, alone] = [namedPart('with others'), 'it ran alone for half of its rounds or more'];
     return [
-      judged(findings, 'by itself'),
-      wasAlone
-        ? absent('it ran alone for half of its rounds or more', 'with others')
-        : judged(groupFindings, 'with others'),
+      judged(findings, namedPart('by itself')),
+      !wasAlone
+        ? judged(groupFindings, withOthers)
+        : needsPartners
+          ? unmeasured(because(alone), withOthers)
+          : skip(alone, withOthers),
     ];
   },
 });

@@ -1,5 +1,6 @@
 import { required } from '../../../shared/errors.ts';
 import type { GpuFigure, GpuTest } from '../../../shared/facts/gpu-tests.ts';
+import { gpuPart } from '../../engine/model/part.ts';
 import { needsGpus } from '../../profiles/hardware.ts';
 import { benchCodes } from '../bench/codes.ts';
 import { type BenchReading, shortfallsOf } from '../bench/readings.ts';
@@ -56,7 +57,7 @@ function gpuTestCheck(test: GpuTest, summary: string, spoiltBy: string[] = []) {
       const { conclusions, dropped, someoneWorks } = cohort.memo(GPU_ANALYSES[test]);
       return facts.gpus.gpus.map((gpu) =>
         soloOutcome(conclusions.get(node)?.get(gpu.pciAddress ?? ''), dropped.get(node), {
-          part: `GPU ${gpu.index}`,
+          part: gpuPart(gpu.index),
           subject: gpuName(gpu),
           place: { part: gpuName(gpu) },
           // Work that ends badly on every GPU may be our own doing.

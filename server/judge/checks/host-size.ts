@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { namedPart } from '../../engine/model/part.ts';
 import { defineLimits, severityOf } from '../../profiles/profile.ts';
 import { defineCheck, defineCodes, outcome } from '../check.ts';
 import { unreadable } from './probe.ts';
@@ -42,8 +43,11 @@ export const hostSize = defineCheck({
       const expected = limits.of(profile)[key];
       const observed = key === 'minCpus' ? host.cpu.count : host.memoryGiB;
       if (expected === undefined) return [];
-      if (observed === null) return outcome([unreadable(`the number of ${unit}`)], unit);
+      if (observed === null) return outcome([unreadable(`the number of ${unit}`)], namedPart(unit));
       const details = { observed, expected, unit, message: `the node has ${observed} ${unit}, not ${expected}` };
-      return outcome([observed < expected && codes.at(severityOf(profile, `host.${key}`), code, details)], unit);
+      return outcome(
+        [observed < expected && codes.at(severityOf(profile, `host.${key}`), code, details)],
+        namedPart(unit),
+      );
     }),
 });

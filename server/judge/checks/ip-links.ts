@@ -3,9 +3,10 @@ import { benchCodes } from '../bench/codes.ts';
 import { fabricCodes } from '../bench/fabric-findings.ts';
 import { laneReadings } from '../bench/lane.ts';
 import { type LaneSet, laneOutcome } from '../bench/lane-outcomes.ts';
+import { shortMetricOf } from '../bench/readings.ts';
 import { defineCheck, defineCodes } from '../check.ts';
 import { ipLanesOf, measuredNetworksOf } from '../link/ip-lanes.ts';
-import { linkCodes } from '../link/measurement.ts';
+import { linkCodes, PING } from '../link/measurement.ts';
 
 const codes = defineCodes({
   'tcp.bandwidth': {
@@ -28,7 +29,12 @@ const codes = defineCodes({
 });
 
 const findingFor: LaneSet['findingFor'] = (symptom, severity, details, readings) => {
-  if (symptom === 'slow') return codes.at(severity, details.unit === 'us' ? 'ip.latency' : 'tcp.bandwidth', details);
+  if (symptom === 'slow')
+    return codes.at(
+      severity,
+      shortMetricOf(readings)?.figure === PING.figure ? 'ip.latency' : 'tcp.bandwidth',
+      details,
+    );
   return codes.at(
     severity,
     readings.some(({ measured }) => measured.trouble?.cause === 'mtu') ? 'ip.mtu' : 'ip.unreachable',

@@ -1,5 +1,6 @@
 import type { Finding } from '../../../shared/finding.ts';
 import { plural } from '../../../shared/text.ts';
+import { because, behindFabric } from '../../engine/model/cause.ts';
 import { isBad, isGood } from '../../locate/symptom.ts';
 import { needsGpus } from '../../profiles/hardware.ts';
 import { fabricCodes } from '../bench/fabric-findings.ts';
@@ -86,11 +87,13 @@ export const ncclAllNodes = defineCheck({
       return [{ ...outcome([finding]), bar: { figure: 'nodes', basis: 'profile', value } }];
     }
     if (cohort.spec.engine === 'nccl-tests' && allNodesLimits.of(profile).allNodes.maxP99Us !== undefined)
-      return [unmeasured('nccl-tests gives no p99 time: run without --engine, or drop nccl.allNodes.maxP99Us')];
+      return [
+        unmeasured(because('nccl-tests gives no p99 time: run without --engine, or drop nccl.allNodes.maxP99Us')),
+      ];
     const figures = { ...barsOf(readings.filter(isGood)).figures, nodes: { value: group.length, heldTo: [] } };
     if (passed) return [{ ...outcome([]), figures }];
     const [cause] = cohort.memo(fabricFindingsOf);
-    if (cause) return [unmeasured(`${cause.code}: ${cause.message}`)];
-    return [group.length < 2 ? unmeasured('no other node was left to run with') : unfinished()];
+    if (cause) return [unmeasured(behindFabric(cause))];
+    return [group.length < 2 ? unmeasured(because('no other node was left to run with')) : unfinished()];
   },
 });

@@ -1,3 +1,4 @@
+import { namedPart, type Part, WHOLE_NODE } from '../../engine/model/part.ts';
 import { needsGpus } from '../../profiles/hardware.ts';
 import { benchCodes } from '../bench/codes.ts';
 import { symptomDetails } from '../bench/readings.ts';
@@ -41,15 +42,15 @@ export const ncclNode = defineCheck({
       const { message } = symptomDetails(symptom, 'collectives over its own GPUs', readings);
       return ncclCodes.at(isOwn ? severity : 'error', `nccl.${symptom}`, { ...details, message });
     };
-    const judged = (part: string) =>
+    const judged = (part: Part) =>
       soloOutcome(cohort.memo(nodeAnalysisOf).get(node), cohort.memo(ncclHistoryOf).dropped.get(node), {
         part,
         subject: 'the node',
         place: {},
         findingFor,
       });
-    if (facts.gpus.gpus.length > 1) return [judged('')];
+    if (facts.gpus.gpus.length > 1) return [judged(WHOLE_NODE)];
     // One rank still shows that NCCL loads and that the GPU moves data correctly.
-    return [judged('one GPU'), skip('a collective of one rank has no bandwidth to judge')];
+    return [judged(namedPart('one GPU')), skip('a collective of one rank has no bandwidth to judge')];
   },
 });

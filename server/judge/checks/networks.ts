@@ -1,5 +1,6 @@
 import type { IpInterface } from '../../../shared/facts/ip.ts';
 import { plural } from '../../../shared/text.ts';
+import { namedPart } from '../../engine/model/part.ts';
 import { interfacesOn, type Network, networkLimits, networksOf } from '../../profiles/networks.ts';
 import { severityOf } from '../../profiles/profile.ts';
 import { defineCheck, defineCodes, type FindingDetails, outcome } from '../check.ts';
@@ -61,7 +62,7 @@ export const networks = defineCheck({
       }
       return outcome(
         faults.map(([key, code, details]) => codes.at(severityOf(profile, `networks.${name}.${key}`), code, details)),
-        name,
+        namedPart(name),
       );
     }),
 });

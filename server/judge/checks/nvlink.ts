@@ -2,6 +2,7 @@ import { z } from 'zod';
 import type { NvlinkGpu } from '../../../shared/facts/nvlink.ts';
 import { activeCountOf } from '../../../shared/formats/nvidia-smi-nvlink.ts';
 import { plural } from '../../../shared/text.ts';
+import { gpuPart } from '../../engine/model/part.ts';
 import { gpuHardware, needsGpus } from '../../profiles/hardware.ts';
 import { defineGpuLimits, type Profile, severityOf } from '../../profiles/profile.ts';
 import { defineCheck, defineCodes, type MaybeFinding, outcome, skip } from '../check.ts';
@@ -59,11 +60,11 @@ export const nvlink = defineCheck({
       ...gpus.map((gpu) =>
         outcome(
           [countFault(gpu, most, switched, profile), speedFault(gpu, profile), errorFault(gpu)],
-          `GPU ${gpu.index}`,
+          gpuPart(gpu.index),
         ),
       ),
       ...(partial ? [outcome([partial])] : []),
-      ...unlisted.map(({ index }) => outcome([unreadable(`the NVLinks of GPU ${index}`)], `GPU ${index}`)),
+      ...unlisted.map(({ index }) => outcome([unreadable(`the NVLinks of GPU ${index}`)], gpuPart(index))),
     ];
   },
 });

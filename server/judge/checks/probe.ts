@@ -1,5 +1,6 @@
 import type { FactError, FactKind } from '../../../shared/facts/index.ts';
 import type { Finding } from '../../../shared/finding.ts';
+import { because } from '../../engine/model/cause.ts';
 import { defineCheck, defineCodes, outcome, unmeasured } from '../check.ts';
 
 export const agentCodes = defineCodes({
@@ -36,7 +37,7 @@ export const probe = defineCheck({
   codes: [agentCodes],
   judge({ node, cohort }) {
     const result = cohort.probeOf(node)?.results[0];
-    if (!result || result.interruption?.reason === 'cancelled') return [unmeasured('the node was not probed')];
+    if (!result || result.interruption?.reason === 'cancelled') return [unmeasured(because('the node was not probed'))];
     return [
       outcome([result.interruption && agentCodes.error('agent.unreachable', { message: result.interruption.message })]),
     ];

@@ -2,6 +2,7 @@ import { z } from 'zod';
 import { groupBy, unique } from '../../../shared/collections.ts';
 import type { Finding } from '../../../shared/finding.ts';
 import { compressHostlist } from '../../../shared/hostlist.ts';
+import { because, behindFabric } from '../../engine/model/cause.ts';
 import { fabricPortCount } from '../../profiles/hardware.ts';
 import { defineLimits } from '../../profiles/profile.ts';
 import { type Cohort, defineCheck, defineCodes, outcome, unfinished, unmeasured } from '../check.ts';
@@ -62,9 +63,9 @@ export const rdmaCrossRail = defineCheck({
     const dropped = cohort.memo(crossingsOf).dropped.get(node);
     if (dropped) return [outcome([dropped])];
     const cause = cohort.memo(fabricFindingsOf).find(({ nodes }) => nodes?.includes(node));
-    if (cause) return [unmeasured(`${cause.code}: ${cause.message}`)];
+    if (cause) return [unmeasured(behindFabric(cause))];
     const own = cohort.memo(crossingsByNode).get(node);
-    if (!own) return [unmeasured('there was no other working node to pair it with')];
+    if (!own) return [unmeasured(because('there was no other working node to pair it with'))];
     return [own.every(({ state }) => state === 'reached') ? outcome([]) : unfinished()];
   },
 });

@@ -1,3 +1,4 @@
+import { namedPart } from '../../engine/model/part.ts';
 import { needsRdma } from '../../profiles/hardware.ts';
 import { rdmaLimits } from '../../profiles/link-limits.ts';
 import { isProvisional, type Profile } from '../../profiles/profile.ts';
@@ -68,6 +69,6 @@ export const rdmaLoopback = defineCheck({
           ),
       });
     });
-    return warning ? [...outcomes, outcome([warning], 'GPU memory')] : outcomes;
+    return warning ? [...outcomes, outcome([warning], namedPart('GPU memory'))] : outcomes;
   },
 });

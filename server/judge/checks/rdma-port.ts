@@ -3,9 +3,11 @@ import type { RdmaPort } from '../../../shared/facts/rdma.ts';
 import type { Finding } from '../../../shared/finding.ts';
 import { compressHostlist } from '../../../shared/hostlist.ts';
 import { plural } from '../../../shared/text.ts';
+import { blockedBy } from '../../engine/model/cause.ts';
+import { railPart } from '../../engine/model/part.ts';
 import { fabricPortCount, needsRdma, rdmaHardware } from '../../profiles/hardware.ts';
 import { type Cohort, defineCheck, defineCodes, outcome, unmeasured } from '../check.ts';
-import { leafOf, lineRateGbpsOf, railPart, railsOf } from '../rails.ts';
+import { leafOf, lineRateGbpsOf, railsOf } from '../rails.ts';
 import { unreadable } from './probe.ts';
 import { otherDesignOf } from './rdma-count.ts';
 
@@ -72,7 +74,7 @@ export const rdmaPort = defineCheck({
   requiredBy: needsRdma,
   judgeFabric: (cohort) => cohort.memo(outagesOf),
   judge({ node, profile, cohort }) {
-    if (cohort.memo(otherDesignOf)) return [unmeasured('not tested because of profile.mismatch')];
+    if (cohort.memo(otherDesignOf)) return [unmeasured(blockedBy('profile.mismatch'))];
     const rails = cohort.memo(railsOf).get(node) ?? [];
     const { linkLayer } = rdmaHardware.of(profile);
     const expected = cohort.memo(lineRateGbpsOf);
@@ -109,10 +111,12 @@ export const rdmaPort = defineCheck({
     }
 
     return rails.map(({ rail, port, rival }) => {
-      if (rival) return unmeasured('not tested because of rdma.ambiguous', railPart(rail));
-      if (!port) return unmeasured('not tested because of rdma.count', railPart(rail));
+      if (rival) return unmeasured(blockedBy('rdma.ambiguous'), railPart(rail));
+      if (!port) return unmeasured(blockedBy('rdma.count'), railPart(rail));
       const outage = cohort.memo(outagesOf).find((finding) => finding.rail === rail && finding.nodes?.includes(node));
-      return outage ? unmeasured(outage.message, railPart(rail)) : outcome([faultOf(port, rail)], railPart(rail));
+      return outage
+        ? unmeasured({ kind: 'outage', message: outage.message }, railPart(rail))
+        : outcome([faultOf(port, rail)], railPart(rail));
     });
   },
 });

@@ -4,8 +4,9 @@ import { benchCodes } from '../bench/codes.ts';
 import { fabricCodes } from '../bench/fabric-findings.ts';
 import { laneReadings } from '../bench/lane.ts';
 import { type LaneSet, laneOutcome } from '../bench/lane-outcomes.ts';
+import { shortMetricOf } from '../bench/readings.ts';
 import { defineCheck, defineCodes } from '../check.ts';
-import { linkCodes } from '../link/measurement.ts';
+import { LATENCY, linkCodes } from '../link/measurement.ts';
 import { rdmaLanesOf } from '../link/rdma-lanes.ts';
 import { RAIL_KEYS } from '../rails.ts';
 
@@ -26,10 +27,14 @@ const codes = defineCodes({
   },
 });
 
-const findingFor: LaneSet['findingFor'] = (symptom, severity, details) =>
+const findingFor: LaneSet['findingFor'] = (symptom, severity, details, readings) =>
   codes.at(
     severity,
-    symptom !== 'slow' ? 'rdma.unreachable' : details.unit === 'us' ? 'rdma.latency' : 'rdma.bandwidth',
+    symptom !== 'slow'
+      ? 'rdma.unreachable'
+      : shortMetricOf(readings)?.figure === LATENCY.figure
+        ? 'rdma.latency'
+        : 'rdma.bandwidth',
     details,
   );
 

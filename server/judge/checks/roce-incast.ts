@@ -1,6 +1,7 @@
 import { groupBy, naturalOrder, unique } from '../../../shared/collections.ts';
 import type { Finding } from '../../../shared/finding.ts';
 import { compressHostlist } from '../../../shared/hostlist.ts';
+import { behindFabric } from '../../engine/model/cause.ts';
 import { needsRdma } from '../../profiles/hardware.ts';
 import type { Profile } from '../../profiles/profile.ts';
 import { railSites } from '../bench/lane.ts';
@@ -111,7 +112,7 @@ export const roceIncast = defineCheck({
       const behind = cohort
         .memo(fabricFindingsOf)
         .find((finding) => finding.severity !== 'warn' && finding.rail === rail && finding.nodes?.includes(node));
-      return behind ? unmeasured(`${behind.code}: ${behind.message}`, site.part) : outcome([], site.part);
+      return behind ? unmeasured(behindFabric(behind), site.part) : outcome([], site.part);
     });
   },
 });

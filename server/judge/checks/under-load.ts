@@ -1,3 +1,5 @@
+import { because } from '../../engine/model/cause.ts';
+import { namedPart } from '../../engine/model/part.ts';
 import { type Cohort, defineCheck, type MaybeFinding, outcome, skip, unmeasured } from '../check.ts';
 import { type Attempt, attemptId } from '../evidence.ts';
 import { counterFindings, loadCodes, newKernelFindings } from '../load/findings.ts';
@@ -19,7 +21,7 @@ export const underLoad = defineCheck({
     if (loadedInRound === undefined) return [skip('no benchmark ran')];
     const closing = cohort.closingProbeOf(node);
     const result = closing?.results[0];
-    if (!closing || !result) return [unmeasured('the run ended before the counters were read again')];
+    if (!closing || !result) return [unmeasured(because('the run ended before the counters were read again'))];
 
     const before = cohort.factsOf(node);
     // A reading in between that failed is made up for by the last, which reads everything.
@@ -31,7 +33,7 @@ export const underLoad = defineCheck({
     const evidence = `attempt ${attemptId(closing)}: the probes after the benchmarks`;
     const citing = (finding: MaybeFinding) => finding && { ...finding, evidence: [...finding.evidence, evidence] };
     // Apart from the rest, since only a fatal event needs a reboot to clear.
-    const logged = outcome([...newKernelFindings(cohort, node), ...gaps].map(citing), 'kernel log');
+    const logged = outcome([...newKernelFindings(cohort, node), ...gaps].map(citing), namedPart('kernel log'));
     const bootId = cohort.memo(momentsOf).get(node)?.at(-1)?.facts.bootLog?.value?.bootId ?? undefined;
     const counted = counterFindings(cohort, node);
     // A failure clears only when the benchmark that showed it has run again.

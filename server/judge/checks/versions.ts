@@ -1,5 +1,6 @@
 import { z } from 'zod';
 import { fitsVersion } from '../../../shared/versions.ts';
+import { namedPart } from '../../engine/model/part.ts';
 import { defineLimits, severityOf } from '../../profiles/profile.ts';
 import { defineCheck, defineCodes, outcome, skip } from '../check.ts';
 import { SOFTWARE, SOFTWARE_KEYS, versionsOf } from '../inventory.ts';
@@ -44,8 +45,8 @@ export const versions = defineCheck({
       // A saved file holds only some of them.
       if (found[key].length === 0)
         return cohort.probeOf(node)
-          ? outcome([unreadable(`the version of ${SOFTWARE[key]}`)], key)
-          : skip('it is not in the file', key);
+          ? outcome([unreadable(`the version of ${SOFTWARE[key]}`)], namedPart(key))
+          : skip('it is not in the file', namedPart(key));
       const observed = found[key].filter((version) => !allowed.some((rule) => fitsVersion(version, rule))).join(', ');
       const expected = allowed.join(' or ');
       const message = `${SOFTWARE[key]} is ${observed}, not ${expected}`;
@@ -59,7 +60,7 @@ export const versions = defineCheck({
               message,
             }),
         ],
-        key,
+        namedPart(key),
       );
     });
   },

@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import type { GpuFigure, GpuTest } from '../../../shared/facts/gpu-tests.ts';
+import type { Value } from '../../engine/model/metric.ts';
 import { defineLimits, type Profile } from '../../profiles/profile.ts';
-import type { Value } from '../bench/history.ts';
 import { type Limit, profileCeiling, profileFloor } from '../bench/readings.ts';
 import type { Cohort } from '../check.ts';
 

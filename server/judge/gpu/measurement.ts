@@ -1,8 +1,9 @@
 import { cachedBy } from '../../../shared/collections.ts';
 import { required } from '../../../shared/errors.ts';
-import { GPU_FIGURE_NAMES, GPU_FIGURES, type GpuResult } from '../../../shared/facts/gpu-tests.ts';
+import { GPU_FIGURE_NAMES, GPU_FIGURES, type GpuFigure, type GpuResult } from '../../../shared/facts/gpu-tests.ts';
 import { plural } from '../../../shared/text.ts';
-import { hitchOf, type Measured, type Value, wasCancelled } from '../bench/history.ts';
+import { type Metric, measuredAs, type Value } from '../../engine/model/metric.ts';
+import { hitchOf, type Measured, wasCancelled } from '../bench/history.ts';
 import { defineCodes } from '../check.ts';
 import { type Attempt, attemptId, type GpuTask } from '../evidence.ts';
 
@@ -56,11 +57,24 @@ export interface GpuMeasured extends Measured {
 
 export const isGpuAttempt = (attempt: Attempt): attempt is Attempt<GpuTask> => attempt.task.kind === 'gpu';
 
+const RATES: GpuFigure[] = [
+  'toGpuGBps',
+  'fromGpuGBps',
+  'withinGpuGBps',
+  'toNextGpuGBps',
+  'burstTFLOPS',
+  'sustainedTFLOPS',
+];
+
+export const GPU_METRICS = GPU_FIGURE_NAMES.map((figure) => {
+  const [label, unit] = GPU_FIGURES[figure];
+  return { figure, label, unit, better: RATES.includes(figure) ? 'more' : null } satisfies Metric;
+});
+
 export const gpuValuesOf = ({ figures }: GpuResult): Value[] =>
-  GPU_FIGURE_NAMES.flatMap((figure) => {
-    const [label, unit] = GPU_FIGURES[figure];
-    const value = figures[figure];
-    return value === undefined ? [] : { figure, label, value, unit };
+  GPU_METRICS.flatMap((metric) => {
+    const value = figures[metric.figure];
+    return value === undefined ? [] : measuredAs(metric, value);
   });
 
 /** One account for each GPU of the attempt. */

@@ -1,6 +1,7 @@
 import { groupBy, range } from '../../../shared/collections.ts';
 import type { Finding } from '../../../shared/finding.ts';
 import { roundTo, sum } from '../../../shared/stats.ts';
+import { isSamePart } from '../../engine/model/part.ts';
 import { defineLimits, shareSchema } from '../../profiles/profile.ts';
 import type { Measured } from '../bench/history.ts';
 import { type LaneSite, railSites } from '../bench/lane.ts';
@@ -71,9 +72,9 @@ export function incastObstacleOf(cohort: Cohort, node: string, site: LaneSite): 
   if (cohort.memo(railsOf).get(node)?.[site.rail ?? 0]?.port?.linkLayer !== 'Ethernet')
     return skip('it is not Ethernet', site.part);
   const failed = ['roce', 'rdma.write', 'rail'].find((check) =>
-    cohort.outcomesOf(node, check).some(({ part, result }) => part === site.part && result === 'fail'),
+    cohort.outcomesOf(node, check).some(({ part, result }) => isSamePart(part, site.part) && result === 'fail'),
   );
-  const obstacle = site.obstacleOf(node) ?? (failed && `not tested because ${failed} failed it`);
+  const obstacle = site.obstacleOf(node) ?? (failed && { kind: 'failed-test' as const, test: failed });
   return obstacle ? unmeasured(obstacle, site.part) : null;
 }
 

@@ -1,11 +1,13 @@
 import { isPresent, majorityOf } from '../../../shared/collections.ts';
 import type { Finding } from '../../../shared/finding.ts';
+import { because, type Cause } from '../../engine/model/cause.ts';
+import { isSamePart, namedPart } from '../../engine/model/part.ts';
 import { tcpLimits } from '../../profiles/link-limits.ts';
 import { interfacesOn, type Network, networksOf } from '../../profiles/networks.ts';
 import type { Profile } from '../../profiles/profile.ts';
 import { createLane, type Lane } from '../bench/lane.ts';
 import { profileCeiling, profileFloor, readingOf } from '../bench/readings.ts';
-import { type Cohort, isClear } from '../check.ts';
+import { type Cohort, isClear, obstacleIn } from '../check.ts';
 import type { Attempt, IpTask } from '../evidence.ts';
 import { linkHistoryOf } from './measurement.ts';
 
@@ -44,12 +46,12 @@ export function ipLanesOf(cohort: Cohort): IpLane[] {
     }
     const addressOf = (node: string) =>
       (pattern && interfaceOf(node)?.addresses.find(({ scope }) => scope !== 'link')?.address) || null;
-    function obstacleOf(node: string): string | null {
+    function obstacleOf(node: string): Cause | null {
       const spoilt = cohort
         .outcomesOf(node, 'networks')
-        .find((each) => !isClear(each) && [name, ''].includes(each.part));
-      if (pattern && spoilt) return spoilt.reason ?? `not tested because of ${spoilt.findings[0]?.code}`;
-      return pattern && !addressOf(node) ? `${pattern} has no address` : null;
+        .find((each) => !isClear(each) && (each.part.kind === 'node' || isSamePart(each.part, namedPart(name))));
+      if (pattern && spoilt) return obstacleIn(spoilt);
+      return pattern && !addressOf(node) ? because(`${pattern} has no address`) : null;
     }
 
     // TCP follows the CPUs' load too closely to compare nodes by, so only the profile's limits hold.
@@ -59,7 +61,7 @@ export function ipLanesOf(cohort: Cohort): IpLane[] {
     ];
     const site = {
       name: name === AGENTS ? "the agents' network" : `the ${name} network`,
-      part: name,
+      part: namedPart(name),
       portOf: (node: string) => interfaceOf(node)?.name,
       obstacleOf,
     };

@@ -1,7 +1,8 @@
 import { cachedBy } from '../../../shared/collections.ts';
 import type { IpLink, RdmaLink } from '../../../shared/facts/links.ts';
 import { sum } from '../../../shared/stats.ts';
-import { type History, historyOf, hitchOf, type Measured, type Value, wasCancelled } from '../bench/history.ts';
+import { type Metric, measuredAs, type Value } from '../../engine/model/metric.ts';
+import { type History, historyOf, hitchOf, type Measured, troubleOf, wasCancelled } from '../bench/history.ts';
 import { defineCodes } from '../check.ts';
 import {
   type Attempt,
@@ -20,6 +21,18 @@ export const linkCodes = defineCodes({
     remedy: 'Install the tool, or mend the cause, that the message names, and run again.',
   },
 });
+
+export const TCP: Metric = { figure: 'tcp', label: 'TCP, the slower way', unit: 'Gb/s', better: 'more', isNoisy: true };
+export const PING: Metric = { figure: 'ping', label: 'ping', unit: 'us', better: 'less' };
+export const WRITE: Metric = { figure: 'write', label: 'RDMA write', unit: 'Gb/s', better: 'more' };
+export const GPU_WRITE: Metric = {
+  figure: 'write-gpu',
+  label: 'RDMA write from GPU memory',
+  unit: 'Gb/s',
+  better: 'more',
+};
+export const LATENCY: Metric = { figure: 'latency', label: 'RDMA write latency', unit: 'us', better: 'less' };
+const INCAST: Metric = { figure: 'incast', label: 'RDMA writes from several senders', unit: 'Gb/s', better: 'more' };
 
 type LinkAttempt = Attempt<IpTask | RdmaTask | CrossRailTask | IncastTask>;
 type Account = Pick<Measured, 'trouble' | 'values'>;
@@ -53,7 +66,7 @@ function measureAnew(attempt: LinkAttempt): Measured {
 }
 
 const troubled = (detail: string, hung = false): Account => ({
-  trouble: { symptom: hung ? 'hang' : 'error', detail },
+  trouble: troubleOf(hung ? 'hang' : 'error', detail),
   values: [],
 });
 
@@ -72,16 +85,11 @@ function accountOfIp(
   if (throughput) {
     const broken = transfers.find(({ Gbps }) => Gbps === null);
     if (broken || transfers.length < 2) return troubled(broken?.error ?? 'iperf3 did not run each way', broken?.hung);
-    values.push({
-      figure: 'tcp',
-      label: 'TCP, the slower way',
-      value: Math.min(...transfers.map(({ Gbps }) => Gbps ?? 0)),
-      unit: 'Gb/s',
-    });
+    values.push(measuredAs(TCP, Math.min(...transfers.map(({ Gbps }) => Gbps ?? 0))));
   }
   if (latency) {
     if (pingUs === null) return troubled('ping got no answer');
-    values.push({ figure: 'ping', label: 'ping', value: pingUs, unit: 'us' });
+    values.push(measuredAs(PING, pingUs));
   }
   return { trouble: null, values };
 }
@@ -102,7 +110,7 @@ function accountOf({ task, results }: LinkAttempt): Account | undefined {
   return (
     senders.find(({ trouble }) => trouble) ?? {
       trouble: null,
-      values: [{ figure: 'incast', label: 'RDMA writes from several senders', value, unit: 'Gb/s' }],
+      values: [measuredAs(INCAST, value)],
     }
   );
 }
@@ -121,20 +129,14 @@ export function accountOfRdma(asked: TestName[], tests: RdmaLink['tests'], where
   if (broken || asked.some((name) => !tests.some((test) => test.name === name)))
     return troubled(from + (broken?.error ?? 'perftest did not run every test'), broken?.hung);
 
-  const figure = (names: TestName[], label: string, unit: string): Value[] => {
+  const least = (metric: Metric, names: TestName[], label = metric.label): Value[] => {
     const own = tests.flatMap(({ name, value }) => (names.includes(name) ? (value ?? []) : []));
-    return names[0] && own.length > 0
-      ? [{ figure: names[0], label: label + where, value: Math.min(...own), unit }]
-      : [];
+    return own.length > 0 ? [measuredAs(metric, Math.min(...own), label + where)] : [];
   };
   const values = [
-    ...figure(
-      ['write', 'write-back'],
-      asked.includes('write-back') ? 'RDMA write, the slower way' : 'RDMA write',
-      'Gb/s',
-    ),
-    ...figure(['latency'], 'RDMA write latency', 'us'),
-    ...figure(['write-gpu'], 'RDMA write from GPU memory', 'Gb/s'),
+    ...least(WRITE, ['write', 'write-back'], WRITE.label + (asked.includes('write-back') ? ', the slower way' : '')),
+    ...least(LATENCY, ['latency']),
+    ...least(GPU_WRITE, ['write-gpu']),
   ];
   return { trouble: null, values };
 }

@@ -34,7 +34,7 @@ export function allNodesFloors(profile: Profile, lineRateGbps: number | null): L
   return [
     ...collectiveFloors(profile, 'nccl.allNodes.minBusbwGBps', minBusbwGBps),
     ...profileFloor(profile, 'nccl.allNodes.minShare', 'all_reduce', ofLineRate || undefined),
-    ...profileCeiling(profile, 'nccl.allNodes.maxP99Us', P99, maxP99Us),
+    ...profileCeiling(profile, 'nccl.allNodes.maxP99Us', P99.figure, maxP99Us),
   ];
 }
 

@@ -1,17 +1,18 @@
 import { cachedBy } from '../../../shared/collections.ts';
-import { bandwidths } from '../../../shared/collectives.ts';
+import { bandwidths, type Collective } from '../../../shared/collectives.ts';
 import { required } from '../../../shared/errors.ts';
 import type { NcclRank } from '../../../shared/facts/nccl.ts';
 import { mean, roundTo, sum } from '../../../shared/stats.ts';
 import { plural } from '../../../shared/text.ts';
 import { formatSize } from '../../../shared/units.ts';
+import { type Metric, measuredAs, type Value } from '../../engine/model/metric.ts';
 import {
   type History,
   type Hitch,
   historyOf,
   hitchOf,
   type Measured,
-  type Value,
+  troubleOf,
   wasCancelled,
 } from '../bench/history.ts';
 import type { Cohort } from '../check.ts';
@@ -39,8 +40,14 @@ export interface Measurement extends Measured {
   figures: Figure[];
 }
 
-/** The figure name of the p99 time of the smallest all-reduce. */
-export const P99 = 'p99';
+/** Of the smallest all-reduce. */
+export const P99: Metric = { figure: 'p99', label: 'the p99', unit: 'us', better: 'less' };
+const busbwOf = (collective: Collective): Metric => ({
+  figure: collective,
+  label: collective,
+  unit: 'GB/s',
+  better: 'more',
+});
 
 export const isNcclAttempt = (attempt: Attempt): attempt is Attempt<NcclTask> => attempt.task.kind === 'nccl';
 
@@ -110,13 +117,8 @@ function valuesIn(figures: Figure[]): Value[] {
   // nccl-tests times no single operation.
   const smallest = figures.find(({ collective, p99Us }) => collective === 'all_reduce' && !Number.isNaN(p99Us));
   return [
-    ...largest.map((figure) => ({
-      figure: figure.collective,
-      label: labelOf(figure),
-      value: figure.busbwGBps,
-      unit: 'GB/s',
-    })),
-    ...(smallest ? [{ figure: P99, label: `the p99 of ${labelOf(smallest)}`, value: smallest.p99Us, unit: 'us' }] : []),
+    ...largest.map((figure) => measuredAs(busbwOf(figure.collective), figure.busbwGBps, labelOf(figure))),
+    ...(smallest ? [measuredAs(P99, smallest.p99Us, `${P99.label} of ${labelOf(smallest)}`)] : []),
   ];
 }
 
@@ -134,11 +136,9 @@ function troubleIn(ranks: NcclRank[]): Measurement['trouble'] {
   if (wrong > 0) return { symptom: 'wrong-data', detail: plural(wrong, 'wrong value') };
   // At the deadline the first rank to be killed makes the others report errors, so a timeout comes first.
   const hung = ranks.find(({ ending }) => ending === 'timeout');
-  if (hung) return { symptom: 'hang', detail: hung.message ?? 'no progress' };
+  if (hung) return troubleOf('hang', hung.message ?? 'no progress');
   const broken = ranks.find(({ ending }) => ending === 'nccl-error');
-  return broken
-    ? { symptom: 'error', detail: [broken.message, broken.log.warnings[0]].filter(Boolean).join(': ') }
-    : null;
+  return broken ? troubleOf('error', [broken.message, broken.log.warnings[0]].filter(Boolean).join(': ')) : null;
 }
 
 function flawIn(task: NcclTask, member: NcclMember, ranks: NcclRank[]): string | null {

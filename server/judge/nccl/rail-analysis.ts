@@ -1,6 +1,8 @@
 import { z } from 'zod';
 import { append, groupBy } from '../../../shared/collections.ts';
 import { gbpsToGBps } from '../../../shared/units.ts';
+import { because } from '../../engine/model/cause.ts';
+import { isSamePart, WHOLE_NODE } from '../../engine/model/part.ts';
 import { outlierFloor } from '../../locate/outliers.ts';
 import { needsRdma } from '../../profiles/hardware.ts';
 import { defineLimits, type Profile, shareSchema, sizeSchema } from '../../profiles/profile.ts';
@@ -40,7 +42,7 @@ export interface NcclLane extends Lane {
 /** With no fabric ports: the first GPU, over whichever network NCCL picks. It is no rail's part, so it clears no rail's failure. */
 const ANY_NETWORK: LaneSite = {
   name: 'the network',
-  part: '',
+  part: WHOLE_NODE,
   rail: 0,
   portOf: () => undefined,
   obstacleOf: () => null,
@@ -52,10 +54,14 @@ function sitesOf(cohort: Cohort): LaneSite[] {
     ...site,
     obstacleOf: (node) =>
       site.obstacleOf(node) ??
-      (cohort.outcomesOf(node, 'rdma.write').some(({ part, result }) => part === site.part && result === 'fail')
-        ? 'not tested because perftest failed it'
+      (cohort
+        .outcomesOf(node, 'rdma.write')
+        .some(({ part, result }) => isSamePart(part, site.part) && result === 'fail')
+        ? { kind: 'failed-test' as const, test: 'perftest' }
         : null) ??
-      (cohort.memo(railsOf).get(node)?.[rail]?.gpuAddress ? null : `no GPU is left to drive ${site.portOf(node)}`),
+      (cohort.memo(railsOf).get(node)?.[rail]?.gpuAddress
+        ? null
+        : because(`no GPU is left to drive ${site.portOf(node)}`)),
   }));
 }
 

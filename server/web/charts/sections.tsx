@@ -1,6 +1,6 @@
 import { groupBy, groupsOf, unique } from '../../../shared/collections.ts';
 import { plural } from '../../../shared/text.ts';
-import { railPart } from '../../judge/rails.ts';
+import { railName } from '../../engine/model/part.ts';
 import type { PairMap } from '../../report/digest-schema.ts';
 import { isPastFirmLimit } from '../../report/figures.ts';
 import { type PairsOf, type Report, type ReportMeasure, samplesOf } from '../../report/model.ts';
@@ -42,7 +42,7 @@ export function Pairs({ report }: { report: PairsOf }) {
     return measure ? [{ measure, maps }] : [];
   });
   const faults = findingsIn(report).filter(({ severity }) => severity === 'fail');
-  const faultsOn = ({ lane }: PairMap) => faults.filter(({ rail }) => rail === undefined || railPart(rail) === lane);
+  const faultsOn = ({ lane }: PairMap) => faults.filter(({ rail }) => rail === undefined || railName(rail) === lane);
   const source = report.kind === 'delivery' && report.pairsRun ? `From run ${report.pairsRun}.` : '';
 
   return (

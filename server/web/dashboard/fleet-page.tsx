@@ -3,8 +3,11 @@ import { messageOf } from '../../../shared/errors.ts';
 import { compressHostlist, expandHostlist } from '../../../shared/hostlist.ts';
 import { oneLine, plural } from '../../../shared/text.ts';
 import type { NodeVerdict, Status } from '../../../shared/verdict.ts';
+import { partName } from '../../engine/model/part.ts';
+import type { Fleet } from '../../fleet/fleet.ts';
 import type { AcceptanceServices } from '../../http/acceptance.ts';
 import { nodeFilterOf } from '../../http/queries.ts';
+import type { Outcome } from '../../judge/record.ts';
 import type { RepairItem } from '../../report/model.ts';
 import { standingFabricFindings } from '../../report/standing-fabric.ts';
 import { countText, sentence } from '../format.ts';
@@ -126,7 +129,7 @@ export function fleetView(services: AcceptanceServices, query: FleetQuery): View
       </Live>
       {shown.length > 0 && <GridHelp />}
       <Live id="attention">
-        <Attention nodes={shown} fabric={status || find || code ? [] : fabric} />
+        <Attention fleet={fleet} nodes={shown} fabric={status || find || code ? [] : fabric} />
       </Live>
     </div>
   );
@@ -164,9 +167,21 @@ function Alerts({
 }
 
 /** The worst first. Nodes with the same reason share a row, so that one bad switch does not bury the bad nodes. */
-function Attention({ nodes, fabric }: { nodes: readonly NodeVerdict[]; fabric: readonly RepairItem[] }) {
-  const reasonOf = ({ status, reason = status }: NodeVerdict) =>
-    reason.replace(/^[\w.-]+: (fabric\.[\w-]+):.*/, 'held up by $1');
+function Attention({
+  nodes,
+  fabric,
+  fleet,
+}: {
+  nodes: readonly NodeVerdict[];
+  fabric: readonly RepairItem[];
+  fleet: Fleet;
+}) {
+  function reasonOf({ name, status, findings, unmeasured: [gap], reason = status }: NodeVerdict): string {
+    const isGap = ({ check, part }: Outcome) => check === gap?.check && partName(part) === (gap.part ?? '');
+    const hasOwnCause = status !== 'inconclusive' || findings.some(({ severity }) => severity !== 'warn');
+    const cause = hasOwnCause ? undefined : fleet.recordOf(name).outcomes.find(isGap)?.cause;
+    return cause?.kind === 'fabric' ? `held up by ${cause.code}` : reason;
+  }
   const refused = nodes
     .filter(({ accepted }) => !accepted)
     .sort((a, b) => URGENCY.indexOf(a.status) - URGENCY.indexOf(b.status));

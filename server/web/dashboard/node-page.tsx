@@ -2,9 +2,9 @@ import { groupBy } from '../../../shared/collections.ts';
 import type { Repair } from '../../../shared/operations.ts';
 import type { Status } from '../../../shared/verdict.ts';
 import { runsBehind } from '../../deliveries/gather.ts';
+import { railName } from '../../engine/model/part.ts';
 import type { AcceptanceServices } from '../../http/acceptance.ts';
 import { attemptId } from '../../judge/evidence.ts';
-import { railPart } from '../../judge/rails.ts';
 import { latestFiguresOf } from '../../report/latest-figures.ts';
 import { findingsIn, notTestedIn, waiversIn } from '../../report/sections.ts';
 import type { AttemptHead, RunSummary } from '../../store/run-index.ts';
@@ -145,7 +145,7 @@ function RawOutput({ store, run, node }: { store: Store; run: string; node: stri
     <div class="readings">
       {own.map(({ id, task }) => (
         <a href={LINKS.attempt(run, id, node)}>
-          {'rail' in task && task.rail !== undefined ? `${id} on ${railPart(task.rail)}` : id}
+          {'rail' in task && task.rail !== undefined ? `${id} on ${railName(task.rail)}` : id}
         </a>
       ))}
     </div>,

@@ -1,6 +1,6 @@
 import { groupBy, naturalOrder, unique } from '../../../shared/collections.ts';
 import { byPciAddress } from '../../../shared/pci.ts';
-import { isRailPart } from '../../judge/rails.ts';
+import { railOfKey } from '../../engine/model/part.ts';
 import { isPastFirmLimit } from '../../report/figures.ts';
 import type { LatestFigures } from '../../report/latest-figures.ts';
 import { figureText, limitText, unitText } from '../format.ts';
@@ -10,7 +10,7 @@ import { Table } from './basics.tsx';
 export function FigureTables({ measures }: Pick<LatestFigures, 'measures'>) {
   const kindOf = ({ values }: (typeof measures)[number]) => {
     const [part = ''] = Object.keys(values);
-    return part === '' ? 'node' : isRailPart(part) ? 'rail' : 'gpu';
+    return part === '' ? 'node' : railOfKey(part) ? 'rail' : 'gpu';
   };
   const tables = [...groupBy(measures, kindOf)].map(([kind, own]) => {
     const parts = unique(own.flatMap(({ values }) => Object.keys(values))).sort(

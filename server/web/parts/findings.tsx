@@ -1,7 +1,7 @@
 import { groupsOf } from '../../../shared/collections.ts';
 import { bySeverity, type Finding } from '../../../shared/finding.ts';
 import { compressHostlist } from '../../../shared/hostlist.ts';
-import { railPart } from '../../judge/rails.ts';
+import { railName } from '../../engine/model/part.ts';
 import type { RepairItem, Report } from '../../report/model.ts';
 import { countText, sentence, timeText, withUnit } from '../format.ts';
 import { Badge, FactList, Linked, type Links, lookOf, Prose, Table } from './basics.tsx';
@@ -29,7 +29,7 @@ function Evidence({ item, links, all }: { item: RepairItem; links?: Links; all?:
 }
 
 const placeText = ({ leaf, rail }: Finding) =>
-  [leaf, rail === undefined ? '' : railPart(rail)].filter(Boolean).join(', ');
+  [leaf, rail === undefined ? '' : railName(rail)].filter(Boolean).join(', ');
 
 /** One card for each finding: the part, its serial, observed against required, the remedy and the evidence. */
 export function FindingCards({

@@ -1,7 +1,7 @@
 import { groupBy, unique } from '../../../shared/collections.ts';
 import { compressHostlist } from '../../../shared/hostlist.ts';
 import { SOFTWARE_KEYS } from '../../judge/inventory.ts';
-import type { Inventory, Part } from '../../report/digest-schema.ts';
+import type { Inventory, InventoryPart } from '../../report/digest-schema.ts';
 import { countText } from '../format.ts';
 import { Table } from './basics.tsx';
 
@@ -19,7 +19,7 @@ const SOFTWARE_NAMES: Record<string, string> = {
   bios: 'BIOS',
 };
 
-function modelsOf({ parts }: Inventory, kind: Part['kind']): string {
+function modelsOf({ parts }: Inventory, kind: InventoryPart['kind']): string {
   const models = groupBy(
     parts.filter((part) => part.kind === kind),
     ({ model }) => model ?? 'unknown model',
@@ -60,7 +60,7 @@ export function Configuration({ inventory }: { inventory: readonly Inventory[] }
   return <Table head={['Item|tight', 'Value', ...(inventory.length > 1 ? ['Nodes'] : [])]} rows={rows} />;
 }
 
-export const PartsTable = ({ parts }: { parts: readonly Part[] }) => (
+export const PartsTable = ({ parts }: { parts: readonly InventoryPart[] }) => (
   <Table
     head={['Part|tight', 'Slot|mono', 'Model', 'Serial or GUID|mono']}
     rows={parts.map(({ name, slot, model, serial }) => [name, slot, model, serial])}
@@ -70,7 +70,7 @@ export const PartsTable = ({ parts }: { parts: readonly Part[] }) => (
 export function Serials({ inventory }: { inventory: readonly Inventory[] }) {
   const [only] = inventory;
   if (only && inventory.length === 1) return <PartsTable parts={only.parts} />;
-  const serialsOf = ({ parts }: Inventory, kind: Part['kind']) =>
+  const serialsOf = ({ parts }: Inventory, kind: InventoryPart['kind']) =>
     unique(parts.filter((part) => part.kind === kind).map(({ serial }) => serial ?? '?')).join(' ');
   const isPrinted = inventory.length <= MAX_PRINTED_NODES;
   return (

@@ -1,0 +1,20 @@
+/** Something that a benchmark measures. */
+export interface Metric {
+  /** What limits, reports and Prometheus name it by. */
+  figure: string;
+  label: string;
+  unit: string;
+  /** Null where it only describes the conditions, as a temperature does. Reports show it only if it has a limit. */
+  better: 'more' | 'less' | null;
+  /** It varies too much by itself for nodes to be compared by it. */
+  isNoisy?: boolean;
+}
+
+export interface Value extends Metric {
+  value: number;
+  /** Where one attempt measures several GPUs or ports. */
+  part?: string;
+  rail?: number;
+}
+
+export const measuredAs = (metric: Metric, value: number, label = metric.label): Value => ({ ...metric, label, value });
