@@ -1,6 +1,6 @@
 import { existsSync } from 'node:fs';
 import { dirname, isAbsolute, join, resolve } from 'node:path';
-import type { Profile } from '../server/profiles/profile.ts';
+import type { Profile } from '../server/engine/model/profile.ts';
 import { BUILT_IN_NAMES, builtInProfile, resolveProfile } from '../server/profiles/resolve.ts';
 import { InputError } from '../shared/errors.ts';
 import { readYamlSource } from './user-files.ts';

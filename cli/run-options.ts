@@ -1,9 +1,7 @@
 import { z } from 'zod';
-import type { Profile } from '../server/profiles/profile.ts';
-import type { RunOptions } from '../shared/run-options.ts';
-import { ENGINES, runOptionsSchema } from '../shared/run-options.ts';
-import type { Plan } from '../shared/verdict.ts';
-import { planSchema } from '../shared/verdict.ts';
+import type { Profile } from '../server/engine/model/profile.ts';
+import { ENGINES, type RunOptions, runOptionsSchema } from '../shared/run-options.ts';
+import { type Plan, planSchema } from '../shared/verdict.ts';
 import { objectSource, parseSource } from '../shared/yaml-file.ts';
 import { parseChoice, parseDurationSeconds } from './arguments.ts';
 import { loadProfile } from './load-profile.ts';

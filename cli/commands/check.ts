@@ -1,7 +1,8 @@
 import { createAgent } from '../../agent/agent.ts';
-import { judgeRun } from '../../server/judge/judge-run.ts';
-import { applyJudgement, EMPTY_RECORD } from '../../server/judge/record.ts';
-import { verdictOf } from '../../server/judge/status.ts';
+import { CATALOGUE } from '../../server/engine/catalogue.ts';
+import { judgeRun } from '../../server/engine/judge/judge-run.ts';
+import { applyJudgement, EMPTY_RECORD } from '../../server/engine/verdict/record.ts';
+import { verdictOf } from '../../server/engine/verdict/status.ts';
 import { driveRun } from '../../server/runs/runner.ts';
 import { freezeSpec } from '../../server/runs/spec.ts';
 import { required } from '../../shared/errors.ts';
@@ -10,8 +11,7 @@ import { EXIT, type ExitCode, exitForNodes, stopSignal } from '../exit.ts';
 import { checkLines } from '../output/check.ts';
 import { createProgressLine } from '../output/progress.ts';
 import { printJson, printLines } from '../output/text.ts';
-import type { RunFlags } from '../run-options.ts';
-import { readRunFlags } from '../run-options.ts';
+import { type RunFlags, readRunFlags } from '../run-options.ts';
 import { type NodeFlags, thisNode } from '../this-node.ts';
 
 const REDRAW_MS = 200;
@@ -50,9 +50,15 @@ export async function check(flags: Flags): Promise<ExitCode> {
   line.clear();
 
   const nowMs = clock.nowMs();
-  const judged = required(judgeRun(spec, attempts).nodes[0], "the node's judgement");
-  const record = applyJudgement(EMPTY_RECORD, judged, { run: null, atMs: nowMs, cancelled: signal.aborted });
-  const verdict = verdictOf(node.name, record, { nowMs, simulated, scope, gateRequires: 'not-failed' });
+  const judged = required(judgeRun(CATALOGUE, spec, attempts).nodes[0], "the node's judgement");
+  const record = applyJudgement(CATALOGUE, EMPTY_RECORD, judged, { run: null, atMs: nowMs, cancelled: signal.aborted });
+  const verdict = verdictOf(node.name, record, {
+    nowMs,
+    simulated,
+    scope,
+    catalogue: CATALOGUE,
+    gateRequires: 'not-failed',
+  });
   if (flags.json) printJson(verdict);
   else printLines(checkLines(verdict, record.outcomes, attempts));
 

@@ -1,5 +1,6 @@
-import { judgeSaved } from '../../server/judge/inspect.ts';
-import { NO_PROFILE, type Profile } from '../../server/profiles/profile.ts';
+import { CATALOGUE } from '../../server/engine/catalogue.ts';
+import { judgeSaved } from '../../server/engine/judge/inspect.ts';
+import { NO_PROFILE, type Profile } from '../../server/engine/model/profile.ts';
 import { InputError } from '../../shared/errors.ts';
 import type { Finding } from '../../shared/finding.ts';
 import { isRecord } from '../../shared/formats/json.ts';
@@ -52,7 +53,7 @@ function inspectFile(file: string, profile: Profile): Inspection {
     throw new InputError(
       `cannot read ${file}: it is damaged, or is none of ${SAVED_FORMATS.map(({ name }) => name).join(', ')}`,
     );
-  return { file, format: saved.format, summary: saved.summary, findings: judgeSaved(saved, profile) };
+  return { file, format: saved.format, summary: saved.summary, findings: judgeSaved(CATALOGUE, saved, profile) };
 }
 
 function inspectionLines({ file, format, summary, findings }: Inspection): string[] {

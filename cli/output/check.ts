@@ -1,8 +1,7 @@
+import { CATALOGUE } from '../../server/engine/catalogue.ts';
 import { describeCause } from '../../server/engine/model/cause.ts';
-import type { Attempt } from '../../server/judge/evidence.ts';
-import { isGpuAttempt, measureGpus } from '../../server/judge/gpu/measurement.ts';
-import { isNcclAttempt, measure } from '../../server/judge/nccl/measurement.ts';
-import type { Outcome } from '../../server/judge/record.ts';
+import { type Attempt, isBenchAttempt } from '../../server/engine/model/run.ts';
+import type { Outcome } from '../../server/engine/verdict/record.ts';
 import { groupBy, unique } from '../../shared/collections.ts';
 import { oneLine } from '../../shared/text.ts';
 import { formatSize } from '../../shared/units.ts';
@@ -36,8 +35,8 @@ function checkRows(outcomes: readonly Outcome[]): string[][] {
 
 /** The largest size of each collective, from the last attempt. */
 function figureLines(attempts: readonly Attempt[]): string[] {
-  const last = attempts.filter(isNcclAttempt).findLast(({ stage }) => stage === 'node');
-  const largest = new Map((last ? measure(last).figures : []).map((figure) => [figure.collective, figure]));
+  const last = accountsOf(attempts).findLast(({ attempt }) => attempt.stage === 'node');
+  const largest = new Map((last?.sizes ?? []).map((figure) => [figure.collective, figure]));
   if (largest.size === 0) return [];
   const rows = [...largest.values()].map(({ collective, sizeBytes, timeUs, p99Us, algbwGBps, busbwGBps }) => [
     collective,
@@ -49,9 +48,14 @@ function figureLines(attempts: readonly Attempt[]): string[] {
 
 /** Each figure across the GPUs, from the last attempt at each test. */
 function gpuLines(attempts: readonly Attempt[]): string[] {
-  const lasts = new Map(attempts.filter(isGpuAttempt).map((attempt) => [attempt.task.test, measureGpus(attempt)]));
+  const lasts = new Map(
+    attempts.filter(({ stage }) => stage === 'gpu').map((attempt) => [attempt.task.check, attempt]),
+  );
   return rangeLines(
     'EACH GPU',
-    [...lasts.values()].flat().flatMap(({ values }) => values),
+    accountsOf([...lasts.values()]).flatMap(({ values }) => values),
   );
 }
+
+const accountsOf = (attempts: readonly Attempt[]) =>
+  attempts.filter(isBenchAttempt).flatMap((attempt) => CATALOGUE.kindOf(attempt.task).measure(attempt));

@@ -3,8 +3,8 @@ import type { Finding } from '../../shared/finding.ts';
 import { compressHostlist, expandHostlist } from '../../shared/hostlist.ts';
 import type { Repair } from '../../shared/operations.ts';
 import { plural } from '../../shared/text.ts';
-import { needsGpus } from '../profiles/hardware.ts';
-import type { GroupResult } from '../report/digest-schema.ts';
+import type { GroupResult } from '../engine/model/digest.ts';
+import { needsGpus } from '../engine/model/hardware.ts';
 import type { RunSummary } from '../store/run-index.ts';
 import type { Terms } from './terms.ts';
 

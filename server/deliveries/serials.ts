@@ -1,6 +1,6 @@
 import type { ApprovedSubstitution, ListedSerial } from '../../shared/delivery.ts';
 import type { Repair } from '../../shared/operations.ts';
-import type { InventoryPart } from '../report/digest-schema.ts';
+import type { InventoryPart } from '../engine/model/digest.ts';
 import { serialKey } from './serial-cells.ts';
 
 /** What one run's probes found in a node. */

@@ -4,9 +4,9 @@ import { InputError } from '../../shared/errors.ts';
 import { isRecord } from '../../shared/formats/json.ts';
 import { withoutTokens } from '../../shared/secrets.ts';
 import { PLANS, type Plan } from '../../shared/verdict.ts';
-import { leastBurnInSeconds } from '../judge/nccl/burn-in-analysis.ts';
-import { needsGpus } from '../profiles/hardware.ts';
-import type { Profile } from '../profiles/profile.ts';
+import { leastBurnInSeconds } from '../engine/benchmarks/burn-in/rounds.ts';
+import { needsGpus } from '../engine/model/hardware.ts';
+import type { Profile } from '../engine/model/profile.ts';
 import { readVendorList, type VendorList } from './vendor-list.ts';
 
 export type Terms = Omit<Delivery['terms'], 'profile'> & { profile: Profile };

@@ -6,7 +6,7 @@ import { compressHostlist } from '../../shared/hostlist.ts';
 import { oneLine } from '../../shared/text.ts';
 import type { NodeVerdict } from '../../shared/verdict.ts';
 import type { ServerConfig } from '../config.ts';
-import { EMPTY_RECORD, type NodeRecord } from '../judge/record.ts';
+import { EMPTY_RECORD, type NodeRecord } from '../engine/verdict/record.ts';
 import { Refusal } from '../refusal.ts';
 import type { Store } from '../store/store.ts';
 import { createDecisions } from './decisions.ts';

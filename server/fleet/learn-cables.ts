@@ -1,7 +1,7 @@
 import { groupBy } from '../../shared/collections.ts';
 import { openFacts } from '../../shared/facts/envelope.ts';
 import { type Cable, plainGuid } from '../../shared/topology.ts';
-import { neighbourOf } from '../judge/cables.ts';
+import { neighbourOf } from '../engine/kit/cables.ts';
 import { Refusal } from '../refusal.ts';
 import type { Fleet } from './fleet.ts';
 

@@ -2,9 +2,10 @@ import type { Clock } from '../../shared/clock.ts';
 import { oneLine } from '../../shared/text.ts';
 import type { NodeVerdict } from '../../shared/verdict.ts';
 import type { ServerConfig } from '../config.ts';
-import { denialLimitOf, heldBackOf } from '../judge/denials.ts';
-import { EMPTY_RECORD, type NodeRecord } from '../judge/record.ts';
-import { expiryMsOf, verdictOf } from '../judge/status.ts';
+import { CATALOGUE } from '../engine/catalogue.ts';
+import { denialLimitOf, heldBackOf } from '../engine/verdict/denials.ts';
+import { EMPTY_RECORD, type NodeRecord } from '../engine/verdict/record.ts';
+import { expiryMsOf, verdictOf } from '../engine/verdict/status.ts';
 import type { Decisions } from './decisions.ts';
 
 const MAX_REASON_LENGTH = 160;
@@ -35,7 +36,14 @@ export function createVerdicts({ records, members, decisions, gate, simulated, c
   function judge(name: string, record: NodeRecord) {
     const waivers = decisions.waiversOn(name);
     const maintenance = decisions.maintenanceOf(name);
-    const context = { nowMs: clock.nowMs(), simulated, scope: 'fleet' as const, gateRequires: gate.require, waivers };
+    const context = {
+      catalogue: CATALOGUE,
+      nowMs: clock.nowMs(),
+      simulated,
+      scope: 'fleet' as const,
+      gateRequires: gate.require,
+      waivers,
+    };
     const verdict = { ...verdictOf(name, record, context), ...(maintenance && { maintenance }) };
     const ends = [...waivers.map(({ expiresAt }) => expiresAt), ...(maintenance ? [maintenance.until] : [])];
     return { verdict, staleAtMs: Math.min(verdict.accepted ? expiryMsOf(record) : Infinity, ...ends.map(Date.parse)) };

@@ -3,7 +3,7 @@ import { expandHostlist, MAX_HOSTS, NODE_NAME, NODE_NAME_RULE } from '../../shar
 import { runOptionsSchema } from '../../shared/run-options.ts';
 import { planSchema } from '../../shared/verdict.ts';
 import { objectSource } from '../../shared/yaml-file.ts';
-import type { Profile } from '../profiles/profile.ts';
+import type { Profile } from '../engine/model/profile.ts';
 import { builtInProfile, resolveProfile } from '../profiles/resolve.ts';
 import type { FleetRunRequest } from '../runs/request.ts';
 

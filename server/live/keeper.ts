@@ -1,8 +1,8 @@
 import type { Clock } from '../../shared/clock.ts';
 import { messageOf } from '../../shared/errors.ts';
 import type { Log } from '../../shared/log.ts';
+import type { NodeRecord } from '../engine/verdict/record.ts';
 import type { Fleet } from '../fleet/fleet.ts';
-import type { NodeRecord } from '../judge/record.ts';
 import type { AuditEntry } from '../store/audit.ts';
 import type { Store } from '../store/store.ts';
 

@@ -1,11 +1,12 @@
 import { type Clock, within } from '../../shared/clock.ts';
 import { openFacts } from '../../shared/facts/envelope.ts';
 import type { FactKind, Facts } from '../../shared/facts/index.ts';
+import { CATALOGUE } from '../engine/catalogue.ts';
+import { judgeProbes, type NodeJudgement } from '../engine/judge/judge-run.ts';
+import { isClear } from '../engine/model/outcome.ts';
+import { GENERIC_PROFILE } from '../engine/model/profile.ts';
+import { liveFactsOf } from '../engine/verdict/live.ts';
 import type { Fleet } from '../fleet/fleet.ts';
-import { isClear } from '../judge/check.ts';
-import type { NodeJudgement } from '../judge/judge-run.ts';
-import { judgeProbes, LIVE_FACTS } from '../judge/live.ts';
-import { GENERIC_PROFILE } from '../profiles/built-in.ts';
 import { builtInProfile } from '../profiles/resolve.ts';
 import type { RunService } from '../runs/service.ts';
 
@@ -23,13 +24,18 @@ export interface LookContext {
 export async function lookAt(node: string, depth: 'live' | 'all', { fleet, runs, clock }: LookContext) {
   const probe = async (name: string, kinds: FactKind[]) =>
     openFacts((await fleet.agentOf(name).probe({ kinds })).facts);
-  const facts = await probe(node, depth === 'live' ? LIVE_FACTS : []);
+  const facts = await probe(node, depth === 'live' ? liveFactsOf(CATALOGUE) : []);
   const factsByNode = new Map<string, Facts>([[node, facts]]);
   const profileName = fleet.recordOf(node).profile.name;
 
   function judge(): NodeJudgement {
     const profile = profileName ? null : builtInProfile(GENERIC_PROFILE);
-    return judgeProbes(runs.specFor({ nodes: [...factsByNode.keys()], profile, plan: 'quick' }), node, factsByNode);
+    return judgeProbes(
+      CATALOGUE,
+      runs.specFor({ nodes: [...factsByNode.keys()], profile, plan: 'quick' }),
+      node,
+      factsByNode,
+    );
   }
 
   const alone = judge();

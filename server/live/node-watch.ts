@@ -6,11 +6,12 @@ import type { SetGateRequest, WatchResponse } from '../../shared/gen/gpugate/v1/
 import { eventKeyOf, POLLED_FACTS, steadyDigestOf } from '../../shared/live.ts';
 import type { Log } from '../../shared/log.ts';
 import type { ServerConfig } from '../config.ts';
+import { CATALOGUE } from '../engine/catalogue.ts';
+import { FATAL_EVENTS } from '../engine/kit/kernel-events.ts';
+import { isClear } from '../engine/model/outcome.ts';
+import { applyBootLog, applyLive, probesCanClear } from '../engine/verdict/live.ts';
+import type { NodeRecord } from '../engine/verdict/record.ts';
 import { gateLineOf } from '../fleet/verdicts.ts';
-import { isClear } from '../judge/check.ts';
-import { FATAL_EVENTS } from '../judge/checks/kernel.ts';
-import { applyBootLog, applyLive, probesCanClear } from '../judge/live.ts';
-import type { NodeRecord } from '../judge/record.ts';
 import type { RunService } from '../runs/service.ts';
 import { type LookContext, lookAt } from './look.ts';
 
@@ -44,7 +45,7 @@ export function createNodeWatch(node: string, context: WatchContext) {
   const isInMaintenance = (sinceMs?: number) => fleet.decisions.maintenanceOf(node, sinceMs) !== undefined;
 
   function judgeLog(bootLog: BootLog): void {
-    context.keep(node, applyBootLog(fleet.recordOf(node), bootLog, clock.nowMs()));
+    context.keep(node, applyBootLog(CATALOGUE, fleet.recordOf(node), bootLog, clock.nowMs()));
     judgedEvents = bootLog.events.flatMap((event) => (event.beforeEnrolment ? [] : eventKeyOf(bootLog.bootId, event)));
   }
 
@@ -54,7 +55,7 @@ export function createNodeWatch(node: string, context: WatchContext) {
     const { facts, judged } = await lookAt(node, depth, context);
     const record = fleet.recordOf(node);
     if (signal.aborted || isInMaintenance(atMs) || record.testedAtMs !== testedAtMs) return;
-    const updated = applyLive(record, judged, { atMs, isAfterUpheaval, mayClear: !runs.isTesting(node) });
+    const updated = applyLive(CATALOGUE, record, judged, { atMs, isAfterUpheaval, mayClear: !runs.isTesting(node) });
     context.keep(node, bootId && bootId !== record.bootId ? { ...updated, bootId } : updated);
     judgedGpus = facts.gpus?.value?.gpus.filter(({ lost }) => !lost).length ?? judgedGpus;
     // Of what was judged, not of the pulse, or a fault that came back between the two would never be seen.
@@ -73,7 +74,7 @@ export function createNodeWatch(node: string, context: WatchContext) {
     const hasChanged =
       seen?.testedAtMs !== record.testedAtMs ||
       Object.entries(digests).some(([kind, digest]) => digest !== (seen?.digests[kind] ?? digest));
-    const isRecheck = clock.nowMs() >= recheckAtMs && record.outcomes.some(probesCanClear);
+    const isRecheck = clock.nowMs() >= recheckAtMs && record.outcomes.some((each) => probesCanClear(CATALOGUE, each));
     if (!isAfterUpheaval && !hasChanged && !isRecheck) return;
     looking = true;
     context

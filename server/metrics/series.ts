@@ -1,10 +1,10 @@
-import { groupBy, groupsOf } from '../../shared/collections.ts';
+import { groupBy, groupsOf, unique } from '../../shared/collections.ts';
 import type { Finding } from '../../shared/finding.ts';
 import { type NodeVerdict, STATUSES } from '../../shared/verdict.ts';
 import { VERSION } from '../../shared/version.ts';
+import { CATALOGUE } from '../engine/catalogue.ts';
+import type { MeasureInfo } from '../engine/model/digest.ts';
 import { railOfKey } from '../engine/model/part.ts';
-import { P99 } from '../judge/nccl/measurement.ts';
-import type { MeasureInfo } from '../report/digest-schema.ts';
 import type { LatestFigures } from '../report/latest-figures.ts';
 
 export interface NodeState {
@@ -27,11 +27,15 @@ export interface Series<From> {
 const BYTES_PER_SECOND: Record<string, number> = { 'GB/s': 1e9, 'Gb/s': 1e9 / 8 };
 const SECONDS: Record<string, number> = { us: 1e-6, ms: 1e-3 };
 
+const WITH_OWN_SERIES = unique(CATALOGUE.benchmarks.flatMap(({ task }) => task.metrics)).flatMap(
+  ({ figure, series }) => (series ? { figure, series } : []),
+);
+
 /** Labelled by the measure's id, such as rail/all_reduce. A node's GPUs are given by the worst of them. */
 function figuresIn(
   { figures }: NodeState,
   factors: Record<string, number>,
-  isWanted: (info: MeasureInfo) => boolean = () => true,
+  isWanted = (info: MeasureInfo) => !WITH_OWN_SERIES.some(({ figure }) => figure === info.figure),
 ): Sample[] {
   return figures.measures.flatMap(({ info, values }) => {
     const factor = factors[info.unit];
@@ -107,17 +111,18 @@ export const NODE_SERIES: Series<NodeState>[] = [
     labels: FIGURE_LABELS,
     samplesOf: (node) => figuresIn(node, BYTES_PER_SECOND),
   },
-  {
-    name: 'gpugate_collective_p99_seconds',
-    help: 'The last p99 time of the smallest all-reduce that was run.',
-    labels: FIGURE_LABELS,
-    samplesOf: (node) => figuresIn(node, SECONDS, ({ figure }) => figure === P99.figure),
-  },
+  ...WITH_OWN_SERIES.map(
+    ({ figure, series }): Series<NodeState> => ({
+      ...series,
+      labels: FIGURE_LABELS,
+      samplesOf: (node) => figuresIn(node, { ...BYTES_PER_SECOND, ...SECONDS }, (info) => info.figure === figure),
+    }),
+  ),
   {
     name: 'gpugate_latency_seconds',
     help: 'The last latency measured by ping or perftest.',
     labels: FIGURE_LABELS,
-    samplesOf: (node) => figuresIn(node, SECONDS, ({ figure }) => figure !== P99.figure),
+    samplesOf: (node) => figuresIn(node, SECONDS),
   },
   {
     name: 'gpugate_retransmits_per_second',

@@ -1,11 +1,11 @@
+import { GENERIC_PROFILE } from '../engine/model/profile.ts';
+
 /** A profile as a user would write it, and the hardware that selects it. */
 export interface BuiltIn {
   /** PCI device ids, which identify the GPUs even when their driver is dead. */
   deviceIds?: string[];
   profile: { name: string } & Record<string, unknown>;
 }
-
-export const GENERIC_PROFILE = 'pcie-gpu';
 
 type Limit = [value: number | string | boolean, source: string, standing?: 'provisional'];
 

@@ -1,12 +1,15 @@
 import { unique } from '../../shared/collections.ts';
-import { valueAt } from '../../shared/formats/json.ts';
 import type { Problem } from '../../shared/yaml-file.ts';
-import { CHECKS } from '../judge/checks/index.ts';
-import { gpuHardware, needsGpus, needsRdma, rdmaHardware } from './hardware.ts';
-import type { Limits, Profile } from './profile.ts';
+import { CATALOGUE } from '../engine/catalogue.ts';
+import { gpuHardware, needsGpus, needsRdma, rdmaHardware } from '../engine/model/hardware.ts';
+import { type Limits, limitAt, type Profile } from '../engine/model/profile.ts';
 
 const sectionsOn = (hardware: Limits['hardware']) =>
-  unique(CHECKS.flatMap(({ limits }) => limits.flatMap((each) => (each.hardware === hardware ? each.section : []))));
+  unique(
+    CATALOGUE.checks.flatMap(({ limits }) =>
+      limits.flatMap((each) => (each.hardware === hardware ? each.section : [])),
+    ),
+  );
 const SHARES_OF_LINE_RATE = ['nccl.rails.minShare', 'nccl.allNodes.minShare'];
 
 /** Limits that mean nothing without some hardware, and the key that states how much of it there is. */
@@ -25,8 +28,6 @@ const ALWAYS_FIRM = [
   'rdma.linkLayer',
   'rdma.partitionKey',
 ];
-
-export const limitAt = (data: unknown, path: string): unknown => valueAt(data, ...path.split('.'));
 
 /** What the schema cannot see: above all, limits that would never be judged. */
 export function contradictionsIn(profile: Profile): Problem[] {

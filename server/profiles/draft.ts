@@ -4,11 +4,11 @@ import type { Facts } from '../../shared/facts/index.ts';
 import { compressHostlist } from '../../shared/hostlist.ts';
 import { median } from '../../shared/stats.ts';
 import { formatSize } from '../../shared/units.ts';
-import { cohortOfFacts } from '../judge/cohort.ts';
-import type { Attempt, RunSpec, Stage } from '../judge/evidence.ts';
-import { SOFTWARE_KEYS, versionsOf } from '../judge/inventory.ts';
-import { isNcclAttempt, measure } from '../judge/nccl/measurement.ts';
-import { NO_PROFILE } from './profile.ts';
+import { CATALOGUE } from '../engine/catalogue.ts';
+import { cohortOfFacts } from '../engine/judge/cohort.ts';
+import { SOFTWARE_KEYS, versionsOf } from '../engine/kit/versions.ts';
+import { NO_PROFILE } from '../engine/model/profile.ts';
+import { type Attempt, isBenchAttempt, type RunSpec } from '../engine/model/run.ts';
 
 /** Floors are set this far below what the nodes usually reach, to leave room for noise. */
 const FLOOR_SHARE = 0.9;
@@ -32,7 +32,7 @@ export function draftProfile({ name, spec, facts, attempts }: DraftInput): Recor
   }
   const hardware: ReturnType<typeof hardwareOf> = JSON.parse(shapes[0]?.[0] ?? '{}');
   const profile = { ...NO_PROFILE, ...hardware };
-  const cohort = cohortOfFacts(spec, profile, (node) => facts.get(node) ?? {});
+  const cohort = cohortOfFacts(CATALOGUE, spec, profile, (node) => facts.get(node) ?? {});
   const inventories = spec.nodes.map((node) => versionsOf(cohort, node));
   const versions = SOFTWARE_KEYS.filter((key) => inventories.every((each) => each[key].length > 0)).map((key) => [
     key,
@@ -106,14 +106,15 @@ function hardwareOf(facts: Facts) {
   };
 }
 
-function floorOf(attempts: Attempt[], stage: Stage, nodes: readonly string[]) {
+function floorOf(attempts: Attempt[], stage: string, nodes: readonly string[]) {
   const wanted = new Set(nodes);
   const own = attempts.filter(
     (attempt) => attempt.stage === stage && attempt.results.every(({ node }) => wanted.has(node)),
   );
   const figures = own
-    .filter(isNcclAttempt)
-    .flatMap((attempt) => measure(attempt).figures.findLast(({ collective }) => collective === 'all_reduce') ?? []);
+    .filter(isBenchAttempt)
+    .flatMap((attempt) => CATALOGUE.kindOf(attempt.task).measure(attempt))
+    .flatMap(({ sizes }) => sizes?.findLast(({ collective }) => collective === 'all_reduce') ?? []);
   const alike = largestGroup(figures, ({ sizeBytes }) => String(sizeBytes));
   const GBps = Number((FLOOR_SHARE * median(alike.map(({ busbwGBps }) => busbwGBps))).toPrecision(3));
   return alike[0] && GBps > 0 ? { size: formatSize(alike[0].sizeBytes).replace(' ', ''), GBps } : undefined;

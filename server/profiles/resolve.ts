@@ -1,9 +1,9 @@
 import { InputError } from '../../shared/errors.ts';
 import { isRecord } from '../../shared/formats/json.ts';
 import { objectSource, parseSource, type Source } from '../../shared/yaml-file.ts';
+import { limitAt, type Profile } from '../engine/model/profile.ts';
 import { BUILT_IN } from './built-in.ts';
-import { contradictionsIn, DEPENDENT_LIMITS, limitAt } from './contradictions.ts';
-import type { Profile } from './profile.ts';
+import { contradictionsIn, DEPENDENT_LIMITS } from './contradictions.ts';
 import { profileSchema } from './schema.ts';
 
 export const BUILT_IN_NAMES = BUILT_IN.map(({ profile }) => profile.name);

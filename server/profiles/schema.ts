@@ -1,11 +1,11 @@
 import { z } from 'zod';
 import { groupBy } from '../../shared/collections.ts';
-import { CHECKS } from '../judge/checks/index.ts';
-import { profileHeadShape } from './profile.ts';
+import { CATALOGUE } from '../engine/catalogue.ts';
+import { profileHeadShape } from '../engine/model/profile.ts';
 
 const sections = [
   ...groupBy(
-    CHECKS.flatMap((check) => check.limits),
+    CATALOGUE.checks.flatMap((check) => check.limits),
     (limits) => limits.section,
   ),
 ].map(([section, parts]) => {

@@ -4,9 +4,8 @@ import { rawTextOf } from '../../shared/facts/envelope.ts';
 import { tryParseJson, valueAt } from '../../shared/formats/json.ts';
 import { pageOf } from '../../shared/pages.ts';
 import { oneLine } from '../../shared/text.ts';
-import { type Attempt, attemptId } from '../judge/evidence.ts';
-import { isNcclAttempt, measure } from '../judge/nccl/measurement.ts';
-import { measureAttempt } from '../judge/task-kinds.ts';
+import { CATALOGUE } from '../engine/catalogue.ts';
+import { type Attempt, attemptId, isBenchAttempt } from '../engine/model/run.ts';
 import { Refusal } from '../refusal.ts';
 import type { ReadOnlyStore } from '../store/read-only.ts';
 import type { AttemptFilter } from '../store/run-index.ts';
@@ -64,12 +63,12 @@ export const factSchema = z.object({
 
 export function attemptSummaryOf(attempt: Attempt): z.infer<typeof attemptSchema> {
   const { stage, results, startedAtMs, endedAtMs, task } = attempt;
-  const nccl = isNcclAttempt(attempt) ? measure(attempt) : null;
-  const launched = nccl?.attempt.task.engine === 'nccl-tests';
-  const measurement = measureAttempt(attempt);
-  const [hitch] = measurement?.hitches ?? [];
-  const interruption = hitch
-    ? `${hitch.node}: ${hitch.message}`
+  const accounts = isBenchAttempt(attempt) ? CATALOGUE.kindOf(attempt.task).measure(attempt) : [];
+  const { sizes = [], launch } = accounts[0] ?? {};
+  const [error] = accounts.flatMap(({ errors }) => errors);
+  const [trouble] = accounts.flatMap(({ trouble }) => trouble ?? []);
+  const interruption = error
+    ? `${error.node}: ${error.message}`
     : results.find((each) => each.interruption)?.interruption?.message;
   return {
     id: attemptId(attempt),
@@ -79,19 +78,21 @@ export function attemptSummaryOf(attempt: Attempt): z.infer<typeof attemptSchema
     rail: 'rail' in task ? task.rail : undefined,
     startedAt: new Date(startedAtMs).toISOString(),
     durationMs: endedAtMs - startedAtMs,
-    result: interruption ? 'interrupted' : (measurement?.trouble?.symptom ?? 'finished'),
-    detail: interruption ?? measurement?.trouble?.detail,
-    values: (measurement?.values ?? []).map(({ figure, label, value, unit, part, rail }) => ({
-      figure,
-      label,
-      value,
-      unit,
-      part,
-      rail,
-    })),
-    figures: nccl && !launched ? nccl.figures : [],
-    launchFigures: launched ? nccl?.figures.map(({ p50Us: _p50, p99Us: _p99, ...figure }) => figure) : undefined,
-    commandLines: measurement?.commandLines,
+    result: interruption ? 'interrupted' : (trouble?.symptom ?? 'finished'),
+    detail: interruption ?? trouble?.detail,
+    values: accounts
+      .flatMap(({ values }) => values)
+      .map(({ figure, label, value, unit, part, rail }) => ({
+        figure,
+        label,
+        value,
+        unit,
+        part,
+        rail,
+      })),
+    figures: launch ? [] : sizes,
+    launchFigures: launch && sizes.map(({ p50Us: _p50, p99Us: _p99, ...row }) => row),
+    commandLines: launch?.commandLines,
   };
 }
 

@@ -1,7 +1,7 @@
 import { FORMAT_FILES, type ReportFormat } from '../../shared/reports.ts';
 import type { Deliveries } from '../deliveries/service.ts';
+import type { Profile } from '../engine/model/profile.ts';
 import type { Services } from '../http/api.ts';
-import type { Profile } from '../profiles/profile.ts';
 import { Refusal } from '../refusal.ts';
 import type { ReportSubject } from './build.ts';
 import type { Job } from './jobs.ts';

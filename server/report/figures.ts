@@ -1,5 +1,5 @@
 import { naturalOrder } from '../../shared/collections.ts';
-import type { Digest, Inventory, MeasureInfo } from './digest-schema.ts';
+import type { Digest, Inventory, MeasureInfo } from '../engine/model/digest.ts';
 import type { ReportMeasure } from './model.ts';
 
 /** Each node's figures from the given digests, in which a later run replaces an earlier one measure by measure. */

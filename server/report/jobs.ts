@@ -1,8 +1,8 @@
 import { createWriteStream, writeFileSync } from 'node:fs';
 import { expandHostlist } from '../../shared/hostlist.ts';
 import type { ReportFormat } from '../../shared/reports.ts';
+import type { Profile } from '../engine/model/profile.ts';
 import type { KeyAndCertificate } from '../fleet/authority.ts';
-import type { Profile } from '../profiles/profile.ts';
 import type { ReadOnlyStore } from '../store/read-only.ts';
 import { chartsOf, heatmapsOf } from '../web/charts/sections.tsx';
 import { type AttemptsQuery, answerOn } from './attempts.ts';

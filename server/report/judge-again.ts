@@ -4,26 +4,23 @@ import type { Finding } from '../../shared/finding.ts';
 import { expandHostlist } from '../../shared/hostlist.ts';
 import type { JudgedRun } from '../../shared/reports.ts';
 import type { NodeVerdict, Run } from '../../shared/verdict.ts';
+import { CATALOGUE } from '../engine/catalogue.ts';
+import { digestOf } from '../engine/digest/digest.ts';
+import { chartsIn } from '../engine/digest/measures.ts';
+import { judgeRun, type NodeJudgement } from '../engine/judge/judge-run.ts';
+import { summaryOf } from '../engine/kit/readings.ts';
+import { isGood } from '../engine/locate/symptom.ts';
 import { because } from '../engine/model/cause.ts';
-import { type BenchReading, readingOf, summaryOf } from '../judge/bench/readings.ts';
-import { type Cohort, outcome, unmeasured } from '../judge/check.ts';
-import { CHECKS, checksOfRun, checkWithId } from '../judge/checks/index.ts';
-import { judgeRun, type NodeJudgement } from '../judge/judge-run.ts';
-import { allNodesFloors } from '../judge/nccl/all-nodes-analysis.ts';
-import { ncclHistoryOf } from '../judge/nccl/measurement.ts';
-import { lineRateGbpsOf } from '../judge/rails.ts';
-import { applyJudgement, EMPTY_RECORD } from '../judge/record.ts';
-import { reasonsAgainst } from '../judge/run-reasons.ts';
-import { verdictOf } from '../judge/status.ts';
-import { groupKeyOf, isGood } from '../locate/symptom.ts';
-import { limitAt } from '../profiles/contradictions.ts';
-import type { Profile } from '../profiles/profile.ts';
+import type { Cohort } from '../engine/model/check.ts';
+import type { Digest } from '../engine/model/digest.ts';
+import { outcome, unmeasured } from '../engine/model/outcome.ts';
+import { limitAt, type Profile } from '../engine/model/profile.ts';
+import type { Reading } from '../engine/model/reading.ts';
+import { applyJudgement, EMPTY_RECORD } from '../engine/verdict/record.ts';
+import { reasonsAgainst, verdictOf } from '../engine/verdict/status.ts';
 import { Refusal } from '../refusal.ts';
 import type { ReadOnlyStore } from '../store/read-only.ts';
-import { digestOf } from './digest.ts';
-import type { Digest } from './digest-schema.ts';
 import { digestIn, joinedDigest, sourcesOf, specIn } from './load.ts';
-import { benchmarksIn } from './readings.ts';
 
 type JudgedOutcome = NodeJudgement['outcomes'][number];
 
@@ -35,6 +32,7 @@ export function judgeAgain(store: ReadOnlyStore, original: Run, profile: Profile
     cancelled: original.state === 'cancelled',
   };
   const context = {
+    catalogue: CATALOGUE,
     nowMs: end.atMs,
     simulated: original.simulated,
     scope: 'fleet',
@@ -51,7 +49,7 @@ export function judgeAgain(store: ReadOnlyStore, original: Run, profile: Profile
     const formerOf = new Map(
       formerProfiles.flatMap((each) => expandHostlist(each.hostlist).map((node) => [node, each.profile])),
     );
-    const judgement = judgeRun({ ...spec, profile }, attempts);
+    const judgement = judgeRun(CATALOGUE, { ...spec, profile }, attempts);
     const cohort = required(judgement.cohorts?.[0], "the run's nodes");
     const corrected = correctionsOf(cohort);
 
@@ -60,11 +58,15 @@ export function judgeAgain(store: ReadOnlyStore, original: Run, profile: Profile
       if (!former) continue;
       const outcomes = judged.outcomes.map((each) => corrected(judged.node, former, each));
       nodes.push(
-        verdictOf(judged.node, applyJudgement(EMPTY_RECORD, { ...judged, outcomes }, { ...end, run: id }), context),
+        verdictOf(
+          judged.node,
+          applyJudgement(CATALOGUE, EMPTY_RECORD, { ...judged, outcomes }, { ...end, run: id }),
+          context,
+        ),
       );
     }
     const isComparable = formerProfiles.every((each) =>
-      checksOfRun(profile, spec).every(({ id }) => !differenceIn(id, each.profile, profile)),
+      cohort.checks.every(({ id }) => !differenceIn(id, each.profile, profile)),
     );
     if (isComparable && !end.cancelled) fabric.push(...judgement.fabric.map((finding) => ({ ...finding, run: id })));
     return digestOf([cohort]);
@@ -85,14 +87,15 @@ export function judgeAgain(store: ReadOnlyStore, original: Run, profile: Profile
 
 const withDefaults = cachedBy((profile: Profile) => {
   const sections: Record<string, object> = {};
-  for (const { section, of } of CHECKS.flatMap(({ limits }) => limits))
+  for (const { section, of } of CATALOGUE.checks.flatMap(({ limits }) => limits))
     sections[section] = Object.assign(sections[section] ?? {}, of(profile));
   return sections;
 });
 
 const differenceIn = (check: string, former: Profile, profile: Profile): string | undefined =>
-  checkWithId(check)
-    ?.setUpBy?.(profile)
+  CATALOGUE.benchmarks
+    .find(({ id }) => id === check)
+    ?.setUpBy(profile)
     .find(
       (path) =>
         JSON.stringify(limitAt(withDefaults(former), path)) !== JSON.stringify(limitAt(withDefaults(profile), path)),
@@ -100,9 +103,11 @@ const differenceIn = (check: string, former: Profile, profile: Profile): string 
 
 /** The judges expect a run that was planned for their profile. These are the places where another's evidence would mislead them. */
 function correctionsOf(cohort: Cohort) {
-  const together = cohort.attempts.some(({ stage }) => stage === 'all-nodes') ? groupReadingsOf(cohort) : [];
+  const groups = CATALOGUE.benchmarks.flatMap(({ id, allNodes }) =>
+    allNodes ? { check: id, readings: allNodes.lastGroupOf(cohort) } : [],
+  );
   const lacking = new Map(
-    [...benchmarksIn(cohort), { check: 'nccl.all-nodes', readings: together }].map(({ check, readings }) => {
+    [...chartsIn(cohort), ...groups].map(({ check, readings }) => {
       const measured = new Set(readings.flatMap((reading) => reading.measured.values.map(({ figure }) => figure)));
       const limits = measured.size > 0 ? readings.flatMap((reading) => reading.limits) : [];
       return [
@@ -111,7 +116,7 @@ function correctionsOf(cohort: Cohort) {
       ];
     }),
   );
-  const members = cachedBy((reading: BenchReading) => new Set(reading.nodes));
+  const members = cachedBy((reading: Reading) => new Set(reading.nodes));
 
   return (node: string, former: Profile, judged: JudgedOutcome): JudgedOutcome => {
     const { check, part, result, findings } = judged;
@@ -123,8 +128,8 @@ function correctionsOf(cohort: Cohort) {
     const figure = lacking.get(check);
     if (figure && result !== 'fail')
       return gap(`the run did not measure ${figure}, on which this profile sets a limit`);
-    if (check !== 'nccl.all-nodes' || result !== 'error' || findings.length > 0 || cohort.obstacleTo(node, check))
-      return judged;
+    const together = groups.find((group) => group.check === check)?.readings;
+    if (!together || result !== 'error' || findings.length > 0 || cohort.obstacleTo(node, check)) return judged;
 
     // Other nodes would have survived to this stage under this profile, but the group that did run is evidence for its members.
     const last = together.findLast((reading) => members(reading).has(node));
@@ -133,17 +138,4 @@ function correctionsOf(cohort: Cohort) {
       ? { check, ...outcome([]) }
       : gap(`all nodes together: ${summaryOf(last)}; only a new run can find the cause`);
   };
-}
-
-/** The all-node attempts of the group that the run ended with, held to this cohort's limits. */
-function groupReadingsOf(cohort: Cohort): BenchReading[] {
-  const floors = allNodesFloors(cohort.profile, cohort.memo(lineRateGbpsOf));
-  const all = cohort.memo(ncclHistoryOf).usable.filter(({ attempt }) => attempt.stage === 'all-nodes');
-  const last = all.at(-1);
-  const isAlone = all.filter(({ attempt }) => attempt.round === last?.attempt.round).length === 1;
-  return isAlone
-    ? all
-        .filter(({ nodes }) => groupKeyOf(nodes) === groupKeyOf(last?.nodes ?? []))
-        .map((each) => readingOf(each, floors))
-    : [];
 }

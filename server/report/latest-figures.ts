@@ -1,5 +1,5 @@
+import type { MeasureInfo, NodeFigures } from '../engine/model/digest.ts';
 import type { Store } from '../store/store.ts';
-import type { MeasureInfo, NodeFigures } from './digest-schema.ts';
 
 export interface LatestFigures {
   measures: { info: MeasureInfo; values: Record<string, number> }[];

@@ -3,13 +3,14 @@ import { compressHostlist, expandHostlist } from '../../shared/hostlist.ts';
 import { oneLine } from '../../shared/text.ts';
 import type { Run } from '../../shared/verdict.ts';
 import { VERSION } from '../../shared/version.ts';
-import { cohortsOf } from '../judge/cohort.ts';
-import type { RunSpec } from '../judge/evidence.ts';
+import { CATALOGUE } from '../engine/catalogue.ts';
+import { digestOf } from '../engine/digest/digest.ts';
+import { cohortsOf } from '../engine/judge/cohort.ts';
+import type { Digest } from '../engine/model/digest.ts';
+import type { RunSpec } from '../engine/model/run.ts';
 import { Refusal } from '../refusal.ts';
 import type { ReadOnlyStore } from '../store/read-only.ts';
 import type { RunSummary } from '../store/run-index.ts';
-import { digestOf } from './digest.ts';
-import type { Digest } from './digest-schema.ts';
 
 export const noSuchRun = (id: string) => new Refusal(404, `there is no run ${oneLine(id, 80)}`);
 
@@ -33,7 +34,7 @@ export function specIn(store: ReadOnlyStore, id: string): RunSpec {
 
 /** The stored one, or else one made from the attempts so far. */
 export const digestIn = (store: ReadOnlyStore, id: string): Digest =>
-  store.acceptance.digests.get(id) ?? digestOf(cohortsOf(specIn(store, id), store.evidence.attemptsOf(id)));
+  store.acceptance.digests.get(id) ?? digestOf(cohortsOf(CATALOGUE, specIn(store, id), store.evidence.attemptsOf(id)));
 
 /** The runs that hold a run's attempts: itself, or the batches of a rolling one. */
 export const sourcesOf = ({ id, rolling }: RunSummary): string[] => rolling?.batches ?? [id];

@@ -4,7 +4,13 @@ import { findingSchema } from '../../shared/finding.ts';
 import { waiverSchema } from '../../shared/operations.ts';
 import { statusChangeSchema } from '../../shared/reports.ts';
 import { nodeSchema, runSchema } from '../../shared/verdict.ts';
-import { groupResultSchema, inventorySchema, measureInfoSchema, pairMapSchema, sweepSchema } from './digest-schema.ts';
+import {
+  groupResultSchema,
+  inventorySchema,
+  measureInfoSchema,
+  pairMapSchema,
+  sweepSchema,
+} from '../engine/model/digest.ts';
 
 const valuesSchema = z
   .record(z.string(), z.record(z.string(), z.number()))

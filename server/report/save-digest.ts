@@ -1,9 +1,9 @@
 import { cachedBy } from '../../shared/collections.ts';
 import type { Log } from '../../shared/log.ts';
 import { inSlices } from '../../shared/steps.ts';
-import type { Cohort } from '../judge/check.ts';
+import { digestSteps } from '../engine/digest/digest.ts';
+import type { Cohort } from '../engine/model/check.ts';
 import type { Store } from '../store/store.ts';
-import { digestSteps } from './digest.ts';
 
 /** The digests that are being made for a store, by run. Whoever needs one waits here. */
 export const digestsUnderWay = cachedBy((_store: Store) => new Map<string, Promise<void>>());

@@ -3,7 +3,7 @@ import type { Delivery } from '../../shared/delivery.ts';
 import type { Finding } from '../../shared/finding.ts';
 import { compressHostlist, expandHostlist } from '../../shared/hostlist.ts';
 import type { NodeVerdict } from '../../shared/verdict.ts';
-import type { Inventory, RunDigest } from './digest-schema.ts';
+import type { Inventory, RunDigest } from '../engine/model/digest.ts';
 import type { RepairItem, Report } from './model.ts';
 
 /** A part is named in full, as in "GPU 3 (0000:...)", or by its port. */

@@ -3,11 +3,12 @@ import { range } from '../../shared/collections.ts';
 import type { Finding } from '../../shared/finding.ts';
 import type { Steps } from '../../shared/steps.ts';
 import type { Run } from '../../shared/verdict.ts';
+import { CATALOGUE } from '../engine/catalogue.ts';
+import type { Judgement, NodeJudgement } from '../engine/judge/judge-run.ts';
+import { type RunSpec, testedNodesOf } from '../engine/model/run.ts';
+import { applyJudgement, type NodeRecord } from '../engine/verdict/record.ts';
+import { reasonsAgainst } from '../engine/verdict/status.ts';
 import type { Fleet } from '../fleet/fleet.ts';
-import { type RunSpec, testedNodesOf } from '../judge/evidence.ts';
-import type { Judgement, NodeJudgement } from '../judge/judge-run.ts';
-import { applyJudgement, type NodeRecord } from '../judge/record.ts';
-import { reasonsAgainst } from '../judge/run-reasons.ts';
 import type { Store } from '../store/store.ts';
 
 const NODES_A_STEP = 16;
@@ -37,9 +38,9 @@ export function* concluding(
   function recordAfter(found: NodeJudgement): NodeRecord {
     const { node } = found;
     const judged = fleet.decisions.maintenanceOf(node, startedAtMs) ? withoutFailures(found) : found;
-    const faultsOnly = () => applyJudgement(fleet.recordOf(node), judged, { ...end, cancelled: true });
+    const faultsOnly = () => applyJudgement(CATALOGUE, fleet.recordOf(node), judged, { ...end, cancelled: true });
     if (spec.borrowed?.includes(node)) return faultsOnly();
-    const record = applyJudgement(fleet.recordOf(node), judged, end);
+    const record = applyJudgement(CATALOGUE, fleet.recordOf(node), judged, end);
     // Giving way to a job costs a node this run, and not the pass that it has.
     if (!wasBusy(judged) || !fleet.verdictOf(node).accepted) return record;
     unfinished.set(node, record);
@@ -86,10 +87,10 @@ function withoutFailures(judged: NodeJudgement): NodeJudgement {
     finding.severity === 'fail'
       ? { ...finding, severity: 'error', message: `${finding.message} (in maintenance)` }
       : finding;
-  const outcomes = judged.outcomes.map(({ bar, ...each }) =>
+  const outcomes = judged.outcomes.map(({ bar: floor, ...each }) =>
     each.result === 'fail'
       ? { ...each, result: 'error' as const, inMaintenance: true, findings: each.findings.map(excuse) }
-      : { ...each, bar },
+      : { ...each, bar: floor },
   );
   return { ...judged, outcomes };
 }

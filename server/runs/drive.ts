@@ -2,9 +2,10 @@ import type { Clock } from '../../shared/clock.ts';
 import type { Log } from '../../shared/log.ts';
 import { inSlices } from '../../shared/steps.ts';
 import type { Progress, Run } from '../../shared/verdict.ts';
+import { CATALOGUE } from '../engine/catalogue.ts';
+import { judging } from '../engine/judge/judge-run.ts';
+import { type RunSpec, roundsIn } from '../engine/model/run.ts';
 import type { Fleet } from '../fleet/fleet.ts';
-import { type RunSpec, roundsIn } from '../judge/evidence.ts';
-import { judging } from '../judge/judge-run.ts';
 import { saveDigest } from '../report/save-digest.ts';
 import type { Store } from '../store/store.ts';
 import { concluding } from './conclude.ts';
@@ -48,7 +49,7 @@ export async function driveStored(run: Run, spec: RunSpec, context: DriveContext
     onRound: context.onProgress,
   });
   if (isClosing()) return null;
-  const judgement = await inSlices(judging(spec, attempts));
+  const judgement = await inSlices(judging(CATALOGUE, spec, attempts));
   const pairRounds = roundsIn(attempts, 'pairs', 'retest');
   const ended = await inSlices(concluding(run, spec, { judgement, pairRounds, cancelled: signal.aborted }, context));
   saveDigest(store, log, run.id, judgement.cohorts ?? []);

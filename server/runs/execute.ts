@@ -3,8 +3,8 @@ import { messageOf } from '../../shared/errors.ts';
 import { openFacts } from '../../shared/facts/envelope.ts';
 import type { Fact } from '../../shared/gen/gpugate/v1/fact.ts';
 import { createTurns } from '../../shared/steps.ts';
-import type { BenchTask, MemberResult, Task } from '../judge/evidence.ts';
-import { kindOf } from '../judge/task-kinds.ts';
+import { CATALOGUE } from '../engine/catalogue.ts';
+import { type BenchTask, isProbe, type MemberResult, type Task } from '../engine/model/run.ts';
 import type { RunLeases } from './leases.ts';
 
 export interface TaskContext {
@@ -39,7 +39,7 @@ function interrupted(node: string, error: unknown): Answer {
 /** Carries out one task. It never rejects: whatever happened is in the answers, one a member. */
 export async function execute(task: Task, context: TaskContext): Promise<Answer[]> {
   await myTurn();
-  if (task.kind !== 'probe') return runGroup(task, context);
+  if (!isProbe(task)) return runGroup(task, context);
   const probing = context
     .agentOf(task.node)
     .probe({ kinds: task.kinds ?? [] })
@@ -57,7 +57,7 @@ async function runGroup(task: BenchTask, context: TaskContext): Promise<Answer[]
   const { agentOf, leases, peerId, round, signal } = context;
   const { deadlineMs } = task;
   const nodes = task.members.map(({ node }) => node);
-  const kind = kindOf(task);
+  const kind = CATALOGUE.kindOf(task);
   const benchmarks = kind.peersOf(task);
   const peer = { lease: leases.lease, peerId };
   let clientsLeft = nodes.length - 1;

@@ -5,10 +5,10 @@ import type { FactKind, Facts } from '../../shared/facts/index.ts';
 import { compressHostlist } from '../../shared/hostlist.ts';
 import type { Preview } from '../../shared/preview.ts';
 import { sum } from '../../shared/stats.ts';
-import { checkWithId } from '../judge/checks/index.ts';
-import { cohortsOf } from '../judge/cohort.ts';
-import type { Attempt, RunSpec } from '../judge/evidence.ts';
-import { benchmarksIn } from './stages/index.ts';
+import { CATALOGUE } from '../engine/catalogue.ts';
+import { cohortsOf } from '../engine/judge/cohort.ts';
+import { isBenchmark } from '../engine/model/check.ts';
+import { type Attempt, probeAttempt, type RunSpec } from '../engine/model/run.ts';
 
 const PROBE_SECONDS = 3;
 const KINDS: FactKind[] = ['gpus', 'pci', 'rdma', 'tools', 'ncclSetup', 'cublas'];
@@ -27,21 +27,20 @@ export async function previewOf(spec: RunSpec, agentOf: (node: string) => Agent)
       const answer = await agentOf(node)
         .probe({ kinds: KINDS })
         .catch(() => null);
-      const results = [{ node, facts: openFacts(answer?.facts ?? []) }];
-      return { round: 0, index, stage: 'probe', task: { kind: 'probe', node }, startedAtMs: 0, endedAtMs: 0, results };
+      return probeAttempt(node, openFacts(answer?.facts ?? []), index);
     }),
   );
   const unreachable = attempts.flatMap(({ results }) =>
     results.flatMap(({ node, facts }) => (Object.keys(facts).length === 0 ? node : [])),
   );
-  const cohorts = cohortsOf(spec, attempts).map((cohort) => ({
+  const cohorts = cohortsOf(CATALOGUE, spec, attempts).map((cohort) => ({
     cohort,
-    benchmarks: benchmarksIn(cohort).filter(({ seconds }) => seconds(cohort) > 0),
+    benchmarks: cohort.checks.filter(isBenchmark).filter(({ seconds }) => seconds(cohort) > 0),
   }));
 
   const lacks = cohorts.flatMap(({ cohort, benchmarks }) =>
-    benchmarks.flatMap(({ check, tools }) =>
-      (tools?.(cohort) ?? []).flatMap((tool) =>
+    benchmarks.flatMap(({ id: check, tools }) =>
+      tools(cohort).flatMap((tool) =>
         cohort.nodes
           .filter((node) => !unreachable.includes(node) && !has(cohort.factsOf(node), tool))
           .map((node) => ({ tool, node, check })),
@@ -54,9 +53,9 @@ export async function previewOf(spec: RunSpec, agentOf: (node: string) => Agent)
     stages: [
       { check: 'probe', summary: 'Every probe, side by side.', seconds: PROBE_SECONDS },
       // Each benchmark ends with a reading of the counters.
-      ...benchmarks.map(({ check, seconds }) => ({
+      ...benchmarks.map(({ id: check, summary, seconds }) => ({
         check,
-        summary: checkWithId(check)?.summary ?? '',
+        summary,
         seconds: seconds(cohort) + PROBE_SECONDS,
       })),
     ],

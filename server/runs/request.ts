@@ -2,8 +2,8 @@ import { groupBy, range } from '../../shared/collections.ts';
 import type { RunOptions } from '../../shared/run-options.ts';
 import type { NodePlace } from '../../shared/topology.ts';
 import type { Plan } from '../../shared/verdict.ts';
-import type { RunSpec, Topology } from '../judge/evidence.ts';
-import type { Profile } from '../profiles/profile.ts';
+import type { Profile } from '../engine/model/profile.ts';
+import type { RunSpec, Topology } from '../engine/model/run.ts';
 import { partnersFor, planNeededBy, type RetestContext } from './retest.ts';
 import { freezeSpec } from './spec.ts';
 

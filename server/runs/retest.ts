@@ -1,12 +1,13 @@
 import { groupsOf, unique } from '../../shared/collections.ts';
 import { PLANS, type Plan } from '../../shared/verdict.ts';
+import { leastBurnInSeconds } from '../engine/benchmarks/burn-in/rounds.ts';
+import { CATALOGUE } from '../engine/catalogue.ts';
+import type { RetestNeeds } from '../engine/model/check.ts';
+import { isClear } from '../engine/model/outcome.ts';
+import type { RunSpec } from '../engine/model/run.ts';
+import type { NodeRecord } from '../engine/verdict/record.ts';
+import { outdatedIn } from '../engine/verdict/status.ts';
 import type { Fleet } from '../fleet/fleet.ts';
-import { isClear, type RetestNeeds } from '../judge/check.ts';
-import { checkWithId } from '../judge/checks/index.ts';
-import type { RunSpec } from '../judge/evidence.ts';
-import { leastBurnInSeconds } from '../judge/nccl/burn-in-analysis.ts';
-import type { NodeRecord } from '../judge/record.ts';
-import { outdatedIn } from '../judge/status.ts';
 import type { Store } from '../store/store.ts';
 
 /** A failure takes two good partners to confirm; a third spares a round when one of them dips. */
@@ -24,12 +25,12 @@ export interface RetestContext {
   isFree(node: string): boolean;
 }
 
-const planOf = (id: string): Plan => checkWithId(id)?.plan ?? 'quick';
+const planOf = (id: string): Plan => CATALOGUE.checkWithId(id)?.plan ?? 'quick';
 
-/** A bar that is named after a check is cleared by running that check again. */
+/** A floor that is named after a check is cleared by running that check again. */
 const needsOf = ({ outcomes, profile }: NodeRecord): RetestNeeds[] =>
-  outcomes.flatMap(({ check, bar }) =>
-    bar ? (checkWithId(check)?.toClear?.(bar, profile) ?? { plan: planOf(bar.figure) }) : [],
+  outcomes.flatMap(({ check, bar: floor }) =>
+    floor ? (CATALOGUE.checkWithId(check)?.toClear?.(floor, profile) ?? { plan: planOf(floor.figure) }) : [],
   );
 
 /** A repair may have changed any part, so a retest is a whole plan: the least that holds every check that a node still owes. */
@@ -42,7 +43,7 @@ export function planNeededBy(
   for (const node of nodes) {
     const record = fleet.recordOf(node);
     const { status, unmeasured } = fleet.verdictOf(node);
-    const outdated = outdatedIn(record);
+    const outdated = outdatedIn(CATALOGUE, record);
     const owed = [...record.outcomes.filter((outcome) => !isClear(outcome)), ...outdated, ...unmeasured];
     plans.push(...owed.map(({ check }) => planOf(check)));
     const needs = needsOf(record);

@@ -5,7 +5,7 @@ import { messageOf, required } from '../../shared/errors.ts';
 import { compressHostlist } from '../../shared/hostlist.ts';
 import { sum } from '../../shared/stats.ts';
 import type { Rolling, Run } from '../../shared/verdict.ts';
-import type { RunSpec } from '../judge/evidence.ts';
+import type { RunSpec } from '../engine/model/run.ts';
 import { endedRun } from './conclude.ts';
 import type { Drains } from './drains.ts';
 import type { DriveContext } from './drive.ts';

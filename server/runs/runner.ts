@@ -5,10 +5,11 @@ import type { Lease } from '../../shared/gen/gpugate/v1/agent.ts';
 import { sum } from '../../shared/stats.ts';
 import { inSlices } from '../../shared/steps.ts';
 import type { Progress } from '../../shared/verdict.ts';
-import type { Attempt, Round, RunSpec } from '../judge/evidence.ts';
+import { CATALOGUE } from '../engine/catalogue.ts';
+import type { Attempt, Round, RunSpec } from '../engine/model/run.ts';
+import { planning } from '../engine/plan/next.ts';
 import { type Answer, execute } from './execute.ts';
 import { createRunLeases } from './leases.ts';
-import { planning } from './next.ts';
 
 export interface Journal {
   /** Called before the round is sent. */
@@ -84,7 +85,7 @@ export async function driveRun({
   try {
     if (resume?.round && !signal.aborted) await runRound(resume.round);
     while (!signal.aborted) {
-      const round = await inSlices(planning(spec, attempts));
+      const round = await inSlices(planning(CATALOGUE, spec, attempts));
       if (!round || signal.aborted) break;
       const last = attempts.filter((attempt) => attempt.round === round.index - 1).flatMap(({ results }) => results);
       if (

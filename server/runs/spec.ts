@@ -3,11 +3,11 @@ import { InputError } from '../../shared/errors.ts';
 import type { RunOptions } from '../../shared/run-options.ts';
 import { oneLine } from '../../shared/text.ts';
 import { PLANS, type Plan } from '../../shared/verdict.ts';
-import { CHECKS, isBenchmark } from '../judge/checks/index.ts';
-import { type RunSpec, SCOPES, type Scope, type Topology } from '../judge/evidence.ts';
-import { EMPTY_RECORD, type NodeRecord } from '../judge/record.ts';
+import { CATALOGUE } from '../engine/catalogue.ts';
+import type { Profile } from '../engine/model/profile.ts';
+import { type RunSpec, SCOPES, type Scope, type Topology } from '../engine/model/run.ts';
+import { EMPTY_RECORD, type NodeRecord } from '../engine/verdict/record.ts';
 import { BUILT_IN } from '../profiles/built-in.ts';
-import type { Profile } from '../profiles/profile.ts';
 import { builtInProfile } from '../profiles/resolve.ts';
 
 export interface RunRequest extends RunOptions, Pick<RunSpec, 'borrowed' | 'cables' | 'slowLinks'> {
@@ -62,8 +62,8 @@ function assertPossible({ only = [], durationSeconds }: RunOptions, plan: Plan, 
   if (durationSeconds !== undefined && plan !== 'burn-in')
     throw new InputError('only the burn-in plan takes a duration');
   for (const id of only) {
-    const check = CHECKS.find((each) => each.id === id && !each.savedOnly);
-    const benchmarks = CHECKS.filter(isBenchmark).map((each) => each.id);
+    const check = CATALOGUE.checks.find((each) => each.id === id && !each.savedOnly);
+    const benchmarks = CATALOGUE.benchmarks.map((each) => each.id);
     if (!check)
       throw new InputError(`there is no check "${oneLine(id, 64)}"; the benchmarks are ${benchmarks.join(', ')}`);
     if (PLANS.indexOf(check.plan ?? 'quick') > PLANS.indexOf(plan))

@@ -1,5 +1,5 @@
 import type { Database } from 'better-sqlite3';
-import type { Digest, Inventory, NodeFigures, RunDigest } from '../report/digest-schema.ts';
+import type { Digest, Inventory, NodeFigures, RunDigest } from '../engine/model/digest.ts';
 
 export function digestTables(db: Database) {
   const pluck = (sql: string) => db.prepare<string[], string>(sql).pluck();

@@ -2,13 +2,13 @@ import type { Database } from 'better-sqlite3';
 import { groupBy } from '../../shared/collections.ts';
 import { openFacts } from '../../shared/facts/envelope.ts';
 import type { Fact } from '../../shared/gen/gpugate/v1/fact.ts';
-import type { Attempt, MemberResult, Round, Stage } from '../judge/evidence.ts';
+import type { Attempt, MemberResult, Round } from '../engine/model/run.ts';
 
 interface AttemptRow {
   id: number;
   round: number;
   position: number;
-  stage: Stage;
+  stage: string;
   started_at_ms: number;
   ended_at_ms: number;
   members_json: string;
@@ -79,7 +79,7 @@ export function evidenceTables(db: Database) {
     lastRoundOf(runId: string): Round | null {
       const sql = `SELECT round, stage, json FROM tasks
         WHERE run_id = @runId AND round = (SELECT max(round) FROM tasks WHERE run_id = @runId) ORDER BY position`;
-      const rows = db.prepare<{ runId: string }, { round: number; stage: Stage; json: string }>(sql).all({ runId });
+      const rows = db.prepare<{ runId: string }, { round: number; stage: string; json: string }>(sql).all({ runId });
       const [first] = rows;
       return first ? { index: first.round, stage: first.stage, tasks: rows.map(({ json }) => JSON.parse(json)) } : null;
     },

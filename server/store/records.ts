@@ -3,8 +3,8 @@ import type { Database } from 'better-sqlite3';
 import { groupBy } from '../../shared/collections.ts';
 import { required } from '../../shared/errors.ts';
 import { partName } from '../engine/model/part.ts';
-import { type NodeRecord, withOutcomes } from '../judge/record.ts';
-import type { Profile } from '../profiles/profile.ts';
+import type { Profile } from '../engine/model/profile.ts';
+import { type NodeRecord, withOutcomes } from '../engine/verdict/record.ts';
 
 export interface FaultRow {
   node: string;

@@ -2,7 +2,7 @@ import type { Database } from 'better-sqlite3';
 import type { Finding } from '../../shared/finding.ts';
 import type { Fact } from '../../shared/gen/gpugate/v1/fact.ts';
 import type { Run, Status } from '../../shared/verdict.ts';
-import type { MemberResult, RunSpec, Task } from '../judge/evidence.ts';
+import type { MemberResult, RunSpec, Task } from '../engine/model/run.ts';
 
 export type RunSummary = Omit<Run, 'nodes' | 'fabric'>;
 

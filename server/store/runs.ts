@@ -1,6 +1,6 @@
 import type { Database } from 'better-sqlite3';
 import type { Run } from '../../shared/verdict.ts';
-import type { RunSpec } from '../judge/evidence.ts';
+import type { RunSpec } from '../engine/model/run.ts';
 
 export function runTable(db: Database) {
   return {

@@ -1,7 +1,7 @@
 import type { Database } from 'better-sqlite3';
 import { cachedBy } from '../../shared/collections.ts';
 import { layoutOf, NO_TOPOLOGY, type StoredTopology } from '../../shared/topology.ts';
-import type { Topology } from '../judge/evidence.ts';
+import type { Topology } from '../engine/model/run.ts';
 
 export function topologyTables(db: Database) {
   const json = db.prepare<[], string>('SELECT json FROM topology').pluck().get();

@@ -1,5 +1,5 @@
 import { durationText } from '../../shared/units.ts';
-import type { MeasureInfo, MeasureLimit } from '../report/digest-schema.ts';
+import type { MeasureInfo, MeasureLimit } from '../engine/model/digest.ts';
 
 /** Four significant figures, as findings have them. */
 export const figureText = (value: number): string =>

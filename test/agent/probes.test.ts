@@ -4,8 +4,9 @@ import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { createAgent } from '../../agent/agent.ts';
 import { agentConfigSchema, defaultAgentConfig } from '../../agent/config.ts';
 import { createRealHost } from '../../agent/host/real-host.ts';
-import { judgeFacts } from '../../server/judge/inspect.ts';
-import { judgeRun } from '../../server/judge/judge-run.ts';
+import { CATALOGUE } from '../../server/engine/catalogue.ts';
+import { judgeFacts } from '../../server/engine/judge/inspect.ts';
+import { judgeRun } from '../../server/engine/judge/judge-run.ts';
 import { builtInProfile } from '../../server/profiles/resolve.ts';
 import { driveRun } from '../../server/runs/runner.ts';
 import { freezeSpec } from '../../server/runs/spec.ts';
@@ -49,7 +50,7 @@ test('a nvidia-smi that never returns gives one finding, an error and later a fa
     await vi.waitUntil(() => pids().length > index, EVENTUALLY);
     expect(openFacts((await agent.probe({ kinds: ['rdma'] })).facts).rdma.value.ports).toHaveLength(10);
     clock.advance(40_000);
-    const [{ outcomes }] = judgeRun(spec, await running).nodes;
+    const [{ outcomes }] = judgeRun(CATALOGUE, spec, await running).nodes;
     expect(distinctFindings(outcomes.flatMap(({ findings }) => findings))).toMatchObject([
       { code: 'gpu.driver-stuck', severity },
     ]);
@@ -99,7 +100,7 @@ describe.skipIf(!hasCorpus)("real machines' sysfs", () => {
       mkdirSync(dirname(target), { recursive: true });
       writeFileSync(target, content);
     }
-    const findings = judgeFacts(await agentAt(root).probe('rdma'), builtInProfile(profile));
+    const findings = judgeFacts(CATALOGUE, await agentAt(root).probe('rdma'), builtInProfile(profile));
     expect([...new Set(findings.filter(({ severity }) => severity !== 'warn').map(({ code }) => code))]).toEqual(codes);
   });
 });

@@ -7,7 +7,7 @@ import { existsSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { parseArgs, promisify } from 'node:util';
 import { table } from '../../cli/output/text.ts';
-import { ranksOf } from '../../server/judge/nccl/measurement.ts';
+import { ranksOf } from '../../server/engine/kit/nccl/measure.ts';
 import { COLLECTIVES, type Collective } from '../../shared/collectives.ts';
 import { parseNcclTests } from '../../shared/formats/nccl-tests.ts';
 import { median } from '../../shared/stats.ts';
@@ -67,9 +67,8 @@ const held = await fleet.lease();
 
 async function gpugate(collective: Collective, ranks: number, sizes: number[]) {
   const steps = sizes.map((sizeBytes) => ({ collective, sizeBytes }));
-  const { figures, trouble, hitches, attempt } = await held.collectives(NODES.slice(0, ranks), steps);
-  if (trouble || figures.length === 0)
-    throw new Error(`gpugate did not measure: ${JSON.stringify(trouble ?? hitches)}`);
+  const { sizes: figures, trouble, errors, attempt } = await held.collectives(NODES.slice(0, ranks), steps);
+  if (trouble || figures.length === 0) throw new Error(`gpugate did not measure: ${JSON.stringify(trouble ?? errors)}`);
   return { timesUs: figures.map(({ timeUs }) => timeUs), version: ranksOf(attempt.results[0])[0].log.version };
 }
 

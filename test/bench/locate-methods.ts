@@ -1,15 +1,14 @@
 // Three ways to find slow ports, on one model of a fleet. Google's and NVIDIA's are our own implementations of their
 // published methods, given the same floor and the same advantage of measuring each rail by itself.
 
-import { OPENING_ROUNDS, planOpening } from '../../server/locate/opening.ts';
-import { outlierFloor } from '../../server/locate/outliers.ts';
-import { concludeRail } from '../../server/locate/rail.ts';
-import { planRetests } from '../../server/locate/retests.ts';
+import { OPENING_ROUNDS, planOpening } from '../../server/engine/locate/opening.ts';
+import { outlierFloor } from '../../server/engine/locate/outliers.ts';
+import { concludeRail } from '../../server/engine/locate/rail.ts';
+import { planRetests } from '../../server/engine/locate/retests.ts';
 import { groupBy, range } from '../../shared/collections.ts';
 import { uniform } from '../../sim/noise.ts';
 import { createRailModel } from '../../sim/rail-model.ts';
-import type { Scenario } from '../../sim/scenario.ts';
-import { leafIndex, nodeName, nodeNumbers, RAILS } from '../../sim/scenario.ts';
+import { leafIndex, nodeName, nodeNumbers, RAILS, type Scenario } from '../../sim/scenario.ts';
 
 const PORT_GBPS = 46;
 const FLOOR_GBPS = 42.5;

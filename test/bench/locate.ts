@@ -2,15 +2,13 @@
 
 import { parseArgs } from 'node:util';
 import { table } from '../../cli/output/text.ts';
-import { OPENING_ROUNDS } from '../../server/locate/opening.ts';
+import { OPENING_ROUNDS } from '../../server/engine/locate/opening.ts';
 import { range } from '../../shared/collections.ts';
 import { median } from '../../shared/stats.ts';
 import { PLANS } from '../../shared/verdict.ts';
 import { uniform } from '../../sim/noise.ts';
-import type { Scenario } from '../../sim/scenario.ts';
-import { leafIndex, RAILS, scenarioSchema } from '../../sim/scenario.ts';
-import type { Verdicts } from './locate-methods.ts';
-import { google, gpugate, nvidia } from './locate-methods.ts';
+import { leafIndex, RAILS, type Scenario, scenarioSchema } from '../../sim/scenario.ts';
+import { google, gpugate, nvidia, type Verdicts } from './locate-methods.ts';
 
 const { values: flags } = parseArgs({
   options: { fleets: { type: 'string', default: '200' }, only: { type: 'string', default: '' } },

@@ -1,8 +1,9 @@
 import { readFileSync } from 'node:fs';
 import { resolve } from 'node:path';
 import { describe, expect, onTestFinished, test } from 'vitest';
-import { judgeSaved } from '../../server/judge/inspect.ts';
-import { NO_PROFILE } from '../../server/profiles/profile.ts';
+import { CATALOGUE } from '../../server/engine/catalogue.ts';
+import { judgeSaved } from '../../server/engine/judge/inspect.ts';
+import { NO_PROFILE } from '../../server/engine/model/profile.ts';
 import { decodeText } from '../../shared/formats/clean.ts';
 import { readSaved } from '../../shared/formats/saved.ts';
 import { machineOf } from '../../sim/machine.ts';
@@ -17,7 +18,7 @@ import { createSandbox } from '../support/processes.ts';
 const pathOf = (name) => resolve('test/fixtures/formats', name);
 const fixture = (name) => readFileSync(pathOf(name), 'utf8');
 const judged = (text, profile?) =>
-  labelsOf({ findings: judgeSaved(readSaved(text), profile ? profileOf(profile) : NO_PROFILE) });
+  labelsOf({ findings: judgeSaved(CATALOGUE, readSaved(text), profile ? profileOf(profile) : NO_PROFILE) });
 
 function sandboxed() {
   const sandbox = createSandbox();

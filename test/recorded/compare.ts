@@ -6,7 +6,7 @@ import { existsSync, mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync
 import { createServer } from 'node:net';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { reasonsAgainst } from '../../server/judge/run-reasons.ts';
+import { reasonsAgainst } from '../../server/engine/verdict/status.ts';
 import { answerOn } from '../../server/report/attempts.ts';
 import { buildReport } from '../../server/report/build.ts';
 import { csvOf } from '../../server/report/csv.ts';

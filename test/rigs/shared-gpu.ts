@@ -1,8 +1,9 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { measureNccl } from '../../server/engine/kit/nccl/measure.ts';
+import type { NcclStep, NcclTask } from '../../server/engine/kit/nccl/task.ts';
+import type { Attempt } from '../../server/engine/model/run.ts';
 import { createDialler } from '../../server/fleet/remote-agent.ts';
-import type { Attempt, NcclStep, NcclTask } from '../../server/judge/evidence.ts';
-import { measure } from '../../server/judge/nccl/measurement.ts';
 import { type Answer, execute } from '../../server/runs/execute.ts';
 import { createRunLeases } from '../../server/runs/leases.ts';
 import { systemClock } from '../../shared/clock.ts';
@@ -76,7 +77,7 @@ export async function startSharedGpuFleet(ncclLibrary: string) {
           endedAtMs: 0,
           results,
         };
-        return measure(attempt);
+        return measureNccl(attempt);
       },
       async release() {
         await leases.releaseAll();

@@ -1,6 +1,7 @@
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
-import { next } from '../../server/runs/next.ts';
+import { CATALOGUE } from '../../server/engine/catalogue.ts';
+import { next } from '../../server/engine/plan/next.ts';
 import { AgentError } from '../../shared/agent-api.ts';
 import { nodeName } from '../../sim/scenario.ts';
 import { onWorkersOf, simulate } from '../support/in-process.ts';
@@ -33,7 +34,7 @@ describe('a healthy fleet', () => {
           .map(({ task }) => new Set(task.members.map((m) => spec.topology[m.node][0])).size === 2),
       );
     expect([crosses(inside), crosses(across)]).toEqual([new Set([false]), new Set([true])]);
-    expect(next(JSON.parse(JSON.stringify(spec)), JSON.parse(JSON.stringify(attempts)))).toBeNull();
+    expect(next(CATALOGUE, JSON.parse(JSON.stringify(spec)), JSON.parse(JSON.stringify(attempts)))).toBeNull();
   });
 
   test("runs each stage with the profile's NCCL settings, and its own", async () => {

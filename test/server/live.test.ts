@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
 import { nodesLines } from '../../cli/output/verdicts.ts';
 import { serverConfigSchema } from '../../server/config.ts';
-import { denialLimitOf } from '../../server/judge/denials.ts';
+import { denialLimitOf } from '../../server/engine/verdict/denials.ts';
 import { DRIVER } from '../../sim/nvidia-smi.ts';
 import { statFile } from '../../sim/procfs.ts';
 import { liveFleetOf } from '../support/live.ts';

@@ -1,7 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { describe, expect, test } from 'vitest';
-import { roundsIn } from '../../server/judge/evidence.ts';
-import { lowReadingsNeeded } from '../../server/locate/dips.ts';
+import { lowReadingsNeeded } from '../../server/engine/locate/dips.ts';
+import { roundsIn } from '../../server/engine/model/run.ts';
 import { parseLldp } from '../../shared/formats/lldp.ts';
 import { nodeName, scenarioSchema } from '../../sim/scenario.ts';
 import { gpugate } from '../bench/locate-methods.ts';

@@ -1,13 +1,14 @@
 import { expect, test } from 'vitest';
-import { cohortsOf } from '../../server/judge/cohort.ts';
-import { railsOf } from '../../server/judge/rails.ts';
+import { CATALOGUE } from '../../server/engine/catalogue.ts';
+import { cohortsOf } from '../../server/engine/judge/cohort.ts';
+import { railsOf } from '../../server/engine/kit/rails.ts';
 import { simulate } from '../support/in-process.ts';
 
 const IN_PCI_ORDER = [0, 3, 4, 5, 6, 9, 10, 11].map((number) => `mlx5_${number}:1`);
 
 async function railsOfFirstNode(scenario, options = {}) {
   const { spec, attempts } = await simulate(scenario, { scope: 'probes', ...options });
-  return railsOf(cohortsOf(spec, attempts)[0]).get('gpu0001');
+  return railsOf(cohortsOf(CATALOGUE, spec, attempts)[0]).get('gpu0001');
 }
 const portsOf = (rails) => rails.map(({ port }) => port?.name ?? null);
 

@@ -1,9 +1,10 @@
 // Reports of runs other than the usual one.
 
 import { expect, test } from 'vitest';
-import { cohortsOf } from '../../server/judge/cohort.ts';
-import { attemptId } from '../../server/judge/evidence.ts';
-import { digestOf } from '../../server/report/digest.ts';
+import { CATALOGUE } from '../../server/engine/catalogue.ts';
+import { digestOf } from '../../server/engine/digest/digest.ts';
+import { cohortsOf } from '../../server/engine/judge/cohort.ts';
+import { attemptId } from '../../server/engine/model/run.ts';
 import { junitOf } from '../../server/report/junit.ts';
 import { unique } from '../../shared/collections.ts';
 import { printing } from '../support/deliveries.ts';
@@ -78,7 +79,7 @@ test("a digest has each port's RDMA retransmits, and the command line of nccl-te
   const { spec, attempts } = await simulate({ nodes: 4, fabric: 'roce', faults });
   // Ten seconds pass between the first probe and the others.
   const timed = attempts.map((attempt) => ({ ...attempt, endedAtMs: attempt.round === 0 ? 0 : 10_000 }));
-  const rates = digestOf(cohortsOf(spec, timed)).nodes.flatMap(({ figures }) => figures.retransmits);
+  const rates = digestOf(cohortsOf(CATALOGUE, spec, timed)).nodes.flatMap(({ figures }) => figures.retransmits);
   expect(rates).toHaveLength(32);
   expect(
     unique(rates.filter(({ perSecond }) => perSecond > 0).map(({ link, perSecond }) => `${link} ${perSecond % 4000}`)),
@@ -93,6 +94,7 @@ test("a digest has each port's RDMA retransmits, and the command line of nccl-te
   };
   const { commands } = digestOf(
     cohortsOf(
+      CATALOGUE,
       spec,
       attempts.map((attempt) => (attempt === own ? launched : attempt)),
     ),

@@ -1,6 +1,7 @@
 import { expect, test } from 'vitest';
-import { applyJudgement, EMPTY_RECORD } from '../../server/judge/record.ts';
-import { verdictOf } from '../../server/judge/status.ts';
+import { CATALOGUE } from '../../server/engine/catalogue.ts';
+import { applyJudgement, EMPTY_RECORD } from '../../server/engine/verdict/record.ts';
+import { verdictOf } from '../../server/engine/verdict/status.ts';
 import { AgentError } from '../../shared/agent-api.ts';
 import { DAY_MS, manualClock } from '../support/clock.ts';
 import { simulate } from '../support/in-process.ts';
@@ -163,7 +164,7 @@ test("a cancelled run's fault on one rail erases nothing of the others", async (
     components: [],
     outcomes: [{ ...failure, part: { kind: 'rail', rail: 5 } }],
   };
-  const { outcomes } = applyJudgement(before, judged, { run: 'b', atMs: Date.now(), cancelled: true });
+  const { outcomes } = applyJudgement(CATALOGUE, before, judged, { run: 'b', atMs: Date.now(), cancelled: true });
   expect(outcomes.filter(({ result }) => result === 'fail').map(({ part }) => part.rail)).toEqual([3, 5]);
   expect(outcomes).toHaveLength(before.outcomes.length);
 });

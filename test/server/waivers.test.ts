@@ -1,7 +1,8 @@
 import { expect, test } from 'vitest';
 import { parseMoment } from '../../cli/arguments.ts';
-import { verdictOf } from '../../server/judge/status.ts';
-import { waivableCodes } from '../../server/judge/waivers.ts';
+import { CATALOGUE } from '../../server/engine/catalogue.ts';
+import { verdictOf } from '../../server/engine/verdict/status.ts';
+import { waivableCodes } from '../../server/engine/verdict/waivers.ts';
 import { AgentError } from '../../shared/agent-api.ts';
 import { nodeSchema } from '../../shared/verdict.ts';
 import { DAY_MS, manualClock } from '../support/clock.ts';
@@ -67,8 +68,15 @@ test('a waiver needs known nodes and codes, an author, a reason and a future exp
 test('waiving every check does not accept a node of which nothing was measured', async () => {
   const wrapAgent = (agent) => ({ ...agent, probe: () => Promise.reject(new AgentError('unreachable', 'down')) });
   const { records } = await simulate({ nodes: 1 }, { wrapAgent, profile: { extends: 'h800-sxm' } });
-  const waivers = [{ codes: [...waivableCodes()], author: 'buyer' }];
-  const context = { nowMs: Date.now(), simulated: true, scope: 'fleet', gateRequires: 'not-failed', waivers };
+  const waivers = [{ codes: [...waivableCodes(CATALOGUE)], author: 'buyer' }];
+  const context = {
+    nowMs: Date.now(),
+    simulated: true,
+    scope: 'fleet',
+    catalogue: CATALOGUE,
+    gateRequires: 'not-failed',
+    waivers,
+  };
   expect(verdictOf('gpu0001', records.get('gpu0001'), context).status).toBe('inconclusive');
 });
 

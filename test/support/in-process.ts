@@ -1,9 +1,10 @@
 import { createAgent } from '../../agent/agent.ts';
 import { agentConfigSchema } from '../../agent/config.ts';
-import { roundsIn } from '../../server/judge/evidence.ts';
-import { judgeRun } from '../../server/judge/judge-run.ts';
-import { applyJudgement, EMPTY_RECORD } from '../../server/judge/record.ts';
-import { verdictOf } from '../../server/judge/status.ts';
+import { CATALOGUE } from '../../server/engine/catalogue.ts';
+import { judgeRun } from '../../server/engine/judge/judge-run.ts';
+import { roundsIn } from '../../server/engine/model/run.ts';
+import { applyJudgement, EMPTY_RECORD } from '../../server/engine/verdict/record.ts';
+import { verdictOf } from '../../server/engine/verdict/status.ts';
 import { resolveProfile } from '../../server/profiles/resolve.ts';
 import { driveRun } from '../../server/runs/runner.ts';
 import { freezeSpec } from '../../server/runs/spec.ts';
@@ -69,12 +70,12 @@ export async function simulate(scenarioData, options = {}) {
     journal,
   });
 
-  const judgement = judgeRun(spec, attempts);
+  const judgement = judgeRun(CATALOGUE, spec, attempts);
   const end = { run: 'test', atMs: clock.nowMs(), cancelled: signal.aborted };
   const records = new Map(
-    judgement.nodes.map((judged) => [judged.node, applyJudgement(recordOf(judged.node), judged, end)]),
+    judgement.nodes.map((judged) => [judged.node, applyJudgement(CATALOGUE, recordOf(judged.node), judged, end)]),
   );
-  const context = { simulated: true, scope, gateRequires: 'not-failed' };
+  const context = { simulated: true, scope, catalogue: CATALOGUE, gateRequires: 'not-failed' };
   const verdictNow = (name) =>
     verdictOf(name, records.get(name) ?? recordOf(name), { ...context, nowMs: clock.nowMs() });
   const nodes = spec.nodes.map(verdictNow);

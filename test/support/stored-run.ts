@@ -2,8 +2,9 @@ import { once } from 'node:events';
 import { mkdirSync } from 'node:fs';
 import { createServer } from 'node:net';
 import { join } from 'node:path';
-import { judgeRun } from '../../server/judge/judge-run.ts';
-import { reasonsAgainst } from '../../server/judge/run-reasons.ts';
+import { CATALOGUE } from '../../server/engine/catalogue.ts';
+import { judgeRun } from '../../server/engine/judge/judge-run.ts';
+import { reasonsAgainst } from '../../server/engine/verdict/status.ts';
 import { digestsUnderWay, saveDigest } from '../../server/report/save-digest.ts';
 import { startServer } from '../../server/server.ts';
 import { openStore } from '../../server/store/store.ts';
@@ -49,7 +50,7 @@ export async function storeSimulatedRun(dataDir: string, scenario) {
   });
 
   const times = [performance.now()];
-  const { cohorts } = judgeRun(spec, attempts);
+  const { cohorts } = judgeRun(CATALOGUE, spec, attempts);
   times.push(performance.now());
   saveDigest(store, createLog('error'), STORED_RUN, cohorts);
   await digestsUnderWay(store).get(STORED_RUN);

@@ -8,6 +8,8 @@ export interface Metric {
   better: 'more' | 'less' | null;
   /** It varies too much by itself for nodes to be compared by it. */
   isNoisy?: boolean;
+  /** A Prometheus series of its own, in place of the one for its unit. */
+  series?: { name: string; help: string };
 }
 
 export interface Value extends Metric {

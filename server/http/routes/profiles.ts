@@ -1,6 +1,6 @@
 import { createRoute } from '@hono/zod-openapi';
 import { z } from 'zod';
-import { profileHeadShape } from '../../profiles/profile.ts';
+import { profileHeadShape } from '../../engine/model/profile.ts';
 import { learnProfile } from '../../runs/learn.ts';
 import { type Api, json, jsonBody, needs, problem, type Services, TOKEN_PROBLEMS } from '../api.ts';
 import { namesIn, nodesSchema } from '../run-request.ts';

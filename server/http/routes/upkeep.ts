@@ -5,7 +5,7 @@ import { compressHostlist } from '../../../shared/hostlist.ts';
 import { maintenanceSchema, repairSchema } from '../../../shared/operations.ts';
 import { DAY_MS } from '../../../shared/units.ts';
 import { runSchema } from '../../../shared/verdict.ts';
-import { afterRepair } from '../../judge/record.ts';
+import { afterRepair } from '../../engine/verdict/record.ts';
 import { Refusal } from '../../refusal.ts';
 import { type Api, json, jsonBody, needs, problem, type Services, TOKEN_PROBLEMS } from '../api.ts';
 import { futureMoment, momentSchema, wordsSchema } from '../fields.ts';

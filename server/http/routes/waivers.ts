@@ -4,7 +4,8 @@ import { z } from 'zod';
 import { compressHostlist } from '../../../shared/hostlist.ts';
 import { isInForce, waiverSchema } from '../../../shared/operations.ts';
 import { oneLine } from '../../../shared/text.ts';
-import { waivableCodes } from '../../judge/waivers.ts';
+import { CATALOGUE } from '../../engine/catalogue.ts';
+import { waivableCodes } from '../../engine/verdict/waivers.ts';
 import { Refusal } from '../../refusal.ts';
 import { type Api, json, jsonBody, needs, problem, type Services, TOKEN_PROBLEMS } from '../api.ts';
 import { futureMoment, momentSchema, wordsSchema } from '../fields.ts';
@@ -41,7 +42,7 @@ export function addWaiverRoutes(app: Api, { fleet, tokens, clock }: Services): v
       const { nodes, expiresAt, ...terms } = c.req.valid('json');
       const names = namesIn(nodes);
       fleet.assertJoined(names);
-      const known = waivableCodes();
+      const known = waivableCodes(CATALOGUE);
       const unknown = terms.codes.find((code) => !known.has(code));
       if (unknown !== undefined)
         throw new Refusal(422, `"${oneLine(unknown)}" is neither a finding's code nor a check; see docs/checks.md`);

@@ -2,7 +2,7 @@ import { groupBy, naturalOrder, range, unique } from '../../../shared/collection
 import { compressHostlist } from '../../../shared/hostlist.ts';
 import { median, roundTo } from '../../../shared/stats.ts';
 import { oneLine } from '../../../shared/text.ts';
-import type { Inventory, MeasureInfo, PairMap } from '../../report/digest-schema.ts';
+import type { Inventory, MeasureInfo, PairMap } from '../../engine/model/digest.ts';
 import type { RepairItem } from '../../report/model.ts';
 import { countText, figureText, sentence, unitText } from '../format.ts';
 

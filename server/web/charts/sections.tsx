@@ -1,7 +1,7 @@
 import { groupBy, groupsOf, unique } from '../../../shared/collections.ts';
 import { plural } from '../../../shared/text.ts';
+import type { PairMap } from '../../engine/model/digest.ts';
 import { railName } from '../../engine/model/part.ts';
-import type { PairMap } from '../../report/digest-schema.ts';
 import { isPastFirmLimit } from '../../report/figures.ts';
 import { type PairsOf, type Report, type ReportMeasure, samplesOf } from '../../report/model.ts';
 import { findingsIn } from '../../report/sections.ts';

@@ -1,7 +1,7 @@
 import { unique } from '../../../shared/collections.ts';
 import { roundTo } from '../../../shared/stats.ts';
 import { formatSize } from '../../../shared/units.ts';
-import type { Sweep } from '../../report/digest-schema.ts';
+import type { Sweep } from '../../engine/model/digest.ts';
 import { figureText } from '../format.ts';
 import { Table } from '../parts/basics.tsx';
 import { ticksBetween } from './ticks.ts';

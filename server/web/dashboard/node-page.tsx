@@ -3,8 +3,8 @@ import type { Repair } from '../../../shared/operations.ts';
 import type { Status } from '../../../shared/verdict.ts';
 import { runsBehind } from '../../deliveries/gather.ts';
 import { railName } from '../../engine/model/part.ts';
+import { attemptId, isProbe } from '../../engine/model/run.ts';
 import type { AcceptanceServices } from '../../http/acceptance.ts';
-import { attemptId } from '../../judge/evidence.ts';
 import { latestFiguresOf } from '../../report/latest-figures.ts';
 import { findingsIn, notTestedIn, waiversIn } from '../../report/sections.ts';
 import type { AttemptHead, RunSummary } from '../../store/run-index.ts';
@@ -163,6 +163,6 @@ function RawOutput({ store, run, node }: { store: Store; run: string; node: stri
 
 function activityOf({ stage, task }: AttemptHead): string {
   if (stage === 'closing') return 'counters';
-  const tool = task.kind === 'gpu' ? task.test : task.kind;
+  const tool = (!isProbe(task) && task.test) || task.kind;
   return tool === stage ? stage : `${stage}: ${tool}`;
 }

@@ -1,7 +1,7 @@
 import { groupBy, unique } from '../../../shared/collections.ts';
 import { compressHostlist } from '../../../shared/hostlist.ts';
-import { SOFTWARE_KEYS } from '../../judge/inventory.ts';
-import type { Inventory, InventoryPart } from '../../report/digest-schema.ts';
+import { SOFTWARE_KEYS } from '../../engine/kit/versions.ts';
+import type { Inventory, InventoryPart } from '../../engine/model/digest.ts';
 import { countText } from '../format.ts';
 import { Table } from './basics.tsx';
 

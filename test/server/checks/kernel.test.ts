@@ -2,8 +2,9 @@ import { expect, test } from 'vitest';
 import { defaultAgentConfig } from '../../../agent/config.ts';
 import { logAtEnrolmentOf } from '../../../agent/live/events.ts';
 import { runProbes } from '../../../agent/probes/index.ts';
-import { judgeFacts } from '../../../server/judge/inspect.ts';
-import { NO_PROFILE } from '../../../server/profiles/profile.ts';
+import { CATALOGUE } from '../../../server/engine/catalogue.ts';
+import { judgeFacts } from '../../../server/engine/judge/inspect.ts';
+import { NO_PROFILE } from '../../../server/engine/model/profile.ts';
 import { openDataDir } from '../../../shared/data-dir.ts';
 import { openFacts } from '../../../shared/facts/envelope.ts';
 import { createSimFabric } from '../../../sim/fabric.ts';
@@ -111,7 +112,7 @@ test('an event from before enrolment only warns, until it repeats or a probe con
     const facts = openFacts(
       await runProbes({ ...node, logAtEnrolment: await logAtEnrolmentOf(node, dataDir, true) }, ['bootLog', 'gpus']),
     );
-    return judgeFacts(facts, NO_PROFILE).find(({ code }) => code === 'kernel.xid').severity;
+    return judgeFacts(CATALOGUE, facts, NO_PROFILE).find(({ code }) => code === 'kernel.xid').severity;
   }
   expect(await afterRestart(kmsg(xid(119)))).toBe('warn');
   expect(await afterRestart(kmsg(xid(119), xid(119)))).toBe('fail');

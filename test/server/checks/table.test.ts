@@ -1,20 +1,21 @@
 import { readFileSync } from 'node:fs';
 import { expect, test } from 'vitest';
-import { CHECKS, isBenchmark } from '../../../server/judge/checks/index.ts';
+import { CATALOGUE } from '../../../server/engine/catalogue.ts';
+import { isBenchmark } from '../../../server/engine/model/check.ts';
 import { BUILT_IN } from '../../../server/profiles/built-in.ts';
 
-const tables = [...new Set(CHECKS.flatMap(({ codes }) => codes))].map(({ table }) => table);
+const tables = [...new Set(CATALOGUE.checks.flatMap(({ codes }) => codes))].map(({ table }) => table);
 
 test('each check comes after those that it depends on', () => {
-  const ids = CHECKS.map(({ id }) => id);
+  const ids = CATALOGUE.checks.map(({ id }) => id);
   expect(new Set(ids).size).toBe(ids.length);
-  for (const [index, { dependsOn, spoiltBy = [] }] of CHECKS.entries())
+  for (const [index, { dependsOn, spoiltBy = [] }] of CATALOGUE.checks.entries())
     expect(ids.slice(0, index)).toEqual(expect.arrayContaining([...dependsOn, ...spoiltBy]));
 });
 
 test('each benchmark says which keys set it up, and they exist', () => {
   const keys = readFileSync('docs/profile-keys.md', 'utf8');
-  for (const { id, setUpBy } of CHECKS.filter(isBenchmark)) {
+  for (const { id, setUpBy } of CATALOGUE.checks.filter(isBenchmark)) {
     expect(setUpBy, id).toBeDefined();
     for (const key of setUpBy(BUILT_IN[0].profile)) expect(keys).toContain(`| \`${key}\` |`);
   }

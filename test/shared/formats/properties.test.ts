@@ -1,6 +1,7 @@
 import fc from 'fast-check';
 import { describe, expect, it } from 'vitest';
-import { judgeSaved } from '../../../server/judge/inspect.ts';
+import { CATALOGUE } from '../../../server/engine/catalogue.ts';
+import { judgeSaved } from '../../../server/engine/judge/inspect.ts';
 import { builtInProfile } from '../../../server/profiles/resolve.ts';
 import { findingSchema } from '../../../shared/finding.ts';
 import { cleanText, decodeText } from '../../../shared/formats/clean.ts';
@@ -78,7 +79,7 @@ describe('on cut or garbled input', () => {
     fc.assert(
       fc.property(damaged(PARSERS.flatMap(({ name }) => fixturesOf(name).map(fixture))), (text) => {
         const saved = readSaved(text);
-        if (saved) findingSchema.array().parse(judgeSaved(saved, profile));
+        if (saved) findingSchema.array().parse(judgeSaved(CATALOGUE, saved, profile));
       }),
       SETTINGS,
     );

@@ -1,0 +1,82 @@
+import { unique } from '../../../shared/collections.ts';
+import { plural } from '../../../shared/text.ts';
+import { unreadable } from '../kit/codes.ts';
+import { gpuName } from '../kit/parts.ts';
+import { defineCheck } from '../model/check.ts';
+import { gpuHardware, leastGpus, needsGpus } from '../model/hardware.ts';
+import { type CheckOutcome, defineCodes, outcome } from '../model/outcome.ts';
+
+const codes = defineCodes({
+  'gpu.count': {
+    meaning:
+      'The node does not have the number of GPUs that the profile states, or the driver lacks one that is on the bus',
+    remedy: 'Power-cycle the node. If the GPU stays away, have it reseated or replaced.',
+  },
+  'gpu.lost': {
+    meaning: 'The driver lists the GPU, but can no longer reach it',
+    remedy: 'Reboot. If it happens again, have its power, cooling and seating checked.',
+  },
+  'gpu.inforom': {
+    meaning: "A GPU's infoROM is corrupted, so its record of memory errors and repairs cannot be trusted",
+    remedy: 'Find the GPU in the warning that nvidia-smi prints, and have it replaced or reflashed.',
+  },
+  'gpu.model': {
+    meaning: 'A GPU is not the model that the profile states',
+    remedy: 'Check the delivery against the order, or name the right profile.',
+  },
+});
+
+export const gpuCount = defineCheck({
+  id: 'gpu.count',
+  summary: 'Every GPU is there, and is the right model.',
+  needs: [],
+  inspects: ['gpus'],
+  liveFacts: ['gpus', 'pci'],
+  dependsOn: ['gpu.driver'],
+  limits: [gpuHardware],
+  codes: [codes],
+  requiredBy: needsGpus,
+  judge({ node, profile, cohort }) {
+    const { count, model } = gpuHardware.of(profile);
+    const facts = cohort.factsOf(node);
+    // The driver's check lets this through without its answer only when the bus shows no GPU.
+    const gpus = facts.gpus?.value?.gpus ?? [];
+    const onBus = facts.pci?.value?.devices.filter(({ role }) => role === 'gpu') ?? [];
+    const undriven = onBus
+      .map(({ address }) => address)
+      .filter((address) => !gpus.some((gpu) => gpu.pciAddress === address));
+    // With no count stated, a GPU of another model that the driver lacks may be a display card.
+    const alikeOnBus = unique(onBus.map(({ deviceId }) => deviceId)).length === 1 ? onBus.length : 0;
+    const former = Object.hasOwn(cohort.spec.formerGpuCounts, node) ? cohort.spec.formerGpuCounts[node] : 0;
+    const expected = count ?? Math.max(leastGpus(profile), alikeOnBus, former ?? 0);
+    const miscounted = count === undefined ? gpus.length < expected : gpus.length !== expected;
+    const working = gpus.filter((gpu) => !gpu.lost);
+    const strangers = unique(
+      working.flatMap((gpu) => (gpu.model && model && !gpu.model.includes(model) ? [gpu.model] : [])),
+    ).join(', ');
+
+    const findings = [
+      miscounted &&
+        codes.fail('gpu.count', {
+          observed: gpus.length,
+          expected,
+          unit: 'GPUs',
+          message: `found ${plural(gpus.length, 'GPU')}, not ${expected}${undriven.length > 0 ? `; the driver lacks ${undriven.join(', ')}` : ''}`,
+        }),
+      ...gpus.map(
+        (gpu) => gpu.lost && codes.fail('gpu.lost', { part: gpuName(gpu), message: `${gpuName(gpu)} is lost` }),
+      ),
+      facts.gpus?.value?.inforomCorrupted &&
+        codes.fail('gpu.inforom', { message: 'nvidia-smi reports a corrupted infoROM' }),
+      strangers &&
+        codes.fail('gpu.model', { observed: strangers, expected: model, message: `found ${strangers}, not ${model}` }),
+      needsGpus(profile) &&
+        working.some((gpu) => !gpu.uuid || !gpu.pciAddress || (model && !gpu.model)) &&
+        unreadable("a GPU's model, UUID or PCI address"),
+    ];
+    const bars: Pick<CheckOutcome, 'bar' | 'figures'> = miscounted
+      ? { bar: { figure: 'GPUs', basis: 'profile', value: expected } }
+      : { figures: { GPUs: { value: gpus.length, heldTo: count === undefined ? [] : ['profile'] } } };
+    return [{ ...outcome(findings), ...bars }];
+  },
+});

@@ -1,0 +1,56 @@
+import { requiresGpuDirect } from '../kit/nccl/limits.ts';
+import { eachActivePort, pciDeviceAt } from '../kit/parts.ts';
+import { sharedSteps } from '../kit/pci-distance.ts';
+import { defineCheck } from '../model/check.ts';
+import { needsGpus, needsRdma } from '../model/hardware.ts';
+import { defineCodes } from '../model/outcome.ts';
+
+const codes = defineCodes({
+  'pci.acs': {
+    meaning: 'ACS is on between a GPU and its port, so GPUDirect traffic detours through the CPU, fails or hangs',
+    remedy: 'Turn ACS off in the BIOS, or on those bridges at each boot with `setpci -s BRIDGE ECAP_ACS+6.w=0`.',
+  },
+  'pci.iommu': {
+    meaning: "The IOMMU translates a GPU's or an adapter's addresses, which can slow or break GPUDirect",
+    remedy: 'Boot with iommu=pt.',
+  },
+});
+
+export const pciAcs = defineCheck({
+  id: 'pci.acs',
+  summary:
+    'ACS and the IOMMU leave the path from each GPU to its port alone. Other bridges, and virtual machines, are not judged.',
+  needs: ['rdma'],
+  inspects: [],
+  dependsOn: [],
+  limits: [],
+  codes: [codes],
+  requiredBy: (profile) => needsGpus(profile) && needsRdma(profile) && requiresGpuDirect(profile),
+  judge({ node, cohort }) {
+    const { pci, host, gpus } = cohort.factsOf(node);
+    const isVirtual = host?.value?.virtual || gpus?.value?.gpus.some(({ passedThrough }) => passedThrough);
+
+    return eachActivePort(cohort, node, ({ port, gpuAddress, place }) => {
+      const [adapter, gpu] = [pciDeviceAt(cohort, node, port.pciAddress), pciDeviceAt(cohort, node, gpuAddress)];
+      if (isVirtual) return 'a virtual machine has ACS on by design';
+      const shared = adapter && gpu ? sharedSteps(adapter, gpu) : 0;
+      if (!adapter || !gpu || shared < 2) return 'the port and its GPU share no PCIe switch';
+      const bridges = [adapter, gpu].flatMap(({ path }) => path.slice(shared, -1));
+      const redirecting = bridges.filter((bridge) => pci?.value?.bridges[bridge]?.acsRedirects);
+      if (redirecting.length > 0) {
+        return [
+          codes.fail('pci.acs', {
+            ...place,
+            message: `ACS is on at ${redirecting.join(', ')}, between ${port.name} and its GPU`,
+          }),
+        ];
+      }
+      if ([adapter, gpu].some(({ iommu }) => iommu?.startsWith('DMA'))) {
+        return [codes.warn('pci.iommu', { message: 'the IOMMU translates addresses between GPUs and their ports' })];
+      }
+      return bridges.every((bridge) => pci?.value?.bridges[bridge]?.acsRedirects === false)
+        ? []
+        : 'ACS is unknown: only root can read it';
+    });
+  },
+});

@@ -1,0 +1,46 @@
+import { isPresent } from '../../../shared/collections.ts';
+import type { Facts } from '../../../shared/facts/index.ts';
+
+/** A part or its software, by a name that a person can read. */
+export interface Component {
+  name: string;
+  value: string;
+  isSoftware: boolean;
+}
+
+/** What a pass was earned on: each component's value, by its name. */
+export type Fingerprint = Record<string, string>;
+
+/** Unknowns are left out. */
+export function componentsOf({ gpus, rdma }: Facts): Component[] {
+  const known = (isSoftware: boolean) => (name: string, value: string | null | undefined) =>
+    isPresent(value) ? [{ name, value, isSoftware }] : [];
+  const [hardware, software] = [known(false), known(true)];
+  return [
+    ...software('the GPU driver', gpus?.value?.driver),
+    ...(gpus?.value?.gpus ?? []).flatMap(({ pciAddress, uuid, vbios }) => [
+      ...hardware(`GPU ${pciAddress}`, uuid),
+      ...software(`the VBIOS of GPU ${pciAddress}`, vbios),
+    ]),
+    ...(rdma?.value?.ports ?? []).flatMap(({ pciAddress, name, guid, firmware }) => [
+      ...hardware(`adapter ${pciAddress ?? name}`, guid),
+      ...software(`the firmware of adapter ${pciAddress ?? name}`, firmware),
+    ]),
+  ];
+}
+
+export const fingerprintWith = (before: Fingerprint, now: readonly Component[]): Fingerprint => ({
+  ...before,
+  ...Object.fromEntries(now.map(({ name, value }) => [name, value])),
+});
+
+/** What was replaced or upgraded. A part that is merely unseen is no change: whether it is missing is for a check to say. */
+export function changesBetween(
+  before: Fingerprint,
+  now: readonly Component[],
+): { text: string; isSoftware: boolean }[] {
+  // The ports of one adapter share its name.
+  return [...new Map(now.map((each) => [each.name, each])).values()]
+    .filter(({ name, value }) => Object.hasOwn(before, name) && before[name] !== value)
+    .map(({ name, value, isSoftware }) => ({ text: `${name} changed from ${before[name]} to ${value}`, isSoftware }));
+}

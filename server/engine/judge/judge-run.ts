@@ -1,0 +1,80 @@
+import { required } from '../../../shared/errors.ts';
+import type { Facts } from '../../../shared/facts/index.ts';
+import type { Finding } from '../../../shared/finding.ts';
+import { atOnce, type Steps } from '../../../shared/steps.ts';
+import { withPartDetails } from '../kit/parts.ts';
+import type { Catalogue, Cohort } from '../model/check.ts';
+import type { CheckOutcome } from '../model/outcome.ts';
+import type { Profile } from '../model/profile.ts';
+import { type Attempt, attemptId, probeAttempt, type RunSpec } from '../model/run.ts';
+import { cohortsOf } from './cohort.ts';
+import { type Component, componentsOf } from './fingerprint.ts';
+
+export interface NodeJudgement {
+  node: string;
+  profile: Profile;
+  components: Component[];
+  outcomes: (CheckOutcome & { check: string })[];
+}
+
+export interface Judgement {
+  nodes: NodeJudgement[];
+  fabric: Finding[];
+  /** With their analyses already worked out. */
+  cohorts?: Cohort[];
+}
+
+export const judgeRun = (catalogue: Catalogue, spec: RunSpec, attempts: readonly Attempt[]): Judgement =>
+  atOnce(judging(catalogue, spec, attempts));
+
+export function* judging(catalogue: Catalogue, spec: RunSpec, attempts: readonly Attempt[]): Steps<Judgement> {
+  const cohorts = cohortsOf(catalogue, spec, attempts);
+  const judgement: Judgement = { nodes: [], fabric: [], cohorts };
+  for (const cohort of cohorts) {
+    const { checks } = cohort;
+    // Check by check, so that no step has more than one benchmark's analysis to work out.
+    for (const { id } of checks) for (const node of cohort.nodes) yield void cohort.outcomesOf(node, id);
+    for (const node of cohort.nodes) {
+      yield;
+      const isBorrowed = spec.borrowed?.includes(node);
+      const judged = judgementOf(cohort, node, cohort.probeOf(node));
+      const outcomes = judged.outcomes.filter(({ result }) => !isBorrowed || result === 'fail');
+      if (isBorrowed && outcomes.length === 0) continue;
+      judgement.nodes.push({ ...judged, outcomes });
+    }
+    judgement.fabric.push(...checks.flatMap((check) => check.judgeFabric?.(cohort) ?? []));
+  }
+  return judgement;
+}
+
+/** A finding that cites nothing else rests on the probes, where those are an attempt of a run. */
+function judgementOf(cohort: Cohort, node: string, probes?: Attempt): NodeJudgement {
+  const cited = (finding: Finding): Finding =>
+    probes && finding.evidence.length === 0
+      ? { ...finding, evidence: [`attempt ${attemptId(probes)}: the probes`] }
+      : finding;
+  const outcomes = cohort.checks.flatMap(({ id }) =>
+    cohort.outcomesOf(node, id).map((each) => ({
+      check: id,
+      ...each,
+      findings: each.findings.map((finding) => withPartDetails(cohort, node, cited(finding))),
+    })),
+  );
+  return { node, profile: cohort.profile, components: componentsOf(cohort.factsOf(node)), outcomes };
+}
+
+/** Judges one node's probes as a run would, among whatever neighbours were read with it. */
+export function judgeProbes(
+  catalogue: Catalogue,
+  spec: RunSpec,
+  node: string,
+  factsByNode: ReadonlyMap<string, Facts>,
+): NodeJudgement {
+  const attempts = [...factsByNode].map(([each, facts], index) => probeAttempt(each, facts, index));
+  const probesOnly = { ...spec, scope: 'probes' as const };
+  const cohort = required(
+    cohortsOf(catalogue, probesOnly, attempts).find(({ nodes }) => nodes.includes(node)),
+    `the cohort of ${node}`,
+  );
+  return judgementOf(cohort, node);
+}

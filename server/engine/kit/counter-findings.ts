@@ -1,0 +1,196 @@
+import { append, groupBy } from '../../../shared/collections.ts';
+import type { Gpu } from '../../../shared/facts/gpus.ts';
+import type { Finding, Severity } from '../../../shared/finding.ts';
+import { sum } from '../../../shared/stats.ts';
+import { MIN_PORTS_FOR_FABRIC } from '../locate/clusters.ts';
+import type { Cohort } from '../model/check.ts';
+import { defineCodes, type MaybeFinding } from '../model/outcome.ts';
+import { describeRise, momentsOf, portRiseOf, type Rise, riseOf } from './counters.ts';
+import { kernelFindings } from './kernel-events.ts';
+import { gpuName } from './parts.ts';
+import { leafOf, railsOf } from './rails.ts';
+import { isLossy, ROCE_COUNTERS } from './roce.ts';
+
+/** In an hour, like all of these. Failing memory counts thousands a second; sound memory, now and then one. */
+const MANY_CORRECTED_ERRORS = 1000;
+const MANY_PCIE_REPLAYS = 1000;
+const MANY_NVLINK_ERRORS = 100;
+/** DCGM allows 100 a second. */
+const MANY_NVLINK_CRC_ERRORS = 360_000;
+/** The rise that each may have in an hour. NVSentinel allows 120 symbol errors, and none of the others. */
+const PORT_ALLOWANCES = {
+  link_downed: 0,
+  local_link_integrity_errors: 0,
+  excessive_buffer_overrun_errors: 0,
+  symbol_error: 120,
+};
+/** Where leaves are unknown, one bad port for each leaf that the fleet may have is no sign of a switch. */
+const NODES_A_LEAF = 32;
+/** Overloading a port is the point of this benchmark, and it judges what follows by itself. */
+const INCAST = 'roce.incast';
+
+export const loadCodes = defineCodes({
+  'load.ecc': {
+    meaning: 'A GPU had an uncorrectable memory error, or a flood of corrected ones, during the benchmarks',
+    remedy: 'Reboot and retest. If it happens again, have the GPU replaced.',
+  },
+  'load.gpu-lost': {
+    meaning: 'A GPU was lost during the benchmarks',
+    remedy: 'Power-cycle the node and retest. If it happens again, have its power, cooling and seating checked.',
+  },
+  'load.gpu-link': {
+    meaning:
+      "A GPU's NVLinks counted errors, or its PCIe link many replays, during the benchmarks. It fails if many come at two readings, one of them in a burn-in",
+    remedy: 'Retest. If they rise again, have the GPU reseated.',
+  },
+  'load.port-errors': {
+    meaning:
+      'A port dropped its link or counted errors during the benchmarks. An error, not a failure, where many on its leaf did',
+    remedy:
+      'Likely the cable: clean or replace it, and its transceivers. If many ports are affected, check their switch.',
+  },
+  'load.roce': {
+    meaning:
+      'A RoCE port retransmitted, discarded packets or counted a pause storm during the benchmarks. Any hop may be the cause, so it only warns',
+    remedy: 'Check PFC and ECN on the adapter and on every switch of the path, and the cable.',
+  },
+});
+
+/** A finding, and the benchmark that has to run again to clear it. */
+export interface Counted {
+  finding: Finding;
+  during?: string;
+}
+
+/** From the first reading to the last, and one at least. */
+const hoursOn = (cohort: Cohort, node: string) =>
+  Math.max(1, ((cohort.closingProbeOf(node)?.endedAtMs ?? 0) - (cohort.probeOf(node)?.startedAtMs ?? 0)) / 3_600_000);
+
+function gpuFindings(cohort: Cohort, node: string): Counted[] {
+  const hours = hoursOn(cohort, node);
+  const last = cohort.memo(momentsOf).get(node)?.at(-1)?.facts.gpus?.value;
+  return (cohort.factsOf(node).gpus?.value?.gpus ?? []).flatMap((then) => {
+    const rise = (counterOf: (gpu: Gpu) => number | null) =>
+      riseOf(cohort, node, ({ gpus }) => {
+        const gpu = gpus?.value?.gpus.find(({ uuid }) => uuid === then.uuid);
+        return gpu && counterOf(gpu);
+      });
+    const part = gpuName(then);
+    const counted = (severity: Severity, code: 'load.ecc' | 'load.gpu-link', risen: Rise, what: string): Counted => ({
+      finding: loadCodes.at(severity, code, {
+        part,
+        observed: risen.count,
+        message: `${part} counted ${describeRise(risen, what)}`,
+      }),
+      during: risen.during.at(-1),
+    });
+    const onLink = (risen: Rise, hourly: number, what: string) => {
+      const lasting = risen.count > hourly * hours && risen.steps > 1 && risen.during.includes('burn-in');
+      return counted(lasting ? 'fail' : 'warn', 'load.gpu-link', risen, what);
+    };
+
+    const uncorrectable = rise(({ ecc }) => ecc.sinceBoot.uncorrectable);
+    const corrected = rise(({ ecc }) => ecc.sinceBoot.correctable);
+    const replays = rise(({ pcie }) => pcie.replays);
+    const nvlinkRise = (isCrc: boolean) =>
+      riseOf(cohort, node, (facts) => {
+        const errors = facts.nvlink?.value?.gpus
+          .find((gpu) => gpu.index === then.index)
+          ?.links.flatMap((link) => Object.entries(link.errors));
+        return errors && sum(errors.map(([name, count]) => (name.includes('crc') === isCrc ? Number(count) : 0)));
+      });
+    const [crc, nvlink] = [nvlinkRise(true), nvlinkRise(false)];
+    const now = last?.gpus.find(({ uuid }) => uuid === then.uuid);
+    const lost = last && (!now || (now.lost && !then.lost));
+    return [
+      lost && { finding: loadCodes.fail('load.gpu-lost', { part, message: `${part} was lost during the run` }) },
+      uncorrectable.count > 0
+        ? counted('fail', 'load.ecc', uncorrectable, 'uncorrectable memory errors')
+        : corrected.count > MANY_CORRECTED_ERRORS * hours &&
+          counted('fail', 'load.ecc', corrected, 'corrected memory errors'),
+      nvlink.count > 0 && onLink(nvlink, MANY_NVLINK_ERRORS, 'NVLink errors'),
+      crc.count > 0 && onLink(crc, MANY_NVLINK_CRC_ERRORS, 'NVLink CRC errors'),
+      replays.count > MANY_PCIE_REPLAYS * hours && onLink(replays, MANY_PCIE_REPLAYS, 'PCIe replays'),
+    ].flatMap((each) => each || []);
+  });
+}
+
+function portFindingsOf(cohort: Cohort): Map<string, Counted[]> {
+  const rises = [...cohort.memo(railsOf)].flatMap(([node, rails]) =>
+    rails.flatMap(({ rail, port }) => {
+      const risen = Object.entries(PORT_ALLOWANCES).flatMap(([name, hourly]) => {
+        const rise = portRiseOf(cohort, node, rail, name);
+        return rise && rise.count > hourly * hoursOn(cohort, node) ? { name, rise } : [];
+      });
+      const message = `${port?.name} counted ${risen.map(({ name, rise }) => describeRise(rise, name)).join('; ')}`;
+      return risen[0]
+        ? [{ node, during: risen[0].rise.during.at(-1), details: { rail, part: port?.name, message } }]
+        : [];
+    }),
+  );
+  const findings = new Map<string, Counted[]>();
+  for (const alike of groupBy(
+    rises,
+    ({ node, details: { rail } }) => `${rail} ${leafOf(cohort, node, rail)}`,
+  ).values()) {
+    for (const { node, during, details } of alike) {
+      // Both ends of one cable count its errors, so two nodes alone cannot say whose end it is.
+      const many = leafOf(cohort, node, details.rail)
+        ? MIN_PORTS_FOR_FABRIC
+        : Math.max(MIN_PORTS_FOR_FABRIC, cohort.nodes.length / NODES_A_LEAF);
+      const shared = alike.length >= Math.min(many, Math.max(2, cohort.nodes.length));
+      append(findings, node, { finding: loadCodes.at(shared ? 'error' : 'fail', 'load.port-errors', details), during });
+    }
+  }
+  return findings;
+}
+
+function roceFindings(cohort: Cohort, node: string): MaybeFinding[] {
+  return (cohort.memo(railsOf).get(node) ?? []).map(({ rail, port }) => {
+    if (port?.linkLayer !== 'Ethernet') return null;
+    const rise = (names: RegExp) =>
+      riseOf(
+        cohort,
+        node,
+        ({ rdma, roce }) => {
+          const own = rdma?.value?.ports.find(({ name }) => name === port.name)?.counters;
+          const tables = [
+            own,
+            ...(roce?.value?.interfaces ?? []).map((each) => (each.port === port.name ? each.counters : null)),
+          ];
+          return sum(
+            tables.flatMap((table) =>
+              Object.entries(table ?? {}).map(([name, count]) => (names.test(name) ? Number(count) : 0)),
+            ),
+          );
+        },
+        INCAST,
+      );
+    const retransmits = rise(ROCE_COUNTERS.retransmits);
+    const [discards, storms] = [rise(ROCE_COUNTERS.discards), rise(ROCE_COUNTERS.storms)];
+    const faults = [
+      isLossy(cohort.profile, retransmits.count, rise(ROCE_COUNTERS.packets).count) &&
+        describeRise(retransmits, 'retransmits'),
+      discards.count > 0 && describeRise(discards, 'discards'),
+      storms.count > 0 && describeRise(storms, 'pause storms'),
+    ].filter(Boolean);
+    const message = `${port.name} counted ${faults.join('; ')}, with ${rise(ROCE_COUNTERS.pauses).count} pauses`;
+    return faults.length > 0 && loadCodes.warn('load.roce', { part: port.name, rail, message });
+  });
+}
+
+/** What the readings so far hold against the node, apart from its kernel log. */
+export const counterFindings = (cohort: Cohort, node: string): Counted[] => [
+  ...gpuFindings(cohort, node),
+  ...(cohort.memo(portFindingsOf).get(node) ?? []),
+  ...roceFindings(cohort, node).flatMap((finding) => (finding ? { finding } : [])),
+];
+
+export function newKernelFindings(cohort: Cohort, node: string): Finding[] {
+  const after = cohort.memo(momentsOf).get(node)?.at(-1)?.facts ?? {};
+  const known = new Set(cohort.factsOf(node).bootLog?.value?.events.map((event) => JSON.stringify(event)));
+  return kernelFindings(
+    (after.bootLog?.value?.events ?? []).filter((event) => !known.has(JSON.stringify(event))),
+    after,
+  );
+}

@@ -1,0 +1,136 @@
+import { bandwidths, COLLECTIVES, type Collective } from '../../../../shared/collectives.ts';
+import { required } from '../../../../shared/errors.ts';
+import type { NcclRank } from '../../../../shared/facts/nccl.ts';
+import { mean, roundTo, sum } from '../../../../shared/stats.ts';
+import { plural } from '../../../../shared/text.ts';
+import { formatSize } from '../../../../shared/units.ts';
+import { type Metric, measuredAs, type Value } from '../../model/metric.ts';
+import type { Measured, NodeError, SizeRow } from '../../model/reading.ts';
+import { type Attempt, attemptId, type MemberResult, wasCancelled } from '../../model/run.ts';
+import { errorOn, troubleOf } from '../attempts.ts';
+import { asWorkerAttempt } from './launch.ts';
+import type { NcclMember, NcclStep, NcclTask } from './task.ts';
+
+/** Of the smallest all-reduce. */
+export const P99: Metric = {
+  figure: 'p99',
+  label: 'the p99',
+  unit: 'us',
+  better: 'less',
+  series: {
+    name: 'gpugate_collective_p99_seconds',
+    help: 'The last p99 time of the smallest all-reduce that was run.',
+  },
+};
+const busbwOf = (collective: Collective): Metric => ({
+  figure: collective,
+  label: collective,
+  unit: 'GB/s',
+  better: 'more',
+});
+
+export const NCCL_METRICS = [...COLLECTIVES.map(busbwOf), P99];
+
+export const ranksOf = (result: MemberResult | undefined): NcclRank[] => result?.facts.nccl?.value?.ranks ?? [];
+
+/** Joins the ranks' reports into one account of an attempt. */
+export function measureNccl(attempt: Attempt<NcclTask>): Measured<NcclTask> {
+  if (attempt.task.engine !== 'nccl-tests') return measureRanks(attempt);
+  const commandLines = attempt.results[0]?.facts.ncclLaunch?.value?.launches.map(({ commandLine }) => commandLine);
+  return { ...measureRanks(asWorkerAttempt(attempt)), launch: { commandLines } };
+}
+
+function measureRanks(attempt: Attempt<NcclTask>): Measured<NcclTask> {
+  const { task, results } = attempt;
+  const ranks = results.flatMap(ranksOf);
+  const trouble = troubleIn(ranks);
+  const errors = results.flatMap((result, index) =>
+    errorOn(
+      result,
+      () =>
+        result.facts.nccl?.error?.message ?? flawIn(task, required(task.members[index], 'the member'), ranksOf(result)),
+    ),
+  );
+  const whole = task.members.every((_, index) => ranksOf(results[index]).length > 0);
+  const finished = whole && ranks.every(({ ending }) => ending === 'finished');
+  const cancelled = wasCancelled(attempt);
+  // Ranks that stopped with no cause to be seen anywhere: this bounds the retries.
+  if (errors.length === 0 && !cancelled && !trouble && !finished) {
+    errors.push(
+      ...task.members.map(({ node }): NodeError => ({ node, kind: 'tool', message: 'the benchmark stopped early' })),
+    );
+  }
+  // Wrong values come from a collective that finished, whatever happened to the workers after it.
+  const usable = (errors.length === 0 && !cancelled) || trouble?.symptom === 'wrong-data';
+  const sizes = errors.length === 0 && finished ? task.steps.map((step, index) => rowOf(step, index, ranks)) : [];
+  return {
+    id: attemptId(attempt),
+    attempt,
+    nodes: task.members.map(({ node }) => node),
+    usable,
+    errors,
+    trouble,
+    sizes,
+    values: valuesIn(sizes),
+  };
+}
+
+/** As nccl-tests does, from the mean of the ranks' times. The percentiles are those of the slowest rank. */
+function rowOf(step: NcclStep, index: number, ranks: NcclRank[]): SizeRow {
+  const rows = ranks.flatMap(({ rows }) => rows[index] ?? []);
+  const timeUs = mean(rows.map((row) => row.timeUs));
+  const { algbwGBps, busbwGBps } = bandwidths(step.collective, step.sizeBytes, ranks.length, timeUs);
+  return {
+    ...step,
+    timeUs: roundTo(timeUs, 2),
+    algbwGBps: Number(algbwGBps.toPrecision(5)),
+    busbwGBps: Number(busbwGBps.toPrecision(5)),
+    p50Us: Math.max(...rows.map((row) => row.p50Us)),
+    p99Us: Math.max(...rows.map((row) => row.p99Us)),
+  };
+}
+
+/** Floors hold at each collective's largest size. */
+function valuesIn(figures: SizeRow[]): Value[] {
+  const labelOf = ({ collective, sizeBytes }: SizeRow) => `${collective} of ${formatSize(sizeBytes)}`;
+  const largest = [...new Map(figures.map((figure) => [figure.collective, figure])).values()];
+  // nccl-tests times no single operation.
+  const smallest = figures.find(({ collective, p99Us }) => collective === 'all_reduce' && !Number.isNaN(p99Us));
+  return [
+    ...largest.map((figure) => measuredAs(busbwOf(figure.collective), figure.busbwGBps, labelOf(figure))),
+    ...(smallest ? [measuredAs(P99, smallest.p99Us, `${P99.label} of ${labelOf(smallest)}`)] : []),
+  ];
+}
+
+function troubleIn(ranks: NcclRank[]): Measured['trouble'] {
+  const wrong = sum(ranks.flatMap(({ rows }) => rows.map((row) => row.wrongValues)));
+  if (wrong > 0) return { symptom: 'wrong-data', detail: plural(wrong, 'wrong value') };
+  // At the deadline the first rank to be killed makes the others report errors, so a timeout comes first.
+  const hung = ranks.find(({ ending }) => ending === 'timeout');
+  if (hung) return troubleOf('hang', hung.message ?? 'no progress');
+  const broken = ranks.find(({ ending }) => ending === 'nccl-error');
+  return broken ? troubleOf('error', [broken.message, broken.log.warnings[0]].filter(Boolean).join(': ')) : null;
+}
+
+function flawIn(task: NcclTask, member: NcclMember, ranks: NcclRank[]): string | null {
+  if (ranks.length !== member.gpus.length)
+    return `${ranks.length} of its ${plural(member.gpus.length, 'rank')} reported`;
+  const stopped = ranks.find(({ ending }) => ending === 'died' || ending === 'local-error');
+  if (stopped) return `GPU ${stopped.pciAddress}: ${stopped.message}`;
+  if (ranks.some(({ ending }) => ending !== 'finished')) return null;
+
+  const isComplete = ({ rows }: NcclRank) =>
+    task.steps.every((step, i) => rows[i]?.collective === step.collective && rows[i].sizeBytes === step.sizeBytes);
+  if (!ranks.every(isComplete)) return 'a rank finished without reporting every size';
+  if (task.members.length === 1) return null;
+
+  const transports = ranks.flatMap(({ log }) => log.netTransports);
+  // Ranks of one NVLink domain need no network, but a rail's pair is set up so that it must.
+  if (task.rail !== undefined && transports.length === 0) return "NCCL's log shows no data crossing the network";
+  // With Data Direct, NCCL calls mlx5_0 mlx5_0_dma. A fall back to TCP is judged as such, not as a hitch.
+  const opened = ranks.flatMap(({ log }) => log.ports ?? []).map((port) => port.replace('_dma:', ':'));
+  const unused = member.ports.find((port) => !opened.includes(port));
+  return unused && transports.length > 0 && !transports.includes('Socket')
+    ? `NCCL's log does not show the port ${unused} in use`
+    : null;
+}

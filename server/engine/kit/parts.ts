@@ -1,0 +1,69 @@
+import type { Gpu } from '../../../shared/facts/gpus.ts';
+import type { PciDevice } from '../../../shared/facts/pci.ts';
+import type { RdmaPort } from '../../../shared/facts/rdma.ts';
+import type { Finding } from '../../../shared/finding.ts';
+import type { Cohort } from '../model/check.ts';
+import { type CheckOutcome, type MaybeFinding, outcome, skip } from '../model/outcome.ts';
+import { gpuPart, isSamePart, type Part, railPart } from '../model/part.ts';
+import { farEndsOf, type Rail, railsOf } from './rails.ts';
+
+// Judging part by part. A part that is missing or down is another check's finding, and is skipped.
+
+/** Enough to find the GPU, and to ask for another. */
+export function gpuName({ index, pciAddress, serial }: Gpu): string {
+  const details = [pciAddress, serial && `serial ${serial}`].filter(Boolean).join(', ');
+  return `GPU ${index}${details ? ` (${details})` : ''}`;
+}
+
+export function eachGpu(gpus: readonly Gpu[], judge: (gpu: Gpu, part: string) => MaybeFinding[]): CheckOutcome[] {
+  return gpus.map((gpu) =>
+    gpu.lost ? skip('it is lost', gpuPart(gpu.index)) : outcome(judge(gpu, gpuName(gpu)), gpuPart(gpu.index)),
+  );
+}
+
+export interface ActivePort {
+  port: RdmaPort;
+  gpuAddress: Rail['gpuAddress'];
+  /** Spread into a finding. */
+  place: { part: string; rail: number };
+}
+
+/** The judge returns its findings, or the reason why it does not apply. */
+export function eachActivePort(
+  cohort: Cohort,
+  node: string,
+  judge: (active: ActivePort) => MaybeFinding[] | string,
+): CheckOutcome[] {
+  const rails = cohort.memo(railsOf).get(node) ?? [];
+  if (rails.length === 0) return [skip('the profile has no fabric ports')];
+  return rails.map(({ rail, port, gpuAddress }) => {
+    const judged =
+      port?.state === 'ACTIVE'
+        ? judge({ port, gpuAddress, place: { part: port.name, rail } })
+        : 'the port is not active';
+    return typeof judged === 'string' ? skip(judged, railPart(rail)) : outcome(judged, railPart(rail));
+  });
+}
+
+export const fabricPortsOf = (cohort: Cohort, node: string): RdmaPort[] =>
+  (cohort.memo(railsOf).get(node) ?? []).flatMap(({ port }) => port ?? []);
+
+export const pciDeviceAt = (cohort: Cohort, node: string, address: string | null): PciDevice | undefined =>
+  cohort.factsOf(node).pci?.value?.devices.find((device) => device.address === address);
+
+/** Adds what is needed to ask for another part, and to find it: its serial, and where its cable ends. */
+export function withPartDetails(cohort: Cohort, node: string, finding: Finding): Finding {
+  const { gpus, rdma } = cohort.factsOf(node);
+  const gpu = gpus?.value?.gpus.find((each) => [gpuName(each), each.pciAddress].includes(finding.part ?? ''));
+  const serial = gpu ? (gpu.serial ?? gpu.uuid) : rdma?.value?.ports.find(({ name }) => name === finding.part)?.guid;
+  const { leaf, switchPort } = (finding.rail !== undefined && cohort.memo(farEndsOf).get(node)?.[finding.rail]) || {};
+  const farEnd = switchPort && `port ${switchPort} of ${leaf}`;
+  return {
+    ...finding,
+    ...(serial && { serial }),
+    ...(farEnd && { farEnd, remedy: `${finding.remedy} Its cable ends at ${farEnd}.` }),
+  };
+}
+
+export const hasFailed = (cohort: Cohort, node: string, check: string, part: Part): boolean =>
+  cohort.outcomesOf(node, check).some((each) => each.result === 'fail' && isSamePart(each.part, part));

@@ -1,0 +1,147 @@
+import { isPresent } from '../../../shared/collections.ts';
+import type { Finding, Severity } from '../../../shared/finding.ts';
+import { compressHostlist } from '../../../shared/hostlist.ts';
+import { outlierFloor } from '../locate/outliers.ts';
+import type { Cohort } from '../model/check.ts';
+import type { Metric, Value } from '../model/metric.ts';
+import type { CheckOutcome, FindingDetails } from '../model/outcome.ts';
+import { isProvisional, type Profile } from '../model/profile.ts';
+import type { Limit, Measured, Reading, Symptom } from '../model/reading.ts';
+
+// What every benchmark shares: holding its figures against limits, and saying what fell short.
+
+export function profileFloor(profile: Profile, path: string, figure: string, value: number | undefined): Limit[] {
+  return value === undefined ? [] : [{ figure, value, basis: 'profile', provisional: isProvisional(profile, path) }];
+}
+
+export const profileCeiling: typeof profileFloor = (...args) =>
+  profileFloor(...args).map((limit) => ({ ...limit, ceiling: true }));
+
+/** Below this, a figure stands out from those of like parts. */
+export const peerFloor = (figure: string, alike: readonly Measured[]): Limit => ({
+  figure,
+  value: outlierFloor(valuesOf(alike, figure)),
+  basis: 'peers',
+  provisional: false,
+});
+
+export const valuesOf = (measured: readonly Measured[], wanted: string): number[] =>
+  measured.map(({ values }) => values.find(({ figure }) => figure === wanted)?.value).filter(isPresent);
+
+/** The figures that miss a limit: those past a firm one first, and the furthest first among those. */
+export function shortfallsOf(values: readonly Value[], limits: readonly Limit[]): { value: Value; limit: Limit }[] {
+  const share = ({ value: { value }, limit }: { value: Value; limit: Limit }) =>
+    limit.ceiling ? limit.value / value : value / limit.value;
+  const missed = [];
+  for (const limit of limits)
+    for (const value of values)
+      if (value.figure === limit.figure && share({ value, limit }) < 1) missed.push({ value, limit });
+  return missed.sort((a, b) => Number(a.limit.provisional) - Number(b.limit.provisional) || share(a) - share(b));
+}
+
+export function readingOf(measured: Measured, limits: readonly Limit[]): Reading {
+  const [shortfall = null] = shortfallsOf(measured.values, limits);
+  const { id, nodes, trouble, attempt } = measured;
+  const { alone = true, soloOnUplink = false } = attempt.task;
+  const symptom = trouble?.symptom ?? (shortfall && !shortfall.limit.provisional ? 'slow' : null);
+  return { id, nodes, symptom, alone, soloOnUplink, measured, shortfall, limits };
+}
+
+/** What a later run needs, to tell whether it has cleared this outcome, or whether this one has cleared an earlier. */
+export function floorsOf(readings: readonly Reading[]): Pick<CheckOutcome, 'bar' | 'figures'> {
+  const missed = readings.findLast(({ symptom }) => symptom === 'slow')?.shortfall?.limit;
+  const good = readings.findLast(({ symptom }) => symptom === null);
+  const figures = (good?.measured.values ?? []).map(({ figure, value }) => {
+    const held = good?.limits.filter((limit) => limit.figure === figure && !limit.provisional && limit.value > 0) ?? [];
+    return [figure, { value, heldTo: held.map(({ basis }) => basis) }];
+  });
+  const floor =
+    missed && !missed.ceiling ? { figure: missed.figure, basis: missed.basis, value: missed.value } : undefined;
+  return { ...(floor && { bar: floor }), figures: Object.fromEntries(figures) };
+}
+
+const rounded = (value: number) => Number(value.toPrecision(4));
+
+export function describeLimit({ basis, builtIn, provisional, ceiling, value }: Limit): string {
+  const kind = ceiling ? 'limit' : 'floor';
+  const whose =
+    basis === 'peers'
+      ? `the ${kind} set by the other nodes`
+      : builtIn
+        ? `the ${kind}`
+        : `the profile's ${provisional ? 'provisional ' : ''}${kind}`;
+  return `${ceiling ? 'over' : 'below'} ${whose} of ${rounded(value)}`;
+}
+
+/** What happened, in a few words. */
+export function summaryOf({ measured, shortfall }: Reading): string {
+  const value = shortfall?.value ?? measured.values[0];
+  return measured.trouble?.detail ?? (value ? `${value.label} at ${rounded(value.value)} ${value.unit}` : 'it worked');
+}
+
+export function evidenceOf(readings: readonly Reading[]): string[] {
+  return readings.map((reading) => {
+    const { rail } = reading.measured.attempt.task;
+    return `attempt ${reading.id}: ${compressHostlist(reading.nodes)}${rail === undefined ? '' : ` on rail ${rail}`}: ${summaryOf(reading)}`;
+  });
+}
+
+/** The middle one of the readings' shortfalls in the last figure that fell short, as the figures of a finding. */
+export function shortfallDetails(readings: readonly Reading[], subject: string): FindingDetails | null {
+  const all = readings.flatMap(({ shortfall }) => shortfall ?? []);
+  const alike = all
+    .filter(({ value }) => value.figure === all.at(-1)?.value.figure)
+    .sort((a, b) => a.value.value - b.value.value);
+  const middle = alike[alike.length >> 1];
+  if (!middle) return null;
+  const { value, label, unit } = middle.value;
+  const message = `${subject} reaches ${rounded(value)} ${unit} in ${label}, ${describeLimit(middle.limit)}`;
+  return {
+    observed: rounded(value),
+    expected: rounded(middle.limit.value),
+    unit,
+    message,
+    evidence: evidenceOf(readings),
+  };
+}
+
+const SYMPTOM_WORDS = {
+  slow: 'are slow',
+  hang: 'never finish',
+  error: 'end in an error',
+  'wrong-data': 'return wrong values',
+};
+
+/** `subject` is plural, such as "its collectives". */
+export function symptomDetails(symptom: Symptom, subject: string, readings: readonly Reading[]): FindingDetails {
+  const example = readings.find((reading) => reading.symptom === symptom);
+  return {
+    message: `${subject} ${SYMPTOM_WORDS[symptom]}${example ? ` (${summaryOf(example)})` : ''}`,
+    evidence: evidenceOf(readings),
+  };
+}
+
+/** The details of readings that went badly, whichever way. */
+export function badnessDetails(readings: readonly Reading[], subject: string): FindingDetails {
+  const trouble = readings.find(({ symptom }) => symptom && symptom !== 'slow')?.symptom;
+  return (
+    (!trouble && shortfallDetails(readings, subject)) ||
+    symptomDetails(trouble ?? 'slow', `the tests of ${subject}`, readings)
+  );
+}
+
+/** The figure that `shortfallDetails` tells of. */
+export const shortMetricOf = (readings: readonly Reading[]): Metric | undefined =>
+  readings.findLast(({ shortfall }) => shortfall)?.shortfall?.value;
+
+export type Place = Pick<Finding, 'part' | 'rail'>;
+
+/** What the readings hold against a part. A benchmark gives it its code. */
+export interface Fault {
+  cohort: Cohort;
+  node: string;
+  symptom: Symptom;
+  severity: Severity;
+  details: FindingDetails;
+  readings: readonly Reading[];
+}

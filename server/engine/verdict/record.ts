@@ -1,0 +1,130 @@
+import { groupBy } from '../../../shared/collections.ts';
+import { type Component, changesBetween, type Fingerprint, fingerprintWith } from '../judge/fingerprint.ts';
+import type { NodeJudgement } from '../judge/judge-run.ts';
+import type { Catalogue } from '../model/check.ts';
+import type { CheckOutcome } from '../model/outcome.ts';
+import { isSamePart } from '../model/part.ts';
+import { NO_PROFILE, type Profile } from '../model/profile.ts';
+
+export interface Outcome extends CheckOutcome {
+  check: string;
+  run: string | null;
+  atMs: number;
+  /** What has changed in the node since, if anything, a line each. */
+  outdatedBy?: string;
+  /** Whether all of that was drivers and firmware. */
+  softwareOnly?: boolean;
+}
+
+export const CHANGE_SEPARATOR = '\n';
+
+/** All that is known of a node, across runs. */
+export interface NodeRecord {
+  profile: Profile;
+  fingerprint: Fingerprint;
+  outcomes: Outcome[];
+  /** How many GPUs it had when their count was last right, never what a profile asked for. 0 if it never was. */
+  gpuCount: number;
+  /** When its last run finished. */
+  testedAtMs: number | null;
+  /** Since when it has had a failure without a break, if it has one. */
+  failedAtMs?: number;
+  /** Set by a repair, until a run has finished. */
+  awaitsRetest?: boolean;
+  /** The boot in which live health last judged all of its probes. */
+  bootId?: string;
+}
+
+export const EMPTY_RECORD: NodeRecord = {
+  profile: NO_PROFILE,
+  fingerprint: {},
+  outcomes: [],
+  gpuCount: 0,
+  testedAtMs: null,
+};
+
+export interface RunEnd {
+  run: string | null;
+  atMs: number;
+  cancelled: boolean;
+  /** A fault that live health saw after this is newer than the run's probes, which cannot clear it. */
+  startedAtMs?: number;
+}
+
+/** Folds a run's judgement into a node's record. Of a cancelled run, only confirmed faults and what changed are kept. */
+export function applyJudgement(
+  catalogue: Catalogue,
+  record: NodeRecord,
+  judged: NodeJudgement,
+  { run, atMs, cancelled, startedAtMs = Infinity }: RunEnd,
+): NodeRecord {
+  const fresh = judged.outcomes
+    .filter(({ result }) => !cancelled || result === 'fail')
+    .map((each) => ({ ...each, run, atMs }));
+  const freshByCheck = groupBy(fresh, ({ check }) => check);
+  const sameProfile = cancelled || JSON.stringify(record.profile) === JSON.stringify(judged.profile);
+  const needed = new Set(catalogue.checksIn(judged.profile, 'fleet', judged.profile.plan).map(({ id }) => id));
+  const counted = freshByCheck.get('gpu.count')?.[0];
+
+  const kept = outdate(record, judged.components).filter((old) => {
+    const ofCheck = freshByCheck.get(old.check);
+    // Faults alone say nothing of the other parts.
+    const retest = cancelled && !ofCheck?.some(({ part }) => isSamePart(part, old.part)) ? undefined : ofCheck;
+    // An error that has a floor is a doubt that only as hard a test can lift.
+    if (old.result === 'fail' || (old.result === 'error' && old.bar))
+      return !retest || (old.run === null && old.atMs > startedAtMs) || !settles(retest, old);
+    // One voluntary burn-in must not expire the node later, when nothing else would repeat it.
+    return sameProfile && !retest && (cancelled || needed.has(old.check));
+  });
+  const stillFailing = (each: Outcome) =>
+    kept.some(({ check, part }) => check === each.check && isSamePart(part, each.part));
+
+  return {
+    ...withOutcomes(record, [...kept, ...fresh.filter((each) => !stillFailing(each))], atMs),
+    profile: cancelled && record.profile.name ? record.profile : judged.profile,
+    fingerprint: fingerprintWith(record.fingerprint, judged.components),
+    gpuCount: counted?.figures?.GPUs?.value ?? record.gpuCount,
+    testedAtMs: cancelled ? record.testedAtMs : atMs,
+    awaitsRetest: cancelled ? record.awaitsRetest : undefined,
+  };
+}
+
+export function withOutcomes(record: NodeRecord, outcomes: Outcome[], atMs: number): NodeRecord {
+  const fails = outcomes.some(({ result }) => result === 'fail');
+  return { ...record, outcomes, failedAtMs: fails ? (record.failedAtMs ?? atMs) : undefined };
+}
+
+/** The record's outcomes, each marked with what the new fingerprint has changed. */
+export function outdate({ outcomes, fingerprint }: NodeRecord, now: readonly Component[]): Outcome[] {
+  const changes = changesBetween(fingerprint, now);
+  if (changes.length === 0) return outcomes;
+  return outcomes.map((old) => ({
+    ...old,
+    outdatedBy: [...(old.outdatedBy ? [old.outdatedBy] : []), ...changes.map(({ text }) => text)].join(
+      CHANGE_SEPARATOR,
+    ),
+    softwareOnly: (!old.outdatedBy || old.softwareOnly === true) && changes.every(({ isSoftware }) => isSoftware),
+  }));
+}
+
+/** Only a real measurement of the same part replaces a failure: never an error, a skip or silence. A fatal event also needs a reboot. */
+export function settles(retest: readonly Outcome[], failure: Outcome): boolean {
+  const measured = (each: Outcome) =>
+    each.result === 'fail' || (each.result !== 'error' && each.result !== 'skip' && reachesFloor(each, failure));
+  if (failure.bootId && retest.some(({ bootId }) => bootId === failure.bootId)) return false;
+  const samePart = retest.find(({ part }) => isSamePart(part, failure.part));
+  // A profile that states fewer rails has changed the limit, and the rest are no longer the fabric.
+  const isGone = failure.part.kind === 'rail' && retest.every(({ part }) => part.kind === 'rail');
+  return samePart ? measured(samePart) : (failure.part.kind === 'node' || isGone) && retest.every(measured);
+}
+
+/** A retest with no floor to miss, such as one with too few nodes to compare, must reach the old floor. */
+function reachesFloor({ figures }: Outcome, { bar: floor }: Outcome): boolean {
+  const figure = floor && figures?.[floor.figure];
+  return !floor || (figure !== undefined && (figure.value >= floor.value || figure.heldTo.includes(floor.basis)));
+}
+
+/** A repair lifts the need for a reboot. Every failure still waits for the retest. */
+export function afterRepair(record: NodeRecord): NodeRecord {
+  return { ...record, outcomes: record.outcomes.map(({ bootId: _, ...outcome }) => outcome), awaitsRetest: true };
+}
