@@ -7,7 +7,7 @@ await build({
   entryPoints: {
     gpugate: 'cli/main.ts',
     'gpu-worker': 'agent/gpu/main.ts',
-    'report-worker': 'server/report/worker.ts',
+    'report-worker': 'server/report-worker.ts',
   },
   outdir: 'dist',
   bundle: true,

@@ -1,5 +1,11 @@
 import { z } from 'zod';
-import { retentionSchema } from './retention.ts';
+
+export const retentionSchema = z
+  .strictObject({
+    days: z.number().min(1).default(365),
+    maxGiB: z.number().positive().default(50),
+  })
+  .prefault({});
 
 export const serverConfigSchema = z.strictObject({
   gate: z

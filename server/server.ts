@@ -1,23 +1,29 @@
 import { hostname } from 'node:os';
+import { setFlagsFromString } from 'node:v8';
 import { type Address, formatAddress, isLoopback, isWildcard } from '../shared/address.ts';
 import { type Clock, systemClock } from '../shared/clock.ts';
 import { openDataDir } from '../shared/data-dir.ts';
 import type { Log } from '../shared/log.ts';
+import { type KeyAndCertificate, openAuthority } from './auth/authority.ts';
+import { pinnedAgentKeys } from './auth/key-pin.ts';
+import { createTokens } from './auth/tokens.ts';
 import { type ServerConfig, serverConfigSchema } from './config.ts';
+import { createDocuments } from './deliveries/documents.ts';
+import { createDeliveries } from './deliveries/service.ts';
 import type { Topology } from './engine/model/run.ts';
-import { type KeyAndCertificate, openAuthority } from './fleet/authority.ts';
 import { createEnrolment } from './fleet/enrolment.ts';
 import { createFleet } from './fleet/fleet.ts';
-import { pinnedAgentKeys } from './fleet/key-pin.ts';
 import { createDialler } from './fleet/remote-agent.ts';
-import { createTokens } from './fleet/tokens.ts';
 import { createApp } from './http/app.ts';
 import { listen, tlsNamesFor } from './http/listen.ts';
 import { startLiveHealth } from './live/service.ts';
-import { startRetention } from './retention.ts';
+import { addMetrics } from './metrics/metrics.ts';
+import { createReporter } from './report/reporter.ts';
 import { createRunService } from './runs/service.ts';
 import { lockDataDir } from './store/lock.ts';
+import { startRetention } from './store/retention.ts';
 import { openStore } from './store/store.ts';
+import { addDashboard } from './web/dashboard/routes.ts';
 
 export interface ServerOptions {
   dataDir: string;
@@ -66,8 +72,12 @@ export async function startServer(options: ServerOptions) {
       options.tls ??
       (isLoopback(host) ? null : await authority.issueHttps(tlsNamesFor(options.listen, options.tlsNames ?? [])));
     const onClose = (close: () => void) => void closers.push(close);
-    const services = { store, fleet, runs, tokens, enrolment, authority, dataDir, config, clock, log, onClose };
-    const http = await listen(createApp(services), services, options.listen, tls);
+    const core = { store, fleet, runs, tokens, enrolment, authority, config, clock, log, onClose };
+    const reporter = createReporter(store, dataDir);
+    onClose(reporter.close);
+    const deliveries = createDeliveries(core, reporter);
+    const services = { ...core, reporter, deliveries, documents: createDocuments(core, reporter, deliveries) };
+    const http = await listen(createApp(services, [addMetrics, addDashboard]), services, options.listen, tls);
     const url = `${tls ? 'https' : 'http'}://${formatAddress({ host: isWildcard(host) ? hostname() : host, port: http.port })}`;
     log.info({ url, dataDir: options.dataDir }, 'listening');
     runs.resumeAll();
@@ -92,3 +102,6 @@ export async function startServer(options: ServerOptions) {
     throw error;
   }
 }
+
+/** With plenty of memory, V8 lets the heap grow to four times what is live before it collects. A large run would then take gigabytes. */
+export const keepHeapTight = (): void => setFlagsFromString('--heap-growing-percent=20');

@@ -1,5 +1,5 @@
-import * as backups from '../../server/backup.ts';
 import { serverConfigSchema } from '../../server/config.ts';
+import * as backups from '../../server/store/backup.ts';
 import { plural } from '../../shared/text.ts';
 import { EXIT, type ExitCode } from '../exit.ts';
 import { printLines } from '../output/text.ts';

@@ -1,7 +1,6 @@
 import { X509Certificate } from 'node:crypto';
 import { serverConfigSchema } from '../../server/config.ts';
-import { keepHeapTight } from '../../server/heap.ts';
-import { startServer } from '../../server/server.ts';
+import { keepHeapTight, startServer } from '../../server/server.ts';
 import { parseAddress } from '../../shared/address.ts';
 import { InputError, messageOf } from '../../shared/errors.ts';
 import { EXIT, type ExitCode, stopped, stopSignal } from '../exit.ts';

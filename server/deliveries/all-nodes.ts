@@ -5,8 +5,8 @@ import type { Repair } from '../../shared/operations.ts';
 import { plural } from '../../shared/text.ts';
 import type { GroupResult } from '../engine/model/digest.ts';
 import { needsGpus } from '../engine/model/hardware.ts';
+import type { Terms } from '../store/deliveries.ts';
 import type { RunSummary } from '../store/run-index.ts';
-import type { Terms } from './terms.ts';
 
 /** What a delivery asks of the stored evidence about one of its runs. */
 export interface CountedRun {

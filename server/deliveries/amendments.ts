@@ -2,7 +2,7 @@ import { isPresent } from '../../shared/collections.ts';
 import type { Amendment } from '../../shared/delivery.ts';
 import { compressHostlist } from '../../shared/hostlist.ts';
 import { changesIn, leavesOf } from '../report/leaves.ts';
-import type { Terms } from './terms.ts';
+import type { Terms } from '../store/deliveries.ts';
 
 /** What an amendment changed, for the other party to read in the report. */
 export function changesOfTerms(before: Terms, after: Terms): Amendment['changes'] {

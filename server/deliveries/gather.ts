@@ -1,34 +1,17 @@
 import { cachedBy, groupBy, unique } from '../../shared/collections.ts';
-import type { Delivery } from '../../shared/delivery.ts';
 import { expandHostlist } from '../../shared/hostlist.ts';
 import type { Steps } from '../../shared/steps.ts';
-import type { NodeVerdict } from '../../shared/verdict.ts';
 import type { InventoryPart } from '../engine/model/digest.ts';
 import { isClear } from '../engine/model/outcome.ts';
 import type { Profile } from '../engine/model/profile.ts';
-import type { NodeRecord } from '../engine/verdict/record.ts';
+import { type NodeRecord, runsBehind } from '../engine/verdict/record.ts';
 import type { Fleet } from '../fleet/fleet.ts';
-import type { DeliveryRow } from '../store/deliveries.ts';
+import type { DeliveryEvidence, DeliveryRow } from '../store/deliveries.ts';
 import type { Store } from '../store/store.ts';
 import type { CountedRun } from './all-nodes.ts';
 import { assess } from './assess.ts';
 import type { NodeCase } from './standing.ts';
 import { isSameProfile, joinedNamesOf } from './terms.ts';
-
-/** A delivery, and what its report needs beside the stored runs. Signing freezes this. */
-export interface DeliveryEvidence {
-  delivery: Delivery;
-  verdicts: NodeVerdict[];
-  /** The runs that each node's verdict rests on, the oldest first. */
-  runsByNode: Record<string, string[]>;
-}
-
-/** The runs that a record's outcomes come from, the oldest first. */
-export const runsBehind = cachedBy(({ outcomes }: NodeRecord): string[] => {
-  const ends = new Map<string, number>();
-  for (const { run, atMs } of outcomes) if (run) ends.set(run, atMs);
-  return [...ends].sort(([, a], [, b]) => a - b).map(([run]) => run);
-});
 
 /** Every run on its nodes counts, whoever started it, and so does an earlier one that a verdict still rests on. */
 export function membersOf({ terms, createdAt }: DeliveryRow, fleet: Fleet, store: Store) {

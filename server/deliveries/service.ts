@@ -1,3 +1,4 @@
+import type { Clock } from '../../shared/clock.ts';
 import type { Delivery } from '../../shared/delivery.ts';
 import { compressHostlist } from '../../shared/hostlist.ts';
 import type { RunOptions } from '../../shared/run-options.ts';
@@ -5,17 +6,22 @@ import { withoutTokens } from '../../shared/secrets.ts';
 import { atOnce, inSlices } from '../../shared/steps.ts';
 import { oneLine } from '../../shared/text.ts';
 import type { Plan, Run } from '../../shared/verdict.ts';
-import type { Services } from '../http/api.ts';
+import type { Fleet } from '../fleet/fleet.ts';
 import { Refusal } from '../refusal.ts';
 import type { Reporter } from '../report/reporter.ts';
+import type { RunService } from '../runs/service.ts';
 import type { DeliveryRow } from '../store/deliveries.ts';
+import type { Store } from '../store/store.ts';
 import { changesOfTerms } from './amendments.ts';
 import { gathering, membersOf } from './gather.ts';
 import { joinedNamesOf, type TermsChange, termsAfter } from './terms.ts';
 
 export type Deliveries = ReturnType<typeof createDeliveries>;
 
-export function createDeliveries({ store, fleet, runs, clock }: Services, reporter: Reporter) {
+export function createDeliveries(
+  { store, fleet, runs, clock }: { store: Store; fleet: Fleet; runs: RunService; clock: Clock },
+  reporter: Reporter,
+) {
   const table = store.acceptance.deliveries;
   const now = () => new Date(clock.nowMs()).toISOString();
 

@@ -1,5 +1,4 @@
 import { cachedBy, groupBy, unique } from '../../shared/collections.ts';
-import type { Delivery } from '../../shared/delivery.ts';
 import { InputError } from '../../shared/errors.ts';
 import { isRecord } from '../../shared/formats/json.ts';
 import { withoutTokens } from '../../shared/secrets.ts';
@@ -7,9 +6,8 @@ import { PLANS, type Plan } from '../../shared/verdict.ts';
 import { leastBurnInSeconds } from '../engine/benchmarks/burn-in/rounds.ts';
 import { needsGpus } from '../engine/model/hardware.ts';
 import type { Profile } from '../engine/model/profile.ts';
+import type { Terms } from '../store/deliveries.ts';
 import { readVendorList, type VendorList } from './vendor-list.ts';
-
-export type Terms = Omit<Delivery['terms'], 'profile'> & { profile: Profile };
 
 /** What a request may set. What it leaves out stays as it was. */
 export interface TermsChange {

@@ -1,6 +1,6 @@
 import type { Condition, DeliveryNode, Standing } from '../../shared/delivery.ts';
 import { compressHostlist } from '../../shared/hostlist.ts';
-import type { Terms } from './terms.ts';
+import type { Terms } from '../store/deliveries.ts';
 
 interface Situation {
   name: string;

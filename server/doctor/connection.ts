@@ -1,9 +1,9 @@
 import { formatAddress } from '../../shared/address.ts';
 import { required } from '../../shared/errors.ts';
 import { DoctorServiceClient } from '../../shared/gen/gpugate/v1/doctor.ts';
-import type { Authority } from '../fleet/authority.ts';
+import type { Authority } from '../auth/authority.ts';
+import { pinnedAgentKeys } from '../auth/key-pin.ts';
 import { ask, type Call, channelOptionsFor, credentialsOf } from '../fleet/channel.ts';
-import { pinnedAgentKeys } from '../fleet/key-pin.ts';
 import type { Store } from '../store/store.ts';
 
 export type DoctorDialler = Awaited<ReturnType<typeof createDoctorDialler>>;

@@ -1,7 +1,7 @@
 import { type CallOptions, credentials, Metadata, type ServiceError, type VerifyOptions } from '@grpc/grpc-js';
 import { MAX_MESSAGE_BYTES } from '../../shared/agent-api.ts';
 import { agentTlsName } from '../../shared/enrolment.ts';
-import type { KeyAndCertificate } from './authority.ts';
+import type { KeyAndCertificate } from '../auth/authority.ts';
 
 export const credentialsOf = (caPem: string, { keyPem, certificatePem }: KeyAndCertificate, verify?: VerifyOptions) =>
   credentials.createSsl(Buffer.from(caPem), Buffer.from(keyPem), Buffer.from(certificatePem), verify);

@@ -2,9 +2,9 @@ import type { Address } from '../../shared/address.ts';
 import { agentTlsName } from '../../shared/enrolment.ts';
 import { messageOf } from '../../shared/errors.ts';
 import type { Log } from '../../shared/log.ts';
+import type { Authority } from '../auth/authority.ts';
 import { Refusal } from '../refusal.ts';
 import type { Store } from '../store/store.ts';
-import type { Authority } from './authority.ts';
 import type { Fleet } from './fleet.ts';
 import type { Dialler } from './remote-agent.ts';
 

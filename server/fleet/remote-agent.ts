@@ -5,7 +5,7 @@ import { createLimiter } from '../../shared/concurrency.ts';
 import { AgentServiceClient, type DescribeResponse, type RunPeerResponse } from '../../shared/gen/gpugate/v1/agent.ts';
 import type { Fact } from '../../shared/gen/gpugate/v1/fact.ts';
 import { oneLine } from '../../shared/text.ts';
-import type { KeyAndCertificate } from './authority.ts';
+import type { KeyAndCertificate } from '../auth/authority.ts';
 import { ask, type Call, causeIn, channelOptionsFor, credentialsOf, isServiceError } from './channel.ts';
 
 /** A thousand handshakes at once stall the event loop until all of them time out. */

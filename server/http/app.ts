@@ -8,8 +8,6 @@ import { formatSize, MiB } from '../../shared/units.ts';
 import { objectSource, problemsOf } from '../../shared/yaml-file.ts';
 import { Refusal } from '../refusal.ts';
 import { isStorageFailure } from '../store/failure.ts';
-import { addDashboard } from '../web/dashboard/routes.ts';
-import { withAcceptance } from './acceptance.ts';
 import type { Api, Services } from './api.ts';
 import { auditChanges } from './audit.ts';
 import { addAttemptRoutes } from './routes/attempts.ts';
@@ -50,8 +48,8 @@ const withOwnRequest: MiddlewareHandler = (c, next) => {
   return next();
 };
 
-export function createApp(core: Services): Api {
-  const services = withAcceptance(core);
+/** `mounts` add what is served beside the REST API. */
+export function createApp(services: Services, mounts: ((app: Api, services: Services) => void)[]): Api {
   const app: Api = new OpenAPIHono({
     defaultHook(result) {
       if (!result.success)
@@ -85,7 +83,7 @@ export function createApp(core: Services): Api {
     addDoctorRoutes,
     addEnrolmentRoutes,
     addServiceRoutes,
-    addDashboard,
+    ...mounts,
   ])
     add(app, services);
 

@@ -6,7 +6,7 @@ import { type Address, isWildcard, listenError } from '../../shared/address.ts';
 import { unique } from '../../shared/collections.ts';
 import { InputError, messageOf } from '../../shared/errors.ts';
 import { noteArrival } from '../../shared/steps.ts';
-import type { KeyAndCertificate } from '../fleet/authority.ts';
+import type { KeyAndCertificate } from '../auth/authority.ts';
 import type { Api, Services } from './api.ts';
 import { withFastGate } from './gate.ts';
 

@@ -1,21 +1,20 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
+import { createRoute } from '@hono/zod-openapi';
 import { Gauge, Registry } from 'prom-client';
 import { inSlices, type Steps } from '../../shared/steps.ts';
-import { runsBehind } from '../deliveries/gather.ts';
 import type { MeasureInfo } from '../engine/model/digest.ts';
-import type { AcceptanceServices } from '../http/acceptance.ts';
+import { runsBehind } from '../engine/verdict/record.ts';
+import { type Api, needs, type Services, TOKEN_PROBLEMS, text } from '../http/api.ts';
 import { Refusal } from '../refusal.ts';
 import { type LatestFigures, latestFiguresOf } from '../report/latest-figures.ts';
-import { digestsUnderWay } from '../report/save-digest.ts';
 import { standingFabricFindings } from '../report/standing-fabric.ts';
+import { digestsUnderWay } from '../runs/save-digest.ts';
 import { FLEET_SERIES, NODE_SERIES, type NodeState, type Sample } from './series.ts';
 
 /** prom-client renders a registry whole and asynchronously, so it is given this many nodes between the gate's turns. */
 const NODES_PER_TURN = 64;
 
-export const METRICS_TYPE = Registry.PROMETHEUS_CONTENT_TYPE;
-
-export function createMetrics(services: AcceptanceServices): () => Promise<string> {
+function createMetrics(services: Services): () => Promise<string> {
   const { fleet, runs, store, reporter, log } = services;
   const figuresByNode = new Map<string, { key: string; figures: LatestFigures }>();
   const tried = new Set<string>();
@@ -87,4 +86,18 @@ export function createMetrics(services: AcceptanceServices): () => Promise<strin
     }
     return texts.join('');
   };
+}
+
+export function addMetrics(app: Api, services: Services): void {
+  const metrics = createMetrics(services);
+  app.openapi(
+    createRoute({
+      method: 'get',
+      path: '/metrics',
+      summary: 'Metrics for Prometheus',
+      ...needs(services.tokens, 'read'),
+      responses: { 200: text("Prometheus's text format"), ...TOKEN_PROBLEMS },
+    }),
+    async (c) => c.text(await metrics(), 200, { 'content-type': Registry.PROMETHEUS_CONTENT_TYPE }),
+  );
 }

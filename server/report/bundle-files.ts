@@ -8,7 +8,7 @@ import type { ReadOnlyStore } from '../store/read-only.ts';
 import type { BundleFile } from './bundle.ts';
 import { runIn, sourcesOf, specIn } from './load.ts';
 import type { Report } from './model.ts';
-import { render, TEXT_FORMATS } from './renderers.ts';
+import { type Pages, render, TEXT_FORMATS } from './renderers.ts';
 import { findingsIn } from './sections.ts';
 
 const READ_ME = `An evidence bundle made by gpugate.
@@ -34,9 +34,9 @@ or, in this folder, without gpugate:
 const safe = (name: string) => name.replace(/[^\w.-]/g, '_').slice(0, 64);
 
 /** The report in every format, and all the evidence behind it. */
-export function* bundleFilesOf(store: ReadOnlyStore, report: Report): Generator<BundleFile> {
+export function* bundleFilesOf(store: ReadOnlyStore, report: Report, pages: Pages): Generator<BundleFile> {
   yield ['README.txt', READ_ME];
-  for (const format of TEXT_FORMATS) yield [`report${FORMAT_FILES[format].extension}`, render(report, format)];
+  for (const format of TEXT_FORMATS) yield [`report${FORMAT_FILES[format].extension}`, render(report, format, pages)];
 
   // A delivery lists the batches that had its nodes, and holds no others.
   const whole = unique(report.runs.flatMap((run) => [run.id, ...(report.kind === 'run' ? sourcesOf(run) : [])]));

@@ -13,7 +13,7 @@ import {
 } from '../../shared/bundle.ts';
 import { sum } from '../../shared/stats.ts';
 import { KiB, MiB } from '../../shared/units.ts';
-import type { KeyAndCertificate } from '../fleet/authority.ts';
+import type { KeyAndCertificate } from '../auth/authority.ts';
 
 const BLOCK_BYTES = 512;
 /** zlib costs a trip to another thread for each write, and most files are small. */

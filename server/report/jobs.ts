@@ -1,10 +1,9 @@
 import { createWriteStream, writeFileSync } from 'node:fs';
 import { expandHostlist } from '../../shared/hostlist.ts';
 import type { ReportFormat } from '../../shared/reports.ts';
+import type { KeyAndCertificate } from '../auth/authority.ts';
 import type { Profile } from '../engine/model/profile.ts';
-import type { KeyAndCertificate } from '../fleet/authority.ts';
 import type { ReadOnlyStore } from '../store/read-only.ts';
-import { chartsOf, heatmapsOf } from '../web/charts/sections.tsx';
 import { type AttemptsQuery, answerOn } from './attempts.ts';
 import { buildReport, type ReportSubject } from './build.ts';
 import { writeBundle } from './bundle.ts';
@@ -14,7 +13,7 @@ import { judgeAgain } from './judge-again.ts';
 import { digestIn, runIn } from './load.ts';
 import { titleOf } from './model.ts';
 import { pairsSoFar } from './pairs-so-far.ts';
-import { fileStemOf, render } from './renderers.ts';
+import { fileStemOf, type Pages, render } from './renderers.ts';
 
 const MAX_LIVE_JUDGED_NODES = 64;
 
@@ -28,8 +27,8 @@ export type Job =
   | { kind: 'charts'; id: string }
   | AttemptsQuery;
 
-export async function runJob(store: ReadOnlyStore, job: Job, file: string): Promise<void> {
-  if (job.kind !== 'bundle') return writeFileSync(file, textOf(store, job));
+export async function runJob(store: ReadOnlyStore, pages: Pages, job: Job, file: string): Promise<void> {
+  if (job.kind !== 'bundle') return writeFileSync(file, textOf(store, pages, job));
   const report = buildReport(store, job.subject, job.node);
   const { accepted, simulated } = report;
   const title = titleOf(report);
@@ -38,14 +37,14 @@ export async function runJob(store: ReadOnlyStore, job: Job, file: string): Prom
     head: { title, accepted, simulated, signedAt: job.signedAt },
     signer: job.signer,
   };
-  await writeBundle(bundleFilesOf(store, report), options, createWriteStream(file));
+  await writeBundle(bundleFilesOf(store, report, pages), options, createWriteStream(file));
 }
 
-function textOf(store: ReadOnlyStore, job: Exclude<Job, { kind: 'bundle' }>): string {
+function textOf(store: ReadOnlyStore, pages: Pages, job: Exclude<Job, { kind: 'bundle' }>): string {
   const reportOf = (id: string) => buildReport(store, { kind: 'run', id });
   switch (job.kind) {
     case 'report':
-      return render(buildReport(store, job.subject, job.node), job.format);
+      return render(buildReport(store, job.subject, job.node), job.format, pages);
     case 'judge':
       return JSON.stringify(judgeAgain(store, runIn(store, job.id), job.profile).run);
     case 'diff':
@@ -53,7 +52,9 @@ function textOf(store: ReadOnlyStore, job: Exclude<Job, { kind: 'bundle' }>): st
     case 'digest':
       return JSON.stringify(digestIn(store, job.id));
     case 'charts':
-      return isLargeAndRunning(store, job.id) ? heatmapsOf(pairsSoFar(store, job.id)) : chartsOf(reportOf(job.id));
+      return isLargeAndRunning(store, job.id)
+        ? pages.heatmapsOf(pairsSoFar(store, job.id))
+        : pages.chartsOf(reportOf(job.id));
     default:
       return JSON.stringify(answerOn(store, job));
   }

@@ -5,12 +5,13 @@ import { join } from 'node:path';
 import { Readable } from 'node:stream';
 import { Worker } from 'node:worker_threads';
 import { createLimiter } from '../../shared/concurrency.ts';
+import type { DataDir } from '../../shared/data-dir.ts';
 import { packageFile } from '../../shared/package-files.ts';
 import { KiB } from '../../shared/units.ts';
-import type { Services } from '../http/api.ts';
 import { Refusal } from '../refusal.ts';
+import { digestsUnderWay } from '../runs/save-digest.ts';
+import type { Store } from '../store/store.ts';
 import type { Job } from './jobs.ts';
-import { digestsUnderWay } from './save-digest.ts';
 
 const MAX_THREADS = 2;
 
@@ -23,7 +24,7 @@ export interface WorkerTask {
 export type Reporter = ReturnType<typeof createReporter>;
 
 /** Gives each job a thread of its own, whose memory is returned when it ends. */
-export function createReporter({ store, dataDir, onClose }: Services) {
+export function createReporter(store: Store, dataDir: DataDir) {
   const folder = dataDir.path('tmp');
   const threads = new Set<Worker>();
   const digesting = new Map<string, Promise<void>>();
@@ -32,10 +33,6 @@ export function createReporter({ store, dataDir, onClose }: Services) {
   let closed = false;
   // What a crash left behind.
   rmSync(folder, { recursive: true, force: true });
-  onClose(() => {
-    closed = true;
-    for (const thread of threads) void thread.terminate();
-  });
 
   const stopping = () => new Refusal(503, 'the server is stopping');
 
@@ -97,6 +94,10 @@ export function createReporter({ store, dataDir, onClose }: Services) {
   }
 
   return {
+    close(): void {
+      closed = true;
+      for (const thread of threads) void thread.terminate();
+    },
     textOf,
     undigested,
     digest: async (ids: readonly string[]): Promise<void> => void (await Promise.all(undigested(ids).map(digestOnce))),

@@ -6,10 +6,10 @@ import { CATALOGUE } from '../engine/catalogue.ts';
 import { judging } from '../engine/judge/judge-run.ts';
 import { type RunSpec, roundsIn } from '../engine/model/run.ts';
 import type { Fleet } from '../fleet/fleet.ts';
-import { saveDigest } from '../report/save-digest.ts';
 import type { Store } from '../store/store.ts';
 import { concluding } from './conclude.ts';
 import { driveRun, type Journal } from './runner.ts';
+import { saveDigest } from './save-digest.ts';
 
 const RETRY_DELAY_MS = 3000;
 

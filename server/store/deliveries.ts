@@ -1,6 +1,17 @@
 import type { Database } from 'better-sqlite3';
-import type { DeliveryEvidence } from '../deliveries/gather.ts';
-import type { Terms } from '../deliveries/terms.ts';
+import type { Delivery } from '../../shared/delivery.ts';
+import type { NodeVerdict } from '../../shared/verdict.ts';
+import type { Profile } from '../engine/model/profile.ts';
+
+export type Terms = Omit<Delivery['terms'], 'profile'> & { profile: Profile };
+
+/** A delivery, and what its report needs beside the stored runs. Signing freezes this. */
+export interface DeliveryEvidence {
+  delivery: Delivery;
+  verdicts: NodeVerdict[];
+  /** The runs that each node's verdict rests on, the oldest first. */
+  runsByNode: Record<string, string[]>;
+}
 
 export interface DeliveryRow {
   name: string;

@@ -1,4 +1,4 @@
-import { openAuthority } from '../../server/fleet/authority.ts';
+import { openAuthority } from '../../server/auth/authority.ts';
 import { systemClock } from '../../shared/clock.ts';
 import { openDataDir } from '../../shared/data-dir.ts';
 

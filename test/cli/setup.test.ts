@@ -6,7 +6,7 @@ import { parse } from 'yaml';
 import { setupAgent } from '../../cli/commands/setup-agent.ts';
 import { setupServer } from '../../cli/commands/setup-server.ts';
 import { setupSlurm } from '../../cli/commands/setup-slurm.ts';
-import { openAuthority } from '../../server/fleet/authority.ts';
+import { openAuthority } from '../../server/auth/authority.ts';
 import { systemClock } from '../../shared/clock.ts';
 import { openDataDir } from '../../shared/data-dir.ts';
 import { caPinOf } from '../../shared/enrolment.ts';

@@ -1,7 +1,7 @@
 import { mkdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, onTestFinished, test } from 'vitest';
-import { openAuthority } from '../../server/fleet/authority.ts';
+import { openAuthority } from '../../server/auth/authority.ts';
 import { systemClock } from '../../shared/clock.ts';
 import { openDataDir } from '../../shared/data-dir.ts';
 import { writeHostRoot } from '../support/host-root.ts';

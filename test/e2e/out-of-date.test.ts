@@ -6,7 +6,7 @@ import { join } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import Database from 'better-sqlite3';
 import { expect, onTestFinished, test } from 'vitest';
-import { openAuthority } from '../../server/fleet/authority.ts';
+import { openAuthority } from '../../server/auth/authority.ts';
 import { openStore } from '../../server/store/store.ts';
 import { openDataDir } from '../../shared/data-dir.ts';
 import { signingRequest } from '../support/certificates.ts';

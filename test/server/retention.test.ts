@@ -1,7 +1,8 @@
 import { join } from 'node:path';
 import Database from 'better-sqlite3';
 import { expect, onTestFinished, test } from 'vitest';
-import { retentionSchema, sweep } from '../../server/retention.ts';
+import { retentionSchema } from '../../server/config.ts';
+import { sweep } from '../../server/store/retention.ts';
 import { openStore } from '../../server/store/store.ts';
 import { range } from '../../shared/collections.ts';
 import { DAY_MS, manualClock } from '../support/clock.ts';

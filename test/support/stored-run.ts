@@ -5,7 +5,7 @@ import { join } from 'node:path';
 import { CATALOGUE } from '../../server/engine/catalogue.ts';
 import { judgeRun } from '../../server/engine/judge/judge-run.ts';
 import { reasonsAgainst } from '../../server/engine/verdict/status.ts';
-import { digestsUnderWay, saveDigest } from '../../server/report/save-digest.ts';
+import { digestsUnderWay, saveDigest } from '../../server/runs/save-digest.ts';
 import { startServer } from '../../server/server.ts';
 import { openStore } from '../../server/store/store.ts';
 import { compressHostlist } from '../../shared/hostlist.ts';

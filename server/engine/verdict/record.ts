@@ -1,4 +1,4 @@
-import { groupBy } from '../../../shared/collections.ts';
+import { cachedBy, groupBy } from '../../../shared/collections.ts';
 import { type Component, changesBetween, type Fingerprint, fingerprintWith } from '../judge/fingerprint.ts';
 import type { NodeJudgement } from '../judge/judge-run.ts';
 import type { Catalogue } from '../model/check.ts';
@@ -128,3 +128,10 @@ function reachesFloor({ figures }: Outcome, { bar: floor }: Outcome): boolean {
 export function afterRepair(record: NodeRecord): NodeRecord {
   return { ...record, outcomes: record.outcomes.map(({ bootId: _, ...outcome }) => outcome), awaitsRetest: true };
 }
+
+/** The runs that a record's outcomes come from, the oldest first. */
+export const runsBehind = cachedBy(({ outcomes }: NodeRecord): string[] => {
+  const ends = new Map<string, number>();
+  for (const { run, atMs } of outcomes) if (run) ends.set(run, atMs);
+  return [...ends].sort(([, a], [, b]) => a - b).map(([run]) => run);
+});

@@ -3,8 +3,7 @@ import { z } from 'zod';
 import { expandHostlist } from '../../../shared/hostlist.ts';
 import { type AttemptsQuery, answerOn, attemptSchema, factSchema } from '../../report/attempts.ts';
 import { noSuchRun } from '../../report/load.ts';
-import type { AcceptanceServices } from '../acceptance.ts';
-import { type Api, json, needs, problem, TOKEN_PROBLEMS } from '../api.ts';
+import { type Api, json, needs, problem, type Services, TOKEN_PROBLEMS } from '../api.ts';
 import { BAD_QUERY, limitQuery, nextField } from '../queries.ts';
 import { addStreamedRoute } from '../streamed.ts';
 import { NO_SUCH_RUN, runParams } from './runs.ts';
@@ -13,7 +12,7 @@ import { NO_SUCH_RUN, runParams } from './runs.ts';
 const MAX_INLINE_NODES = 16;
 const MAX_INLINE_ATTEMPTS = 1000;
 
-export function addAttemptRoutes(app: Api, { store, tokens, reporter }: AcceptanceServices): void {
+export function addAttemptRoutes(app: Api, { store, tokens, reporter }: Services): void {
   const index = store.acceptance.runs;
 
   async function answer(query: AttemptsQuery): Promise<Response> {

@@ -7,8 +7,7 @@ import { oneLine } from '../../../shared/text.ts';
 import { planSchema, runSchema } from '../../../shared/verdict.ts';
 import type { TermsChange } from '../../deliveries/terms.ts';
 import { Refusal } from '../../refusal.ts';
-import type { AcceptanceServices } from '../acceptance.ts';
-import { type Api, json, jsonBody, needs, problem, TOKEN_PROBLEMS } from '../api.ts';
+import { type Api, json, jsonBody, needs, problem, type Services, TOKEN_PROBLEMS } from '../api.ts';
 import { wordsSchema } from '../fields.ts';
 import { BAD_QUERY, limitQuery, nextField } from '../queries.ts';
 import { namesIn, nodesSchema, profileIn, profileRequestSchema } from '../run-request.ts';
@@ -57,7 +56,7 @@ const PROBLEMS = { 404: problem('No such delivery'), ...TOKEN_PROBLEMS };
 const BAD_TERMS = { ...BAD_QUERY, 422: problem('A bad hostlist, list or profile, or terms that cannot be met') };
 const SIGNED = { 409: problem('It has been signed') };
 
-export function addDeliveryRoutes(app: Api, { tokens, deliveries, documents }: AcceptanceServices): void {
+export function addDeliveryRoutes(app: Api, { tokens, deliveries, documents }: Services): void {
   app.openapi(
     createRoute({
       method: 'post',

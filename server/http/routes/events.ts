@@ -1,8 +1,8 @@
 import { createRoute } from '@hono/zod-openapi';
 import { streamSSE } from 'hono/streaming';
 import { z } from 'zod';
+import { mayRead } from '../../auth/tokens.ts';
 import { type Api, needs, type Services, TOKEN_PROBLEMS } from '../api.ts';
-import { mayRead } from '../may-read.ts';
 import { addStreamedRoute } from '../streamed.ts';
 import { NO_SUCH_RUN, runParams } from './runs.ts';
 

@@ -3,8 +3,7 @@ import { z } from 'zod';
 import { NODE_NAME, NODE_NAME_RULE } from '../../../shared/hostlist.ts';
 import { DEFAULT_DRIFT_PERCENT, judgedRunSchema, REPORT_FORMATS, runDiffSchema } from '../../../shared/reports.ts';
 import { reportSchema } from '../../report/model.ts';
-import type { AcceptanceServices } from '../acceptance.ts';
-import { type Api, json, jsonBody, needs, problem, TOKEN_PROBLEMS } from '../api.ts';
+import { type Api, json, jsonBody, needs, problem, type Services, TOKEN_PROBLEMS } from '../api.ts';
 import { BAD_QUERY } from '../queries.ts';
 import { profileIn, profileRequestSchema } from '../run-request.ts';
 import { addStreamedRoute } from '../streamed.ts';
@@ -39,7 +38,7 @@ const PROBLEMS = {
   ...TOKEN_PROBLEMS,
 };
 
-export function addReportRoutes(app: Api, { tokens, documents, reporter }: AcceptanceServices): void {
+export function addReportRoutes(app: Api, { tokens, documents, reporter }: Services): void {
   addStreamedRoute(
     app,
     createRoute({

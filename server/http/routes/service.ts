@@ -1,9 +1,7 @@
 import { createRoute } from '@hono/zod-openapi';
 import { z } from 'zod';
 import { VERSION } from '../../../shared/version.ts';
-import { createMetrics, METRICS_TYPE } from '../../metrics/metrics.ts';
-import type { AcceptanceServices } from '../acceptance.ts';
-import { type Api, json, needs, problem, TOKEN_PROBLEMS, text } from '../api.ts';
+import { type Api, json, needs, problem, type Services, TOKEN_PROBLEMS, text } from '../api.ts';
 import { BAD_QUERY } from '../queries.ts';
 
 /** Given before a route sees the body, and so by every route that takes one. */
@@ -20,9 +18,7 @@ function documentOf(app: Api) {
   return app.getOpenAPI31Document({ openapi: '3.1.0', info: { title: 'gpugate', version: VERSION } });
 }
 
-export function addServiceRoutes(app: Api, services: AcceptanceServices): void {
-  const { tokens } = services;
-  const metrics = createMetrics(services);
+export function addServiceRoutes(app: Api, { tokens }: Services): void {
   app.openAPIRegistry.registerComponent('securitySchemes', 'bearer', { type: 'http', scheme: 'bearer' });
 
   app.openapi(
@@ -33,17 +29,6 @@ export function addServiceRoutes(app: Api, services: AcceptanceServices): void {
       responses: { 200: text('ok') },
     }),
     (c) => c.text('ok\n', 200),
-  );
-
-  app.openapi(
-    createRoute({
-      method: 'get',
-      path: '/metrics',
-      summary: 'Metrics for Prometheus',
-      ...needs(tokens, 'read'),
-      responses: { 200: text("Prometheus's text format"), ...TOKEN_PROBLEMS },
-    }),
-    async (c) => c.text(await metrics(), 200, { 'content-type': METRICS_TYPE }),
   );
 
   app.openapi(

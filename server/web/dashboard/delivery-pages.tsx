@@ -1,6 +1,6 @@
 import { type Delivery, standingRowsOf } from '../../../shared/delivery.ts';
 import { oneLine } from '../../../shared/text.ts';
-import type { AcceptanceServices } from '../../http/acceptance.ts';
+import type { Services } from '../../http/api.ts';
 import { waiversIn } from '../../report/sections.ts';
 import { timeText } from '../format.ts';
 import { Badge, Banner, FactList, Prose, Section, Table } from '../parts/basics.tsx';
@@ -10,7 +10,7 @@ import { Counts, Grid } from '../parts/grid.tsx';
 import { GridHelp, LINKS, Live, ReportLinks, type View } from './layout.tsx';
 import { placeOfNode } from './places.ts';
 
-export function deliveriesView({ deliveries }: AcceptanceServices): View {
+export function deliveriesView({ deliveries }: Services): View {
   const rows = deliveries.list().map(({ name, hostlist, profile, createdAt, signedAt }) => [
     <a href={LINKS.delivery(name)}>{name}</a>,
     oneLine(hostlist, 120),
@@ -60,7 +60,7 @@ function Step({ text }: { text: string }) {
   );
 }
 
-export async function deliveryView(services: AcceptanceServices, name: string): Promise<View> {
+export async function deliveryView(services: Services, name: string): Promise<View> {
   const { delivery, verdicts } = await services.deliveries.evidenceOf(name);
   const tiles = delivery.nodes.map((node) => ({
     name: node.name,

@@ -6,7 +6,7 @@ import type { NodeVerdict, Status } from '../../../shared/verdict.ts';
 import { partName } from '../../engine/model/part.ts';
 import type { Outcome } from '../../engine/verdict/record.ts';
 import type { Fleet } from '../../fleet/fleet.ts';
-import type { AcceptanceServices } from '../../http/acceptance.ts';
+import type { Services } from '../../http/api.ts';
 import { nodeFilterOf } from '../../http/queries.ts';
 import type { RepairItem } from '../../report/model.ts';
 import { standingFabricFindings } from '../../report/standing-fabric.ts';
@@ -37,7 +37,7 @@ function nameFilterOf(find: string): { matches(name: string): boolean; mistake?:
   }
 }
 
-export function fleetView(services: AcceptanceServices, query: FleetQuery): View {
+export function fleetView(services: Services, query: FleetQuery): View {
   const { fleet, store } = services;
   const { status = '', find = '', code = '' } = query;
   const nodes = fleet.names().map((name) => fleet.verdictOf(name));
@@ -136,13 +136,7 @@ export function fleetView(services: AcceptanceServices, query: FleetQuery): View
   return { title: 'Fleet', tab: 'Fleet', refreshMs: 5000, body };
 }
 
-function Alerts({
-  services: { fleet, store },
-  nodes,
-}: {
-  services: AcceptanceServices;
-  nodes: readonly NodeVerdict[];
-}) {
+function Alerts({ services: { fleet, store }, nodes }: { services: Services; nodes: readonly NodeVerdict[] }) {
   const { heldBack, limit } = fleet.denialCap();
   const silent = nodes.filter((node) => node.silent).map(({ name }) => name);
   return (

@@ -1,10 +1,10 @@
 import { groupBy } from '../../../shared/collections.ts';
 import type { Repair } from '../../../shared/operations.ts';
 import type { Status } from '../../../shared/verdict.ts';
-import { runsBehind } from '../../deliveries/gather.ts';
 import { railName } from '../../engine/model/part.ts';
 import { attemptId, isProbe } from '../../engine/model/run.ts';
-import type { AcceptanceServices } from '../../http/acceptance.ts';
+import { runsBehind } from '../../engine/verdict/record.ts';
+import type { Services } from '../../http/api.ts';
 import { latestFiguresOf } from '../../report/latest-figures.ts';
 import { findingsIn, notTestedIn, waiversIn } from '../../report/sections.ts';
 import type { AttemptHead, RunSummary } from '../../store/run-index.ts';
@@ -20,7 +20,7 @@ import { placeOfNode } from './places.ts';
 const MAX_HISTORY = 50;
 const MAX_ATTEMPTS = 200;
 
-export async function nodeView(services: AcceptanceServices, name: string): Promise<View> {
+export async function nodeView(services: Services, name: string): Promise<View> {
   const { fleet, store, reporter } = services;
   fleet.assertKnown(name);
   const behind = runsBehind(fleet.recordOf(name));

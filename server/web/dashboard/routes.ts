@@ -1,10 +1,9 @@
 import type { HttpBindings } from '@hono/node-server';
 import { type Context, Hono } from 'hono';
-import type { AcceptanceServices } from '../../http/acceptance.ts';
-import type { Api } from '../../http/api.ts';
+import type { ReportRequest } from '../../deliveries/documents.ts';
+import type { Api, Services } from '../../http/api.ts';
 import { reportQuerySchema } from '../../http/routes/reports.ts';
 import { Refusal } from '../../refusal.ts';
-import type { ReportRequest } from '../../report/documents.ts';
 import { withWaivers } from '../../report/load.ts';
 import { attemptView } from './attempt-page.tsx';
 import { deliveriesView, deliveryView } from './delivery-pages.tsx';
@@ -30,7 +29,7 @@ const HEADERS = {
 const nextIn = (path: unknown): string => (typeof path === 'string' && /^\/ui([/?][!-~]*)?$/.test(path) ? path : '/ui');
 
 /** The pages only read, so a session needs no more than the read role. */
-export function addDashboard(app: Api, services: AcceptanceServices): void {
+export function addDashboard(app: Api, services: Services): void {
   const { store, runs, documents } = services;
   const ui = new Hono<{ Bindings: HttpBindings }>();
   const sessions = createSessions(services);

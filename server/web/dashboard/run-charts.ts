@@ -1,5 +1,5 @@
 import { sum } from '../../../shared/stats.ts';
-import type { AcceptanceServices } from '../../http/acceptance.ts';
+import type { Services } from '../../http/api.ts';
 import { Refusal } from '../../refusal.ts';
 import { sourcesOf } from '../../report/load.ts';
 import type { RunSummary } from '../../store/run-index.ts';
@@ -17,7 +17,7 @@ interface Entry {
 }
 
 /** A run's charts. While it goes on, the last that were built are given at once, and newer ones are begun. */
-export function createRunCharts({ store, reporter, log }: AcceptanceServices) {
+export function createRunCharts({ store, reporter, log }: Services) {
   const entries = new Map<string, Entry>();
 
   function build(id: string, entry: Entry, version: string): Promise<void> {

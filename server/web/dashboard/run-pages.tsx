@@ -3,7 +3,6 @@ import { pageOf } from '../../../shared/pages.ts';
 import { roundTo } from '../../../shared/stats.ts';
 import { oneLine, plural } from '../../../shared/text.ts';
 import type { Progress, Run } from '../../../shared/verdict.ts';
-import type { AcceptanceServices } from '../../http/acceptance.ts';
 import type { Services } from '../../http/api.ts';
 import { findingsIn } from '../../report/sections.ts';
 import { countText, timeText, tookText } from '../format.ts';
@@ -55,7 +54,7 @@ function ProgressBar({ progress }: { progress: Progress | undefined }) {
   );
 }
 
-export function runView(services: AcceptanceServices, run: Run, charts: string): View {
+export function runView(services: Services, run: Run, charts: string): View {
   const { id, state, nodes, fabric } = run;
   const isRunning = state === 'running';
   const tiles = nodes.map(({ name, status, reason }) => ({

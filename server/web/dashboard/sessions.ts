@@ -1,8 +1,8 @@
 import { randomBytes } from 'node:crypto';
 import type { Context } from 'hono';
 import { deleteCookie, getCookie, setCookie } from 'hono/cookie';
+import { mayRead } from '../../auth/tokens.ts';
 import type { Services } from '../../http/api.ts';
-import { mayRead } from '../../http/may-read.ts';
 
 const LIFETIME_SECONDS = 12 * 3600;
 const MAX_SESSIONS = 1000;

@@ -15,9 +15,9 @@ import {
 import { dirname, join } from 'node:path';
 import { pipeline } from 'node:stream/promises';
 import { create, extract } from 'tar';
-import { openDataDir } from '../shared/data-dir.ts';
-import { codeOf, EnvironmentError, InputError, messageOf } from '../shared/errors.ts';
-import { checkDatabase, copyDatabase } from './store/snapshot.ts';
+import { openDataDir } from '../../shared/data-dir.ts';
+import { codeOf, EnvironmentError, InputError, messageOf } from '../../shared/errors.ts';
+import { checkDatabase, copyDatabase } from './snapshot.ts';
 
 const DATABASE = 'gpugate.db';
 const KEYS = ['ca.key', 'ca.pem'];

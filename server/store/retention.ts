@@ -1,26 +1,19 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
-import { z } from 'zod';
-import { type Clock, sleep } from '../shared/clock.ts';
-import type { Log } from '../shared/log.ts';
-import { DAY_MS, GiB } from '../shared/units.ts';
-import type { Store } from './store/store.ts';
+import { type Clock, sleep } from '../../shared/clock.ts';
+import type { Log } from '../../shared/log.ts';
+import { DAY_MS, GiB } from '../../shared/units.ts';
+import type { ServerConfig } from '../config.ts';
+import type { Store } from './store.ts';
 
 const SWEEP_INTERVAL_MS = 3_600_000;
 /** Age alone never removes these, so that a clock that leaps ahead does not empty the history. */
 const NEWEST_RUNS = 100;
 
-export const retentionSchema = z
-  .strictObject({
-    days: z.number().min(1).default(365),
-    maxGiB: z.number().positive().default(50),
-  })
-  .prefault({});
-
 export interface RetentionOptions {
   store: Store;
   clock: Clock;
   log: Log;
-  retention: z.output<typeof retentionSchema>;
+  retention: ServerConfig['retention'];
 }
 
 /** Removes spare runs that are too old, and then the oldest until the database fits. Returns their ids. */

@@ -1,15 +1,17 @@
 // The entry point of a thread that carries out one job, with a read-only connection of its own.
 
 import { parentPort, workerData } from 'node:worker_threads';
-import { Refusal } from '../refusal.ts';
-import { openReadOnly } from '../store/read-only.ts';
-import { runJob } from './jobs.ts';
-import type { WorkerTask } from './reporter.ts';
+import { Refusal } from './refusal.ts';
+import { runJob } from './report/jobs.ts';
+import type { WorkerTask } from './report/reporter.ts';
+import { openReadOnly } from './store/read-only.ts';
+import { chartsOf, heatmapsOf } from './web/charts/sections.tsx';
+import { htmlOf } from './web/report-page.tsx';
 
 const { databaseFile, job, outputFile }: WorkerTask = workerData;
 const store = openReadOnly(databaseFile);
 try {
-  await runJob(store, job, outputFile);
+  await runJob(store, { htmlOf, chartsOf, heatmapsOf }, job, outputFile);
   parentPort?.postMessage(null);
 } catch (error) {
   if (!(error instanceof Refusal)) throw error;

@@ -1,21 +1,29 @@
+import type { Clock } from '../../shared/clock.ts';
 import { FORMAT_FILES, type ReportFormat } from '../../shared/reports.ts';
-import type { Deliveries } from '../deliveries/service.ts';
+import type { Authority } from '../auth/authority.ts';
 import type { Profile } from '../engine/model/profile.ts';
-import type { Services } from '../http/api.ts';
 import { Refusal } from '../refusal.ts';
-import type { ReportSubject } from './build.ts';
-import type { Job } from './jobs.ts';
-import { noSuchRun, sourcesOf } from './load.ts';
-import { fileStemOf } from './renderers.ts';
-import type { Reporter } from './reporter.ts';
+import type { ReportSubject } from '../report/build.ts';
+import type { Job } from '../report/jobs.ts';
+import { noSuchRun, sourcesOf } from '../report/load.ts';
+import { fileStemOf } from '../report/renderers.ts';
+import type { Reporter } from '../report/reporter.ts';
+import type { Store } from '../store/store.ts';
+import type { Deliveries } from './service.ts';
 
 export interface ReportRequest {
   format: ReportFormat;
   node?: string;
 }
 
+export type Documents = ReturnType<typeof createDocuments>;
+
 /** The reports that the REST API and the dashboard both serve. */
-export function createDocuments({ store, authority, clock }: Services, reporter: Reporter, deliveries: Deliveries) {
+export function createDocuments(
+  { store, authority, clock }: { store: Store; authority: Authority; clock: Clock },
+  reporter: Reporter,
+  deliveries: Deliveries,
+) {
   const index = store.acceptance.runs;
   const now = () => new Date(clock.nowMs()).toISOString();
 
