@@ -1,8 +1,8 @@
 import { execFile } from 'node:child_process';
 import { fstatSync } from 'node:fs';
+import pLimit from 'p-limit';
 import type { Clock } from '../shared/clock.ts';
 import { every, systemClock } from '../shared/clock.ts';
-import { createLimiter } from '../shared/concurrency.ts';
 import type { Log } from '../shared/log.ts';
 import { oneLine } from '../shared/text.ts';
 
@@ -18,7 +18,7 @@ export function connectServiceManager(log: Log, clock: Clock = systemClock, env 
   const { NOTIFY_SOCKET, WATCHDOG_USEC, PATH } = env;
   // A tool that inherited these would speak for the daemon.
   for (const name of ['NOTIFY_SOCKET', 'WATCHDOG_USEC', 'WATCHDOG_PID']) delete env[name];
-  const inOrder = createLimiter(1);
+  const inOrder = pLimit(1);
   let state: string[] = [];
 
   // Node has no Unix datagram sockets. Each message holds the whole state, since systemd before 246 can lose one.

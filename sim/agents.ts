@@ -1,9 +1,9 @@
 import { join } from 'node:path';
+import pLimit from 'p-limit';
 import { z } from 'zod';
 import { defaultAgentConfig } from '../agent/config.ts';
 import { runAgentDaemon } from '../agent/daemon.ts';
 import type { Host } from '../agent/host/host.ts';
-import { createLimiter } from '../shared/concurrency.ts';
 import type { Log } from '../shared/log.ts';
 import type { RestOptions } from '../shared/rest-client.ts';
 import { createRestClient } from '../shared/rest-client.ts';
@@ -67,8 +67,7 @@ export function createSimAgents(
     async startAll(): Promise<void> {
       const admin = createRestClient(server);
       joinToken = (await admin('POST', '/v1/tokens', z.object({ token: z.string() }), { role: 'join' })).token;
-      const limit = createLimiter(MAX_JOINING);
-      await Promise.all(nodeNumbers(scenario).map((number) => limit(() => start(number))));
+      await pLimit(MAX_JOINING).map(nodeNumbers(scenario), start);
     },
     stopAll: () => Promise.all([...daemons.keys()].map(stop)),
   };

@@ -1,5 +1,5 @@
+import pLimit from 'p-limit';
 import { every } from '../../shared/clock.ts';
-import { createLimiter } from '../../shared/concurrency.ts';
 import type { DataDir } from '../../shared/data-dir.ts';
 import type { BootLog } from '../../shared/facts/boot-log.ts';
 import { openFacts, sealFact } from '../../shared/facts/envelope.ts';
@@ -31,7 +31,7 @@ export async function startWatcher({ node, dataDir, log, isLeased, hasJoined }: 
   const events = createEventLog(gate.saved.log);
   const polls = createPolls(node, isLeased, () => sendHeartbeat());
   const listeners = new Set<(heartbeat: rpc.WatchResponse) => void>();
-  const inTurn = createLimiter(1);
+  const inTurn = pLimit(1);
   let { orders } = gate.saved;
   let uptimeSeconds: number | undefined;
   let closed = false;

@@ -1,5 +1,5 @@
+import pLimit from 'p-limit';
 import { z } from 'zod';
-import { createLimiter } from '../../shared/concurrency.ts';
 import { sealFact } from '../../shared/facts/envelope.ts';
 import type { GpuResult, GpuTests } from '../../shared/facts/gpu-tests.ts';
 import { GPU_TESTS, gpuResultSchema } from '../../shared/facts/gpu-tests.ts';
@@ -29,7 +29,7 @@ export async function prepareGpuTest(wireSpec: GpuTestSpec, context: PeerContext
 
   return readyToRun(async (_rendezvous, deadlineMs, onProgress) => {
     // GPUs share PCIe switches and host memory, so copies take turns. The rest run at once, for the node's full power draw.
-    const limit = createLimiter(test === 'copies' ? 1 : gpus.length);
+    const limit = pLimit(test === 'copies' ? 1 : gpus.length);
     let stepsDone = 0;
     const onBeat = () => onProgress({ stepsDone, stepsTotal: gpus.length });
     const raw: string[] = [];
@@ -55,12 +55,7 @@ export async function prepareGpuTest(wireSpec: GpuTestSpec, context: PeerContext
       };
     }
 
-    const results = await beating(
-      context,
-      deadlineMs,
-      onProgress,
-      Promise.all(workers.map((pooled) => limit(() => run(pooled)))),
-    );
+    const results = await beating(context, deadlineMs, onProgress, limit.map(workers, run));
     return sealFact('gpuTests', { value: { gpus: results } }, raw.join(''));
   });
 }

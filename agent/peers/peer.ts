@@ -1,7 +1,7 @@
+import type { LimitFunction } from 'p-limit';
 import { z } from 'zod';
 import { AgentError } from '../../shared/agent-api.ts';
 import { every } from '../../shared/clock.ts';
-import type { createLimiter } from '../../shared/concurrency.ts';
 import type { PeerProgress } from '../../shared/gen/gpugate/v1/agent.ts';
 import type { Fact } from '../../shared/gen/gpugate/v1/fact.ts';
 import type { AgentConfig } from '../config.ts';
@@ -16,7 +16,7 @@ export interface PeerContext {
   address: string | null;
   workers: WorkerPool;
   /** Runs one launch of srun at a time, since each takes its nodes whole. */
-  inTurn: ReturnType<typeof createLimiter>;
+  inTurn: LimitFunction;
   round: number;
   /** Aborts when the peer is cancelled or its lease ends. */
   signal: AbortSignal;

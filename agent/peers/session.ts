@@ -1,5 +1,5 @@
+import pLimit from 'p-limit';
 import { AgentError } from '../../shared/agent-api.ts';
-import { createLimiter } from '../../shared/concurrency.ts';
 import type * as rpc from '../../shared/gen/gpugate/v1/agent.ts';
 import type { PeerSpec } from '../../shared/gen/gpugate/v1/peer.ts';
 import { prepareDcgm } from './dcgm.ts';
@@ -42,7 +42,7 @@ const gpusIn = (benchmark: Benchmark) =>
 /** The peers and workers of one lease. */
 export function createSession(node: Pick<PeerContext, 'name' | 'host' | 'config' | 'address'>) {
   const workers = createWorkerPool(node.host, node.config);
-  const inTurn = createLimiter(1);
+  const inTurn = pLimit(1);
   const peers = new Map<
     string,
     { controller: AbortController; gpus: string[]; ready?: Peer; running?: Promise<unknown> }

@@ -1,6 +1,6 @@
+import pLimit from 'p-limit';
 import { ailment } from '../../server/doctor/ailments.ts';
 import { groupBy, naturalOrder, unique } from '../../shared/collections.ts';
-import { createLimiter } from '../../shared/concurrency.ts';
 import type { Ailment } from '../../shared/doctor.ts';
 import { diagnosisSchema, MAX_EXAMINED } from '../../shared/doctor.ts';
 import { InputError, required } from '../../shared/errors.ts';
@@ -27,11 +27,8 @@ export async function doctor(hostlist: string | undefined, flags: { json?: boole
   // Of even size, since a last batch of one node would have nobody to try its ports with.
   const count = Math.ceil(nodes.length / MAX_EXAMINED);
   const batches = groupBy(nodes.keys(), (index) => Math.floor((index * count) / nodes.length)).values();
-  const limit = createLimiter(BATCHES_AT_ONCE);
-  const answers = await Promise.all(
-    [...batches].map((batch) =>
-      limit(() => client.call('POST', '/v1/doctor', diagnosisSchema, { nodes: batch.map((index) => nodes[index]) })),
-    ),
+  const answers = await pLimit(BATCHES_AT_ONCE).map(batches, (batch) =>
+    client.call('POST', '/v1/doctor', diagnosisSchema, { nodes: batch.map((index) => nodes[index]) }),
   );
   const problems = [
     ...unknown.map((name) =>

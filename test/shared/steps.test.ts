@@ -8,6 +8,8 @@ async function passOfTurn(connections) {
   createTurns()().then(() => {
     hasTurn = true;
   });
+  // The limiter starts its work in a microtask, and the count of passes starts with that.
+  await Promise.resolve();
   let pass = 0;
   while (!hasTurn) {
     if (pass++ < connections) noteArrival();
