@@ -6,14 +6,52 @@ import { detected, FORMATS, fixture, fixturesOf } from './formats.ts';
 import { MANGLINGS, read } from './manglings.ts';
 
 describe('decodeText', () => {
+  const utf16 = (text) => Buffer.from(text, 'utf16le');
+  const ENCODINGS = {
+    'UTF-8': (text) => Buffer.from(text),
+    'UTF-16 LE': utf16,
+    'UTF-16 BE': (text) => utf16(text).swap16(),
+  };
+  const LOG = fixture('ibstat/no-sm.txt');
+
+  describe.each(Object.entries(ENCODINGS))('in %s', (_name, encode) => {
+    it.each([
+      ['one letter', 'a'],
+      ['a token', 'gg_join_0123abcd\n'],
+      ['letters beyond ASCII', 'node,rack,leaf\r\ngpu01,Zürich,leaf1\r\ngpu02,机柜 🙂,leaf2\r\n'],
+      ['such a letter far from the start', `${LOG.repeat(500)}Zürich\n`],
+      ['terminal codes', `\x1b[1m\x1b(B${LOG}`],
+      ["a crash's run of zeros", `${LOG.repeat(10)}${'\0'.repeat(100)}${LOG}`],
+    ])('reads %s, with a byte order mark and without', (_what, text) => {
+      expect(decodeText(encode(text))).toBe(text);
+      expect(decodeText(encode(`\ufeff${text}`))).toBe(text);
+    });
+
+    it('reads text with no ASCII in it by its byte order mark', () => {
+      expect(decodeText(encode('\ufeff机柜一'))).toBe('机柜一');
+    });
+
+    it('reads a file that was cut off in the middle of a letter', () => {
+      expect(decodeText(encode(`${LOG}ü`).subarray(0, -1)).slice(0, LOG.length)).toBe(LOG);
+    });
+  });
+
+  it('adds nothing for an odd last byte of UTF-16 BE', () => {
+    expect(decodeText(Buffer.concat([ENCODINGS['UTF-16 BE']('nodes: 4\n'), Buffer.from('\n')]))).toBe('nodes: 4\n');
+  });
+
+  it('lets a byte that is not UTF-8 spoil no other letter', () => {
+    const bytes = Buffer.concat([Buffer.from('the GPU in Zürich ran at 80 '), Buffer.from('\xb0C', 'latin1')]);
+    expect(decodeText(bytes)).toBe('the GPU in Zürich ran at 80 \ufffdC');
+  });
+
   it('refuses binary files', () => {
     expect(decodeText(gzipSync(fixture('other/nvidia-smi-q-x.xml')))).toBeNull();
     expect(decodeText(new Uint8Array(512))).toBeNull();
   });
 
-  it('reads an empty file, and text with a stray byte', () => {
+  it('reads an empty file', () => {
     expect(decodeText(new Uint8Array())).toBe('');
-    expect(decodeText(Buffer.from('the GPU ran at 80 \xb0C for an hour', 'latin1'))).toContain('for an hour');
   });
 });
 
