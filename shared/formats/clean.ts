@@ -6,12 +6,12 @@ const SAMPLE_BYTES = 4096;
 /** The text of a file in UTF-8 or UTF-16, or null for a binary one. */
 export function decodeText(bytes: Uint8Array): string | null {
   const encoding = encodingOf(bytes);
-  // A Node built without full ICU has no big-endian decoder.
-  const ordered = encoding === 'utf-16be' ? Buffer.from(bytes.subarray(0, bytes.length & ~1)).swap16() : bytes;
-  const text = new TextDecoder(encoding === 'utf-8' ? encoding : 'utf-16le').decode(ordered);
+  // As a stream, an odd last byte of UTF-16 is left out, and does not become a character.
+  const text = new TextDecoder(encoding).decode(bytes, { stream: encoding !== 'utf-8' });
   return isBinary(text) ? null : text;
 }
 
+/** Decoders need a byte order mark to know UTF-16, and detectors take UTF-8 with one bad byte for another encoding. */
 function encodingOf(bytes: Uint8Array): 'utf-8' | 'utf-16le' | 'utf-16be' {
   if (bytes[0] === 0xff && bytes[1] === 0xfe) return 'utf-16le';
   if (bytes[0] === 0xfe && bytes[1] === 0xff) return 'utf-16be';
