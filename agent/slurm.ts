@@ -97,14 +97,23 @@ export function createSlurm({ name, host, config: { slurm } }: NodeOptions) {
   };
 }
 
-/** The hooks' own code, with as bare an environment as Slurm gives them. It prints the trouble, if there is any. */
+/** EX_NOPERM. */
+const TOKEN_REFUSED_EXIT = 77;
+
+/**
+ * The hooks' own code, with as bare an environment as Slurm gives them. It prints the problem, if there is any.
+ * ask_server leaves the token in $token and HTTP's status line in $first. Too many wrong tokens earn a 429.
+ */
 const HOOKS_SCRIPT = `here=$1 SLURMD_NODENAME=$2
 for hook in prolog.sh health-check.sh; do [ -x "$here/$hook" ] || { echo "$here/$hook cannot be run"; exit; }; done
 . "$here/common.sh"
 read_settings
 command -v curl >/dev/null || { echo 'curl was not found'; exit; }
 # A hook has 1.5 s, which the examination itself can use up on a busy server.
-ask_server || ask_server || ask_server || echo "$trouble"`;
+ask_server || ask_server || ask_server && exit
+echo "$trouble"
+case $token in '' | *[!A-Za-z0-9_]*) exit ${TOKEN_REFUSED_EXIT} ;; esac
+case $first in HTTP/*' 40'[13]* | HTTP/*' 429'*) exit ${TOKEN_REFUSED_EXIT} ;; esac`;
 
 /** The hooks fail open, so nothing else would show that they no longer reach the server. */
 export async function tryHooks({ name, host }: Pick<NodeOptions, 'name' | 'host'>): Promise<TryHooksResponse> {
@@ -115,7 +124,7 @@ export async function tryHooks({ name, host }: Pick<NodeOptions, 'name' | 'host'
   const cause = oneLine(error ? error.message : value.stdout + value.stderr);
   if (cause === '' && value?.exitCode === 0) return { result: Result.RESULT_WORKING, cause };
   return {
-    result: /refuses the token|holds no token| 429/.test(cause) ? Result.RESULT_TOKEN_REFUSED : Result.RESULT_BROKEN,
+    result: value?.exitCode === TOKEN_REFUSED_EXIT ? Result.RESULT_TOKEN_REFUSED : Result.RESULT_BROKEN,
     cause,
   };
 }

@@ -13,6 +13,14 @@ export function writesToJournal(): boolean {
   return process.env.JOURNAL_STREAM === `${dev}:${ino}`;
 }
 
+/** systemd keeps only a line of text for a daemon, so `setup` reads the agent's state from that, also of an older agent. */
+const AGENT_STATES = { waiting: 'Waiting to be listed', listed: 'Listed as' } as const;
+type AgentState = keyof typeof AGENT_STATES;
+
+export const agentStatusOf = (state: AgentState, detail: string): string => `${AGENT_STATES[state]} ${detail}`;
+
+export const isAgentState = (state: AgentState, status: string): boolean => status.startsWith(AGENT_STATES[state]);
+
 /** Tells systemd that a daemon is ready, and that its event loop still turns. Without systemd it does nothing. */
 export function connectServiceManager(log: Log, clock: Clock = systemClock, env = process.env) {
   const { NOTIFY_SOCKET, WATCHDOG_USEC, PATH } = env;

@@ -2,7 +2,7 @@ import { runAgentDaemon } from '../../agent/daemon.ts';
 import { parseAddress } from '../../shared/address.ts';
 import { EXIT, type ExitCode, stopSignal } from '../exit.ts';
 import { assertNodeName, configuredLog, requiredSetting } from '../settings.ts';
-import { connectServiceManager } from '../systemd.ts';
+import { agentStatusOf, connectServiceManager } from '../systemd.ts';
 import type { NodeFlags } from '../this-node.ts';
 import { readAgentSettings, thisNode } from '../this-node.ts';
 import { readUserText } from '../user-files.ts';
@@ -27,11 +27,11 @@ export async function agent(flags: NodeFlags): Promise<ExitCode> {
   };
   const manager = connectServiceManager(options.log);
   const cancelWait = node.host.clock.after(READY_ANYWAY_MS, () =>
-    manager.ready(`Waiting to be listed by ${options.serverUrl}`),
+    manager.ready(agentStatusOf('waiting', `by ${options.serverUrl}`)),
   );
   const onListed = () => {
     cancelWait();
-    manager.ready(`Listed as ${node.name} by ${options.serverUrl}`);
+    manager.ready(agentStatusOf('listed', `${node.name} by ${options.serverUrl}`));
   };
   await runAgentDaemon({ ...node, ...options, onListed });
   return EXIT.ok;

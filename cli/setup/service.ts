@@ -5,6 +5,7 @@ import { unique } from '../../shared/collections.ts';
 import { EnvironmentError, InputError } from '../../shared/errors.ts';
 import { printLines } from '../output/text.ts';
 import type { Daemon } from '../settings.ts';
+import { isAgentState } from '../systemd.ts';
 import type { SetupTarget } from './target.ts';
 import { unitOf } from './unit.ts';
 
@@ -50,7 +51,7 @@ export async function startService(target: SetupTarget, daemon: Daemon, changed:
   }
   if (!target.isLive) return;
   const deadlineMs = systemClock.monotonicMs() + LISTING_WAIT_MS;
-  while (property('StatusText').startsWith('Waiting') && property('ActiveState') === 'active') {
+  while (isAgentState('waiting', property('StatusText')) && property('ActiveState') === 'active') {
     if (systemClock.monotonicMs() > deadlineMs)
       throw failure('the server has not listed this node yet; the agent goes on trying');
     await sleep(systemClock, 250);

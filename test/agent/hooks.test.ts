@@ -3,6 +3,10 @@ import { readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { createServer } from 'node:http';
 import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
+import { createRealHost } from '../../agent/host/real-host.ts';
+import { tryHooks } from '../../agent/slurm.ts';
+import { TryHooksResponse_Result as Result } from '../../shared/gen/gpugate/v1/doctor.ts';
+import { HOOKS_FOLDER } from '../../shared/slurm-hooks.ts';
 import { installHooks } from '../support/hooks.ts';
 import { writeTool } from '../support/host-root.ts';
 import { scratchDir } from '../support/scratch.ts';
@@ -200,4 +204,30 @@ withCurl("Slurm's own reason is ours to lift only after a prolog that could not 
     setNode(nodeState, reason);
     expect(await run(healthCheck)).toEqual([0, update]);
   }
+});
+
+withCurl('a trial of the hooks tells a refused token from any other problem', async () => {
+  const { dir, state, write } = await hooksOf();
+  const real = createRealHost({ root: '/' });
+  const here = (path) => (path === HOOKS_FOLDER ? dir : path);
+  const host = {
+    ...real,
+    files: { ...real.files, list: (path) => real.files.list(here(path)) },
+    run: (command) => real.run({ ...command, args: command.args.map(here) }),
+  };
+  const trial = () => tryHooks({ name: 'n1', host });
+  const refused = (cause) => ({ result: Result.RESULT_TOKEN_REFUSED, cause });
+  const answering = (status) => {
+    state.respond = (response) => response.writeHead(status).end();
+    return trial();
+  };
+
+  expect(await trial()).toEqual({ result: Result.RESULT_WORKING, cause: '' });
+  expect(await answering(500)).toEqual({ result: Result.RESULT_BROKEN, cause: expect.stringContaining('500') });
+  expect(await answering(403)).toEqual(refused('the server refuses the token'));
+  expect(await answering(429)).toEqual(refused(expect.stringContaining('429')));
+  write('token', 'gg_read_wrong\n');
+  expect(await trial()).toEqual(refused('the server refuses the token'));
+  write('token', '');
+  expect(await trial()).toEqual(refused(`${dir}/token holds no token`));
 });

@@ -69,17 +69,19 @@ test('over real gRPC, doctor names each node that has a trouble, and no other', 
         ? { error: { cause: 'missing', message: `${program} was not found` } }
         : host.run(command),
   });
-  const withHooksSaying = (stdout) => (host) => ({
-    ...host,
-    run: (command) =>
-      command.args.includes(HOOKS_FOLDER) ? { value: { exitCode: 0, stdout, stderr: '' } } : host.run(command),
-    files: { ...host.files, list: (path) => (path === HOOKS_FOLDER ? { value: [] } : host.files.list(path)) },
-  });
+  const withHooksSaying =
+    (stdout, exitCode = 0) =>
+    (host) => ({
+      ...host,
+      run: (command) =>
+        command.args.includes(HOOKS_FOLDER) ? { value: { exitCode, stdout, stderr: '' } } : host.run(command),
+      files: { ...host.files, list: (path) => (path === HOOKS_FOLDER ? { value: [] } : host.files.list(path)) },
+    });
   const troubles = {
     gpu0001: (host) => ({ ...host, clock: { ...host.clock, nowMs: () => Date.now() + 3_600_000 } }),
     gpu0002: (host) => without(host, 'nvidia-smi'),
     gpu0003: (host) => without(host, 'ip'),
-    gpu0004: withHooksSaying('the server refuses the token'),
+    gpu0004: withHooksSaying('the server refuses the token', 77),
     gpu0005: withHooksSaying('curl was not found'),
     gpu0006: withHooksSaying(''),
   };
