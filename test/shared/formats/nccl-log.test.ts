@@ -34,3 +34,14 @@ test('"Using network Socket" alone carried nothing', () => {
 test('it keeps the warnings', () => {
   expect(fixture('nccl-warn-peer-killed.log').warnings[0]).toMatch(/^socketProgress: Connection closed by remote peer/);
 });
+
+test('a port that goes down is in the log, before the completion that it fails', () => {
+  expect(fixture('nccl-info-ib-port-down.log')).toMatchObject({
+    networks: ['IB'],
+    netTransports: ['IB'],
+    gdrdma: true,
+    stagedHosts: [],
+    ports: ['mlx5_0:1'],
+    warnings: ['NET/IB : mlx5_0:1 Got async error event: port error', expect.stringContaining('status=12')],
+  });
+});
