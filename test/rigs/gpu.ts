@@ -1,4 +1,5 @@
 // npm run rig -- gpu [PATH_TO_LIBNCCL [NCCL_TESTS_FOLDER]]. Needs one idle NVIDIA GPU, NCCL, cuBLAS and curl; with the folder, mpirun.
+// The InfiniBand cases also need root, cc and libibverbs-dev.
 
 import assert from 'node:assert/strict';
 import { execFileSync } from 'node:child_process';
@@ -7,7 +8,8 @@ import { ranksOf } from '../../server/engine/kit/nccl/measure.ts';
 import { COLLECTIVES } from '../../shared/collectives.ts';
 import { MiB } from '../../shared/units.ts';
 import { type Cases, runCases, until, verdictsOf } from './cases.ts';
-import { NODES, startSharedGpuFleet } from './shared-gpu.ts';
+import { infinibandCases } from './gpu-infiniband.ts';
+import { everyNode, NODES, startSharedGpuFleet } from './shared-gpu.ts';
 import { openWorker } from './worker.ts';
 
 const DEADLINE_SECONDS = 6;
@@ -45,10 +47,6 @@ async function run(nccl = {}, ...flags: string[]) {
   return { code, result, attempts, verdicts };
 }
 
-const everyNode = (verdict: string, odd = {}) => ({
-  ...Object.fromEntries(NODES.map((node) => [node, verdict])),
-  ...odd,
-});
 const curl = (path: string) =>
   execFileSync('curl', ['-sSf', '-H', `Authorization: Bearer ${server.token}`, server.url + path]).toString();
 
@@ -263,4 +261,4 @@ const CASES: Cases = {
   },
 };
 
-await runCases(CASES, sandbox.close);
+await runCases({ ...CASES, ...infinibandCases(ncclLibrary) }, sandbox.close);

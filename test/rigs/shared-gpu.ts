@@ -12,10 +12,21 @@ import { createSandbox } from '../support/processes.ts';
 
 export const NODES = ['n1', 'n2', 'n3', 'n4'];
 
-/** A server and four agent processes that pose as four hosts on one real GPU. */
-export async function startSharedGpuFleet(ncclLibrary: string) {
+export const everyNode = (verdict: string, odd = {}) => ({
+  ...Object.fromEntries(NODES.map((node) => [node, verdict])),
+  ...odd,
+});
+
+/** Its processes end with the rig, so that none is left holding the GPU. */
+export function createRigSandbox() {
   const sandbox = createSandbox();
   for (const event of ['SIGINT', 'SIGTERM']) process.once(event, () => sandbox.close().then(() => process.exit(1)));
+  return sandbox;
+}
+
+/** A server and four agent processes that pose as four hosts on one real GPU. */
+export async function startSharedGpuFleet(ncclLibrary: string) {
+  const sandbox = createRigSandbox();
   const server = await sandbox.startServer();
   const agents = new Map<string, Awaited<ReturnType<typeof server.startAgent>>>();
 
