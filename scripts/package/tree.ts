@@ -10,7 +10,7 @@ import {
   writeFileSync,
 } from 'node:fs';
 import { dirname, join } from 'node:path';
-import { build, type Plugin } from 'esbuild';
+import { build, type Metafile, type Plugin } from 'esbuild';
 import type { Daemon } from '../../cli/settings.ts';
 import manifest from '../../package.json' with { type: 'json' };
 import { unique } from '../../shared/collections.ts';
@@ -49,8 +49,8 @@ const polyfillFirst: Plugin = {
     })),
 };
 
-/** A folder that runs anywhere: our code, its libraries, and the Node that is running this. */
-export async function writeTree(daemon: Daemon, home: string): Promise<void> {
+/** Writes dist/ again under `home`, with the libraries inside. */
+export async function bundle(daemon: Daemon, home: string): Promise<Metafile> {
   const entries = readdirSync('dist').filter((file) => file.endsWith('.js') && !CHUNK.test(file));
   const { metafile } = await build({
     entryPoints: (daemon === 'agent' ? AGENT_ENTRIES : entries).map((file) => join('dist', file)),
@@ -72,7 +72,12 @@ export async function writeTree(daemon: Daemon, home: string): Promise<void> {
     metafile: true,
     logLevel: 'warning',
   });
+  return metafile;
+}
 
+/** A folder that runs anywhere: our code, its libraries, and the Node that is running this. */
+export async function writeTree(daemon: Daemon, home: string): Promise<void> {
+  const metafile = await bundle(daemon, home);
   const files = manifest.files.filter((each) => each !== 'dist' && (daemon === 'server' || each !== 'server/deploy'));
   for (const file of [...files, 'LICENSE', 'README.md']) cpSync(file, join(home, file), { recursive: true });
   writeFileSync(

@@ -3,11 +3,11 @@
 import { readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { Client, credentials, Metadata, status } from '@grpc/grpc-js';
+import { SmartRouter } from 'hono/router/smart-router';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { loadReflectedProtos } from '../../agent/rpc/reflection.ts';
 import { openAuthority } from '../../server/auth/authority.ts';
 import { MAX_FAILED_SIGN_INS } from '../../server/auth/sign-in-limit.ts';
-import { createApp } from '../../server/http/app.ts';
 import { startServer } from '../../server/server.ts';
 import { openStore } from '../../server/store/store.ts';
 import { range, unique } from '../../shared/collections.ts';
@@ -17,8 +17,6 @@ import { rolelessCredentials, signingRequest } from '../support/certificates.ts'
 import { DAY_MS, manualClock } from '../support/clock.ts';
 import { fleetOf, restOf, silent } from '../support/fleet.ts';
 import { scratchDir } from '../support/scratch.ts';
-
-vi.mock('../../server/http/app.ts', { spy: true });
 
 const PUBLIC_PAGES = ['GET /ui/script.js', 'GET /ui/sign-in', 'GET /ui/style.css'];
 const PUBLIC_ROUTES = ['get /healthz', 'get /v1/join/ca', 'post /v1/join', 'post /v1/join/announce'];
@@ -62,9 +60,13 @@ test('every route refuses no token, a wrong, a revoked and an expired one, and e
 });
 
 test('whatever is served outside the OpenAPI document shows nothing without a session', async () => {
+  const [add, match] = ['add', 'match'].map((method) => vi.spyOn(SmartRouter.prototype, method).mock);
   const { get, url } = await fleetOf({ nodes: 1 });
   const documented = Object.keys((await get('/openapi.json')).paths).map((path) => path.replace(/\{(\w+)\}/g, ':$1'));
-  const { routes } = vi.mocked(createApp).mock.results.at(-1).value;
+  // Those of the router that answers, and not of the ones that are mounted in it.
+  const routes = add.calls
+    .filter((_, index) => add.contexts[index] === match.contexts[0])
+    .map(([method, path]) => ({ method, path }));
   const others = routes.filter(({ path }) => !path.endsWith('*') && !documented.includes(path));
   expect(others.length).toBeGreaterThan(PUBLIC_PAGES.length);
   const open = [];

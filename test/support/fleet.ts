@@ -7,6 +7,9 @@ import { scratchDir } from './scratch.ts';
 
 export const silent = createLog('silent');
 
+/** Asked more often, the server spends as much on answering as on the run. */
+const RUN_POLL_MS = 50;
+
 export function restOf({ url, adminToken }) {
   async function call(method: string, path: string, body?, headers = {}) {
     const response = await fetch(url + path, {
@@ -28,7 +31,7 @@ export function restOf({ url, adminToken }) {
   }
   const get = async (path: string) => (await call('GET', path)).body;
   const whenRun = (id, condition, timeout = EVENTUALLY.timeout) =>
-    vi.waitUntil(async () => [await get(`/v1/runs/${id}`)].find(condition), { ...EVENTUALLY, timeout });
+    vi.waitUntil(async () => [await get(`/v1/runs/${id}`)].find(condition), { interval: RUN_POLL_MS, timeout });
   const ended = (id, timeout?) => whenRun(id, ({ state }) => state !== 'running', timeout);
   return {
     call,

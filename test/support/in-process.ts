@@ -1,5 +1,6 @@
 import { createAgent } from '../../agent/agent.ts';
 import { agentConfigSchema } from '../../agent/config.ts';
+import { PROBES } from '../../agent/probes/index.ts';
 import { CATALOGUE } from '../../server/engine/catalogue.ts';
 import { judgeRun } from '../../server/engine/judge/judge-run.ts';
 import { roundsIn } from '../../server/engine/model/run.ts';
@@ -17,6 +18,19 @@ import { nodeName, nodeNumbers, scenarioSchema, topologyOf } from '../../sim/sce
 import { manualClock } from './clock.ts';
 
 export const profileOf = (data) => resolveProfile(objectSource({ name: 'test', ...data }, 'test'));
+
+const factsByMachine = new Map();
+
+/** Probes are half of a run's cost, and a machine that nothing has changed shows the same in every test. */
+function remembering(probe, machine, hasChanged) {
+  const key = JSON.stringify(machine);
+  return async ({ kinds }) => {
+    if (hasChanged()) return probe({ kinds });
+    if (!factsByMachine.has(key)) factsByMachine.set(key, probe({ kinds: PROBES.map(({ kind }) => kind) }));
+    const wanted = kinds.length > 0 ? kinds : PROBES.filter(({ when }) => when === 'always').map(({ kind }) => kind);
+    return { facts: (await factsByMachine.get(key)).facts.filter(({ kind }) => wanted.includes(kind)) };
+  };
+}
 
 /** The whole pipeline on simulated machines, without gRPC or a store. Pass a result's `records` on to run again. */
 export async function simulate(scenarioData, options = {}) {
@@ -40,9 +54,21 @@ export async function simulate(scenarioData, options = {}) {
   const agents = new Map(
     nodeNumbers(scenario).map((number) => {
       const name = nodeName(number);
-      const host = wrapHost(createSimHost(editMachine(machineOf(scenario, number)), fabric, clock), name);
+      const machine = machineOf(scenario, number);
+      const { count } = machine;
+      let hasCounted = false;
+      machine.count = (rail, counter, rise) => {
+        hasCounted ||= rise > 0;
+        return count(rail, counter, rise);
+      };
+      const usual = createSimHost(editMachine(machine), fabric, clock);
+      const host = wrapHost(usual, name);
       const agent = createAgent({ name, host, config: agentConfigSchema.parse(config) });
-      agent.setAddress(machineOf(scenario, number).address);
+      agent.setAddress(machine.address);
+      if (!options.editMachine && host.files === usual.files && host.run === usual.run) {
+        const faults = scenario.faults.filter(({ node }) => node === number);
+        agent.probe = remembering(agent.probe, [machine, faults, config], () => hasCounted);
+      }
       return [name, wrapAgent(agent, name)];
     }),
   );

@@ -6,14 +6,16 @@ import { restOf } from './fleet.ts';
 const closed = (_key: string, value) =>
   value?.type === 'object' && value.properties ? { additionalProperties: false, ...value } : value;
 
+/** Each schema is used a few times, so compiling it is the cost. */
+const AJV_OPTIONS = { strict: false, validateFormats: false, inlineRefs: false, code: { optimize: false } };
+/** Every server has the same document. */
+let ajv;
+
 /** Like `restOf`, but every answer must be one that the server's OpenAPI document describes. */
 export async function checkedRestOf(fleet) {
   const rest = restOf(fleet);
   const document = await rest.get('/openapi.json');
-  const ajv = new Ajv2020({ strict: false, validateFormats: false }).addSchema(
-    JSON.parse(JSON.stringify(document), closed),
-    'api',
-  );
+  ajv ??= new Ajv2020(AJV_OPTIONS).addSchema(JSON.parse(JSON.stringify(document), closed), 'api');
   const answered = new Set<string>();
 
   async function call(method: string, path: string, body?, headers?) {

@@ -1,9 +1,13 @@
 import { type ChildProcess, spawn } from 'node:child_process';
 import { mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
-import { join, resolve } from 'node:path';
+import { join } from 'node:path';
+import { packageFile } from '../../shared/package-files.ts';
 
-const GPUGATE = resolve('dist/gpugate.js');
+const GPUGATE = packageFile('dist/gpugate.js');
+
+/** Reading a site's certificates would also take longer than the rest of Node's start. */
+const NOT_INHERITED = /^GPUGATE_|^NODE_EXTRA_CA_CERTS$/;
 
 type Env = Record<string, string | undefined>;
 
@@ -14,7 +18,7 @@ export function createSandbox() {
 
   /** A launcher, such as `ip netns exec NAME`, must exec its command, so that the pid is gpugate's. */
   function start(args: string[], env: Env = {}, launcher: string[] = []) {
-    const inherited = Object.fromEntries(Object.entries(process.env).filter(([name]) => !name.startsWith('GPUGATE_')));
+    const inherited = Object.fromEntries(Object.entries(process.env).filter(([name]) => !NOT_INHERITED.test(name)));
     const [program, ...programArgs] = [...launcher, process.execPath, GPUGATE, ...args];
     const child = spawn(program, programArgs, { env: { ...inherited, ...env }, cwd: dir });
     const output = { stdout: '', stderr: '' };

@@ -10,9 +10,10 @@ const logged = (line) => ({ files: { '/dev/kmsg': `5,0,0,-;Linux version\n4,1,90
 /** The changes show on these nodes from their first benchmark on. */
 async function afterLoad(changes, nodes = ['gpu0002']) {
   const wrapHost = (host, name) => {
+    if (!nodes.includes(name)) return host;
     let current = host;
     const startWorker = (env) => {
-      if (env.NCCL_DEBUG && nodes.includes(name)) current = showing(changes)(host, name);
+      if (env.NCCL_DEBUG) current = showing(changes)(host, name);
       return host.startWorker(env);
     };
     return {
