@@ -11,6 +11,7 @@ import { type ServerConfig, serverConfigSchema } from './config.ts';
 import { createDocuments } from './deliveries/documents.ts';
 import { createDeliveries } from './deliveries/service.ts';
 import type { Topology } from './engine/model/run.ts';
+import { startChangeLog } from './fleet/changes.ts';
 import { createEnrolment } from './fleet/enrolment.ts';
 import { createFleet } from './fleet/fleet.ts';
 import { createDialler } from './fleet/remote-agent.ts';
@@ -20,6 +21,7 @@ import { startLiveHealth } from './live/service.ts';
 import { addMetrics } from './metrics/metrics.ts';
 import { createReporter } from './report/reporter.ts';
 import { createRunService } from './runs/service.ts';
+import { createSlurm } from './schedulers/slurm.ts';
 import { lockDataDir } from './store/lock.ts';
 import { startRetention } from './store/retention.ts';
 import { openStore } from './store/store.ts';
@@ -65,14 +67,16 @@ export async function startServer(options: ServerOptions) {
     const dial = createDialler(authority.caPem, client, pinnedAgentKeys(store));
     const fleet = createFleet({ store, dial, clock, gate: config.gate });
     const enrolment = createEnrolment({ store, authority, fleet, dial, log });
-    const runs = createRunService({ store, fleet, clock, log });
+    const changes = startChangeLog({ store, fleet, clock, log });
+    closers.push(changes.close);
+    const runs = createRunService({ store, fleet, scheduler: createSlurm(fleet), clock, log });
 
     const { host } = options.listen;
     const tls =
       options.tls ??
       (isLoopback(host) ? null : await authority.issueHttps(tlsNamesFor(options.listen, options.tlsNames ?? [])));
     const onClose = (close: () => void) => void closers.push(close);
-    const core = { store, fleet, runs, tokens, enrolment, authority, config, clock, log, onClose };
+    const core = { store, fleet, changes, runs, tokens, enrolment, authority, config, clock, log, onClose };
     const reporter = createReporter(store, dataDir);
     onClose(reporter.close);
     const deliveries = createDeliveries(core, reporter);

@@ -29,7 +29,7 @@ export function createFleet({ store, dial, clock, gate }: FleetOptions) {
   for (const { name, host, port } of store.agents.all()) if (host && port) agents.set(name, dial(name, { host, port }));
   let inOrder: string[] | null = null;
   const records = store.records.all();
-  const events = new EventEmitter<{ verdict: [node: string]; agent: [node: string] }>();
+  const events = new EventEmitter<{ verdict: [node: string]; agent: [node: string]; 'run-ended': [] }>();
   const presence = createPresence(store, clock);
   const decisions = createDecisions(store, clock, changed);
   const verdicts = createVerdicts({ records, members: agents, decisions, gate, simulated: store.simulated, clock });

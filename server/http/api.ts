@@ -10,6 +10,7 @@ import type { Tokens } from '../auth/tokens.ts';
 import type { ServerConfig } from '../config.ts';
 import type { Documents } from '../deliveries/documents.ts';
 import type { Deliveries } from '../deliveries/service.ts';
+import type { ChangeLog } from '../fleet/changes.ts';
 import type { Enrolment } from '../fleet/enrolment.ts';
 import type { Fleet } from '../fleet/fleet.ts';
 import type { Reporter } from '../report/reporter.ts';
@@ -21,6 +22,7 @@ import type { Store } from '../store/store.ts';
 export interface Services {
   store: Store;
   fleet: Fleet;
+  changes: ChangeLog;
   runs: RunService;
   reporter: Reporter;
   deliveries: Deliveries;

@@ -7,7 +7,6 @@ import { runsBehind } from '../engine/verdict/record.ts';
 import { type Api, needs, type Services, TOKEN_PROBLEMS, text } from '../http/api.ts';
 import { Refusal } from '../refusal.ts';
 import { type LatestFigures, latestFiguresOf } from '../report/latest-figures.ts';
-import { standingFabricFindings } from '../report/standing-fabric.ts';
 import { digestsUnderWay } from '../runs/save-digest.ts';
 import { FLEET_SERIES, NODE_SERIES, type NodeState, type Sample } from './series.ts';
 
@@ -68,7 +67,7 @@ function createMetrics(services: Services): () => Promise<string> {
   return async () => {
     await Promise.all(digestsUnderWay(store).values());
     const nodes = await inSlices(statesNow());
-    const fabric = standingFabricFindings(fleet, store);
+    const fabric = services.changes.fabricFindings();
     const state = { nodes, fabric, cap: fleet.denialCap(), activeRuns: runs.activeCount() };
     const texts: string[] = [];
     for (const series of FLEET_SERIES) texts.push(await textOf(series, series.labels, series.samplesOf(state)));

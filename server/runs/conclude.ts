@@ -61,6 +61,7 @@ export function* concluding(
   const fabric = judgement.fabric.filter(() => !cancelled).map((finding) => ({ ...finding, run: run.id }));
   const result = endedRun(run, { nodes, fabric, pairRounds, cancelled, causes: cause ? [cause] : [] }, end.atMs);
   store.runs.update(result);
+  fleet.events.emit('run-ended');
   return result;
 }
 

@@ -4,25 +4,48 @@ import type { Fleet } from '../fleet/fleet.ts';
 import { denialOf } from '../fleet/verdicts.ts';
 import type { Store } from '../store/store.ts';
 
+/** Whatever gives the nodes their jobs. */
+export interface Scheduler {
+  name: string;
+  /** As last heard. A node that is not heard from may have work, and so counts as busy. */
+  isBusy(node: string): boolean;
+  /** Keeps new jobs off the node, and may be asked again. Rejects with a Refusal where trying again cannot help. */
+  hold(node: string, run: string): Promise<'idle' | 'busy'>;
+  /** Lifts that run's hold and no other. A node with a denial stays out, for that reason. */
+  giveBack(node: string, run: string, denial: string | null): Promise<void>;
+  /** The command with which an operator gives the node back. */
+  giveBackByHand(node: string): string;
+}
+
 export type Drains = ReturnType<typeof createDrains>;
 
 /** The nodes that rolling runs have drained. Each is on record from before it is drained until it is back. */
-export function createDrains({ store, fleet, log }: { store: Store; fleet: Fleet; log: Log }) {
+export function createDrains({
+  store,
+  fleet,
+  scheduler,
+  log,
+}: {
+  store: Store;
+  fleet: Fleet;
+  scheduler: Scheduler;
+  log: Log;
+}) {
   const runByNode = store.operations.drains();
   const returning = new Map<string, Promise<void>>();
   const reported = new Set<string>();
 
   async function undrain(node: string, run: string): Promise<void> {
     try {
-      await fleet.agentOf(node).undrain({ run, denial: denialOf(fleet.verdictOf(node)) ?? '' });
+      await scheduler.giveBack(node, run, denialOf(fleet.verdictOf(node)));
       store.operations.removeDrain(node);
       runByNode.delete(node);
       reported.delete(node);
     } catch (error) {
       if (!reported.has(node))
         log.warn(
-          { node, run, byHand: `scontrol update NodeName=${node} State=UNDRAIN` },
-          `the node is not back in Slurm yet: ${messageOf(error)}`,
+          { node, run, byHand: scheduler.giveBackByHand(node) },
+          `the node is not back in ${scheduler.name} yet: ${messageOf(error)}`,
         );
       reported.add(node);
     }

@@ -1,4 +1,3 @@
-import { AgentError } from '../../shared/agent-api.ts';
 import { sleep } from '../../shared/clock.ts';
 import { groupBy } from '../../shared/collections.ts';
 import { messageOf, required } from '../../shared/errors.ts';
@@ -6,20 +5,22 @@ import { compressHostlist } from '../../shared/hostlist.ts';
 import { sum } from '../../shared/stats.ts';
 import type { Rolling, Run } from '../../shared/verdict.ts';
 import type { RunSpec } from '../engine/model/run.ts';
+import { Refusal } from '../refusal.ts';
 import { endedRun } from './conclude.ts';
-import type { Drains } from './drains.ts';
+import type { Drains, Scheduler } from './drains.ts';
 import type { DriveContext } from './drive.ts';
 
 /** Blame takes two partners. */
 const LEAST_BATCH = 3;
 /** How long idle nodes wait for the rest of their batch. */
 const PATIENCE_MS = 600_000;
-/** Long enough for slurmctld or an agent to restart. */
+/** Long enough for the scheduler or an agent to restart. */
 const GIVE_UP_MS = 300_000;
 const FIRST_POLL_MS = 500;
 const LONGEST_POLL_MS = 15_000;
 
 export interface RollingContext extends DriveContext {
+  scheduler: Scheduler;
   drains: Drains;
   isInOtherRun(node: string): boolean;
   /** Stores a batch's run in one transaction with `withIt`, and starts it. */
@@ -30,7 +31,7 @@ export interface RollingContext extends DriveContext {
 
 /** Tests a busy cluster as a row of ordinary runs. All its state is stored, so resuming is calling it again. Null at shutdown. */
 export async function driveRolling(run: Run, spec: RunSpec, context: RollingContext): Promise<Run | null> {
-  const { store, fleet, clock, drains, signal } = context;
+  const { store, fleet, clock, scheduler, drains, signal } = context;
   const state = required(run.rolling, 'the state of a rolling run');
   const batches: Run[] = [];
   const tested = new Set<string>();
@@ -68,7 +69,7 @@ export async function driveRolling(run: Run, spec: RunSpec, context: RollingCont
       if (!fleet.has(node)) await skip(node, 'its agent was removed');
     }
     // Name order keeps a leaf's nodes together, and is left only once long jobs are in the way.
-    const lateness = (node: string) => (putOff.has(node) ? 2 : Number(putOff.size > 0 && !fleet.presence.isIdle(node)));
+    const lateness = (node: string) => (putOff.has(node) ? 2 : Number(putOff.size > 0 && scheduler.isBusy(node)));
     const queue = untested().sort((a, b) => lateness(a) - lateness(b));
     const [first] = [...state.out.filter((node) => !tested.has(node)), ...queue];
     if (first === undefined) return;
@@ -79,7 +80,7 @@ export async function driveRolling(run: Run, spec: RunSpec, context: RollingCont
       const isAlike = !profileOf(first) || profileOf(node) === profileOf(first);
       return isAlike && fleet.has(node) && !isSkipped(node) && fleet.verdictOf(node).accepted;
     });
-    const partners = spare.sort((a, b) => Number(fleet.presence.isIdle(b)) - Number(fleet.presence.isIdle(a)));
+    const partners = spare.sort((a, b) => Number(scheduler.isBusy(a)) - Number(scheduler.isBusy(b)));
 
     for (const node of withPartners && left.length < least ? [...left, ...partners] : left) {
       if (state.out.length >= size) break;
@@ -97,12 +98,11 @@ export async function driveRolling(run: Run, spec: RunSpec, context: RollingCont
 
   async function isIdle(node: string): Promise<boolean> {
     try {
-      const { idle } = await fleet.agentOf(node).drain({ run: run.id });
+      const state = await scheduler.hold(node, run.id);
       troubleSinceMs.delete(node);
-      return idle;
+      return state === 'idle';
     } catch (error) {
-      const isHopeless = error instanceof AgentError && error.reason === 'invalid';
-      await (isHopeless ? skip : skipIfLasting)(node, messageOf(error));
+      await (error instanceof Refusal ? skip : skipIfLasting)(node, messageOf(error));
       return false;
     }
   }
@@ -113,7 +113,7 @@ export async function driveRolling(run: Run, spec: RunSpec, context: RollingCont
       (node) =>
         !state.out.includes(node) &&
         !putOff.has(node) &&
-        fleet.presence.isIdle(node) &&
+        !scheduler.isBusy(node) &&
         profileOf(node) === profileOf(busy[0] ?? ''),
     );
     const leaving = busy.slice(0, others.length);

@@ -13,7 +13,7 @@ import { Refusal } from '../refusal.ts';
 import { isStorageFailure } from '../store/failure.ts';
 import type { Store } from '../store/store.ts';
 import { concluding } from './conclude.ts';
-import { createDrains } from './drains.ts';
+import { createDrains, type Scheduler } from './drains.ts';
 import { type DriveContext, driveStored } from './drive.ts';
 import { type FleetRunRequest, specOf } from './request.ts';
 import { driveRolling } from './rolling.ts';
@@ -34,6 +34,7 @@ interface ActiveRun {
 export interface RunServiceOptions {
   store: Store;
   fleet: Fleet;
+  scheduler: Scheduler;
   clock: Clock;
   log: Log;
 }
@@ -47,7 +48,7 @@ const claimsOf = ({ run, spec }: ActiveRun): string[] => run.rolling?.out ?? spe
 
 /** Starts, resumes, cancels and finishes the server's runs. */
 export function createRunService(options: RunServiceOptions) {
-  const { store, fleet, clock, log } = options;
+  const { store, fleet, scheduler, clock, log } = options;
   const active = new Map<string, ActiveRun>();
   const drains = createDrains(options);
   const closing = new AbortController();
@@ -99,6 +100,7 @@ export function createRunService(options: RunServiceOptions) {
     if (!run.rolling) return driveStored(run, spec, context);
     return driveRolling(run, spec, {
       ...context,
+      scheduler,
       drains,
       isInOtherRun: (node) => claimed((other) => other !== entry).has(node),
       startBatch(nodes, withIt) {
@@ -144,7 +146,7 @@ export function createRunService(options: RunServiceOptions) {
   function specFor(request: FleetRunRequest): RunSpec {
     const taken = claimed();
     const isFree = (node: string) =>
-      !taken.has(node) && fleet.presence.isIdle(node) && !fleet.decisions.maintenanceOf(node);
+      !taken.has(node) && !scheduler.isBusy(node) && !fleet.decisions.maintenanceOf(node);
     return specOf(request, { fleet, store, isFree });
   }
 

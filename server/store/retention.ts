@@ -51,6 +51,8 @@ export async function sweep(
     // Whoever started a run gets a day to fetch its report.
     else if (ageDays > 1 && isOver()) await remove(id, `the database is over ${retention.maxGiB} GiB`);
   }
+  const oldest = new Date(Math.max(0, clock.nowMs() - retention.days * DAY_MS)).toISOString();
+  while (store.changes.trimSome(oldest)) await nextTurn(undefined, { signal });
   if (removed.length > 0) log.info({ runs: removed.length }, 'old runs removed');
   if (isOver())
     log.warn({ maxGiB: retention.maxGiB }, 'the database is over its limit, with evidence that must be kept');

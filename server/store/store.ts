@@ -4,6 +4,7 @@ import { MiB } from '../../shared/units.ts';
 import { acceptanceTables } from './acceptance.ts';
 import { agentTable, tokenTable } from './access.ts';
 import { auditTable } from './audit.ts';
+import { changeTable } from './changes.ts';
 import { evidenceTables } from './evidence.ts';
 import { isStorageFailure } from './failure.ts';
 import { housekeeping } from './housekeeping.ts';
@@ -41,6 +42,7 @@ export function openStore(file: string, simulated: boolean) {
     operations: operationTables(db),
     acceptance: acceptanceTables(db),
     audit: auditTable(db),
+    changes: changeTable(db),
     housekeeping: housekeeping(db),
     transaction: (work: () => void): void => db.transaction(work)(),
     close: (): void => void db.close(),

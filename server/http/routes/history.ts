@@ -1,7 +1,11 @@
 import { createRoute } from '@hono/zod-openapi';
+import { z } from 'zod';
+import { changeSchema } from '../../../shared/changes.ts';
 import { historySchema } from '../../../shared/history.ts';
+import { pageOf } from '../../../shared/pages.ts';
 import { offendersIn } from '../../fleet/offenders.ts';
 import { type Api, json, needs, type Services, TOKEN_PROBLEMS } from '../api.ts';
+import { BAD_QUERY, limitQuery, nextField } from '../queries.ts';
 
 export function addHistoryRoutes(app: Api, { store, tokens }: Services): void {
   app.openapi(
@@ -13,5 +17,30 @@ export function addHistoryRoutes(app: Api, { store, tokens }: Services): void {
       responses: { 200: json(historySchema, 'The offenders'), ...TOKEN_PROBLEMS },
     }),
     (c) => c.json(offendersIn(store.records.faults()), 200),
+  );
+
+  app.openapi(
+    createRoute({
+      method: 'get',
+      path: '/v1/changes',
+      summary: "Changes of a node's status or gate, and of the fabric's findings",
+      ...needs(tokens, 'read'),
+      request: {
+        query: z.object({
+          after: z.coerce.number().int().min(0).default(0).describe('The id of the last change that you have seen'),
+          limit: limitQuery.default(100),
+        }),
+      },
+      responses: {
+        200: json(z.object({ changes: z.array(changeSchema), next: nextField }), 'The oldest first'),
+        ...BAD_QUERY,
+        ...TOKEN_PROBLEMS,
+      },
+    }),
+    (c) => {
+      const { after, limit } = c.req.valid('query');
+      const { items, next } = pageOf(store.changes.after(after, limit + 1), limit, ({ id }) => String(id));
+      return c.json({ changes: items, next }, 200);
+    },
   );
 }

@@ -9,7 +9,6 @@ import type { Fleet } from '../../fleet/fleet.ts';
 import type { Services } from '../../http/api.ts';
 import { nodeFilterOf } from '../../http/queries.ts';
 import type { RepairItem } from '../../report/model.ts';
-import { standingFabricFindings } from '../../report/standing-fabric.ts';
 import { countText, sentence } from '../format.ts';
 import { Badge, Linked, Prose, Section, Table } from '../parts/basics.tsx';
 import { Grid } from '../parts/grid.tsx';
@@ -59,7 +58,7 @@ export function fleetView(services: Services, query: FleetQuery): View {
   ).sort();
   const hrefFor = (wanted: string) =>
     `/ui?${new URLSearchParams(Object.entries({ find, code, by: query.by, status: wanted }).filter((entry): entry is [string, string] => Boolean(entry[1])))}`;
-  const fabric = standingFabricFindings(fleet, store).map((finding) => ({ node: null, ...finding }));
+  const fabric = services.changes.fabricFindings().map((finding) => ({ node: null, ...finding }));
 
   const body = (
     <div>

@@ -1,0 +1,122 @@
+import type { NewChange } from '../../shared/changes.ts';
+import { type Clock, every } from '../../shared/clock.ts';
+import { groupBy, unique } from '../../shared/collections.ts';
+import { messageOf } from '../../shared/errors.ts';
+import type { Finding } from '../../shared/finding.ts';
+import { compressHostlist } from '../../shared/hostlist.ts';
+import type { Log } from '../../shared/log.ts';
+import type { NodeVerdict } from '../../shared/verdict.ts';
+import { EMPTY_RECORD } from '../engine/verdict/record.ts';
+import type { Store } from '../store/store.ts';
+import type { Fleet } from './fleet.ts';
+
+/** Time alone expires a pass or a waiver, and one node's failure can move another across the cap. No event tells of those. */
+const COMPARE_EVERY_MS = 10_000;
+
+export type ChangeLog = ReturnType<typeof startChangeLog>;
+
+/** The same for the same fault in a later run. No node's name holds a space. */
+const placeOf = ({ code, rail, leaf, nodes = [] }: Finding): string =>
+  `${code} ${rail ?? ''} ${leaf ?? compressHostlist(nodes)}`;
+
+/**
+ * Appends every change of a node's status or gate, and of a fabric finding, to one log. It compares the present with
+ * what the log last said, so that a crash, or a full disk, delays a change and never loses the state that it led to.
+ */
+export function startChangeLog({ store, fleet, clock, log }: { store: Store; fleet: Fleet; clock: Clock; log: Log }) {
+  const nodes = new Map<string, Pick<NodeVerdict, 'status' | 'gate'>>();
+  let fabric: Finding[] = [];
+  let isFabricCurrent = false;
+  for (const change of store.changes.latest()) {
+    if ('node' in change) nodes.set(change.node, { status: change.to, gate: change.gate });
+    else if (change.fabric === 'found') fabric.push(change.finding);
+  }
+
+  const unsaved: { subject: string; change: NewChange }[] = [];
+  let isWaiting = false;
+  const now = () => new Date(clock.nowMs()).toISOString();
+
+  function save(): void {
+    try {
+      if (unsaved.length > 0) store.changes.add(unsaved);
+      unsaved.length = 0;
+      isWaiting = false;
+    } catch (error) {
+      if (!isWaiting) log.error(`changes are kept in memory until the database can be written: ${messageOf(error)}`);
+      isWaiting = true;
+    }
+  }
+
+  function compareNode(node: string): void {
+    const { status, gate, findings } = fleet.verdictOf(node);
+    const before = nodes.get(node) ?? { status: 'untested', gate: 'allow' };
+    if (before.status === status && before.gate === gate) return;
+    nodes.set(node, { status, gate });
+    isFabricCurrent = false;
+    unsaved.push({ subject: node, change: { at: now(), node, from: before.status, to: status, gate, findings } });
+  }
+
+  function compareFabric(): void {
+    const present = isFabricCurrent ? null : fabricFindingsOf(fleet, store);
+    if (!present) return;
+    const note = (state: 'found' | 'cleared', findings: Finding[], others: Finding[]) => {
+      const known = new Set(others.map(placeOf));
+      for (const [subject, [finding]] of groupBy(findings, placeOf))
+        if (finding && !known.has(subject)) unsaved.push({ subject, change: { at: now(), fabric: state, finding } });
+    };
+    note('cleared', fabric, present);
+    note('found', present, fabric);
+    fabric = present;
+    isFabricCurrent = true;
+  }
+
+  function onNode(node: string): void {
+    isFabricCurrent = false;
+    compareNode(node);
+    if (!isWaiting) save();
+  }
+
+  function compareAll(): void {
+    for (const node of fleet.names()) compareNode(node);
+    compareFabric();
+    save();
+  }
+
+  fleet.events.on('verdict', onNode).on('agent', onNode).on('run-ended', compareAll);
+  compareAll();
+  const stop = every(clock, COMPARE_EVERY_MS, compareAll);
+
+  return {
+    /** Those that keep some node from a pass. */
+    fabricFindings(): readonly Finding[] {
+      compareFabric();
+      save();
+      return fabric;
+    },
+
+    close(): void {
+      stop();
+      fleet.events.off('verdict', onNode).off('agent', onNode).off('run-ended', compareAll);
+      save();
+    },
+  };
+}
+
+/** A node's record names the run whose finding holds it up. Null while such a run has not stored its findings yet. */
+function fabricFindingsOf(fleet: Fleet, store: Store): Finding[] | null {
+  const heldUp = fleet.names().flatMap((node) => {
+    const { outcomes } = fleet.verdictOf(node).accepted ? EMPTY_RECORD : fleet.recordOf(node);
+    return unique(outcomes.flatMap(({ cause, run }) => (cause?.kind === 'fabric' && run) || [])).map((run) => ({
+      node,
+      run,
+    }));
+  });
+  const byRun = [...groupBy(heldUp, ({ run }) => run)];
+  if (byRun.some(([run]) => store.acceptance.runs.get(run)?.state === 'running')) return null;
+  return byRun.flatMap(([run, own]) => {
+    const nodes = new Set(own.map(({ node }) => node));
+    return store.acceptance.runs
+      .fabricOf(run)
+      .filter((finding) => finding.severity !== 'warn' && finding.nodes?.some((node) => nodes.has(node)));
+  });
+}

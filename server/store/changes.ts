@@ -1,0 +1,34 @@
+import type { Database } from 'better-sqlite3';
+import type { Change, NewChange } from '../../shared/changes.ts';
+
+const LATEST = 'SELECT max(id) FROM changes GROUP BY subject';
+const TRIMMED_AT_ONCE = 1000;
+
+export function changeTable(db: Database) {
+  const add = db.prepare('INSERT INTO changes VALUES (NULL, ?, ?)');
+  const select = (clauses: string, ...values: number[]): Change[] =>
+    db
+      .prepare<number[], { id: number; json: string }>(`SELECT id, json FROM changes ${clauses}`)
+      .all(...values)
+      .map(({ id, json }) => ({ id, ...JSON.parse(json) }));
+
+  return {
+    add: db.transaction((changes: readonly { subject: string; change: NewChange }[]) => {
+      for (const { subject, change } of changes) add.run(subject, JSON.stringify(change));
+    }),
+
+    /** The oldest first. */
+    after: (id: number, limit: number) => select('WHERE id > ? ORDER BY id LIMIT ?', id, limit),
+
+    /** The last change of each subject, which is its present state. */
+    latest: () => select(`WHERE id IN (${LATEST}) ORDER BY id`),
+
+    /** Removes some that are older than this and have been superseded. Returns whether any are left to remove. */
+    trimSome(before: string): boolean {
+      const old = `SELECT id FROM changes AS old
+        WHERE json ->> 'at' < ? AND EXISTS (SELECT 1 FROM changes WHERE subject = old.subject AND id > old.id)`;
+      const sql = `DELETE FROM changes WHERE id IN (${old} LIMIT ${TRIMMED_AT_ONCE})`;
+      return db.prepare(sql).run(before).changes === TRIMMED_AT_ONCE;
+    },
+  };
+}
