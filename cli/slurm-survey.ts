@@ -1,8 +1,8 @@
 import { execFile } from 'node:child_process';
 import { promisify } from 'node:util';
-import { ailment } from '../server/doctor/ailments.ts';
+import { problem } from '../server/doctor/problems.ts';
 import { unique } from '../shared/collections.ts';
-import type { Ailment } from '../shared/doctor.ts';
+import type { DoctorProblem } from '../shared/doctor.ts';
 import { codeOf, messageOf } from '../shared/errors.ts';
 import { MiB } from '../shared/units.ts';
 
@@ -14,12 +14,12 @@ export const gpuNodesIn = (sinfo: string): string[] =>
   unique([...sinfo.matchAll(/^(\S+) +(?:\S*,)?gpu(?![\w-])/gm)].map(([, name = '']) => name));
 
 /** From `scontrol show config`. Newer Slurms list several, as Prolog[0], Prolog[1]. */
-export function hookConfigProblemsOf(config: string): Ailment[] {
+export function hookConfigProblemsOf(config: string): DoctorProblem[] {
   const lacks = (key: string) => !new RegExp(`^${key}(\\[\\d+\\])? *=.*gpugate`, 'm').test(config);
   return [
     ...(lacks('Prolog')
       ? [
-          ailment.warn(
+          problem.warn(
             null,
             'slurm.config',
             "Slurm's Prolog is not gpugate's: unless it calls ours, a failed node takes jobs",
@@ -27,13 +27,13 @@ export function hookConfigProblemsOf(config: string): Ailment[] {
         ]
       : []),
     ...(lacks('HealthCheckProgram')
-      ? [ailment.warn(null, 'slurm.config', "Slurm's HealthCheckProgram is not gpugate's")]
+      ? [problem.warn(null, 'slurm.config', "Slurm's HealthCheckProgram is not gpugate's")]
       : []),
   ];
 }
 
 /** What this machine's Slurm commands say. Null where there are none. */
-export async function surveySlurm(): Promise<{ gpuNodes: string[]; problems: Ailment[] } | null> {
+export async function surveySlurm(): Promise<{ gpuNodes: string[]; problems: DoctorProblem[] } | null> {
   try {
     const gpuNodes = gpuNodesIn(await ask('sinfo', '--all', '--noheader', '--Node', '--format', '%N %G'));
     return { gpuNodes, problems: hookConfigProblemsOf(await ask('scontrol', 'show', 'config')) };
@@ -42,7 +42,7 @@ export async function surveySlurm(): Promise<{ gpuNodes: string[]; problems: Ail
     return {
       gpuNodes: [],
       problems: [
-        ailment.warn(null, 'slurm.unreadable', 'Slurm could not be asked', messageOf(error).trim().split('\n').at(-1)),
+        problem.warn(null, 'slurm.unreadable', 'Slurm could not be asked', messageOf(error).trim().split('\n').at(-1)),
       ],
     };
   }

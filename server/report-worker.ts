@@ -4,7 +4,7 @@ import { parentPort, workerData } from 'node:worker_threads';
 import { Refusal } from './refusal.ts';
 import { runJob } from './report/jobs.ts';
 import type { WorkerTask } from './report/reporter.ts';
-import { openReadOnly } from './store/read-only.ts';
+import { openReadOnly } from './store/store.ts';
 import { chartsOf, heatmapsOf } from './web/charts/sections.tsx';
 import { htmlOf } from './web/report-page.tsx';
 

@@ -22,9 +22,8 @@ import { addMetrics } from './metrics/metrics.ts';
 import { createReporter } from './report/reporter.ts';
 import { createRunService } from './runs/service.ts';
 import { createSlurm } from './schedulers/slurm.ts';
-import { lockDataDir } from './store/lock.ts';
 import { startRetention } from './store/retention.ts';
-import { openStore } from './store/store.ts';
+import { lockDataDir, openStore } from './store/store.ts';
 import { addDashboard } from './web/dashboard/routes.ts';
 
 export interface ServerOptions {

@@ -12,7 +12,7 @@ export interface Agent {
   runPeer(request: rpc.RunPeerRequest, onProgress: (progress: rpc.PeerProgress) => void): Promise<Fact>;
   cancelPeer(request: rpc.CancelPeerRequest): Promise<void>;
   /** Resolves when the signal aborts, and rejects when the agent is lost. */
-  watch(onPulse: (pulse: rpc.WatchResponse) => void, signal: AbortSignal): Promise<void>;
+  watch(onHeartbeat: (heartbeat: rpc.WatchResponse) => void, signal: AbortSignal): Promise<void>;
   setGate(request: rpc.SetGateRequest): Promise<void>;
   markRepair(): Promise<void>;
   drain(request: rpc.DrainRequest): Promise<rpc.DrainResponse>;

@@ -33,7 +33,7 @@ const termsSchema = z
   })
   .meta({ id: 'Terms' });
 
-export const STANDINGS = ['accepted', 'failed', 'wrong-parts', 'missing', 'pending'] as const;
+export const DELIVERY_STATUSES = ['accepted', 'failed', 'wrong-parts', 'missing', 'pending'] as const;
 
 const substitutionSchema = z.object({
   node: z.string(),
@@ -59,14 +59,16 @@ export const deliverySchema = z
     revision: z
       .string()
       .optional()
-      .describe('Changes with the terms, standings, conditions, repairs and waivers. An earlier version gave none'),
+      .describe(
+        "Changes with the terms, the nodes' statuses, conditions, repairs and waivers. An earlier version gave none",
+      ),
     reasons: z.array(z.string()).describe('Why it is not accepted'),
     todo: z.array(z.string()).describe('What is left to do'),
     conditions: z.array(conditionSchema),
     nodes: z.array(
       z.object({
         name: z.string(),
-        standing: z.enum(STANDINGS),
+        standing: z.enum(DELIVERY_STATUSES),
         reason: z.string().optional(),
         waived: z.boolean().describe('Whether a waiver excuses anything on it'),
         serialsNotFound: z.array(z.string()),
@@ -101,12 +103,12 @@ export const deliverySummarySchema = z.object({
 export type ListedSerial = z.infer<typeof listedSerialSchema>;
 export type Delivery = z.infer<typeof deliverySchema>;
 export type DeliveryNode = Delivery['nodes'][number];
-export type Standing = DeliveryNode['standing'];
+export type DeliveryStatus = DeliveryNode['standing'];
 export type Condition = z.infer<typeof conditionSchema>;
 export type ApprovedSubstitution = z.infer<typeof substitutionSchema>;
 
-/** A row for the nodes that stand alike for the same reason. */
-export const standingRowsOf = (nodes: readonly DeliveryNode[]) =>
+/** A row for the nodes that have the same status for the same reason. */
+export const statusRowsOf = (nodes: readonly DeliveryNode[]) =>
   groupsOf(nodes, ({ standing, reason }) => `${standing} ${reason}`).map((group) => ({
     standing: group[0].standing,
     reason: group[0].reason,

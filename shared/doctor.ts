@@ -1,6 +1,6 @@
 import { z } from 'zod';
 
-const ailmentSchema = z
+const problemSchema = z
   .object({
     node: z.string().nullable().describe('Null for the server, Slurm or the network'),
     code: z.string(),
@@ -10,9 +10,9 @@ const ailmentSchema = z
     remedy: z.string(),
   })
   .meta({ id: 'Ailment' });
-export type Ailment = z.infer<typeof ailmentSchema>;
+export type DoctorProblem = z.infer<typeof problemSchema>;
 
-export const diagnosisSchema = z.object({ ailments: z.array(ailmentSchema) });
+export const diagnosisSchema = z.object({ ailments: z.array(problemSchema) });
 
 /** As many as can be examined within a client's patience, even if none of them answers. */
 export const MAX_EXAMINED = 128;

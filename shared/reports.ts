@@ -1,7 +1,8 @@
-// Reports, comparisons and the audit log, as the REST API shows them.
 import { z } from 'zod';
 import { findingSchema } from './finding.ts';
 import { runSchema, STATUSES } from './verdict.ts';
+
+// Reports, comparisons and the audit log, as the REST API shows them.
 
 export const REPORT_FORMATS = ['html', 'json', 'junit', 'csv', 'bundle'] as const;
 export type ReportFormat = (typeof REPORT_FORMATS)[number];
@@ -75,3 +76,19 @@ export const auditRecordSchema = z
   })
   .meta({ id: 'AuditEntry' });
 export type AuditRecord = z.infer<typeof auditRecordSchema>;
+
+const offenderSchema = z.object({
+  /** Separate occasions, whatever the number of findings on each. */
+  failures: z.int(),
+  codes: z.array(z.string()),
+  lastAt: z.iso.datetime(),
+});
+
+export const historySchema = z
+  .object({
+    nodes: z.array(offenderSchema.extend({ name: z.string() })),
+    parts: z.array(
+      offenderSchema.extend({ serial: z.string(), nodes: z.array(z.string()).describe('Where it was at the time') }),
+    ),
+  })
+  .meta({ id: 'History' });

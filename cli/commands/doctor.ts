@@ -1,8 +1,7 @@
 import pLimit from 'p-limit';
-import { ailment } from '../../server/doctor/ailments.ts';
+import { problem } from '../../server/doctor/problems.ts';
 import { groupBy, naturalOrder, unique } from '../../shared/collections.ts';
-import type { Ailment } from '../../shared/doctor.ts';
-import { diagnosisSchema, MAX_EXAMINED } from '../../shared/doctor.ts';
+import { type DoctorProblem, diagnosisSchema, MAX_EXAMINED } from '../../shared/doctor.ts';
 import { InputError, required } from '../../shared/errors.ts';
 import { compressHostlist, expandHostlist } from '../../shared/hostlist.ts';
 import { oneLine, plural } from '../../shared/text.ts';
@@ -32,7 +31,7 @@ export async function doctor(hostlist: string | undefined, flags: { json?: boole
   );
   const problems = [
     ...unknown.map((name) =>
-      ailment.fail(name, 'slurm.unknown-node', 'Slurm has GPUs on it, and no agent has joined under its name'),
+      problem.fail(name, 'slurm.unknown-node', 'Slurm has GPUs on it, and no agent has joined under its name'),
     ),
     ...answers.flatMap((answer) => answer.ailments),
     ...(slurm?.problems ?? []),
@@ -50,7 +49,7 @@ export async function doctor(hostlist: string | undefined, flags: { json?: boole
 }
 
 /** One entry for each problem, however many nodes have it. */
-function problemLines(problems: readonly Ailment[]): string[] {
+function problemLines(problems: readonly DoctorProblem[]): string[] {
   const groups = groupBy(problems, ({ severity, code, message }) => `${severity} ${code} ${message}`);
   return [...groups]
     .sort(([a], [b]) => naturalOrder(a, b))
@@ -68,7 +67,7 @@ function problemLines(problems: readonly Ailment[]): string[] {
     });
 }
 
-function summaryOf(nodes: readonly string[], problems: readonly Ailment[]): string {
+function summaryOf(nodes: readonly string[], problems: readonly DoctorProblem[]): string {
   if (nodes.length === 0) return 'No agent was there to examine.';
   const failing = problems.filter(({ severity }) => severity === 'fail').length;
   return `Examined ${plural(nodes.length, 'node')}: ${plural(failing, 'problem')}, ${plural(problems.length - failing, 'warning')}.`;

@@ -1,8 +1,7 @@
-import { historySchema } from '../../shared/history.ts';
 import { compressHostlist, expandHostlist } from '../../shared/hostlist.ts';
+import { historySchema } from '../../shared/reports.ts';
 import { clientFromEnvironment } from '../client.ts';
-import type { ExitCode } from '../exit.ts';
-import { EXIT } from '../exit.ts';
+import { EXIT, type ExitCode } from '../exit.ts';
 import { printJson, printLines, table } from '../output/text.ts';
 
 export async function history(hostlist: string | undefined, flags: { json?: boolean }): Promise<ExitCode> {

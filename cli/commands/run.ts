@@ -1,16 +1,13 @@
 import { EnvironmentError, InputError } from '../../shared/errors.ts';
 import { compressHostlist, expandHostlist } from '../../shared/hostlist.ts';
-import type { Preview } from '../../shared/preview.ts';
-import { previewSchema } from '../../shared/preview.ts';
+import { type Preview, previewSchema } from '../../shared/run-options.ts';
 import { oneLine } from '../../shared/text.ts';
 import { durationText } from '../../shared/units.ts';
-import type { Client } from '../client.ts';
-import { clientFromEnvironment } from '../client.ts';
+import { type Client, clientFromEnvironment } from '../client.ts';
 import { EXIT, type ExitCode, stopSignal } from '../exit.ts';
 import { awaitRun } from '../follow-run.ts';
 import { printJson, printLines, table } from '../output/text.ts';
-import type { RunFlags } from '../run-options.ts';
-import { readRunFlags } from '../run-options.ts';
+import { type RunFlags, readRunFlags } from '../run-options.ts';
 
 interface Flags extends RunFlags {
   all?: boolean;

@@ -1,5 +1,5 @@
 import type { Delivery } from '../../shared/delivery.ts';
-import { standingRowsOf } from '../../shared/delivery.ts';
+import { statusRowsOf } from '../../shared/delivery.ts';
 import { sum } from '../../shared/stats.ts';
 import { oneLine, plural } from '../../shared/text.ts';
 import { paint, table } from './text.ts';
@@ -23,7 +23,7 @@ export function deliveryLines({
   signature,
   todo,
 }: Delivery): string[] {
-  const rows = standingRowsOf(nodes).map(({ hostlist, standing, reason = '' }) => [
+  const rows = statusRowsOf(nodes).map(({ hostlist, standing, reason = '' }) => [
     oneLine(hostlist, 48),
     standing,
     reason,

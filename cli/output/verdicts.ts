@@ -3,7 +3,7 @@ import type { Finding } from '../../shared/finding.ts';
 import { compressHostlist } from '../../shared/hostlist.ts';
 import { oneLine, plural } from '../../shared/text.ts';
 import type { NodeVerdict, Run } from '../../shared/verdict.ts';
-import { statusLines as standingLines } from './status.ts';
+import { statusLines } from './status.ts';
 import { paint, table } from './text.ts';
 
 const MAX_HOSTLIST_LENGTH = 32;
@@ -34,7 +34,7 @@ export function nodesLines(nodes: readonly NodeVerdict[]): string[] {
   return [
     ...table([['NODES', 'STATUS', 'GATE', 'PROFILE', 'WHY'], ...rows]),
     ...shared.flatMap((group) => ['', ...findingLines(group[0].finding, names(group))]),
-    ...standingLines(nodes),
+    ...statusLines(nodes),
   ];
 }
 

@@ -1,11 +1,11 @@
 import { createHash } from 'node:crypto';
 import { groupsOf } from '../../shared/collections.ts';
-import { type Condition, type Delivery, STANDINGS, type Standing } from '../../shared/delivery.ts';
+import { type Condition, DELIVERY_STATUSES, type Delivery, type DeliveryStatus } from '../../shared/delivery.ts';
 import { compressHostlist } from '../../shared/hostlist.ts';
 import type { Repair } from '../../shared/operations.ts';
 import { plural } from '../../shared/text.ts';
 import { type AllNodesCase, allNodesOutcomeOf } from './all-nodes.ts';
-import { type NodeCase, standingOf } from './standing.ts';
+import { deliveryStatusOf, type NodeCase } from './node-status.ts';
 import { todoOf } from './todo.ts';
 
 export interface DeliveryCase extends Pick<AllNodesCase, 'terms' | 'runs' | 'isUnchangedSince'> {
@@ -17,7 +17,7 @@ export interface DeliveryCase extends Pick<AllNodesCase, 'terms' | 'runs' | 'isU
 
 type Assessment = Omit<Delivery, 'name' | 'terms' | 'signature' | 'createdAt' | 'createdBy' | 'simulated'>;
 
-const STANDING_WORDS: Record<Exclude<Standing, 'accepted'>, string> = {
+const STATUS_WORDS: Record<Exclude<DeliveryStatus, 'accepted'>, string> = {
   failed: 'failed',
   'wrong-parts': "with serials that differ from the vendor's list",
   missing: 'never appeared',
@@ -27,10 +27,10 @@ const STANDING_WORDS: Record<Exclude<Standing, 'accepted'>, string> = {
 /** Whether a delivery meets its terms, and what is left to do. It is pure. */
 export function assess(given: DeliveryCase): Assessment {
   const { name, terms, runs, repairs } = given;
-  const standings = given.nodes.map(standingOf);
-  const nodes = standings.map(({ node }) => node);
-  const having = (standing: Standing) => nodes.filter((node) => node.standing === standing);
-  const unreadable = standings.flatMap(({ node, lacksOnlySerials }) => (lacksOnlySerials ? node : []));
+  const judged = given.nodes.map(deliveryStatusOf);
+  const nodes = judged.map(({ node }) => node);
+  const having = (status: DeliveryStatus) => nodes.filter((node) => node.standing === status);
+  const unreadable = judged.flatMap(({ node, lacksOnlySerials }) => (lacksOnlySerials ? node : []));
   const accepted = having('accepted');
   const needed = terms.minAccepted ?? nodes.length;
 
@@ -64,10 +64,10 @@ export function assess(given: DeliveryCase): Assessment {
   ];
 
   const unmet = conditions.filter(({ state }) => state !== 'met');
-  const shortfalls = STANDINGS.flatMap((standing) => {
-    const group = having(standing);
-    if (standing === 'accepted' || group.length === 0) return [];
-    return `${plural(group.length, 'node')} ${STANDING_WORDS[standing]}: ${compressHostlist(group.map((node) => node.name))}`;
+  const shortfalls = DELIVERY_STATUSES.flatMap((status) => {
+    const group = having(status);
+    if (status === 'accepted' || group.length === 0) return [];
+    return `${plural(group.length, 'node')} ${STATUS_WORDS[status]}: ${compressHostlist(group.map((node) => node.name))}`;
   });
   const uses = given.nodes.flatMap(({ verdict }) => verdict.waivers);
   const grounds = {
@@ -75,7 +75,7 @@ export function assess(given: DeliveryCase): Assessment {
     nodes,
     allNodes,
     repairs,
-    substitutions: standings.flatMap(({ substitutions }) => substitutions),
+    substitutions: judged.flatMap(({ substitutions }) => substitutions),
     waivers: groupsOf(uses, ({ id }) => id).map(([{ findings: _f, unmeasured: _u, ...waiver }]) => waiver),
   };
   const revision = createHash('sha256')

@@ -10,7 +10,7 @@ import type { DeliveryEvidence, DeliveryRow } from '../store/deliveries.ts';
 import type { Store } from '../store/store.ts';
 import type { CountedRun } from './all-nodes.ts';
 import { assess } from './assess.ts';
-import type { NodeCase } from './standing.ts';
+import type { NodeCase } from './node-status.ts';
 import { isSameProfile, joinedNamesOf } from './terms.ts';
 
 /** Every run on its nodes counts, whoever started it, and so does an earlier one that a verdict still rests on. */

@@ -12,9 +12,8 @@ import type { Reporter } from '../report/reporter.ts';
 import type { RunService } from '../runs/service.ts';
 import type { DeliveryRow } from '../store/deliveries.ts';
 import type { Store } from '../store/store.ts';
-import { changesOfTerms } from './amendments.ts';
 import { gathering, membersOf } from './gather.ts';
-import { joinedNamesOf, type TermsChange, termsAfter } from './terms.ts';
+import { changesOfTerms, joinedNamesOf, type TermsChange, termsAfter } from './terms.ts';
 
 export type Deliveries = ReturnType<typeof createDeliveries>;
 

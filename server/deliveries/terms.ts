@@ -1,11 +1,14 @@
-import { cachedBy, groupBy, unique } from '../../shared/collections.ts';
+import { cachedBy, groupBy, isPresent, unique } from '../../shared/collections.ts';
+import type { Amendment } from '../../shared/delivery.ts';
 import { InputError } from '../../shared/errors.ts';
 import { isRecord } from '../../shared/formats/json.ts';
+import { compressHostlist } from '../../shared/hostlist.ts';
 import { withoutTokens } from '../../shared/secrets.ts';
 import { PLANS, type Plan } from '../../shared/verdict.ts';
 import { leastBurnInSeconds } from '../engine/benchmarks/burn-in/rounds.ts';
 import { needsGpus } from '../engine/model/hardware.ts';
 import type { Profile } from '../engine/model/profile.ts';
+import { changesIn, leavesOf } from '../report/diff.ts';
 import type { Terms } from '../store/deliveries.ts';
 import { readVendorList, type VendorList } from './vendor-list.ts';
 
@@ -100,4 +103,22 @@ export function joinedNamesOf(expected: readonly string[], joined: readonly stri
     const isSame = only && (only.toLowerCase() === name.toLowerCase() || only.includes('.') !== name.includes('.'));
     return !known.has(name) && isSame && others.length === 0 && claims.get(loosely(name))?.length === 1 ? only : name;
   });
+}
+
+/** What an amendment changed, for the other party to read in the report. */
+export function changesOfTerms(before: Terms, after: Terms): Amendment['changes'] {
+  const [was, is] = [before, after].map(({ nodes }) => new Set(nodes.map(({ name }) => name)));
+  const itemsOf = ({ nodes, profile, uncheckedSerials: _unchecked, amendments: _amendments, ...rest }: Terms) => {
+    const { sources: _sources, ...limits } = profile;
+    const inBoth = nodes.filter(({ name }) => was?.has(name) && is?.has(name));
+    return new Map([
+      ['nodes', compressHostlist(nodes.map(({ name }) => name))],
+      ...inBoth.map(
+        ({ name, serials }) => [`serials of ${name}`, serials.map(({ value }) => value).join(' ')] as const,
+      ),
+      ...leavesOf(Object.fromEntries(Object.entries(rest).filter(([, value]) => isPresent(value)))),
+      ...leavesOf(limits, 'profile'),
+    ]);
+  };
+  return changesIn(itemsOf(before), itemsOf(after));
 }

@@ -1,4 +1,4 @@
-import type { Condition, DeliveryNode, Standing } from '../../shared/delivery.ts';
+import type { Condition, DeliveryNode, DeliveryStatus } from '../../shared/delivery.ts';
 import { compressHostlist } from '../../shared/hostlist.ts';
 import type { Terms } from '../store/deliveries.ts';
 
@@ -19,8 +19,8 @@ export function todoOf({ name, revision, terms, conditions, nodes, hasRun, ...si
   if (conditions.every(({ state }) => state === 'met'))
     return [`Sign it: gpugate delivery sign ${name} --revision ${revision} --by NAME`];
   const lacksNodes = stateOf('nodes') !== 'met';
-  const having = (standing: Standing) => (lacksNodes ? nodes.filter((node) => node.standing === standing) : []);
-  const hostlistOf = (standing: Standing) => compressHostlist(having(standing).map((node) => node.name));
+  const having = (status: DeliveryStatus) => (lacksNodes ? nodes.filter((node) => node.standing === status) : []);
+  const hostlistOf = (status: DeliveryStatus) => compressHostlist(having(status).map((node) => node.name));
   const [wrong] = having('wrong-parts');
   const unreadable = lacksNodes ? situation.unreadable : [];
   const needsWholeRun = having('pending').length > unreadable.length;

@@ -1,5 +1,5 @@
-import type { Ailment } from '../../shared/doctor.ts';
-import { ailment } from './ailments.ts';
+import type { DoctorProblem } from '../../shared/doctor.ts';
+import { problem } from './problems.ts';
 
 /** Past this, the logs of two nodes no longer tell which event came first. */
 const WARN_MS = 2000;
@@ -13,11 +13,11 @@ export interface ClockReading {
   doubtMs: number;
 }
 
-export function clockAilmentsOf(readings: readonly ClockReading[]): Ailment[] {
+export function clockProblemsOf(readings: readonly ClockReading[]): DoctorProblem[] {
   const beyond = (limitMs: number, { aheadMs, doubtMs }: ClockReading, baseMs = 0) =>
     Math.abs(aheadMs - baseMs) - doubtMs > limitMs;
   const say = (aheadMs: number) => `${Math.abs(Math.round(aheadMs / 1000))} s ${aheadMs > 0 ? 'ahead' : 'behind'}`;
-  const severityOf = (aheadMs: number) => (Math.abs(aheadMs) > FAIL_MS ? ailment.fail : ailment.warn);
+  const severityOf = (aheadMs: number) => (Math.abs(aheadMs) > FAIL_MS ? problem.fail : problem.warn);
 
   // Where most nodes agree with each other and not with the server, the server is wrong.
   const medianMs = readings.map(({ aheadMs }) => aheadMs).sort((a, b) => a - b)[readings.length >> 1] ?? 0;

@@ -1,7 +1,7 @@
 import { status } from '@grpc/grpc-js';
 import { formatAddress } from '../../shared/address.ts';
 import { type Clock, within } from '../../shared/clock.ts';
-import type { Ailment } from '../../shared/doctor.ts';
+import type { DoctorProblem } from '../../shared/doctor.ts';
 import { messageOf } from '../../shared/errors.ts';
 import { openFacts } from '../../shared/facts/envelope.ts';
 import type {
@@ -14,11 +14,11 @@ import { mismatchBetween, RELEASE } from '../../shared/protocol.ts';
 import { VERSION } from '../../shared/version.ts';
 import { causeIn, isServiceError } from '../fleet/channel.ts';
 import type { Fleet } from '../fleet/fleet.ts';
-import { ailment } from './ailments.ts';
-import { type ClockReading, clockAilmentsOf } from './clocks.ts';
+import { type ClockReading, clockProblemsOf } from './clocks.ts';
 import type { DoctorConnection, DoctorDialler } from './connection.ts';
-import { type PortTrial, portAilmentsOf, portPairsOf } from './ports.ts';
-import { hookAilmentsOf, SOFTWARE_FACTS, softwareAilmentsOf } from './software.ts';
+import { type PortTrial, portPairsOf, portProblemsOf } from './ports.ts';
+import { problem } from './problems.ts';
+import { hookProblemsOf, SOFTWARE_FACTS, softwareProblemsOf } from './software.ts';
 
 const CALL_DEADLINE_MS = 8000;
 const HOOKS_DEADLINE_MS = 25_000;
@@ -33,8 +33,11 @@ export interface ExamineOptions {
 }
 
 /** What would spoil a run on these nodes, or leaves them unguarded. It takes no lease, and changes no verdict. */
-export async function examine(nodes: readonly string[], { fleet, dial, clock }: ExamineOptions): Promise<Ailment[]> {
-  const ailments: Ailment[] = [];
+export async function examine(
+  nodes: readonly string[],
+  { fleet, dial, clock }: ExamineOptions,
+): Promise<DoctorProblem[]> {
+  const problems: DoctorProblem[] = [];
   const clocks: ClockReading[] = [];
   const partners =
     nodes.length >= LEAST_FOR_PORTS
@@ -56,14 +59,14 @@ export async function examine(nodes: readonly string[], { fleet, dial, clock }: 
       const doubtMs = (clock.nowMs() - sentMs) / 2;
       clocks.push({ node, aheadMs: nowMs - sentMs - doubtMs, doubtMs });
       const mismatch = mismatchBetween(release, RELEASE);
-      if (mismatch) ailments.push(ailment.fail(node, 'agent.version', mismatch));
+      if (mismatch) problems.push(problem.fail(node, 'agent.version', mismatch));
       else if (release.version !== VERSION)
-        ailments.push(
-          ailment.warn(node, 'agent.version', `its agent is ${release.version}, and the server ${VERSION}`),
+        problems.push(
+          problem.warn(node, 'agent.version', `its agent is ${release.version}, and the server ${VERSION}`),
         );
       return [connection];
     } catch (error) {
-      ailments.push(ailmentOfCall(connection, error));
+      problems.push(ailmentOfCall(connection, error));
       return [];
     }
   }
@@ -76,17 +79,17 @@ export async function examine(nodes: readonly string[], { fleet, dial, clock }: 
       connection.ask<TryHooksResponse>(HOOKS_DEADLINE_MS, (client, ...rest) => client.tryHooks({}, ...rest)),
     ]);
     const facts = openFacts(probed?.facts ?? []);
-    if (!probed) ailments.push(ailment.fail(node, 'agent.slow', `its probes took over ${PROBE_DEADLINE_MS / 1000} s`));
-    ailments.push(...softwareAilmentsOf(node, facts), ...hookAilmentsOf(node, hooks, facts));
+    if (!probed) problems.push(problem.fail(node, 'agent.slow', `its probes took over ${PROBE_DEADLINE_MS / 1000} s`));
+    problems.push(...softwareProblemsOf(node, facts), ...hookProblemsOf(node, hooks, facts));
   }
 
   try {
     const answering = (await Promise.all(connections.map(greet))).flat();
     const inspections = answering
       .filter(({ node }) => !partners.includes(node))
-      .map((each) => inspect(each).catch((error: unknown) => ailments.push(ailmentOfCall(each, error))));
+      .map((each) => inspect(each).catch((error: unknown) => problems.push(ailmentOfCall(each, error))));
     const [trials] = await Promise.all([tryPorts(answering), ...inspections]);
-    return [...ailments, ...clockAilmentsOf(clocks), ...portAilmentsOf(trials)].filter(
+    return [...problems, ...clockProblemsOf(clocks), ...portProblemsOf(trials)].filter(
       ({ node }) => node === null || !partners.includes(node),
     );
   } finally {
@@ -119,13 +122,13 @@ async function tryPorts(connections: readonly DoctorConnection[]): Promise<PortT
   return (await Promise.all(trials)).flat();
 }
 
-function ailmentOfCall({ node, address }: DoctorConnection, error: unknown): Ailment {
+function ailmentOfCall({ node, address }: DoctorConnection, error: unknown): DoctorProblem {
   if (isServiceError(error) && error.code === status.UNIMPLEMENTED)
-    return ailment.warn(node, 'agent.version', 'its agent is of an earlier release, which cannot be examined');
+    return problem.warn(node, 'agent.version', 'its agent is of an earlier release, which cannot be examined');
   const cause = causeIn(messageOf(error));
   return /certificate (has expired|is not yet valid)/.test(cause)
-    ? ailment.fail(node, 'agent.certificate', "by the server's clock, its certificate is out of date", cause)
-    : ailment.fail(
+    ? problem.fail(node, 'agent.certificate', "by the server's clock, its certificate is out of date", cause)
+    : problem.fail(
         node,
         'agent.unreachable',
         'the server cannot reach its agent',

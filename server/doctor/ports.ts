@@ -1,7 +1,7 @@
 import { groupBy } from '../../shared/collections.ts';
-import type { Ailment } from '../../shared/doctor.ts';
+import type { DoctorProblem } from '../../shared/doctor.ts';
 import { required } from '../../shared/errors.ts';
-import { ailment } from './ailments.ts';
+import { problem } from './problems.ts';
 
 export interface PortTrial {
   from: string;
@@ -18,7 +18,7 @@ export function portPairsOf<T>(nodes: readonly T[]): [from: T, to: T][] {
   );
 }
 
-export function portAilmentsOf(trials: readonly PortTrial[]): Ailment[] {
+export function portProblemsOf(trials: readonly PortTrial[]): DoctorProblem[] {
   const describe = ({ from, to, failure }: PortTrial) => `from ${from} to ${to}: ${failure}`;
   const allFailed = (among: readonly PortTrial[], end: 'from' | 'to') =>
     [...groupBy(among, (trial) => trial[end])].filter(([, own]) => own.every(({ failure }) => failure));
@@ -29,7 +29,7 @@ export function portAilmentsOf(trials: readonly PortTrial[]): Ailment[] {
   const closed = new Map(allFailed(rest, 'to'));
   return [
     ...[...mute].map(([node, own]) =>
-      ailment.fail(
+      problem.fail(
         node,
         'ports.outbound',
         'it cannot connect to nodes that others reach',
@@ -37,7 +37,7 @@ export function portAilmentsOf(trials: readonly PortTrial[]): Ailment[] {
       ),
     ),
     ...[...closed].map(([node, own]) =>
-      ailment.fail(
+      problem.fail(
         node,
         'ports.inbound',
         "other nodes cannot connect to a benchmark's port on it",
@@ -46,6 +46,6 @@ export function portAilmentsOf(trials: readonly PortTrial[]): Ailment[] {
     ),
     ...rest
       .filter(({ to, failure }) => failure && !closed.has(to))
-      .map((trial) => ailment.fail(null, 'ports.between', `no connection ${describe(trial)}`)),
+      .map((trial) => problem.fail(null, 'ports.between', `no connection ${describe(trial)}`)),
   ];
 }

@@ -1,9 +1,9 @@
-import type { Ailment } from '../../shared/doctor.ts';
+import type { DoctorProblem } from '../../shared/doctor.ts';
 import type { FactKind, Facts } from '../../shared/facts/index.ts';
 import { TryHooksResponse_Result as Result, type TryHooksResponse } from '../../shared/gen/gpugate/v1/doctor.ts';
 import { HOOKS_FOLDER } from '../../shared/slurm-hooks.ts';
 import { formatSize, GiB } from '../../shared/units.ts';
-import { ailment } from './ailments.ts';
+import { problem } from './problems.ts';
 
 export const SOFTWARE_FACTS: FactKind[] = [
   'pci',
@@ -19,7 +19,7 @@ export const SOFTWARE_FACTS: FactKind[] = [
 ];
 
 /** What a run would need and not find. The hardware's own faults are a run's to name. */
-export function softwareAilmentsOf(node: string, facts: Facts): Ailment[] {
+export function softwareProblemsOf(node: string, facts: Facts): DoctorProblem[] {
   const isMissing = (kind: FactKind) => facts[kind]?.error?.cause === 'missing';
   const hasGpus =
     facts.pci?.value?.devices.some(({ role }) => role === 'gpu') || Boolean(facts.gpus?.value?.gpus.length);
@@ -28,28 +28,28 @@ export function softwareAilmentsOf(node: string, facts: Facts): Ailment[] {
   const isAbsent = (program: string) => tools !== undefined && !tools.installed.includes(program);
   const memlock = facts.processes?.value?.agentMemlock;
   const lacks = (tool: string, debianPackage: string, use: string) => ({
-    ...ailment.warn(node, 'tool.missing', `${tool} is missing, which ${use}`),
+    ...problem.warn(node, 'tool.missing', `${tool} is missing, which ${use}`),
     remedy: `Install ${debianPackage}.`,
   });
 
   return [
-    hasGpus && isMissing('gpus') && ailment.fail(node, 'driver.missing', 'it has GPUs, but no nvidia-smi'),
-    hasGpus && facts.ncclSetup?.value?.version === null && ailment.fail(node, 'library.nccl', 'NCCL cannot be loaded'),
+    hasGpus && isMissing('gpus') && problem.fail(node, 'driver.missing', 'it has GPUs, but no nvidia-smi'),
+    hasGpus && facts.ncclSetup?.value?.version === null && problem.fail(node, 'library.nccl', 'NCCL cannot be loaded'),
     hasGpus &&
       facts.cublas?.error &&
-      ailment.fail(node, 'library.cublas', 'cuBLAS cannot be loaded', facts.cublas.error.message),
+      problem.fail(node, 'library.cublas', 'cuBLAS cannot be loaded', facts.cublas.error.message),
     hasRdma &&
       typeof memlock?.bytes === 'number' &&
       memlock.bytes < GiB &&
       !memlock.exempt &&
-      ailment.fail(
+      problem.fail(
         node,
         'agent.memlock',
         `the agent may lock only ${formatSize(memlock.bytes)} of memory, too little for RDMA`,
       ),
     hasGpus &&
       facts.bootLog?.error &&
-      ailment.fail(
+      problem.fail(
         node,
         'agent.kernel-log',
         'the agent cannot read the kernel log, so it would miss an Xid',
@@ -63,15 +63,15 @@ export function softwareAilmentsOf(node: string, facts: Facts): Ailment[] {
     tools?.launcher &&
       isAbsent(tools.launcher) &&
       lacks(tools.launcher, 'it, or put it on the PATH of the unit', "the agent's config names for nccl-tests"),
-  ].filter((each): each is Ailment => typeof each === 'object' && each !== null);
+  ].filter((each): each is DoctorProblem => typeof each === 'object' && each !== null);
 }
 
-export function hookAilmentsOf(node: string, { result, cause }: TryHooksResponse, facts: Facts): Ailment[] {
+export function hookProblemsOf(node: string, { result, cause }: TryHooksResponse, facts: Facts): DoctorProblem[] {
   if (result === Result.RESULT_TOKEN_REFUSED)
-    return [ailment.fail(node, 'slurm.token', "the server refuses its prolog's token", cause)];
+    return [problem.fail(node, 'slurm.token', "the server refuses its prolog's token", cause)];
   if (result === Result.RESULT_BROKEN)
-    return [ailment.fail(node, 'slurm.hooks-broken', 'its Slurm hooks cannot ask the server', cause)];
+    return [problem.fail(node, 'slurm.hooks-broken', 'its Slurm hooks cannot ask the server', cause)];
   return result === Result.RESULT_NOT_INSTALLED && facts.processes?.value?.programs.includes('slurmd')
-    ? [ailment.warn(node, 'slurm.hooks-missing', `it runs slurmd, and has no hooks in ${HOOKS_FOLDER}`)]
+    ? [problem.warn(node, 'slurm.hooks-missing', `it runs slurmd, and has no hooks in ${HOOKS_FOLDER}`)]
     : [];
 }

@@ -49,7 +49,7 @@ export function createFleet({ store, dial, clock, gate }: FleetOptions) {
     presence,
     decisions,
     /** The verdict without the agent's silence, which the gate does not need. */
-    standingOf: (name: string): NodeVerdict => verdicts.of(name),
+    gateVerdictOf: (name: string): NodeVerdict => verdicts.of(name),
     denialCap: verdicts.cap,
     setRecords,
     setRecord: (name: string, record: NodeRecord): void => setRecords(new Map([[name, record]])),

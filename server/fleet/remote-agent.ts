@@ -112,13 +112,13 @@ function connect(
     drain: (request) => invoke(SHORT_DEADLINE_MS, (client, ...rest) => client.drain(request, ...rest)),
     undrain: (request) => perform((client, ...rest) => client.undrain(request, ...rest)),
 
-    watch: (onPulse, signal) =>
+    watch: (onHeartbeat, signal) =>
       invoke<void>(0, (client, _metadata, _options, done) => {
         if (signal.aborted) return done(null);
         const stream = client.watch({});
         const cancel = () => stream.cancel();
         signal.addEventListener('abort', cancel);
-        stream.on('data', onPulse);
+        stream.on('data', onHeartbeat);
         stream.on('status', () => signal.removeEventListener('abort', cancel));
         stream.on('error', (error: ServiceError) => done(signal.aborted ? null : error));
         stream.on('end', () => done(null));

@@ -49,7 +49,7 @@ export function createVerdicts({ records, members, decisions, gate, simulated, c
     return { verdict, staleAtMs: Math.min(verdict.accepted ? expiryMsOf(record) : Infinity, ...ends.map(Date.parse)) };
   }
 
-  function standingOf(name: string) {
+  function cachedVerdictOf(name: string) {
     const cached = cache.get(name);
     if (cached && clock.nowMs() < cached.staleAtMs) return cached;
     const judged = judge(name, records.get(name) ?? EMPTY_RECORD);
@@ -60,8 +60,10 @@ export function createVerdicts({ records, members, decisions, gate, simulated, c
 
   function capNow() {
     if (cap && clock.nowMs() < cap.staleAtMs) return cap;
-    const standings = [...members.keys()].filter((name) => records.get(name)?.failedAtMs !== undefined).map(standingOf);
-    const failures = standings.flatMap(({ verdict: { name, status, findings } }) => {
+    const failed = [...members.keys()]
+      .filter((name) => records.get(name)?.failedAtMs !== undefined)
+      .map(cachedVerdictOf);
+    const failures = failed.flatMap(({ verdict: { name, status, findings } }) => {
       // Under a wrong count, the node that has really lost a part differs from the rest in what was found.
       const codes = findings
         .filter(({ severity }) => severity === 'fail')
@@ -70,7 +72,7 @@ export function createVerdicts({ records, members, decisions, gate, simulated, c
     });
     // A site that denies even untested nodes would not have failed ones let through.
     const limit = gate.require === 'accepted' ? members.size : denialLimitOf(gate.cap, members.size);
-    const staleAtMs = standings.reduce((first, each) => Math.min(first, each.staleAtMs), Infinity);
+    const staleAtMs = failed.reduce((first, each) => Math.min(first, each.staleAtMs), Infinity);
     cap = { limit, failed: failures.length, heldBack: heldBackOf(failures, limit), staleAtMs };
     return cap;
   }
@@ -78,7 +80,7 @@ export function createVerdicts({ records, members, decisions, gate, simulated, c
   return {
     /** The present verdict, or the one that `record` would give. An unknown node is untested. */
     of(name: string, record?: NodeRecord): NodeVerdict {
-      const { verdict } = record ? judge(name, record) : standingOf(name);
+      const { verdict } = record ? judge(name, record) : cachedVerdictOf(name);
       if (verdict.gate === 'allow') return verdict;
       const allowedBy = gate.mode === 'observe' ? 'observe' : capNow().heldBack.has(name) && 'cap';
       return allowedBy ? { ...verdict, gate: 'allow', allowedBy } : verdict;

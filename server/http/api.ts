@@ -1,5 +1,5 @@
 import type { HttpBindings } from '@hono/node-server';
-import type { OpenAPIHono } from '@hono/zod-openapi';
+import type { OpenAPIHono, RouteConfig, RouteHandler } from '@hono/zod-openapi';
 import type { MiddlewareHandler } from 'hono';
 import { z } from 'zod';
 import type { Clock } from '../../shared/clock.ts';
@@ -72,4 +72,13 @@ export function needs(tokens: Tokens, role: Role) {
     return next();
   };
   return { middleware, security: [{ bearer: [role] }] };
+}
+
+/** For a route whose body is made on another thread, so that the compiler cannot hold it to its schema. Tests do. */
+export function addStreamedRoute<R extends RouteConfig>(
+  app: Api,
+  route: R,
+  handler: (c: Parameters<RouteHandler<R>>[0]) => Response | Promise<Response>,
+): void {
+  app.openapi(route as RouteConfig, handler as never);
 }

@@ -7,7 +7,7 @@ import { InputError } from '../../shared/errors.ts';
 import { formatSize, MiB } from '../../shared/units.ts';
 import { objectSource, problemsOf } from '../../shared/yaml-file.ts';
 import { Refusal } from '../refusal.ts';
-import { isStorageFailure } from '../store/failure.ts';
+import { isStorageFailure } from '../store/store.ts';
 import type { Api, Services } from './api.ts';
 import { auditChanges } from './audit.ts';
 import { addAttemptRoutes } from './routes/attempts.ts';
@@ -17,6 +17,7 @@ import { addEnrolmentRoutes } from './routes/enrolment.ts';
 import { addEventRoutes } from './routes/events.ts';
 import { addHistoryRoutes } from './routes/history.ts';
 import { addListRoutes } from './routes/lists.ts';
+import { addMaintenanceRoutes } from './routes/maintenance.ts';
 import { addNodeRoutes } from './routes/nodes.ts';
 import { addProfileRoutes } from './routes/profiles.ts';
 import { addReportRoutes } from './routes/reports.ts';
@@ -24,7 +25,6 @@ import { addRunRoutes } from './routes/runs.ts';
 import { addServiceRoutes } from './routes/service.ts';
 import { addTokenRoutes } from './routes/tokens.ts';
 import { addTopologyRoutes } from './routes/topology.ts';
-import { addUpkeepRoutes } from './routes/upkeep.ts';
 import { addWaiverRoutes } from './routes/waivers.ts';
 
 const MAX_BODY_BYTES = 4 * MiB;
@@ -70,7 +70,7 @@ export function createApp(services: Services, mounts: ((app: Api, services: Serv
     addListRoutes,
     addNodeRoutes,
     addWaiverRoutes,
-    addUpkeepRoutes,
+    addMaintenanceRoutes,
     addTopologyRoutes,
     addHistoryRoutes,
     addRunRoutes,

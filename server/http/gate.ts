@@ -9,7 +9,7 @@ const GATE_PATH = /^\/v1\/nodes\/(\w[\w.-]*)\/gate$/;
 const MAX_REMEMBERED_TOKENS = 1024;
 
 export function gateAnswerOf(fleet: Fleet, name: string): { text: string; status: string } {
-  const verdict = fleet.standingOf(name);
+  const verdict = fleet.gateVerdictOf(name);
   return { text: `${gateLineOf(verdict)}\n`, status: fleet.has(name) ? verdict.status : 'unknown' };
 }
 

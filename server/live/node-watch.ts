@@ -13,22 +13,22 @@ import { applyBootLog, applyLive, probesCanClear } from '../engine/verdict/live.
 import type { NodeRecord } from '../engine/verdict/record.ts';
 import { gateLineOf } from '../fleet/verdicts.ts';
 import type { RunService } from '../runs/service.ts';
-import { type LookContext, lookAt } from './look.ts';
+import { type ProbeContext, probeNode } from './probe.ts';
 
-/** A fault that the polls do not cover, such as a stopped service, is looked at again this often. */
+/** A fault that the polls do not cover, such as a stopped service, is probed again this often. */
 const RECHECK_MS = 300_000;
 
-export interface WatchContext extends LookContext {
+export interface WatchContext extends ProbeContext {
   runs: Pick<RunService, 'specFor' | 'isTesting'>;
   config: ServerConfig;
   log: Log;
   signal: AbortSignal;
-  /** Bounds the looks under way, since every node needs one after a restart. */
+  /** Bounds the probes under way, since every node needs one after a restart. */
   limit: ReturnType<typeof createLimiter>;
-  keep(node: string, record: NodeRecord): void;
+  record(node: string, record: NodeRecord): void;
 }
 
-/** Acts on one agent's pulses, for as long as one stream lasts. */
+/** Acts on one agent's heartbeats, for as long as one stream lasts. */
 export function createNodeWatch(node: string, context: WatchContext) {
   const { fleet, runs, config, clock, log, signal } = context;
   let unjudgedLog: BootLog | null = null;
@@ -37,37 +37,37 @@ export function createNodeWatch(node: string, context: WatchContext) {
   let judgedGpus = Infinity;
   let recheckAtMs = 0;
   let wasInMaintenance = false;
-  let looking = false;
-  let missedPulse: WatchResponse | null = null;
+  let probing = false;
+  let missedHeartbeat: WatchResponse | null = null;
   let sent = '';
   let sending = false;
 
   const isInMaintenance = (sinceMs?: number) => fleet.decisions.maintenanceOf(node, sinceMs) !== undefined;
 
   function judgeLog(bootLog: BootLog): void {
-    context.keep(node, applyBootLog(CATALOGUE, fleet.recordOf(node), bootLog, clock.nowMs()));
+    context.record(node, applyBootLog(CATALOGUE, fleet.recordOf(node), bootLog, clock.nowMs()));
     judgedEvents = bootLog.events.flatMap((event) => (event.beforeEnrolment ? [] : eventKeyOf(bootLog.bootId, event)));
   }
 
-  async function look(depth: 'live' | 'all', isAfterUpheaval: boolean, bootId: string): Promise<void> {
+  async function probe(depth: 'live' | 'all', isAfterUpheaval: boolean, bootId: string): Promise<void> {
     const atMs = clock.nowMs();
     const { testedAtMs } = fleet.recordOf(node);
-    const { facts, judged } = await lookAt(node, depth, context);
+    const { facts, judged } = await probeNode(node, depth, context);
     const record = fleet.recordOf(node);
     if (signal.aborted || isInMaintenance(atMs) || record.testedAtMs !== testedAtMs) return;
     const updated = applyLive(CATALOGUE, record, judged, { atMs, isAfterUpheaval, mayClear: !runs.isTesting(node) });
-    context.keep(node, bootId && bootId !== record.bootId ? { ...updated, bootId } : updated);
+    context.record(node, bootId && bootId !== record.bootId ? { ...updated, bootId } : updated);
     judgedGpus = facts.gpus?.value?.gpus.filter(({ lost }) => !lost).length ?? judgedGpus;
-    // Of what was judged, not of the pulse, or a fault that came back between the two would never be seen.
+    // Of what was judged, not of the heartbeat, or a fault that came back between the two would never be seen.
     seen = { digests: Object.fromEntries(POLLED_FACTS.map((kind) => [kind, steadyDigestOf(kind, facts)])), testedAtMs };
     if (depth === 'all' || recheckAtMs === 0) recheckAtMs = atMs + RECHECK_MS;
     if (isAfterUpheaval) wasInMaintenance = false;
   }
 
-  function lookIfDue(pulse: WatchResponse): void {
-    const { bootId, uptimeSeconds = Infinity, digests } = pulse;
-    missedPulse = looking ? pulse : null;
-    if (looking || config.live.pollSeconds === 0 || uptimeSeconds < config.live.bootGraceSeconds) return;
+  function probeIfDue(heartbeat: WatchResponse): void {
+    const { bootId, uptimeSeconds = Infinity, digests } = heartbeat;
+    missedHeartbeat = probing ? heartbeat : null;
+    if (probing || config.live.pollSeconds === 0 || uptimeSeconds < config.live.bootGraceSeconds) return;
     const record = fleet.recordOf(node);
     const hasBooted = Boolean(bootId && record.bootId) && bootId !== record.bootId;
     const isAfterUpheaval = hasBooted || wasInMaintenance;
@@ -76,18 +76,18 @@ export function createNodeWatch(node: string, context: WatchContext) {
       Object.entries(digests).some(([kind, digest]) => digest !== (seen?.digests[kind] ?? digest));
     const isRecheck = clock.nowMs() >= recheckAtMs && record.outcomes.some((each) => probesCanClear(CATALOGUE, each));
     if (!isAfterUpheaval && !hasChanged && !isRecheck) return;
-    looking = true;
+    probing = true;
     context
       .limit(
-        async () => signal.aborted || look(isAfterUpheaval || !hasChanged ? 'all' : 'live', isAfterUpheaval, bootId),
+        async () => signal.aborted || probe(isAfterUpheaval || !hasChanged ? 'all' : 'live', isAfterUpheaval, bootId),
       )
       .catch((error: unknown) => {
         // A lost agent shows as silent.
         if (!signal.aborted && !(error instanceof AgentError)) log.error({ node, err: error }, 'live health failed');
       })
       .finally(() => {
-        looking = false;
-        if (missedPulse && !isInMaintenance()) lookIfDue(missedPulse);
+        probing = false;
+        if (missedHeartbeat && !isInMaintenance()) probeIfDue(missedHeartbeat);
       });
   }
 
@@ -106,7 +106,7 @@ export function createNodeWatch(node: string, context: WatchContext) {
     };
   }
 
-  /** One call at a time, so that an older answer cannot overtake a newer. The next pulse repeats one that failed. */
+  /** One call at a time, so that an older answer cannot overtake a newer. The next heartbeat repeats one that failed. */
   async function sendGate(): Promise<void> {
     if (sending) return;
     sending = true;
@@ -124,15 +124,15 @@ export function createNodeWatch(node: string, context: WatchContext) {
 
   return {
     sendGate,
-    onPulse(pulse: WatchResponse): void {
-      fleet.presence.heard(node, pulse.busy);
-      if (pulse.bootLog) unjudgedLog = openFacts([pulse.bootLog]).bootLog?.value ?? null;
+    onHeartbeat(heartbeat: WatchResponse): void {
+      fleet.presence.heard(node, heartbeat.busy);
+      if (heartbeat.bootLog) unjudgedLog = openFacts([heartbeat.bootLog]).bootLog?.value ?? null;
       if (isInMaintenance()) {
         wasInMaintenance = true;
       } else {
         if (unjudgedLog) judgeLog(unjudgedLog);
         unjudgedLog = null;
-        lookIfDue(pulse);
+        probeIfDue(heartbeat);
       }
       sendGate();
     },

@@ -7,8 +7,8 @@ import type { ServerConfig } from '../config.ts';
 import type { Fleet } from '../fleet/fleet.ts';
 import type { RunService } from '../runs/service.ts';
 import type { Store } from '../store/store.ts';
-import { createKeeper } from './keeper.ts';
 import { createNodeWatch } from './node-watch.ts';
+import { createRecorder } from './recorder.ts';
 
 const FIRST_RETRY_MS = 1000;
 const LONGEST_RETRY_MS = 30_000;
@@ -16,7 +16,7 @@ const LONGEST_RETRY_MS = 30_000;
 const MAX_DIALS = 16;
 /** With thousands of nodes switched off, dialling them must not take the server's time. An agent that starts announces itself. */
 const RETRY_MS_A_SILENT_NODE = 100;
-const MAX_LOOKS = 64;
+const MAX_PROBES = 64;
 const CHORES_MS = 10_000;
 const SAVE_SIGHTINGS_MS = 300_000;
 
@@ -32,10 +32,10 @@ export interface LiveOptions {
 /** Keeps a stream open to every agent. Returns how to stop. */
 export function startLiveHealth(options: LiveOptions): () => void {
   const { fleet, clock, log } = options;
-  const keeper = createKeeper(options);
+  const recorder = createRecorder(options);
   const streams = new Map<string, { controller: AbortController; watch?: ReturnType<typeof createNodeWatch> }>();
   const dialInTurn = createLimiter(MAX_DIALS);
-  const limit = createLimiter(MAX_LOOKS);
+  const limit = createLimiter(MAX_PROBES);
 
   async function follow(node: string): Promise<void> {
     streams.get(node)?.controller.abort();
@@ -51,12 +51,12 @@ export function startLiveHealth(options: LiveOptions): () => void {
       try {
         if (!agent.isConnected()) await dialInTurn(async () => signal.aborted || agent.describe());
         if (signal.aborted) return;
-        const watch = createNodeWatch(node, { ...options, signal, limit, keep: keeper.keep });
-        await agent.watch((pulse) => {
+        const watch = createNodeWatch(node, { ...options, signal, limit, record: recorder.record });
+        await agent.watch((heartbeat) => {
           if (signal.aborted) return;
           tries = 0;
           stream.watch = watch;
-          watch.onPulse(pulse);
+          watch.onHeartbeat(heartbeat);
         }, signal);
       } catch (error) {
         if (signal.aborted) return;
@@ -73,7 +73,7 @@ export function startLiveHealth(options: LiveOptions): () => void {
 
   function onVerdict(node: string): void {
     streams.get(node)?.watch?.sendGate();
-    keeper.alertIfCapped();
+    recorder.alertIfCapped();
   }
 
   function saveSightings(): void {
@@ -88,8 +88,8 @@ export function startLiveHealth(options: LiveOptions): () => void {
   for (const node of fleet.names()) follow(node);
   const timers = [
     every(clock, CHORES_MS, () => {
-      keeper.retry();
-      keeper.alertIfCapped();
+      recorder.retry();
+      recorder.alertIfCapped();
     }),
     every(clock, SAVE_SIGHTINGS_MS, saveSightings),
   ];
@@ -98,7 +98,7 @@ export function startLiveHealth(options: LiveOptions): () => void {
     fleet.events.off('agent', follow).off('verdict', onVerdict);
     for (const stop of timers) stop();
     for (const { controller } of streams.values()) controller.abort();
-    keeper.retry();
+    recorder.retry();
     saveSightings();
   };
 }

@@ -6,7 +6,7 @@ import type { MeasureInfo } from '../engine/model/digest.ts';
 import { runsBehind } from '../engine/verdict/record.ts';
 import { type Api, needs, type Services, TOKEN_PROBLEMS, text } from '../http/api.ts';
 import { Refusal } from '../refusal.ts';
-import { type LatestFigures, latestFiguresOf } from '../report/latest-figures.ts';
+import { type LatestFigures, latestFiguresOf } from '../report/figures.ts';
 import { digestsUnderWay } from '../runs/save-digest.ts';
 import { FLEET_SERIES, NODE_SERIES, type NodeState, type Sample } from './series.ts';
 

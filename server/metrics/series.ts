@@ -5,7 +5,7 @@ import { VERSION } from '../../shared/version.ts';
 import { CATALOGUE } from '../engine/catalogue.ts';
 import type { MeasureInfo } from '../engine/model/digest.ts';
 import { railOfKey } from '../engine/model/part.ts';
-import type { LatestFigures } from '../report/latest-figures.ts';
+import type { LatestFigures } from '../report/figures.ts';
 
 export interface NodeState {
   verdict: NodeVerdict;

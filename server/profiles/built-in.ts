@@ -7,7 +7,7 @@ export interface BuiltIn {
   profile: { name: string } & Record<string, unknown>;
 }
 
-type Limit = [value: number | string | boolean, source: string, standing?: 'provisional'];
+type Limit = [value: number | string | boolean, source: string, mark?: 'provisional'];
 
 /** Builds a profile from limits by dotted path, so that none can be added without its source. */
 function profileOf(name: string, description: string, limits: Record<string, Limit>): BuiltIn['profile'] {

@@ -1,14 +1,14 @@
 import { z } from 'zod';
+import { pageOf } from '../../shared/collections.ts';
 import { COLLECTIVES } from '../../shared/collectives.ts';
 import { rawTextOf } from '../../shared/facts/envelope.ts';
 import { tryParseJson, valueAt } from '../../shared/formats/json.ts';
-import { pageOf } from '../../shared/pages.ts';
 import { oneLine } from '../../shared/text.ts';
 import { CATALOGUE } from '../engine/catalogue.ts';
 import { type Attempt, attemptId, isBenchAttempt } from '../engine/model/run.ts';
 import { Refusal } from '../refusal.ts';
-import type { ReadOnlyStore } from '../store/read-only.ts';
 import type { AttemptFilter } from '../store/run-index.ts';
+import type { ReadOnlyStore } from '../store/store.ts';
 
 const figureSchema = z.object({
   collective: z.enum(COLLECTIVES),

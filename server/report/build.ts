@@ -8,7 +8,7 @@ import type { RunDigest } from '../engine/model/digest.ts';
 import type { Profile } from '../engine/model/profile.ts';
 import { Refusal } from '../refusal.ts';
 import type { DeliveryEvidence } from '../store/deliveries.ts';
-import type { ReadOnlyStore } from '../store/read-only.ts';
+import type { ReadOnlyStore } from '../store/store.ts';
 import { inventoryIn, measuresIn } from './figures.ts';
 import { judgeAgain } from './judge-again.ts';
 import { digestIn, joinedDigest, runIn, sourcesOf } from './load.ts';
@@ -110,18 +110,18 @@ function ofDelivery(
 function narrowedTo(node: string, report: Basics & Pick<Report, 'pairMaps'>) {
   const { kind, id, delivery } = report;
   const verdict = report.nodes.find(({ name }) => name === node);
-  const standing = delivery?.nodes.find(({ name }) => name === node);
-  if (!verdict && !standing) throw new Refusal(404, `the ${kind} ${id} has no node ${oneLine(node, 80)}`);
-  const reason = standing ? standing.reason : verdict?.reason;
+  const listed = delivery?.nodes.find(({ name }) => name === node);
+  if (!verdict && !listed) throw new Refusal(404, `the ${kind} ${id} has no node ${oneLine(node, 80)}`);
+  const reason = listed ? listed.reason : verdict?.reason;
   const inventory = report.inventory.filter((each) => each.node === node);
   const isOwn = (each: { node: string }) => each.node === node;
   return {
     node,
-    accepted: standing ? standing.standing === 'accepted' : verdict?.accepted === true,
+    accepted: listed ? listed.standing === 'accepted' : verdict?.accepted === true,
     reasons: reason ? [reason] : [],
     delivery: delivery && {
       ...delivery,
-      nodes: standing ? [standing] : [],
+      nodes: listed ? [listed] : [],
       repairs: delivery.repairs.filter(isOwn),
       substitutions: delivery.substitutions.filter(isOwn),
     },

@@ -4,7 +4,7 @@ import { rawTextOf } from '../../shared/facts/envelope.ts';
 import { tryParseJson } from '../../shared/formats/json.ts';
 import { FORMAT_FILES } from '../../shared/reports.ts';
 import { attemptId } from '../engine/model/run.ts';
-import type { ReadOnlyStore } from '../store/read-only.ts';
+import type { ReadOnlyStore } from '../store/store.ts';
 import type { BundleFile } from './bundle.ts';
 import { runIn, sourcesOf, specIn } from './load.ts';
 import type { Report } from './model.ts';

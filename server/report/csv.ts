@@ -1,6 +1,5 @@
 import type { Report } from './model.ts';
-import { rowsOfNodes } from './node-rows.ts';
-import { itemsByNode } from './sections.ts';
+import { itemsByNode, rowsOfNodes } from './sections.ts';
 
 const COLUMNS = [
   'node',

@@ -1,8 +1,8 @@
-import { groupsOf } from '../../shared/collections.ts';
+import { groupsOf, unique } from '../../shared/collections.ts';
+import { isRecord } from '../../shared/formats/json.ts';
 import { compressHostlist, expandHostlist } from '../../shared/hostlist.ts';
 import type { RunDiff } from '../../shared/reports.ts';
 import { median, roundTo } from '../../shared/stats.ts';
-import { changesIn, leavesOf } from './leaves.ts';
 import { type RepairItem, type Report, samplesOf } from './model.ts';
 import { findingsIn } from './sections.ts';
 
@@ -102,4 +102,18 @@ function figureChanges(before: Report, after: Report, thresholdPercent: number):
   }
   changes.drifts.sort((a, b) => Number(b.worse) - Number(a.worse) || Math.abs(b.percent) - Math.abs(a.percent));
   return changes;
+}
+
+/** Each value in nested mappings, as text, by its dotted path. */
+export function leavesOf(value: unknown, path = ''): [path: string, text: string][] {
+  if (isRecord(value))
+    return Object.entries(value).flatMap(([key, inner]) => leavesOf(inner, path ? `${path}.${key}` : key));
+  const textOf = (item: unknown) => (typeof item === 'string' ? item : JSON.stringify(item));
+  return [[path, Array.isArray(value) ? value.map(textOf).join(', ') : textOf(value)]];
+}
+
+export function changesIn(before: ReadonlyMap<string, string>, after: ReadonlyMap<string, string>): RunDiff['limits'] {
+  return unique([...before.keys(), ...after.keys()])
+    .filter((what) => before.get(what) !== after.get(what))
+    .map((what) => ({ what, before: before.get(what) ?? null, after: after.get(what) ?? null }));
 }

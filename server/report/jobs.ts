@@ -3,7 +3,7 @@ import { expandHostlist } from '../../shared/hostlist.ts';
 import type { ReportFormat } from '../../shared/reports.ts';
 import type { KeyAndCertificate } from '../auth/authority.ts';
 import type { Profile } from '../engine/model/profile.ts';
-import type { ReadOnlyStore } from '../store/read-only.ts';
+import type { ReadOnlyStore } from '../store/store.ts';
 import { type AttemptsQuery, answerOn } from './attempts.ts';
 import { buildReport, type ReportSubject } from './build.ts';
 import { writeBundle } from './bundle.ts';

@@ -19,7 +19,7 @@ import type { Reading } from '../engine/model/reading.ts';
 import { applyJudgement, EMPTY_RECORD } from '../engine/verdict/record.ts';
 import { reasonsAgainst, verdictOf } from '../engine/verdict/status.ts';
 import { Refusal } from '../refusal.ts';
-import type { ReadOnlyStore } from '../store/read-only.ts';
+import type { ReadOnlyStore } from '../store/store.ts';
 import { digestIn, joinedDigest, sourcesOf, specIn } from './load.ts';
 
 type JudgedOutcome = NodeJudgement['outcomes'][number];

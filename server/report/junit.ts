@@ -1,7 +1,6 @@
 import { railName } from '../engine/model/part.ts';
 import { type RepairItem, type Report, titleOf } from './model.ts';
-import { rowsOfNodes } from './node-rows.ts';
-import { itemsByNode } from './sections.ts';
+import { itemsByNode, rowsOfNodes } from './sections.ts';
 
 interface TestCase {
   name: string;

@@ -9,8 +9,8 @@ import { cohortsOf } from '../engine/judge/cohort.ts';
 import type { Digest } from '../engine/model/digest.ts';
 import type { RunSpec } from '../engine/model/run.ts';
 import { Refusal } from '../refusal.ts';
-import type { ReadOnlyStore } from '../store/read-only.ts';
 import type { RunSummary } from '../store/run-index.ts';
+import type { ReadOnlyStore } from '../store/store.ts';
 
 export const noSuchRun = (id: string) => new Refusal(404, `there is no run ${oneLine(id, 80)}`);
 

@@ -3,7 +3,7 @@ import { CATALOGUE } from '../engine/catalogue.ts';
 import { measureIdOf, pairMapsOf } from '../engine/digest/measures.ts';
 import { peerFloor, readingOf } from '../engine/kit/readings.ts';
 import { isBenchAttempt } from '../engine/model/run.ts';
-import type { ReadOnlyStore } from '../store/read-only.ts';
+import type { ReadOnlyStore } from '../store/store.ts';
 import { specIn } from './load.ts';
 import type { PairsOf, ReportMeasure } from './model.ts';
 

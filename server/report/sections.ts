@@ -1,8 +1,8 @@
 import { groupBy, groupsOf, unique } from '../../shared/collections.ts';
-import type { Delivery } from '../../shared/delivery.ts';
+import type { Delivery, DeliveryStatus } from '../../shared/delivery.ts';
 import type { Finding } from '../../shared/finding.ts';
 import { compressHostlist, expandHostlist } from '../../shared/hostlist.ts';
-import type { NodeVerdict } from '../../shared/verdict.ts';
+import type { NodeVerdict, Status } from '../../shared/verdict.ts';
 import type { Inventory, RunDigest } from '../engine/model/digest.ts';
 import type { RepairItem, Report } from './model.ts';
 
@@ -102,4 +102,24 @@ export function waiversIn(nodes: readonly NodeVerdict[]): Report['waivers'] {
     ]);
     return { ...terms, excuses };
   });
+}
+
+export interface NodeRow {
+  name: string;
+  /** In a delivery, its status under the terms. */
+  status: Status | DeliveryStatus;
+  accepted: boolean;
+  reason?: string;
+}
+
+/** Every node that the report answers for, those that never appeared too. */
+export function rowsOfNodes({ nodes, delivery }: Pick<Report, 'nodes' | 'delivery'>): NodeRow[] {
+  return delivery
+    ? delivery.nodes.map(({ name, standing, reason }) => ({
+        name,
+        status: standing,
+        accepted: standing === 'accepted',
+        reason,
+      }))
+    : nodes.map(({ name, status, accepted, reason }) => ({ name, status, accepted, reason }));
 }

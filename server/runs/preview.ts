@@ -3,7 +3,7 @@ import { groupBy, unique } from '../../shared/collections.ts';
 import { openFacts } from '../../shared/facts/envelope.ts';
 import type { FactKind, Facts } from '../../shared/facts/index.ts';
 import { compressHostlist } from '../../shared/hostlist.ts';
-import type { Preview } from '../../shared/preview.ts';
+import type { Preview } from '../../shared/run-options.ts';
 import { sum } from '../../shared/stats.ts';
 import { CATALOGUE } from '../engine/catalogue.ts';
 import { cohortsOf } from '../engine/judge/cohort.ts';

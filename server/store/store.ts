@@ -1,16 +1,17 @@
 import Database from 'better-sqlite3';
-import { EnvironmentError, InputError } from '../../shared/errors.ts';
+import { codeOf, EnvironmentError, InputError } from '../../shared/errors.ts';
 import { MiB } from '../../shared/units.ts';
-import { acceptanceTables } from './acceptance.ts';
 import { agentTable, tokenTable } from './access.ts';
 import { auditTable } from './audit.ts';
 import { changeTable } from './changes.ts';
+import { deliveryTables } from './deliveries.ts';
+import { digestTables } from './digests.ts';
 import { evidenceTables } from './evidence.ts';
-import { isStorageFailure } from './failure.ts';
 import { housekeeping } from './housekeeping.ts';
 import { migrate } from './migrations.ts';
 import { operationTables } from './operations.ts';
 import { recordTables } from './records.ts';
+import { runIndex } from './run-index.ts';
 import { runTable } from './runs.ts';
 import { topologyTables } from './topology.ts';
 
@@ -55,3 +56,42 @@ function assertKind(db: Database.Database, kind: string): void {
   const held = db.prepare("SELECT value FROM settings WHERE name = 'results'").pluck().get();
   if (held !== kind) throw new InputError(`${db.name} holds ${held} results, and cannot take ${kind} ones`);
 }
+
+function acceptanceTables(db: Database.Database) {
+  return {
+    deliveries: deliveryTables(db),
+    digests: digestTables(db),
+    runs: runIndex(db),
+    isOpen: (): boolean => db.open,
+  };
+}
+
+export type ReadOnlyStore = ReturnType<typeof openReadOnly>;
+
+/** A second connection, for a thread that builds reports while the server goes on writing. */
+export function openReadOnly(file: string) {
+  const db = new Database(file, { readonly: true, fileMustExist: true });
+  return {
+    runs: runTable(db),
+    evidence: evidenceTables(db),
+    acceptance: acceptanceTables(db),
+    close: (): void => void db.close(),
+  };
+}
+
+/** Keeps a second server from resuming the first one's runs. The kernel frees the lock however the process ends. */
+export function lockDataDir(lockFile: string, folder: string): () => void {
+  const db = new Database(lockFile, { timeout: 0 });
+  try {
+    db.exec('BEGIN EXCLUSIVE');
+  } catch (error) {
+    db.close();
+    const isBusy = error instanceof Database.SqliteError && error.code === 'SQLITE_BUSY';
+    throw isBusy ? new EnvironmentError(`the data directory ${folder} is already in use by another server`) : error;
+  }
+  return () => void db.close();
+}
+
+/** The disk is full, or otherwise in the way. The same write may work later. */
+export const isStorageFailure = (error: unknown): boolean =>
+  /^SQLITE_(FULL|IOERR|BUSY|READONLY|CANTOPEN)/.test(codeOf(error) ?? '');

@@ -1,3 +1,4 @@
+import { range } from '../../shared/collections.ts';
 import { durationText } from '../../shared/units.ts';
 import type { MeasureInfo, MeasureLimit } from '../engine/model/digest.ts';
 
@@ -26,4 +27,13 @@ export function limitText(
   { basis, provisional, value }: MeasureLimit,
 ): string {
   return `${basis === 'peers' ? "peers' " : provisional ? 'provisional ' : ''}${lowerIsBetter ? 'limit' : 'floor'} ${figureText(value)}`;
+}
+
+/** About four round numbers. */
+export function ticksBetween(from: number, to: number): number[] {
+  const rough = (to - from) / 5;
+  const power = 10 ** Math.floor(Math.log10(rough));
+  const step = ([1, 2, 5].find((factor) => factor * power >= rough) ?? 10) * power;
+  const first = Math.ceil(from / step);
+  return range(Math.floor(to / step) - first + 1).map((at) => Number(((first + at) * step).toPrecision(10)));
 }

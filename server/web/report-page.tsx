@@ -2,8 +2,7 @@ import { raw } from 'hono/html';
 import type { Condition } from '../../shared/delivery.ts';
 import { oneLine, plural } from '../../shared/text.ts';
 import { type Report, titleOf } from '../report/model.ts';
-import { rowsOfNodes } from '../report/node-rows.ts';
-import { findingsIn } from '../report/sections.ts';
+import { findingsIn, rowsOfNodes } from '../report/sections.ts';
 import { Distributions, Pairs, Sweeps } from './charts/sections.tsx';
 import { countText, timeText, tookText } from './format.ts';
 import { Banner, FactList, Section, Table } from './parts/basics.tsx';
@@ -23,7 +22,7 @@ function Summary({ report }: { report: Report }) {
   const leaves = new Map(report.inventory.map((each) => [each.node, each.leaf]));
   const tiles = rowsOfNodes(report).map(({ name, status, reason }) => ({
     name,
-    look: status,
+    state: status,
     reason,
     group: leaves.get(name) ?? null,
   }));
@@ -61,7 +60,7 @@ function Summary({ report }: { report: Report }) {
         </p>
       )}
       <Banner
-        look={accepted ? 'accepted' : isRefused ? 'refused' : 'pending'}
+        state={accepted ? 'accepted' : isRefused ? 'refused' : 'pending'}
         title={title}
         reasons={accepted ? grounds : report.reasons.map(inBrief)}
       />

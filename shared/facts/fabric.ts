@@ -1,7 +1,41 @@
 import { z } from 'zod';
-import { ethtoolStatsSchema } from './ethtool-stats.ts';
-import { mlnxQosSchema } from './mlnx-qos.ts';
-import { mlxlinkSchema } from './mlxlink.ts';
+
+export const lldpSchema = z.object({
+  neighbours: z.array(z.object({ interface: z.string(), switch: z.string(), port: z.string().nullable() })),
+});
+
+export type Lldp = z.infer<typeof lldpSchema>;
+
+export const mlnxQosSchema = z.object({
+  trust: z.string().nullable().describe('dscp or pcp'),
+  pfcPriorities: z.array(z.int()).nullable(),
+});
+
+export type MlnxQos = z.infer<typeof mlnxQosSchema>;
+
+export const ethtoolStatsSchema = z.object({ counters: z.record(z.string(), z.string().regex(/^\d+$/)) });
+
+export type EthtoolStats = z.infer<typeof ethtoolStatsSchema>;
+
+const counter = z.string().regex(/^\d+$/).nullable();
+
+export const mlxlinkSchema = z.object({
+  statusCode: z.int().nullable(),
+  error: z.string().nullable().describe("mlxlink's own failure, not the link's"),
+  state: z.string().nullable(),
+  physicalState: z.string().nullable(),
+  speed: z.string().nullable(),
+  width: z.string().nullable(),
+  rawBer: z.number().nullable().describe('Before error correction'),
+  effectiveBer: z.number().nullable().describe('After it. 15E-255 stands for no errors'),
+  symbolBer: z.number().nullable(),
+  effectiveErrors: counter,
+  linkDowns: counter,
+  minutesSinceClear: z.number().nullable(),
+  recommendation: z.string().nullable(),
+});
+
+export type Mlxlink = z.infer<typeof mlxlinkSchema>;
 
 /** For each Ethernet RDMA port, the state of its network interface. A bond's members are listed each. */
 export const roceSchema = z.object({

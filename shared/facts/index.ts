@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import { bootLogSchema } from './boot-log.ts';
 import { dcgmiDiagSchema } from './dcgmi-diag.ts';
-import { cablesSchema, roceSchema } from './fabric.ts';
+import { cablesSchema, lldpSchema, roceSchema } from './fabric.ts';
 import { gpuTestsSchema } from './gpu-tests.ts';
 import { gpuTopologySchema } from './gpu-topology.ts';
 import { gpusSchema } from './gpus.ts';
@@ -12,7 +12,6 @@ import { ibvDevinfoSchema } from './ibv-devinfo.ts';
 import { ipAddrSchema, ipRouteSchema } from './ip.ts';
 import { iperf3Schema } from './iperf3.ts';
 import { ipLinkSchema, rdmaLinkSchema, rdmaLoopbackSchema } from './links.ts';
-import { lldpSchema } from './lldp.ts';
 import { ncclLogSchema, ncclSchema } from './nccl.ts';
 import { ncclLaunchSchema } from './nccl-launch.ts';
 import { ncclTestsSchema } from './nccl-tests.ts';

@@ -1,4 +1,4 @@
-import type { EthtoolStats } from '../facts/ethtool-stats.ts';
+import type { EthtoolStats } from '../facts/fabric.ts';
 import { linesOf, toCounter } from './scan.ts';
 
 /** Reads `ethtool -S`. Drivers name counters freely, and some put a colon in the name: "[0]: rx_bytes". */

@@ -1,5 +1,5 @@
 import { groupBy } from '../collections.ts';
-import type { Lldp } from '../facts/lldp.ts';
+import type { Lldp } from '../facts/fabric.ts';
 import { oneLine } from '../text.ts';
 import { linesOf } from './scan.ts';
 

@@ -1,4 +1,4 @@
-import type { MlnxQos } from '../facts/mlnx-qos.ts';
+import type { MlnxQos } from '../facts/fabric.ts';
 import { linesOf, splitField, wordsOf } from './scan.ts';
 
 /** Reads `mlnx_qos -i`. It prints the whole state after every change, so the last report counts. */

@@ -1,4 +1,4 @@
-import type { Mlxlink } from '../facts/mlxlink.ts';
+import type { Mlxlink } from '../facts/fabric.ts';
 import { oneLine } from '../text.ts';
 import { findJson, integerAt, stringAt, valueAt } from './json.ts';
 import { toCounter, toNumber } from './scan.ts';

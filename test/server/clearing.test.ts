@@ -1,4 +1,4 @@
-// What a later, lesser run must not clear, and what must not pass for a hitch.
+// What a later, lesser run must not clear, and what must not pass for an error of our tooling.
 
 import { describe, expect, test } from 'vitest';
 import { unique } from '../../shared/collections.ts';

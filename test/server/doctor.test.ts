@@ -1,8 +1,8 @@
 import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
 import { gpuNodesIn, hookConfigProblemsOf } from '../../cli/slurm-survey.ts';
-import { clockAilmentsOf } from '../../server/doctor/clocks.ts';
-import { portAilmentsOf, portPairsOf } from '../../server/doctor/ports.ts';
+import { clockProblemsOf } from '../../server/doctor/clocks.ts';
+import { portPairsOf, portProblemsOf } from '../../server/doctor/ports.ts';
 import { range } from '../../shared/collections.ts';
 import { HOOKS_FOLDER } from '../../shared/slurm-hooks.ts';
 import { fleetOf } from '../support/fleet.ts';
@@ -13,7 +13,7 @@ const codesOf = (ailments) => ailments.map(({ node, code }) => `${node} ${code}`
 const namesOf = (count) => range(count).map((index) => `n${index}`);
 const portsWhere = (count, isBlocked) =>
   codesOf(
-    portAilmentsOf(
+    portProblemsOf(
       portPairsOf(namesOf(count)).map(([from, to]) => ({
         from,
         to,
@@ -37,7 +37,7 @@ test('a blocked port is blamed on the node that blocks it, in a fleet of any siz
 
 test('a skewed clock is blamed on the node, or on the server where the nodes agree; a slow answer proves nothing', () => {
   const skews = (aheadMs, doubtMs = 1) =>
-    clockAilmentsOf(aheadMs.map((each, index) => ({ node: `n${index}`, aheadMs: each, doubtMs })));
+    clockProblemsOf(aheadMs.map((each, index) => ({ node: `n${index}`, aheadMs: each, doubtMs })));
   expect(skews([0, -9000, 30])).toMatchObject([{ node: 'n1', severity: 'warn', detail: '9 s behind' }]);
   expect(skews([400_000, 400_100, 399_950])).toMatchObject([
     { node: null, code: 'clock.server', severity: 'fail', detail: '400 s behind' },

@@ -93,7 +93,9 @@ test('every route answers as the document says', async () => {
 
     ['POST /v1/maintenance', { nodes: 'gpu0002', until: tomorrow, note: 'n' }],
     ...['/v1/nodes', '/v1/nodes/gpu0004', '/v1/nodes/gpu0004/gate', '/v1/runs?limit=1'].map((path) => [`GET ${path}`]),
-    ...['/v1/history', '/v1/audit', '/metrics', '/openapi.json', '/healthz'].map((path) => [`GET ${path}`]),
+    ...['/v1/history', '/v1/changes', '/v1/audit', '/metrics', '/openapi.json', '/healthz'].map((path) => [
+      `GET ${path}`,
+    ]),
     ['DELETE /v1/nodes/gpu0004'],
   ];
   let id = '';

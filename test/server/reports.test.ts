@@ -14,7 +14,7 @@ import { diffOf } from '../../server/report/diff.ts';
 import { junitOf } from '../../server/report/junit.ts';
 import { samplesOf } from '../../server/report/model.ts';
 import { pairsSoFar } from '../../server/report/pairs-so-far.ts';
-import { openReadOnly } from '../../server/store/read-only.ts';
+import { openReadOnly } from '../../server/store/store.ts';
 import { heatmapsOf } from '../../server/web/charts/sections.tsx';
 import { range, unique } from '../../shared/collections.ts';
 import { MiB } from '../../shared/units.ts';

@@ -2,9 +2,8 @@ import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import Database from 'better-sqlite3';
 import { expect, test } from 'vitest';
-import { lockDataDir } from '../../server/store/lock.ts';
 import { migrate } from '../../server/store/migrations.ts';
-import { openStore } from '../../server/store/store.ts';
+import { lockDataDir, openStore } from '../../server/store/store.ts';
 import { simulate } from '../support/in-process.ts';
 import { scratchDir } from '../support/scratch.ts';
 

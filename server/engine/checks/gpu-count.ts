@@ -74,9 +74,9 @@ export const gpuCount = defineCheck({
         working.some((gpu) => !gpu.uuid || !gpu.pciAddress || (model && !gpu.model)) &&
         unreadable("a GPU's model, UUID or PCI address"),
     ];
-    const bars: Pick<CheckOutcome, 'bar' | 'figures'> = miscounted
+    const figures: Pick<CheckOutcome, 'bar' | 'figures'> = miscounted
       ? { bar: { figure: 'GPUs', basis: 'profile', value: expected } }
       : { figures: { GPUs: { value: gpus.length, heldTo: count === undefined ? [] : ['profile'] } } };
-    return [{ ...outcome(findings), ...bars }];
+    return [{ ...outcome(findings), ...figures }];
   },
 });

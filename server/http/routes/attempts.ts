@@ -3,9 +3,8 @@ import { z } from 'zod';
 import { expandHostlist } from '../../../shared/hostlist.ts';
 import { type AttemptsQuery, answerOn, attemptSchema, factSchema } from '../../report/attempts.ts';
 import { noSuchRun } from '../../report/load.ts';
-import { type Api, json, needs, problem, type Services, TOKEN_PROBLEMS } from '../api.ts';
-import { BAD_QUERY, limitQuery, nextField } from '../queries.ts';
-import { addStreamedRoute } from '../streamed.ts';
+import { type Api, addStreamedRoute, json, needs, problem, type Services, TOKEN_PROBLEMS } from '../api.ts';
+import { BAD_QUERY, limitQuery, nextField } from '../requests.ts';
 import { NO_SUCH_RUN, runParams } from './runs.ts';
 
 /** Up to this many, a run's attempts are read more quickly than a thread is started. */

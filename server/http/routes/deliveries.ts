@@ -1,17 +1,23 @@
 import { createRoute } from '@hono/zod-openapi';
 import { z } from 'zod';
+import { pageOf } from '../../../shared/collections.ts';
 import { DELIVERY_NAME, deliverySchema, deliverySummarySchema } from '../../../shared/delivery.ts';
-import { pageOf } from '../../../shared/pages.ts';
 import { runOptionsSchema } from '../../../shared/run-options.ts';
 import { oneLine } from '../../../shared/text.ts';
 import { planSchema, runSchema } from '../../../shared/verdict.ts';
 import type { TermsChange } from '../../deliveries/terms.ts';
 import { Refusal } from '../../refusal.ts';
-import { type Api, json, jsonBody, needs, problem, type Services, TOKEN_PROBLEMS } from '../api.ts';
-import { wordsSchema } from '../fields.ts';
-import { BAD_QUERY, limitQuery, nextField } from '../queries.ts';
-import { namesIn, nodesSchema, profileIn, profileRequestSchema } from '../run-request.ts';
-import { addStreamedRoute } from '../streamed.ts';
+import { type Api, addStreamedRoute, json, jsonBody, needs, problem, type Services, TOKEN_PROBLEMS } from '../api.ts';
+import {
+  BAD_QUERY,
+  limitQuery,
+  namesIn,
+  nextField,
+  nodesSchema,
+  profileIn,
+  profileRequestSchema,
+  wordsSchema,
+} from '../requests.ts';
 import { REPORT_RESPONSE, reportQuerySchema } from './reports.ts';
 
 const termsRequestSchema = z.strictObject({
@@ -90,7 +96,7 @@ export function addDeliveryRoutes(app: Api, { tokens, deliveries, documents }: S
     createRoute({
       method: 'get',
       path: '/v1/deliveries',
-      summary: 'Deliveries, without their standing',
+      summary: 'Deliveries, without their status',
       ...needs(tokens, 'read'),
       request: {
         query: z.object({

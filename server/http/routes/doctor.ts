@@ -6,7 +6,7 @@ import { createDoctorDialler } from '../../doctor/connection.ts';
 import { examine } from '../../doctor/examine.ts';
 import { Refusal } from '../../refusal.ts';
 import { type Api, json, jsonBody, needs, problem, type Services, TOKEN_PROBLEMS } from '../api.ts';
-import { namesIn, nodesSchema } from '../run-request.ts';
+import { namesIn, nodesSchema } from '../requests.ts';
 
 export function addDoctorRoutes(app: Api, { tokens, fleet, authority, store, clock }: Services): void {
   app.openapi(

@@ -2,8 +2,7 @@ import { createRoute } from '@hono/zod-openapi';
 import { streamSSE } from 'hono/streaming';
 import { z } from 'zod';
 import { mayRead } from '../../auth/tokens.ts';
-import { type Api, needs, type Services, TOKEN_PROBLEMS } from '../api.ts';
-import { addStreamedRoute } from '../streamed.ts';
+import { type Api, addStreamedRoute, needs, type Services, TOKEN_PROBLEMS } from '../api.ts';
 import { NO_SUCH_RUN, runParams } from './runs.ts';
 
 const POLL_MS = 250;

@@ -1,11 +1,11 @@
 import { createRoute } from '@hono/zod-openapi';
 import { z } from 'zod';
 import { changeSchema } from '../../../shared/changes.ts';
-import { historySchema } from '../../../shared/history.ts';
-import { pageOf } from '../../../shared/pages.ts';
-import { offendersIn } from '../../fleet/offenders.ts';
+import { groupBy, pageOf, unique } from '../../../shared/collections.ts';
+import { historySchema } from '../../../shared/reports.ts';
+import type { FaultRow } from '../../store/records.ts';
 import { type Api, json, needs, type Services, TOKEN_PROBLEMS } from '../api.ts';
-import { BAD_QUERY, limitQuery, nextField } from '../queries.ts';
+import { BAD_QUERY, limitQuery, nextField } from '../requests.ts';
 
 export function addHistoryRoutes(app: Api, { store, tokens }: Services): void {
   app.openapi(
@@ -43,4 +43,24 @@ export function addHistoryRoutes(app: Api, { store, tokens }: Services): void {
       return c.json({ changes: items, next }, 200);
     },
   );
+}
+
+/** A part is followed by its serial, so one that is moved to another node keeps its record. */
+function offendersIn(faults: readonly FaultRow[]): z.infer<typeof historySchema> {
+  const summed = (own: FaultRow[]) => ({
+    failures: unique(own.map(({ atMs }) => atMs)).length,
+    codes: unique(own.map(({ code }) => code)),
+    lastAt: new Date(own.at(-1)?.atMs ?? 0).toISOString(),
+  });
+  const worstFirst = (a: { failures: number }, b: { failures: number }) => b.failures - a.failures;
+  const bySerial = groupBy(
+    faults.filter(({ serial }) => serial),
+    ({ serial }) => serial,
+  );
+  return {
+    nodes: [...groupBy(faults, ({ node }) => node)].map(([name, own]) => ({ name, ...summed(own) })).sort(worstFirst),
+    parts: [...bySerial]
+      .map(([serial, own]) => ({ serial, nodes: unique(own.map(({ node }) => node)), ...summed(own) }))
+      .sort(worstFirst),
+  };
 }

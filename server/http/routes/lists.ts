@@ -1,13 +1,12 @@
 import { createRoute } from '@hono/zod-openapi';
 import { z } from 'zod';
-import { naturalOrder } from '../../../shared/collections.ts';
-import { pageOf } from '../../../shared/pages.ts';
+import { naturalOrder, pageOf } from '../../../shared/collections.ts';
 import { auditRecordSchema } from '../../../shared/reports.ts';
 import { oneLine } from '../../../shared/text.ts';
 import { nodeSchema, runSchema } from '../../../shared/verdict.ts';
 import { Refusal } from '../../refusal.ts';
 import { type Api, json, needs, problem, type Services, TOKEN_PROBLEMS } from '../api.ts';
-import { BAD_QUERY, limitQuery, nextField, nodeFilterOf, nodeFilterSchema } from '../queries.ts';
+import { BAD_QUERY, limitQuery, nextField, nodeFilterOf, nodeFilterSchema } from '../requests.ts';
 
 const RECENT = 100;
 

@@ -3,7 +3,7 @@ import { z } from 'zod';
 import { profileHeadShape } from '../../engine/model/profile.ts';
 import { learnProfile } from '../../runs/learn.ts';
 import { type Api, json, jsonBody, needs, problem, type Services, TOKEN_PROBLEMS } from '../api.ts';
-import { namesIn, nodesSchema } from '../run-request.ts';
+import { namesIn, nodesSchema } from '../requests.ts';
 
 export function addProfileRoutes(app: Api, { tokens, fleet, store }: Services): void {
   app.openapi(

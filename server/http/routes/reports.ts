@@ -3,10 +3,8 @@ import { z } from 'zod';
 import { NODE_NAME, NODE_NAME_RULE } from '../../../shared/hostlist.ts';
 import { DEFAULT_DRIFT_PERCENT, judgedRunSchema, REPORT_FORMATS, runDiffSchema } from '../../../shared/reports.ts';
 import { reportSchema } from '../../report/model.ts';
-import { type Api, json, jsonBody, needs, problem, type Services, TOKEN_PROBLEMS } from '../api.ts';
-import { BAD_QUERY } from '../queries.ts';
-import { profileIn, profileRequestSchema } from '../run-request.ts';
-import { addStreamedRoute } from '../streamed.ts';
+import { type Api, addStreamedRoute, json, jsonBody, needs, problem, type Services, TOKEN_PROBLEMS } from '../api.ts';
+import { BAD_QUERY, profileIn, profileRequestSchema } from '../requests.ts';
 
 export const reportQuerySchema = z.object({
   format: z.enum(REPORT_FORMATS).default('html'),

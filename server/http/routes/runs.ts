@@ -1,10 +1,10 @@
 import { createRoute } from '@hono/zod-openapi';
 import { z } from 'zod';
-import { previewSchema } from '../../../shared/preview.ts';
+import { previewSchema } from '../../../shared/run-options.ts';
 import { runSchema } from '../../../shared/verdict.ts';
 import { previewOf } from '../../runs/preview.ts';
 import { type Api, json, jsonBody, needs, problem, type Services, TOKEN_PROBLEMS } from '../api.ts';
-import { runRequestIn, runRequestSchema } from '../run-request.ts';
+import { runRequestIn, runRequestSchema } from '../requests.ts';
 
 export const runParams = z.object({ id: z.string() });
 export const NO_SUCH_RUN = { 404: problem('No such run') };

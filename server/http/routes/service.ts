@@ -2,7 +2,7 @@ import { createRoute } from '@hono/zod-openapi';
 import { z } from 'zod';
 import { VERSION } from '../../../shared/version.ts';
 import { type Api, json, needs, problem, type Services, TOKEN_PROBLEMS, text } from '../api.ts';
-import { BAD_QUERY } from '../queries.ts';
+import { BAD_QUERY } from '../requests.ts';
 
 /** Given before a route sees the body, and so by every route that takes one. */
 const BODY_PROBLEMS = {

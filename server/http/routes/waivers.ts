@@ -8,8 +8,7 @@ import { CATALOGUE } from '../../engine/catalogue.ts';
 import { waivableCodes } from '../../engine/verdict/waivers.ts';
 import { Refusal } from '../../refusal.ts';
 import { type Api, json, jsonBody, needs, problem, type Services, TOKEN_PROBLEMS } from '../api.ts';
-import { futureMoment, momentSchema, wordsSchema } from '../fields.ts';
-import { namesIn, nodesSchema } from '../run-request.ts';
+import { futureMoment, momentSchema, namesIn, nodesSchema, wordsSchema } from '../requests.ts';
 
 const requestSchema = z.strictObject({
   nodes: nodesSchema,

@@ -3,8 +3,7 @@ import { required } from '../../../shared/errors.ts';
 import { median, percentile, roundTo } from '../../../shared/stats.ts';
 import { isPastFirmLimit } from '../../report/figures.ts';
 import { type ReportMeasure, samplesOf } from '../../report/model.ts';
-import { countText, figureText, limitText, unitText } from '../format.ts';
-import { ticksBetween } from './ticks.ts';
+import { countText, figureText, limitText, ticksBetween, unitText } from '../format.ts';
 
 const [WIDTH, HEIGHT] = [320, 128];
 const PLOT = { left: 10, right: 310, top: 30, bottom: 108 };

@@ -56,11 +56,11 @@ interface HeatmapProps {
   map: PairMap;
   measure: MeasureInfo;
   groups: string[][];
-  /** The confirmed faults that bear on this lane. */
+  /** The confirmed faults that bear on this network. */
   faults: readonly RepairItem[];
 }
 
-/** Every pair that was measured on one lane. A cell shows the worst of its pairs. */
+/** Every pair that was measured on one network. A cell shows the worst of its pairs. */
 export function Heatmap({ map, measure, groups, faults }: HeatmapProps) {
   const positions = new Map(groups.flatMap((group, at) => group.map((node) => [node, at])));
   const middle = median(map.pairs.flatMap(({ value, symptom }) => (symptom ? [] : (value ?? []))));

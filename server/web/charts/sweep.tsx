@@ -2,9 +2,8 @@ import { unique } from '../../../shared/collections.ts';
 import { roundTo } from '../../../shared/stats.ts';
 import { formatSize } from '../../../shared/units.ts';
 import type { Sweep } from '../../engine/model/digest.ts';
-import { figureText } from '../format.ts';
+import { figureText, ticksBetween } from '../format.ts';
 import { Table } from '../parts/basics.tsx';
-import { ticksBetween } from './ticks.ts';
 
 const [WIDTH, HEIGHT] = [440, 190];
 const PLOT = { left: 38, right: 418, top: 10, bottom: 168 };

@@ -1,4 +1,4 @@
-import { type Delivery, standingRowsOf } from '../../../shared/delivery.ts';
+import { type Delivery, statusRowsOf } from '../../../shared/delivery.ts';
 import { oneLine } from '../../../shared/text.ts';
 import type { Services } from '../../http/api.ts';
 import { waiversIn } from '../../report/sections.ts';
@@ -7,8 +7,7 @@ import { Badge, Banner, FactList, Prose, Section, Table } from '../parts/basics.
 import { Conditions, DeliveryHistory, termsFactsOf } from '../parts/delivery.tsx';
 import { WaiverTable } from '../parts/findings.tsx';
 import { Counts, Grid } from '../parts/grid.tsx';
-import { GridHelp, LINKS, Live, ReportLinks, type View } from './layout.tsx';
-import { placeOfNode } from './places.ts';
+import { GridHelp, LINKS, Live, placeOfNode, ReportLinks, type View } from './layout.tsx';
 
 export function deliveriesView({ deliveries }: Services): View {
   const rows = deliveries.list().map(({ name, hostlist, profile, createdAt, signedAt }) => [
@@ -18,7 +17,7 @@ export function deliveriesView({ deliveries }: Services): View {
     timeText(createdAt),
     signedAt ? (
       <span>
-        <Badge look="signed" /> {timeText(signedAt)}
+        <Badge state="signed" /> {timeText(signedAt)}
       </span>
     ) : (
       <span class="badge none">not signed</span>
@@ -64,11 +63,11 @@ export async function deliveryView(services: Services, name: string): Promise<Vi
   const { delivery, verdicts } = await services.deliveries.evidenceOf(name);
   const tiles = delivery.nodes.map((node) => ({
     name: node.name,
-    look: node.standing,
+    state: node.standing,
     reason: node.reason,
     group: placeOfNode(services, node.name).leaf,
   }));
-  const against = standingRowsOf(delivery.nodes.filter(({ standing }) => standing !== 'accepted'));
+  const against = statusRowsOf(delivery.nodes.filter(({ standing }) => standing !== 'accepted'));
   const waivers = waiversIn(verdicts);
   const body = (
     <Live id="delivery">
@@ -77,7 +76,7 @@ export async function deliveryView(services: Services, name: string): Promise<Vi
         <ReportLinks path={LINKS.delivery(name)} />
       </div>
       {delivery.terms.description && <p>{delivery.terms.description}</p>}
-      <Banner look={delivery.state} title={HEADLINES[delivery.state]} reasons={[]} />
+      <Banner state={delivery.state} title={HEADLINES[delivery.state]} reasons={[]} />
       <FactList items={termsFactsOf(delivery)} />
       <Conditions delivery={delivery} />
       {delivery.todo.length > 0 && (
@@ -96,8 +95,8 @@ export async function deliveryView(services: Services, name: string): Promise<Vi
           <GridHelp />
         </div>
         <Table
-          head={['Nodes|hosts', 'Standing|tight', 'Why']}
-          rows={against.map(({ hostlist, standing, reason }) => [hostlist, <Badge look={standing} />, reason])}
+          head={['Nodes|hosts', 'DeliveryStatus|tight', 'Why']}
+          rows={against.map(({ hostlist, standing, reason }) => [hostlist, <Badge state={standing} />, reason])}
         />
       </Section>
       {waivers.length > 0 && (

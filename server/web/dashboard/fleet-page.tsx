@@ -7,13 +7,12 @@ import { partName } from '../../engine/model/part.ts';
 import type { Outcome } from '../../engine/verdict/record.ts';
 import type { Fleet } from '../../fleet/fleet.ts';
 import type { Services } from '../../http/api.ts';
-import { nodeFilterOf } from '../../http/queries.ts';
+import { nodeFilterOf } from '../../http/requests.ts';
 import type { RepairItem } from '../../report/model.ts';
 import { countText, sentence } from '../format.ts';
 import { Badge, Linked, Prose, Section, Table } from '../parts/basics.tsx';
 import { Grid } from '../parts/grid.tsx';
-import { GridHelp, LINKS, Live, type View } from './layout.tsx';
-import { placeOfNode } from './places.ts';
+import { GridHelp, LINKS, Live, placeOfNode, type View } from './layout.tsx';
 
 const MAX_ROWS = 50;
 const URGENCY: Status[] = ['fail', 'inconclusive', 'expired', 'untested', 'pass'];
@@ -48,7 +47,7 @@ export function fleetView(services: Services, query: FleetQuery): View {
   const shown = nodes.filter(isShown);
   const tiles = nodes.map((node) => ({
     name: node.name,
-    look: node.status,
+    state: node.status,
     reason: node.reason,
     group: placeOfNode(services, node.name)[by],
     hidden: !isShown(node),
@@ -107,7 +106,7 @@ export function fleetView(services: Services, query: FleetQuery): View {
             return (
               (count > 0 || each === status) && (
                 <a class="chip" href={hrefFor(each)} aria-current={each === status ? 'true' : undefined}>
-                  <Badge look={each} count={count} />
+                  <Badge state={each} count={count} />
                 </a>
               )
             );
@@ -187,14 +186,14 @@ function Attention({
     const href = group.length === 1 ? LINKS.node(first.name) : `/ui?find=${encodeURIComponent(hostlist)}`;
     return [
       <a href={href}>{oneLine(hostlist, 60)}</a>,
-      <Badge look={first.status} />,
+      <Badge state={first.status} />,
       first.allowedBy ? `allow (${first.allowedBy})` : first.gate,
       reasonOf(first),
     ];
   });
   const fabricRows = fabric.map(({ run, leaf, severity, code, message }) => [
     <Linked href={run && LINKS.run(run)}>{leaf ?? 'the fabric'}</Linked>,
-    <Badge look={severity} />,
+    <Badge state={severity} />,
     '',
     `${code}: ${message}`,
   ]);

@@ -1,5 +1,6 @@
 import { raw } from 'hono/html';
 import type { Child } from 'hono/jsx';
+import type { Services } from '../../http/api.ts';
 import { sentence } from '../format.ts';
 import { ICON } from '../style.ts';
 
@@ -129,3 +130,10 @@ export const problemView = (message: string): View => ({
     </div>
   ),
 });
+
+/** A node's rack, and the leaf of its first rail. */
+export function placeOfNode({ store }: Services, node: string): { rack: string | null; leaf: string | null } {
+  const layout = store.topology.current();
+  const place = Object.hasOwn(layout, node) ? layout[node] : undefined;
+  return { rack: place?.rack ?? null, leaf: place?.rails[0]?.leaf ?? null };
+}

@@ -5,7 +5,7 @@ import { railName } from '../../engine/model/part.ts';
 import { attemptId, isProbe } from '../../engine/model/run.ts';
 import { runsBehind } from '../../engine/verdict/record.ts';
 import type { Services } from '../../http/api.ts';
-import { latestFiguresOf } from '../../report/latest-figures.ts';
+import { latestFiguresOf } from '../../report/figures.ts';
 import { findingsIn, notTestedIn, waiversIn } from '../../report/sections.ts';
 import type { AttemptHead, RunSummary } from '../../store/run-index.ts';
 import type { Store } from '../../store/store.ts';
@@ -14,8 +14,7 @@ import { Badge, Banner, FactList, Section, Table } from '../parts/basics.tsx';
 import { FigureTables } from '../parts/figures.tsx';
 import { FindingCards, NotTestedTable, WaiverTable } from '../parts/findings.tsx';
 import { Configuration, PartsTable } from '../parts/inventory.tsx';
-import { LINKS, Live, ReportLinks, type View } from './layout.tsx';
-import { placeOfNode } from './places.ts';
+import { LINKS, Live, placeOfNode, ReportLinks, type View } from './layout.tsx';
 
 const MAX_HISTORY = 50;
 const MAX_ATTEMPTS = 200;
@@ -45,7 +44,7 @@ export async function nodeView(services: Services, name: string): Promise<View> 
         {lastRun && <ReportLinks path={LINKS.run(lastRun)} node={name} />}
       </div>
       <Banner
-        look={node.status}
+        state={node.status}
         title={
           { pass: 'Passed', fail: 'Failed', inconclusive: 'Inconclusive', untested: 'Untested', expired: 'Expired' }[
             node.status
@@ -118,7 +117,7 @@ function NodeHistory({
       at: run.startedAt,
       cells: [
         <a href={LINKS.run(run.id)}>Run {run.id}</a>,
-        run.state !== 'done' ? <Badge look={run.state} /> : status ? <Badge look={status} /> : 'partner',
+        run.state !== 'done' ? <Badge state={run.state} /> : status ? <Badge state={status} /> : 'partner',
         reason,
       ],
     })),

@@ -1,17 +1,16 @@
 import { raw } from 'hono/html';
-import { pageOf } from '../../../shared/pages.ts';
+import { pageOf } from '../../../shared/collections.ts';
 import { roundTo } from '../../../shared/stats.ts';
 import { oneLine, plural } from '../../../shared/text.ts';
 import type { Progress, Run } from '../../../shared/verdict.ts';
 import type { Services } from '../../http/api.ts';
 import { findingsIn } from '../../report/sections.ts';
 import { countText, timeText, tookText } from '../format.ts';
-import { Banner, FactList, Prose, runLookOf, Section } from '../parts/basics.tsx';
+import { Banner, FactList, Prose, runStateOf, Section } from '../parts/basics.tsx';
 import { RunTable } from '../parts/delivery.tsx';
 import { FindingCards, OtherFindings } from '../parts/findings.tsx';
 import { Counts, Grid } from '../parts/grid.tsx';
-import { GridHelp, LINKS, Live, ReportLinks, type View } from './layout.tsx';
-import { placeOfNode } from './places.ts';
+import { GridHelp, LINKS, Live, placeOfNode, ReportLinks, type View } from './layout.tsx';
 
 const RUNS_PER_PAGE = 50;
 const MAX_CARDS = 100;
@@ -59,7 +58,7 @@ export function runView(services: Services, run: Run, charts: string): View {
   const isRunning = state === 'running';
   const tiles = nodes.map(({ name, status, reason }) => ({
     name,
-    look: status,
+    state: status,
     reason,
     group: placeOfNode(services, name).leaf,
   }));
@@ -82,7 +81,7 @@ export function runView(services: Services, run: Run, charts: string): View {
           <ProgressBar progress={run.progress} />
         ) : (
           <div role="status">
-            <Banner look={runLookOf(run)} title={verdict} reasons={run.reasons} />
+            <Banner state={runStateOf(run)} title={verdict} reasons={run.reasons} />
           </div>
         )}
         <FactList

@@ -4,7 +4,7 @@ import type { Run } from '../../../shared/verdict.ts';
 import { countText, sentence } from '../format.ts';
 
 /** Each has a sign and a word of its own, so that nothing is told by colour alone. */
-const LOOKS = {
+const BADGES = {
   pass: ['good', '✓', 'pass'],
   accepted: ['good', '✓', 'accepted'],
   met: ['good', '✓', 'met'],
@@ -26,18 +26,18 @@ const LOOKS = {
   cancelled: ['none', '–', 'cancelled'],
 } as const;
 
-export type Look = keyof typeof LOOKS;
+export type ShownState = keyof typeof BADGES;
 
-export function lookOf(look: Look) {
-  const [tone, sign, word] = LOOKS[look];
+export function badgeOf(state: ShownState) {
+  const [tone, sign, word] = BADGES[state];
   return { tone, sign, word };
 }
 
-export const runLookOf = ({ state, accepted }: Pick<Run, 'state' | 'accepted'>): Look =>
+export const runStateOf = ({ state, accepted }: Pick<Run, 'state' | 'accepted'>): ShownState =>
   state !== 'done' ? state : accepted ? 'accepted' : 'refused';
 
-export function Badge({ look, count }: { look: Look; count?: number }) {
-  const { tone, sign, word } = lookOf(look);
+export function Badge({ state, count }: { state: ShownState; count?: number }) {
+  const { tone, sign, word } = badgeOf(state);
   return (
     <span class={`badge ${tone}`}>
       <span aria-hidden="true">{sign}</span> {count === undefined ? word : `${countText(count)} ${word}`}
@@ -126,8 +126,8 @@ export const Prose = ({ text }: { text: string }) => (
   <span>{text.split(/`([^`]+)`/).map((piece, at) => (at % 2 ? <code>{piece}</code> : piece))}</span>
 );
 
-export function Banner({ look, title, reasons }: { look: Look; title: string; reasons: readonly string[] }) {
-  const { tone, sign } = lookOf(look);
+export function Banner({ state, title, reasons }: { state: ShownState; title: string; reasons: readonly string[] }) {
+  const { tone, sign } = badgeOf(state);
   return (
     <div class={`banner ${tone}`}>
       <p class="headline">

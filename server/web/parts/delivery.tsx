@@ -5,7 +5,7 @@ import { oneLine, plural } from '../../../shared/text.ts';
 import { durationText } from '../../../shared/units.ts';
 import type { RunSummary } from '../../store/run-index.ts';
 import { countText, sentence, timeText } from '../format.ts';
-import { Badge, Linked, type Links, runLookOf, Section, Table } from './basics.tsx';
+import { Badge, Linked, type Links, runStateOf, Section, Table } from './basics.tsx';
 
 const CONDITION_NAMES: Record<Condition['id'], string> = {
   nodes: 'Nodes',
@@ -19,7 +19,7 @@ export const Conditions = ({ delivery }: { delivery: Delivery }) => (
     head={['Condition|tight', 'State|tight', 'Evidence']}
     rows={delivery.conditions.map(({ id, state, text }) => [
       CONDITION_NAMES[id],
-      <Badge look={state} />,
+      <Badge state={state} />,
       sentence(text),
     ])}
   />
@@ -58,7 +58,7 @@ export const RunTable = ({ runs, links }: { runs: readonly RunSummary[]; links?:
       oneLine(run.hostlist, 120),
       run.plan,
       <div>
-        <Badge look={runLookOf(run)} />{' '}
+        <Badge state={runStateOf(run)} />{' '}
         {run.state === 'done' && <span class="note">{oneLine(run.reasons.join('; '), 200)}</span>}
       </div>,
     ])}

@@ -1,8 +1,7 @@
 import { groupBy, naturalOrder, unique } from '../../../shared/collections.ts';
 import { byPciAddress } from '../../../shared/pci.ts';
 import { railOfKey } from '../../engine/model/part.ts';
-import { isPastFirmLimit } from '../../report/figures.ts';
-import type { LatestFigures } from '../../report/latest-figures.ts';
+import { isPastFirmLimit, type LatestFigures } from '../../report/figures.ts';
 import { figureText, limitText, unitText } from '../format.ts';
 import { Table } from './basics.tsx';
 

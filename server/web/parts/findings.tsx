@@ -4,7 +4,7 @@ import { compressHostlist } from '../../../shared/hostlist.ts';
 import { railName } from '../../engine/model/part.ts';
 import type { RepairItem, Report } from '../../report/model.ts';
 import { countText, sentence, timeText, withUnit } from '../format.ts';
-import { Badge, FactList, Linked, type Links, lookOf, Prose, Table } from './basics.tsx';
+import { Badge, badgeOf, FactList, Linked, type Links, Prose, Table } from './basics.tsx';
 
 const MAX_EVIDENCE_LINES = 6;
 
@@ -44,10 +44,10 @@ export function FindingCards({
   return (
     <div class="findings">
       {items.map((item) => (
-        <article class={`finding ${lookOf(item.severity).tone}`}>
+        <article class={`finding ${badgeOf(item.severity).tone}`}>
           <header>
             <h3>{item.node ? <Linked href={links?.node(item.node)}>{item.node}</Linked> : 'The fabric'}</h3>
-            <Badge look={item.severity} />
+            <Badge state={item.severity} />
             <code>{item.code}</code>
             {item.run && (
               <span class="note">
@@ -85,7 +85,7 @@ export function OtherFindings({ items }: { items: readonly RepairItem[] }) {
   const rows = groupsOf(items.toSorted(bySeverity), ({ severity, code }) => `${severity} ${code}`).map((group) => {
     const [{ severity, code, message, remedy, node }] = group;
     return [
-      <Badge look={severity} />,
+      <Badge state={severity} />,
       compressHostlist(group.flatMap((item) => item.node ?? [])) || 'the fabric',
       <div>
         <code>{code}</code>{' '}

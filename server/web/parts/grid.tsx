@@ -1,8 +1,8 @@
 import { groupBy, naturalOrder, range, unique } from '../../../shared/collections.ts';
-import { STANDINGS } from '../../../shared/delivery.ts';
+import { DELIVERY_STATUSES } from '../../../shared/delivery.ts';
 import { oneLine } from '../../../shared/text.ts';
 import { STATUSES } from '../../../shared/verdict.ts';
-import { Badge, type Links, type Look, lookOf } from './basics.tsx';
+import { Badge, badgeOf, type Links, type ShownState } from './basics.tsx';
 
 /** Up to this many nodes, each tile has room for its name. */
 const MAX_NAMED_TILES = 64;
@@ -11,7 +11,7 @@ const BLOCK_NODES = 32;
 
 export interface Tile {
   name: string;
-  look: Look;
+  state: ShownState;
   /** Its rack or leaf. */
   group: string | null;
   reason?: string;
@@ -44,17 +44,17 @@ export function Grid({ tiles: all, links }: { tiles: readonly Tile[]; links?: Li
   const shown = all.filter(({ hidden }) => !hidden);
   const tiles = all.length > MAX_NAMED_TILES && shown.length <= MAX_NAMED_TILES ? shown : all;
   const isNamed = tiles.length <= MAX_NAMED_TILES;
-  const tileOf = ({ name, look, reason, hidden }: Tile) => {
+  const tileOf = ({ name, state, reason, hidden }: Tile) => {
     if (hidden)
       return (
         <span class="tile off" aria-hidden="true">
           {isNamed && name}
         </span>
       );
-    const { tone, sign, word } = lookOf(look);
+    const { tone, sign, word } = badgeOf(state);
     const title = `${name}: ${word}${reason ? `. ${oneLine(reason, 160)}` : ''}`;
     const face = isNamed ? `${sign} ${name}` : sign;
-    return links && look !== 'missing' ? (
+    return links && state !== 'missing' ? (
       <a class={`tile ${tone}`} href={links.node(name)} title={title} aria-label={`${name}: ${word}`}>
         {face}
       </a>
@@ -80,11 +80,11 @@ export function Grid({ tiles: all, links }: { tiles: readonly Tile[]; links?: Li
 
 /** How many there are of each kind, which is also the grid's legend. */
 export function Counts({ tiles }: { tiles: readonly Tile[] }) {
-  const counts = groupBy(tiles, ({ look }) => look);
-  const order = unique<Look>([...STANDINGS, ...STATUSES]);
+  const counts = groupBy(tiles, ({ state }) => state);
+  const order = unique<ShownState>([...DELIVERY_STATUSES, ...STATUSES]);
   return (
     <p class="counts">
-      {order.map((look) => counts.has(look) && <Badge look={look} count={counts.get(look)?.length} />)}
+      {order.map((state) => counts.has(state) && <Badge state={state} count={counts.get(state)?.length} />)}
     </p>
   );
 }

@@ -1,6 +1,6 @@
 import { valueAt } from '../../../shared/formats/json.ts';
 import { oneLine } from '../../../shared/text.ts';
-import { leavesOf } from '../../report/leaves.ts';
+import { leavesOf } from '../../report/diff.ts';
 import type { Report } from '../../report/model.ts';
 import { Table } from './basics.tsx';
 

@@ -1,7 +1,7 @@
 import { readdirSync, readFileSync } from 'node:fs';
 import type { ZodType } from 'zod';
 import { dcgmiDiagSchema } from '../../../shared/facts/dcgmi-diag.ts';
-import { ethtoolStatsSchema } from '../../../shared/facts/ethtool-stats.ts';
+import { ethtoolStatsSchema, mlnxQosSchema, mlxlinkSchema } from '../../../shared/facts/fabric.ts';
 import { gpuTopologySchema } from '../../../shared/facts/gpu-topology.ts';
 import { gpusSchema } from '../../../shared/facts/gpus.ts';
 import { ibnetdiscoverSchema } from '../../../shared/facts/ibnetdiscover.ts';
@@ -10,8 +10,6 @@ import { ibvDevinfoSchema } from '../../../shared/facts/ibv-devinfo.ts';
 import { ipAddrSchema, ipRouteSchema } from '../../../shared/facts/ip.ts';
 import { iperf3Schema } from '../../../shared/facts/iperf3.ts';
 import { kernelLogSchema } from '../../../shared/facts/kernel-log.ts';
-import { mlnxQosSchema } from '../../../shared/facts/mlnx-qos.ts';
-import { mlxlinkSchema } from '../../../shared/facts/mlxlink.ts';
 import { ncclLogSchema } from '../../../shared/facts/nccl.ts';
 import { ncclTestsSchema } from '../../../shared/facts/nccl-tests.ts';
 import { nvlinkSchema } from '../../../shared/facts/nvlink.ts';

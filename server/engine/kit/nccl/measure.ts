@@ -127,7 +127,7 @@ function flawIn(task: NcclTask, member: NcclMember, ranks: NcclRank[]): string |
   const transports = ranks.flatMap(({ log }) => log.netTransports);
   // Ranks of one NVLink domain need no network, but a rail's pair is set up so that it must.
   if (task.rail !== undefined && transports.length === 0) return "NCCL's log shows no data crossing the network";
-  // With Data Direct, NCCL calls mlx5_0 mlx5_0_dma. A fall back to TCP is judged as such, not as a hitch.
+  // With Data Direct, NCCL calls mlx5_0 mlx5_0_dma. A fall back to TCP is judged as such, not as an error of our tooling.
   const opened = ranks.flatMap(({ log }) => log.ports ?? []).map((port) => port.replace('_dma:', ':'));
   const unused = member.ports.find((port) => !opened.includes(port));
   return unused && transports.length > 0 && !transports.includes('Socket')

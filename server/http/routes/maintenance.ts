@@ -8,8 +8,7 @@ import { runSchema } from '../../../shared/verdict.ts';
 import { afterRepair } from '../../engine/verdict/record.ts';
 import { Refusal } from '../../refusal.ts';
 import { type Api, json, jsonBody, needs, problem, type Services, TOKEN_PROBLEMS } from '../api.ts';
-import { futureMoment, momentSchema, wordsSchema } from '../fields.ts';
-import { namesIn, nodesSchema } from '../run-request.ts';
+import { futureMoment, momentSchema, namesIn, nodesSchema, wordsSchema } from '../requests.ts';
 
 const MAX_MAINTENANCE_MS = 90 * DAY_MS;
 
@@ -24,7 +23,7 @@ const maintenanceRequestSchema = z.strictObject({
   note: wordsSchema(2000).optional(),
 });
 
-export function addUpkeepRoutes(app: Api, { fleet, runs, store, tokens, clock }: Services): void {
+export function addMaintenanceRoutes(app: Api, { fleet, runs, store, tokens, clock }: Services): void {
   const now = () => new Date(clock.nowMs()).toISOString();
 
   app.openapi(

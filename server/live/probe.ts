@@ -14,14 +14,14 @@ import type { RunService } from '../runs/service.ts';
 const NEIGHBOURS = 2;
 const NEIGHBOUR_DEADLINE_MS = 5000;
 
-export interface LookContext {
+export interface ProbeContext {
   fleet: Fleet;
   runs: Pick<RunService, 'specFor'>;
   clock: Clock;
 }
 
 /** Probes a node outside any run, and judges it. A port in trouble is judged among its neighbours. */
-export async function lookAt(node: string, depth: 'live' | 'all', { fleet, runs, clock }: LookContext) {
+export async function probeNode(node: string, depth: 'live' | 'all', { fleet, runs, clock }: ProbeContext) {
   const probe = async (name: string, kinds: FactKind[]) =>
     openFacts((await fleet.agentOf(name).probe({ kinds })).facts);
   const facts = await probe(node, depth === 'live' ? liveFactsOf(CATALOGUE) : []);

@@ -1,4 +1,4 @@
-import type { Ailment } from '../../shared/doctor.ts';
+import type { DoctorProblem } from '../../shared/doctor.ts';
 import { oneLine } from '../../shared/text.ts';
 
 const SET_CLOCK = 'Run chrony or systemd-timesyncd against one source on every machine.';
@@ -33,8 +33,8 @@ const REMEDIES = {
 } as const;
 
 const withSeverity =
-  (severity: Ailment['severity']) =>
-  (node: string | null, code: keyof typeof REMEDIES, message: string, detail?: string): Ailment => ({
+  (severity: DoctorProblem['severity']) =>
+  (node: string | null, code: keyof typeof REMEDIES, message: string, detail?: string): DoctorProblem => ({
     node,
     code,
     severity,
@@ -43,4 +43,4 @@ const withSeverity =
     remedy: REMEDIES[code],
   });
 
-export const ailment = { fail: withSeverity('fail'), warn: withSeverity('warn') };
+export const problem = { fail: withSeverity('fail'), warn: withSeverity('warn') };

@@ -7,7 +7,7 @@ import type { AuditEntry } from '../store/audit.ts';
 import type { Store } from '../store/store.ts';
 
 /** Makes live news count at once, and stores it when the database can be written. */
-export function createKeeper({ store, fleet, clock, log }: { store: Store; fleet: Fleet; clock: Clock; log: Log }) {
+export function createRecorder({ store, fleet, clock, log }: { store: Store; fleet: Fleet; clock: Clock; log: Log }) {
   const unsaved = new Set<string>();
   const unaudited: AuditEntry[] = [];
   let isCapped = false;
@@ -31,7 +31,7 @@ export function createKeeper({ store, fleet, clock, log }: { store: Store; fleet
   return {
     retry: (): void => void (unsaved.size + unaudited.length > 0 && flush()),
 
-    keep(node: string, record: NodeRecord): void {
+    record(node: string, record: NodeRecord): void {
       if (record === fleet.recordOf(node)) return;
       const before = fleet.verdictOf(node).status;
       fleet.setRecord(node, record);

@@ -1,4 +1,4 @@
-import type { ListedSerial, Standing } from '../../shared/delivery.ts';
+import type { DeliveryStatus, ListedSerial } from '../../shared/delivery.ts';
 import type { Repair } from '../../shared/operations.ts';
 import { oneLine } from '../../shared/text.ts';
 import type { NodeVerdict } from '../../shared/verdict.ts';
@@ -19,25 +19,25 @@ export interface NodeCase {
   repairs: readonly Repair[];
 }
 
-export function standingOf({ name, listed, joined, verdict, shortOfTerms, readings, repairs }: NodeCase) {
+export function deliveryStatusOf({ name, listed, joined, verdict, shortOfTerms, readings, repairs }: NodeCase) {
   const serials = checkSerials(name, joined ? listed : [], readings, repairs);
-  const stands = (standing: Standing, reason?: string) => ({
-    node: { name, standing, reason, waived: verdict.waivers.length > 0, serialsNotFound: serials.notFound },
+  const withStatus = (status: DeliveryStatus, reason?: string) => ({
+    node: { name, standing: status, reason, waived: verdict.waivers.length > 0, serialsNotFound: serials.notFound },
     substitutions: serials.substitutions,
     lacksOnlySerials: false,
   });
-  if (!joined) return stands('missing', 'no agent has joined under this name');
-  if (verdict.status === 'fail') return stands('failed', verdict.reason);
+  if (!joined) return withStatus('missing', 'no agent has joined under this name');
+  if (verdict.status === 'fail') return withStatus('failed', verdict.reason);
   if (serials.notFound.length > 0)
-    return stands('wrong-parts', `it lacks the listed ${serialsNamed(serials.notFound)}`);
-  if (verdict.status === 'untested') return stands('pending', verdict.reason);
-  if (shortOfTerms || !verdict.accepted) return stands('pending', shortOfTerms ?? verdict.reason);
+    return withStatus('wrong-parts', `it lacks the listed ${serialsNamed(serials.notFound)}`);
+  if (verdict.status === 'untested') return withStatus('pending', verdict.reason);
+  if (shortOfTerms || !verdict.accepted) return withStatus('pending', shortOfTerms ?? verdict.reason);
   if (serials.unreadable.length > 0)
     return {
-      ...stands('pending', `it reports no serial to compare with the listed ${serialsNamed(serials.unreadable)}`),
+      ...withStatus('pending', `it reports no serial to compare with the listed ${serialsNamed(serials.unreadable)}`),
       lacksOnlySerials: true,
     };
-  return stands('accepted');
+  return withStatus('accepted');
 }
 
 const serialsNamed = (serials: string[]) =>
