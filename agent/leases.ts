@@ -1,5 +1,5 @@
+import pLimit from 'p-limit';
 import { AgentError } from '../shared/agent-api.ts';
-import { createLimiter } from '../shared/concurrency.ts';
 import type { Lease } from '../shared/gen/gpugate/v1/agent.ts';
 import type { Host } from './host/host.ts';
 
@@ -25,7 +25,7 @@ interface Held<T> {
 /** Lends the machine to one holder at a time. What `open` makes lives exactly as long as the lease. */
 export function createLeases<T extends { close(): Promise<void> }>(host: Host, open: () => T, guard?: LeaseGuard) {
   let held: Held<T> | null = null;
-  const inTurn = createLimiter(1);
+  const inTurn = pLimit(1);
 
   const holds = (lease?: Lease) =>
     held !== null && held.lease.holder === lease?.holder && held.lease.epoch === lease.epoch;

@@ -1,5 +1,5 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
-import { createLimiter } from './concurrency.ts';
+import pLimit from 'p-limit';
 
 const SLICE_MS = 20;
 const TURNS_A_LOOP = 8;
@@ -43,6 +43,6 @@ export async function inSlices<T>(steps: Steps<T>): Promise<T> {
 
 /** Returns a function to await, which lets only a few of its callers go on in each pass of the event loop. */
 export function createTurns(): () => Promise<void> {
-  const limit = createLimiter(TURNS_A_LOOP);
+  const limit = pLimit(TURNS_A_LOOP);
   return () => limit(nextQuietTurn);
 }

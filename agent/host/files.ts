@@ -2,8 +2,8 @@ import { closeSync, constants, open as openCallback, read as readCallback, realp
 import { open, readdir, realpath } from 'node:fs/promises';
 import { join, relative } from 'node:path';
 import { promisify } from 'node:util';
+import pLimit from 'p-limit';
 import type { Clock } from '../../shared/clock.ts';
-import { createLimiter } from '../../shared/concurrency.ts';
 import { codeOf, messageOf } from '../../shared/errors.ts';
 import type { Observed } from '../../shared/facts/index.ts';
 import { KiB, MiB } from '../../shared/units.ts';
@@ -18,7 +18,7 @@ export function createHostFiles(hostRoot: string, clock: Clock, run: Host['run']
   const root = realpathSync(hostRoot);
   // The inner join drops any "..", so that no path leaves the root.
   const inRoot = (path: string) => join(root, join('/', path));
-  const limit = createLimiter(MAX_OPEN_FILES);
+  const limit = pLimit(MAX_OPEN_FILES);
 
   function guarded<T>(operation: (path: string) => Promise<T>) {
     const outstanding = createOutstanding<T>(clock);

@@ -1,7 +1,7 @@
 import { type ChannelCredentials, type ServiceError, status, type VerifyOptions } from '@grpc/grpc-js';
+import pLimit, { type LimitFunction } from 'p-limit';
 import { type Address, formatAddress } from '../../shared/address.ts';
 import { AGENT_ERROR_CODES, type Agent, AgentError, type AgentErrorReason } from '../../shared/agent-api.ts';
-import { createLimiter } from '../../shared/concurrency.ts';
 import { AgentServiceClient, type DescribeResponse, type RunPeerResponse } from '../../shared/gen/gpugate/v1/agent.ts';
 import type { Fact } from '../../shared/gen/gpugate/v1/fact.ts';
 import { oneLine } from '../../shared/text.ts';
@@ -25,18 +25,13 @@ export type Dialler = (name: string, address: Address) => RemoteAgent;
 
 export function createDialler(caPem: string, client: KeyAndCertificate, verify?: VerifyOptions): Dialler {
   const shared = credentialsOf(caPem, client, verify);
-  const limit = createLimiter(MAX_DIALS);
+  const limit = pLimit(MAX_DIALS);
   return (name, address) => connect(name, formatAddress(address), shared, limit);
 }
 
 type AgentCall<T> = Call<AgentServiceClient, T>;
 
-function connect(
-  name: string,
-  target: string,
-  tls: ChannelCredentials,
-  limit: ReturnType<typeof createLimiter>,
-): RemoteAgent {
+function connect(name: string, target: string, tls: ChannelCredentials, limit: LimitFunction): RemoteAgent {
   let connection: Promise<AgentServiceClient> | null = null;
   let closed = false;
 

@@ -1,5 +1,5 @@
+import type { LimitFunction } from 'p-limit';
 import { AgentError } from '../../shared/agent-api.ts';
-import type { createLimiter } from '../../shared/concurrency.ts';
 import type { BootLog } from '../../shared/facts/boot-log.ts';
 import { openFacts } from '../../shared/facts/envelope.ts';
 import type { SetGateRequest, WatchResponse } from '../../shared/gen/gpugate/v1/agent.ts';
@@ -24,7 +24,7 @@ export interface WatchContext extends ProbeContext {
   log: Log;
   signal: AbortSignal;
   /** Bounds the probes under way, since every node needs one after a restart. */
-  limit: ReturnType<typeof createLimiter>;
+  limit: LimitFunction;
   record(node: string, record: NodeRecord): void;
 }
 

@@ -1,6 +1,6 @@
+import pLimit from 'p-limit';
 import { AgentError } from '../../shared/agent-api.ts';
 import { type Clock, every, sleep } from '../../shared/clock.ts';
-import { createLimiter } from '../../shared/concurrency.ts';
 import { messageOf } from '../../shared/errors.ts';
 import type { Log } from '../../shared/log.ts';
 import type { ServerConfig } from '../config.ts';
@@ -34,8 +34,8 @@ export function startLiveHealth(options: LiveOptions): () => void {
   const { fleet, clock, log } = options;
   const recorder = createRecorder(options);
   const streams = new Map<string, { controller: AbortController; watch?: ReturnType<typeof createNodeWatch> }>();
-  const dialInTurn = createLimiter(MAX_DIALS);
-  const limit = createLimiter(MAX_PROBES);
+  const dialInTurn = pLimit(MAX_DIALS);
+  const limit = pLimit(MAX_PROBES);
 
   async function follow(node: string): Promise<void> {
     streams.get(node)?.controller.abort();

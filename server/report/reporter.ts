@@ -4,7 +4,7 @@ import { type FileHandle, open } from 'node:fs/promises';
 import { join } from 'node:path';
 import { Readable } from 'node:stream';
 import { Worker } from 'node:worker_threads';
-import { createLimiter } from '../../shared/concurrency.ts';
+import pLimit from 'p-limit';
 import type { DataDir } from '../../shared/data-dir.ts';
 import { packageFile } from '../../shared/package-files.ts';
 import { KiB } from '../../shared/units.ts';
@@ -29,7 +29,7 @@ export function createReporter(store: Store, dataDir: DataDir) {
   const threads = new Set<Worker>();
   const digesting = new Map<string, Promise<void>>();
   // Bundles take long, and must not keep pages waiting.
-  const limiters = { bundle: createLimiter(1), other: createLimiter(MAX_THREADS) };
+  const limiters = { bundle: pLimit(1), other: pLimit(MAX_THREADS) };
   let closed = false;
   // What a crash left behind.
   rmSync(folder, { recursive: true, force: true });

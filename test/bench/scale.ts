@@ -9,6 +9,7 @@ import { join } from 'node:path';
 import { monitorEventLoopDelay } from 'node:perf_hooks';
 import { setTimeout as delay } from 'node:timers/promises';
 import { parseArgs } from 'node:util';
+import pLimit from 'p-limit';
 import { defaultAgentConfig } from '../../agent/config.ts';
 import { runAgentDaemon } from '../../agent/daemon.ts';
 import type { Host } from '../../agent/host/host.ts';
@@ -17,7 +18,6 @@ import { table } from '../../cli/output/text.ts';
 import { serverConfigSchema } from '../../server/config.ts';
 import { keepHeapTight, startServer } from '../../server/server.ts';
 import { range } from '../../shared/collections.ts';
-import { createLimiter } from '../../shared/concurrency.ts';
 import { createLog } from '../../shared/log.ts';
 import { createTurns } from '../../shared/steps.ts';
 import { KiB } from '../../shared/units.ts';
@@ -91,7 +91,7 @@ async function measure(nodes: number) {
     const client = createClient(access);
     const joinToken = await client.createToken('join');
     const fabric = createSimFabric(scenario);
-    const limit = createLimiter(16);
+    const limit = pLimit(16);
     const shared = {
       config: defaultAgentConfig(),
       listen: LOOPBACK,

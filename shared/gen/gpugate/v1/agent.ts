@@ -130,7 +130,7 @@ export interface WatchResponse {
   digests: { [key: string]: string };
   /** A Slurm job, or something else on the GPUs. */
   busy: boolean;
-  /** In the first pulse, and whenever there is a new kind of event: all of this boot's. */
+  /** In the first heartbeat, and whenever there is a new kind of event: all of this boot's. */
   bootLog: Fact | undefined;
 }
 
@@ -1866,7 +1866,7 @@ export const AgentServiceService = {
     responseSerialize: (value: CancelPeerResponse): Buffer => Buffer.from(CancelPeerResponse.encode(value).finish()),
     responseDeserialize: (value: Buffer): CancelPeerResponse => CancelPeerResponse.decode(value),
   },
-  /** Streams a pulse at once, then every 10 s, when a poll finds a change, and at each new kind of kernel event. It never ends. */
+  /** Streams a heartbeat at once, then every 10 s, when a poll finds a change, and at each new kind of kernel event. It never ends. */
   watch: {
     path: "/gpugate.v1.AgentService/Watch" as const,
     requestStream: false as const,
@@ -1933,7 +1933,7 @@ export interface AgentServiceServer extends UntypedServiceImplementation {
   /** Streams progress, then one fact. */
   runPeer: handleServerStreamingCall<RunPeerRequest, RunPeerResponse>;
   cancelPeer: handleUnaryCall<CancelPeerRequest, CancelPeerResponse>;
-  /** Streams a pulse at once, then every 10 s, when a poll finds a change, and at each new kind of kernel event. It never ends. */
+  /** Streams a heartbeat at once, then every 10 s, when a poll finds a change, and at each new kind of kernel event. It never ends. */
   watch: handleServerStreamingCall<WatchRequest, WatchResponse>;
   /** Saves the gate's answer on the node, and what closes it while the server is away. */
   setGate: handleUnaryCall<SetGateRequest, SetGateResponse>;
@@ -2063,7 +2063,7 @@ export interface AgentServiceClient extends Client {
     options: Partial<CallOptions>,
     callback: (error: ServiceError | null, response: CancelPeerResponse) => void,
   ): ClientUnaryCall;
-  /** Streams a pulse at once, then every 10 s, when a poll finds a change, and at each new kind of kernel event. It never ends. */
+  /** Streams a heartbeat at once, then every 10 s, when a poll finds a change, and at each new kind of kernel event. It never ends. */
   watch(request: WatchRequest, options?: Partial<CallOptions>): ClientReadableStream<WatchResponse>;
   watch(
     request: WatchRequest,

@@ -1,1 +1,0 @@
-export { default as createLimiter } from 'p-limit';
