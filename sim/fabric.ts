@@ -28,6 +28,7 @@ export interface SimListener {
 export type Fate =
   | { kind: 'hang' }
   | { kind: 'refused' }
+  | { kind: 'cut' }
   | { kind: 'broken'; culprit: Machine }
   | { kind: 'finish'; busbwGBps: number; wrongData: boolean; nodes: number };
 
@@ -83,6 +84,15 @@ function fateOf(model: RailModel, round: number, ranks: SimRank[]): Fate {
 
   const onSocket = nodes.filter(({ ports }) => ports.length === 0).length;
   if (onSocket > 0 && onSocket < nodes.length) return { kind: 'refused' };
+  for (const { machine, ports } of nodes) {
+    const dropping = ports.find(
+      ({ rail }) => nodes.length >= (machine.fault('dropping-port', rail ?? -1)?.minNodes ?? Infinity),
+    );
+    if (!dropping) continue;
+    dropping.up = false;
+    machine.count(dropping.rail ?? -1, 'link_downed', 1);
+    return { kind: 'cut' };
+  }
   if (machines.some((machine) => machine.fault('hang'))) return { kind: 'hang' };
 
   const atScale = machines.find((machine) => nodes.length >= (machine.fault('at-scale')?.minNodes ?? Infinity));

@@ -44,6 +44,7 @@ const faultSchema = z.discriminatedUnion('kind', [
   onNode('missing-gpu').extend({ rail }),
   onNode('missing-port').extend({ rail }),
   onNode('port-down').extend({ rail }),
+  onNode('dropping-port').extend({ rail, minNodes: z.int().min(2).default(2) }),
   onNode('xid').extend({ code: z.int().min(1) }),
   onNode('no-verbs'),
   onNode('no-gpudirect'),

@@ -39,15 +39,18 @@ export function fileTreeOf(machine: Machine): Tree {
       ...(port.roce
         ? { link_layer: 'Ethernet', ...roceFilesOf(machine, port) }
         : { link_layer: 'InfiniBand', 'pkeys/0': '0xffff' }),
-      'counters/link_downed': 0,
-      state: port.up ? '4: ACTIVE' : '1: DOWN',
-      phys_state: port.up ? '5: LinkUp' : '2: Polling',
-      rate: port.up ? '400 Gb/sec (4X NDR)' : '10 Gb/sec (4X SDR)',
     });
-    for (const file of ['counters/symbol_error', ...(port.roce ? ROCE_COUNTER_FILES : [])]) {
-      const get = () => String(machine.count(port.rail ?? -1, file.split('/')[1] ?? ''));
+    const counters = ['counters/link_downed', 'counters/symbol_error', ...(port.roce ? ROCE_COUNTER_FILES : [])];
+    const changing = {
+      state: () => (port.up ? '4: ACTIVE' : '1: DOWN'),
+      phys_state: () => (port.up ? '5: LinkUp' : '2: Polling'),
+      rate: () => (port.up ? '400 Gb/sec (4X NDR)' : '10 Gb/sec (4X SDR)'),
+      ...Object.fromEntries(
+        counters.map((file) => [file, () => String(machine.count(port.rail ?? -1, file.split('/')[1] ?? ''))]),
+      ),
+    };
+    for (const [file, get] of Object.entries(changing))
       Object.defineProperty(tree.files, `${folder}/ports/1/${file}`, { get, enumerable: true, configurable: true });
-    }
     if (port.roce) put('/sys/class/net', ecnFilesOf(port));
     put(`${folder}/device`, { local_cpulist: cpuListOf(port) });
     tree.links[`${folder}/device`] = realPath(port);

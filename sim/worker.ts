@@ -50,6 +50,17 @@ export function startSimWorker(machine: Machine, fabric: SimFabric, env: Record<
       return { ending: 'nccl-error', text: 'ncclAllReduce: internal error', log };
     }
 
+    if (fate.kind === 'cut') {
+      // Both ends of a link that drops log the same.
+      log += line(
+        'WARN NET/IB: Got completion from peer 192.0.2.1<40000> with status=12 opcode=0 len=0 vendor err 129',
+      );
+      return {
+        ending: 'nccl-error',
+        text: 'during a collective: remote process exited or there was a network error',
+        log,
+      };
+    }
     if (fate.kind === 'broken') {
       // The others see a peer that has gone silent, as with a real retry error.
       const warning =

@@ -128,10 +128,8 @@ export function infinibandCases(ncclLibrary: string): Cases {
       assert.match(logs, /n3:.* NET\/IB : mlx5_0:1 Got .*async .*event.*port error/);
       assert.match(logs, /Got completion from peer .* status=(IBV_WC_RETRY_EXC_ERR|12)/);
 
-      assert.deepEqual([code, { ...verdicts, n3: result.nodes[2].status }], [1, everyNode('pass', { n3: 'fail' })]);
-      // The port also counts the link that it lost, which does not say that it is still down.
-      const failures = failuresIn(result).filter((each) => each !== 'n3 load.port-errors mlx5_0:1 rail 0');
-      assert.deepEqual(failures, ['n3 rdma.port-down mlx5_0:1 rail 0']);
+      assert.deepEqual([code, verdicts], [1, everyNode('pass', { n3: 'fail rdma.port-down' })]);
+      assert.deepEqual(failuresIn(result), ['n3 rdma.port-down mlx5_0:1 rail 0']);
     }),
 
     'InfiniBand: with two ports, each rail uses its own': onFleet(railDevices, { rails }, async ({ hosts, run }) => {

@@ -3,42 +3,17 @@ import type { RdmaPort } from '../../../shared/facts/rdma.ts';
 import type { Finding } from '../../../shared/finding.ts';
 import { compressHostlist } from '../../../shared/hostlist.ts';
 import { plural } from '../../../shared/text.ts';
-import { unreadable } from '../kit/codes.ts';
+import { inactiveDetails, portCodes, unreadable } from '../kit/codes.ts';
 import { leafOf, lineRateGbpsOf, railsOf } from '../kit/rails.ts';
 import { blockedBy } from '../model/cause.ts';
 import { type Cohort, defineCheck } from '../model/check.ts';
 import { fabricPortCount, needsRdma, rdmaHardware } from '../model/hardware.ts';
-import { defineCodes, outcome, unmeasured } from '../model/outcome.ts';
+import { outcome, unmeasured } from '../model/outcome.ts';
 import { railPart } from '../model/part.ts';
 import { otherDesignOf } from './rdma-count.ts';
 
 /** This many ports of one switch down together, and none up, is the switch's doing. */
 const MIN_PORTS_FOR_OUTAGE = 3;
-
-export const portCodes = defineCodes({
-  'rdma.port-down': {
-    meaning: 'A fabric port has no link',
-    remedy: "Reseat or replace the cable and its transceivers, and check that the switch's port is enabled.",
-  },
-  'rdma.subnet-manager': {
-    meaning:
-      'A port has a link, but no subnet manager has configured it. An error, not a failure, if no port of the node is',
-    remedy:
-      'Start a subnet manager: opensm on one node, or the one in the switch. If one is running, read its log for this port.',
-  },
-  'rdma.rate': {
-    meaning: 'A link came up below its line rate',
-    remedy: "Reseat or replace the cable, and check the speed set on the switch's port.",
-  },
-  'rdma.link-layer': {
-    meaning: 'A port runs InfiniBand where Ethernet is wanted, or the reverse',
-    remedy: "Set the adapter's LINK_TYPE with mlxconfig, and reboot.",
-  },
-  'fabric.down': {
-    meaning: 'Every port of one rail behind a leaf, or on three or more nodes in a row, is inactive',
-    remedy: "Check that switch's power and configuration, and on InfiniBand the subnet manager.",
-  },
-});
 
 const awaitsManager = (port: RdmaPort) =>
   port.linkLayer === 'InfiniBand' && ['INIT', 'ARMED'].includes(port.state ?? '');
@@ -82,7 +57,7 @@ export const rdmaPort = defineCheck({
     const anyActive = rails.some(({ port }) => port?.state === 'ACTIVE');
 
     function faultOf(port: RdmaPort, rail: number): Finding | null {
-      const { name: part, state, physicalState, rateGbps } = port;
+      const { name: part, state, rateGbps } = port;
       if (state === null || (state === 'ACTIVE' && rateGbps === null)) {
         return unreadable(`the state or rate of ${part}`);
       }
@@ -102,9 +77,8 @@ export const rdmaPort = defineCheck({
         });
       }
       if (state !== 'ACTIVE') {
-        const message = `${part} is ${state} (${physicalState ?? 'physical state unknown'})`;
         const code = awaitsManager(port) ? 'rdma.subnet-manager' : 'rdma.port-down';
-        return portCodes.fail(code, { part, rail, observed: state, expected: 'ACTIVE', message });
+        return portCodes.fail(code, inactiveDetails(port, rail));
       }
       if (rateGbps === null || expected === null || rateGbps >= expected) return null;
       const message = `${part} runs at ${rateGbps} Gb/s, not ${expected}`;

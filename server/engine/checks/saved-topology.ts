@@ -1,8 +1,7 @@
-import { savedCodes } from '../kit/codes.ts';
+import { portCodes, savedCodes } from '../kit/codes.ts';
 import { defineCheck } from '../model/check.ts';
 import { rdmaHardware } from '../model/hardware.ts';
 import { outcome } from '../model/outcome.ts';
-import { portCodes } from './rdma-port.ts';
 
 export const savedTopology = defineCheck({
   id: 'saved.ibnetdiscover',

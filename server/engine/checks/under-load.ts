@@ -1,4 +1,4 @@
-import { agentCodes, probeFailure } from '../kit/codes.ts';
+import { agentCodes, portCodes, probeFailure } from '../kit/codes.ts';
 import { counterFindings, loadCodes, newKernelFindings } from '../kit/counter-findings.ts';
 import { lastLoadsOf, momentsOf } from '../kit/counters.ts';
 import { because } from '../model/cause.ts';
@@ -14,7 +14,7 @@ export const underLoad = defineCheck({
   needs: [],
   dependsOn: [],
   limits: [],
-  codes: [loadCodes],
+  codes: [loadCodes, portCodes],
 
   judge({ node, cohort }) {
     const loadedInRound = cohort.memo(lastLoadsOf).get(node)?.round;

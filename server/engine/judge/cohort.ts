@@ -2,6 +2,7 @@ import { append, groupBy } from '../../../shared/collections.ts';
 import { required } from '../../../shared/errors.ts';
 import type { FactKind, Facts } from '../../../shared/facts/index.ts';
 import { noSuchProbe, probeFailure } from '../kit/codes.ts';
+import { unlessPortDown } from '../kit/counter-findings.ts';
 import { farEndsOf, lineRateGbpsOf, railsOf } from '../kit/rails.ts';
 import { because } from '../model/cause.ts';
 import { type AnyCheck, type Catalogue, type Cohort, isBenchmark, isRequired, type Subject } from '../model/check.ts';
@@ -168,7 +169,9 @@ function judge(cohort: Cohort, node: string, check: AnyCheck): CheckOutcome[] {
   const obstacle = cohort.obstacleTo(node, check.id);
   if (obstacle) return [unmeasured(obstacle)];
 
-  const outcomes = askCheck(check, cohort, node);
+  const outcomes = askCheck(check, cohort, node).map((each) =>
+    isBenchmark(check) ? unlessPortDown(cohort, node, check, each) : each,
+  );
   return outcomes.length > 0 ? outcomes : [unmeasured(because('there was nothing to judge'))];
 }
 

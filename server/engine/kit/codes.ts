@@ -1,6 +1,7 @@
 import type { FactError, FactKind } from '../../../shared/facts/index.ts';
+import type { RdmaPort } from '../../../shared/facts/rdma.ts';
 import type { Finding } from '../../../shared/finding.ts';
-import { defineCodes } from '../model/outcome.ts';
+import { defineCodes, type FindingDetails } from '../model/outcome.ts';
 
 // The finding codes that any check may give.
 
@@ -78,4 +79,38 @@ export const linkCodes = defineCodes({
     meaning: 'ping, iperf3 or perftest is missing, or had trouble of its own, so nothing was measured',
     remedy: 'Install the tool, or mend the cause, that the message names, and run again.',
   },
+});
+
+export const portCodes = defineCodes({
+  'rdma.port-down': {
+    meaning: 'A fabric port has no link, or lost it during a run. In a run, an error where many on its leaf did',
+    remedy: "Reseat or replace the cable and its transceivers, and check that the switch's port is enabled.",
+  },
+  'rdma.subnet-manager': {
+    meaning:
+      'A port has a link, but no subnet manager has configured it. An error, not a failure, if no port of the node is',
+    remedy:
+      'Start a subnet manager: opensm on one node, or the one in the switch. If one is running, read its log for this port.',
+  },
+  'rdma.rate': {
+    meaning: 'A link came up below its line rate',
+    remedy: "Reseat or replace the cable, and check the speed set on the switch's port.",
+  },
+  'rdma.link-layer': {
+    meaning: 'A port runs InfiniBand where Ethernet is wanted, or the reverse',
+    remedy: "Set the adapter's LINK_TYPE with mlxconfig, and reboot.",
+  },
+  'fabric.down': {
+    meaning: 'Every port of one rail behind a leaf, or on three or more nodes in a row, is inactive',
+    remedy: "Check that switch's power and configuration, and on InfiniBand the subnet manager.",
+  },
+});
+
+/** Worded alike by the probes and under load, so that a port that both have seen is one finding. */
+export const inactiveDetails = ({ name: part, state, physicalState }: RdmaPort, rail: number): FindingDetails => ({
+  part,
+  rail,
+  observed: state ?? undefined,
+  expected: 'ACTIVE',
+  message: `${part} is ${state} (${physicalState ?? 'physical state unknown'})`,
 });

@@ -1,14 +1,16 @@
-import { append, groupBy } from '../../../shared/collections.ts';
+import { append, groupBy, range } from '../../../shared/collections.ts';
 import type { Gpu } from '../../../shared/facts/gpus.ts';
 import type { Finding, Severity } from '../../../shared/finding.ts';
 import { sum } from '../../../shared/stats.ts';
 import { MIN_PORTS_FOR_FABRIC } from '../locate/clusters.ts';
-import type { Cohort } from '../model/check.ts';
-import { defineCodes, type MaybeFinding } from '../model/outcome.ts';
-import { describeRise, momentsOf, portRiseOf, type Rise, riseOf } from './counters.ts';
+import type { Benchmark, Cohort } from '../model/check.ts';
+import { fabricPortCount } from '../model/hardware.ts';
+import { type CheckOutcome, defineCodes, isClear, type MaybeFinding, outcome } from '../model/outcome.ts';
+import { inactiveDetails, portCodes } from './codes.ts';
+import { describeRise, momentsOf, outagesOn, portRiseOf, type Rise, riseOf } from './counters.ts';
 import { kernelFindings } from './kernel-events.ts';
 import { gpuName } from './parts.ts';
-import { leafOf, railsOf } from './rails.ts';
+import { leafOf, type Rail, railsOf } from './rails.ts';
 import { isLossy, ROCE_COUNTERS } from './roce.ts';
 
 /** In an hour, like all of these. Failing memory counts thousands a second; sound memory, now and then one. */
@@ -115,34 +117,74 @@ function gpuFindings(cohort: Cohort, node: string): Counted[] {
   });
 }
 
+/** What befell a port during the benchmarks. That it went down explains whatever it counted. */
+function portFaultOf(cohort: Cohort, node: string, { rail, port }: Rail) {
+  const [down] = outagesOn(cohort, node, rail);
+  if (down) {
+    const evidence = [`${down.port.name} was active when the run began, and went down during ${down.after}`];
+    return {
+      code: 'rdma.port-down' as const,
+      during: down.after,
+      details: { ...inactiveDetails(down.port, rail), evidence },
+    };
+  }
+  const risen = Object.entries(PORT_ALLOWANCES).flatMap(([name, hourly]) => {
+    const rise = portRiseOf(cohort, node, rail, name);
+    return rise && rise.count > hourly * hoursOn(cohort, node) ? { name, rise } : [];
+  });
+  if (!risen[0]) return null;
+  const message = `${port?.name} counted ${risen.map(({ name, rise }) => describeRise(rise, name)).join('; ')}`;
+  return {
+    code: 'load.port-errors' as const,
+    during: risen[0].rise.during.at(-1),
+    details: { rail, part: port?.name, message },
+  };
+}
+
 function portFindingsOf(cohort: Cohort): Map<string, Counted[]> {
-  const rises = [...cohort.memo(railsOf)].flatMap(([node, rails]) =>
-    rails.flatMap(({ rail, port }) => {
-      const risen = Object.entries(PORT_ALLOWANCES).flatMap(([name, hourly]) => {
-        const rise = portRiseOf(cohort, node, rail, name);
-        return rise && rise.count > hourly * hoursOn(cohort, node) ? { name, rise } : [];
-      });
-      const message = `${port?.name} counted ${risen.map(({ name, rise }) => describeRise(rise, name)).join('; ')}`;
-      return risen[0]
-        ? [{ node, during: risen[0].rise.during.at(-1), details: { rail, part: port?.name, message } }]
-        : [];
+  const faults = [...cohort.memo(railsOf)].flatMap(([node, rails]) =>
+    rails.flatMap((each) => {
+      const fault = portFaultOf(cohort, node, each);
+      return fault ? { node, rail: each.rail, ...fault } : [];
     }),
   );
   const findings = new Map<string, Counted[]>();
-  for (const alike of groupBy(
-    rises,
-    ({ node, details: { rail } }) => `${rail} ${leafOf(cohort, node, rail)}`,
-  ).values()) {
-    for (const { node, during, details } of alike) {
+  for (const alike of groupBy(faults, ({ node, rail }) => `${rail} ${leafOf(cohort, node, rail)}`).values()) {
+    for (const { node, rail, code, during, details } of alike) {
       // Both ends of one cable count its errors, so two nodes alone cannot say whose end it is.
-      const many = leafOf(cohort, node, details.rail)
+      const many = leafOf(cohort, node, rail)
         ? MIN_PORTS_FOR_FABRIC
         : Math.max(MIN_PORTS_FOR_FABRIC, cohort.nodes.length / NODES_A_LEAF);
       const shared = alike.length >= Math.min(many, Math.max(2, cohort.nodes.length));
-      append(findings, node, { finding: loadCodes.at(shared ? 'error' : 'fail', 'load.port-errors', details), during });
+      const severity = shared ? 'error' : 'fail';
+      const finding =
+        code === 'rdma.port-down' ? portCodes.at(severity, code, details) : loadCodes.at(severity, code, details);
+      append(findings, node, { finding, during });
     }
   }
   return findings;
+}
+
+/**
+ * A benchmark that loses a port shows errors, hangs or a fall back to TCP, each with a remedy for another fault. Where the port
+ * was down when the benchmark ended, that is the finding. Only wrong data is never put down to it.
+ */
+export function unlessPortDown(cohort: Cohort, node: string, benchmark: Benchmark, judged: CheckOutcome): CheckOutcome {
+  const { part, findings } = judged;
+  if (isClear(judged) || findings.length === 0 || findings.some(({ code }) => code === 'nccl.wrong-data'))
+    return judged;
+  const rails =
+    part.kind === 'rail' ? [part.rail] : benchmark.usesEveryPort?.(part) ? range(fabricPortCount(cohort.profile)) : [];
+  const lost = rails.filter((rail) => outagesOn(cohort, node, rail).some(({ after }) => after === benchmark.id));
+  if (lost.length === 0) return judged;
+  const own = (cohort.memo(portFindingsOf).get(node) ?? []).map(({ finding }) => finding);
+  return {
+    ...judged,
+    ...outcome(
+      own.filter(({ rail = -1 }) => lost.includes(rail)),
+      part,
+    ),
+  };
 }
 
 function roceFindings(cohort: Cohort, node: string): MaybeFinding[] {

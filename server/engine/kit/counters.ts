@@ -1,5 +1,6 @@
 import { isPresent, unique } from '../../../shared/collections.ts';
 import type { FactKind, Facts } from '../../../shared/facts/index.ts';
+import type { RdmaPort } from '../../../shared/facts/rdma.ts';
 import type { Cohort } from '../model/check.ts';
 import type { Attempt, BenchTask } from '../model/run.ts';
 import { railsOf } from './rails.ts';
@@ -80,3 +81,12 @@ export function lastLoadsOf({ attempts }: Cohort): Map<string, Attempt<BenchTask
 
 export const ratePerSecond = (count: number, elapsedMs: number): number =>
   Number(((count * 1000) / elapsedMs).toPrecision(4));
+
+/** The readings at which a port that the probes had found active was not, each with the benchmark before it. */
+export function outagesOn(cohort: Cohort, node: string, rail: number): { after: string; port: RdmaPort }[] {
+  const { name, state } = cohort.memo(railsOf).get(node)?.[rail]?.port ?? {};
+  return (state === 'ACTIVE' ? (cohort.memo(momentsOf).get(node) ?? []) : []).flatMap(({ after, facts }) => {
+    const port = facts.rdma?.value?.ports.find((each) => each.name === name);
+    return port?.state && port.state !== 'ACTIVE' ? { after, port } : [];
+  });
+}

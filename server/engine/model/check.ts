@@ -6,6 +6,7 @@ import type { Cause } from './cause.ts';
 import type { Retransmits } from './digest.ts';
 import type { Metric } from './metric.ts';
 import type { CheckOutcome, CodeInfo, FindingDetails, Floor } from './outcome.ts';
+import type { Part } from './part.ts';
 import type { Limits, Profile } from './profile.ts';
 import type { Measured, Reading } from './reading.ts';
 import type { Attempt, BenchTask, MemberResult, ProbeTask, RunSpec, Scope } from './run.ts';
@@ -123,6 +124,8 @@ export interface Benchmark<T extends BenchTask = BenchTask, K extends FactKind =
     /** Those of the group that the run ended with, whichever nodes this profile would have let take part. */
     lastGroupOf(cohort: Cohort): Reading[];
   };
+  /** Whether a part that is no rail is measured over all the node's ports at once. */
+  usesEveryPort?(part: Part): boolean;
   retransmitsOf?(cohort: Cohort): Map<string, Retransmits[]>;
   /** For one that runs long: the counters are also read after this many of its rounds. */
   roundsBetweenCounters?: number;

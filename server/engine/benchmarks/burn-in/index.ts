@@ -10,11 +10,13 @@ import { because } from '../../model/cause.ts';
 import { type Cohort, defineBenchmark } from '../../model/check.ts';
 import { needsGpus } from '../../model/hardware.ts';
 import { type CheckOutcome, isClear, outcome, skip, unmeasured } from '../../model/outcome.ts';
-import { namedPart, type Part } from '../../model/part.ts';
+import { isSamePart, namedPart, type Part } from '../../model/part.ts';
 import { bytesOf } from '../../model/profile.ts';
 import { roundsIn } from '../../model/run.ts';
 import { burnInAnalysisOf, burnInLimits, burnInShapeOf, leastBurnInSeconds } from './rounds.ts';
 import { burnInCodes } from './series.ts';
+
+const WITH_OTHERS = namedPart('with others');
 
 /** Whole nodes in pairs that change every round, so that the fabric is loaded and a bad collective can be put down to one node. */
 function planBurnIn(cohort: Cohort): NcclTask[] {
@@ -65,6 +67,7 @@ export const burnIn = defineBenchmark({
   tools: () => ['libnccl', 'libcublas'],
   seconds: (cohort) => burnInShapeOf(cohort).seconds,
   chart: null,
+  usesEveryPort: (part) => isSamePart(part, WITH_OTHERS),
   roundsBetweenCounters: 4,
   toClear: ({ value }) => ({ burnInSeconds: value }),
 
@@ -93,14 +96,14 @@ export const burnIn = defineBenchmark({
     const wasAlone = !hadPartners && groupFindings.length === 0;
     // Where the burn-in is what earns the pass, the fabric must have had its share of the load.
     const needsPartners = profile.plan === 'burn-in' && cohort.spec.scope === 'fleet';
-    const [withOthers, alone] = [namedPart('with others'), 'it ran alone for half of its rounds or more'];
+    const alone = 'it ran alone for half of its rounds or more';
     return [
       judged(findings, namedPart('by itself')),
       !wasAlone
-        ? judged(groupFindings, withOthers)
+        ? judged(groupFindings, WITH_OTHERS)
         : needsPartners
-          ? unmeasured(because(alone), withOthers)
-          : skip(alone, withOthers),
+          ? unmeasured(because(alone), WITH_OTHERS)
+          : skip(alone, WITH_OTHERS),
     ];
   },
 });

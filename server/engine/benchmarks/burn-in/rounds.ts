@@ -96,7 +96,7 @@ export function burnInAnalysisOf(cohort: Cohort): Map<string, BurnInNode> {
       ...counterFindings(cohort, node).map(({ finding }) => finding),
       ...newKernelFindings(cohort, node),
     ].find((each) => each.severity === 'fail');
-    if (counted) return counted.code === 'load.port-errors' ? stoppedInGroup(counted) : stopped([counted]);
+    if (counted) return counted.rail !== undefined ? stoppedInGroup(counted) : stopped([counted]);
 
     const recent = (attemptsByNode.get(node) ?? []).slice(-MAX_SPOILT_ROUNDS);
     const dropped = historyOf(ncclKind, recent).dropped.get(node);

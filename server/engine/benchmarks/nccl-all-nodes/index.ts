@@ -71,6 +71,7 @@ export const ncclAllNodes = defineBenchmark({
   tools: ncclTools,
   seconds: ({ nodes }) => 20 + Math.round(nodes.length / 16),
   chart: null,
+  usesEveryPort: () => true,
   allNodes: { figure: 'all_reduce', readings: (cohort) => cohort.memo(allNodesAnalysisOf).readings, lastGroupOf },
   judgeFabric: (cohort) => cohort.memo(fabricFindingsOf),
   toClear: ({ value }) => ({ nodeCount: value }),

@@ -66,8 +66,8 @@ function pathFinding(cohort: Cohort, node: string, fault: PathFault): Finding {
       evidence,
     });
   }
-  // NCCL skips a port that is down. Where its other rails had RDMA, this link has dropped since the probes, maybe at the switch.
+  // NCCL skips a port that is down. Where its other rails had RDMA, this link may have dropped and come back.
   const hasRdma = rails.some(({ conclusions }) => conclusions.ports.get(node)?.readings.length);
-  const remedy = 'The link probably dropped during the run. Run again, so that the probes can show where.';
+  const remedy = 'The link probably dropped for a while during the run. Check its cable, and run again.';
   return { ...transportFinding(ids, place), ...(hasRdma && { severity: 'error', remedy }) };
 }
