@@ -30,7 +30,7 @@ export async function repaired(node: string, { note, replaced = [], wait, json }
     note,
     substitutions,
   });
-  if (wait) return awaitRun(client, answer.run, stopSignal(), json);
+  if (wait) return awaitRun(client, answer.run, stopSignal(), { json });
   if (json) printJson(answer);
   else printLines([`The repair of ${node} is recorded. Run ${answer.run.id} is retesting it.`]);
   return EXIT.ok;

@@ -36,7 +36,7 @@ export async function run(hostlist: string | undefined, flags: Flags): Promise<E
     else printLines([started.id]);
     return EXIT.ok;
   }
-  return awaitRun(client, started, signal, flags.json);
+  return awaitRun(client, started, signal, flags);
 }
 
 export async function retest(

@@ -1,8 +1,9 @@
 import { CATALOGUE } from '../../server/engine/catalogue.ts';
 import { describeCause } from '../../server/engine/model/cause.ts';
+import type { SizeRow } from '../../server/engine/model/reading.ts';
 import { type Attempt, isBenchAttempt } from '../../server/engine/model/run.ts';
 import type { Outcome } from '../../server/engine/verdict/record.ts';
-import { groupBy, unique } from '../../shared/collections.ts';
+import { groupBy, groupsOf, unique } from '../../shared/collections.ts';
 import { oneLine } from '../../shared/text.ts';
 import { formatSize } from '../../shared/units.ts';
 import type { NodeVerdict } from '../../shared/verdict.ts';
@@ -15,7 +16,6 @@ export function checkLines(node: NodeVerdict, outcomes: readonly Outcome[], atte
   const scope = node.status === 'pass' ? 'fit on its own; its network was not tested' : (node.reason ?? '');
   return [
     ...(node.profile ? [...table([['CHECK', 'RESULT', ''], ...checkRows(outcomes)]), ''] : []),
-    ...gpuLines(attempts),
     ...figureLines(attempts),
     ...node.findings.flatMap((finding) => [...findingLines(finding), '']),
     `${node.name}: ${paint(node.status)}${node.profile ? ` under ${node.profile}` : ''}: ${scope}`,
@@ -33,29 +33,38 @@ function checkRows(outcomes: readonly Outcome[]): string[][] {
   });
 }
 
-/** The largest size of each collective, from the last attempt. */
+/** Each benchmark's last attempt: its figures across the node's parts, or its collectives. */
 function figureLines(attempts: readonly Attempt[]): string[] {
-  const last = accountsOf(attempts).findLast(({ attempt }) => attempt.stage === 'node');
-  const largest = new Map((last?.sizes ?? []).map((figure) => [figure.collective, figure]));
-  if (largest.size === 0) return [];
-  const rows = [...largest.values()].map(({ collective, sizeBytes, timeUs, p99Us, algbwGBps, busbwGBps }) => [
-    collective,
-    formatSize(sizeBytes),
-    ...[timeUs, p99Us, algbwGBps, busbwGBps].map((value) => (Number.isNaN(value) ? '-' : value.toFixed(1))),
-  ]);
-  return [...table([['COLLECTIVE', 'SIZE', 'TIME us', 'P99 us', 'ALGBW GB/s', 'BUSBW GB/s'], ...rows]), ''];
-}
-
-/** Each figure across the GPUs, from the last attempt at each test. */
-function gpuLines(attempts: readonly Attempt[]): string[] {
-  const lasts = new Map(
-    attempts.filter(({ stage }) => stage === 'gpu').map((attempt) => [attempt.task.check, attempt]),
-  );
-  return rangeLines(
-    'EACH GPU',
-    accountsOf([...lasts.values()]).flatMap(({ values }) => values),
+  const shown = CATALOGUE.benchmarks.flatMap(({ id, task, chart }) => {
+    const own = attempts
+      .filter(isBenchAttempt)
+      .filter((attempt) => attempt.task.check === id)
+      .flatMap(task.measure);
+    return chart
+      ? [...new Map(own.map((each) => [each.key, each])).values()].map((last) => ({ ...last, title: chart.title }))
+      : [];
+  });
+  return groupsOf(shown, ({ title }) => title).flatMap((own) =>
+    own[0].sizes
+      ? collectiveLines(own[0].sizes)
+      : rangeLines(
+          own[0].title.toUpperCase(),
+          own.flatMap(({ values }) => values),
+        ),
   );
 }
 
-const accountsOf = (attempts: readonly Attempt[]) =>
-  attempts.filter(isBenchAttempt).flatMap((attempt) => CATALOGUE.kindOf(attempt.task).measure(attempt));
+/** At the largest size of each. One rank has no bus bandwidth. */
+function collectiveLines(sizes: readonly SizeRow[]): string[] {
+  const rows = [...new Map(sizes.map((row) => [row.collective, row])).values()].map(
+    ({ collective, sizeBytes, timeUs, p99Us, algbwGBps, busbwGBps }) => [
+      collective,
+      formatSize(sizeBytes),
+      ...[timeUs, p99Us, algbwGBps].map((value) => (Number.isNaN(value) ? '-' : value.toFixed(1))),
+      busbwGBps > 0 ? busbwGBps.toFixed(1) : 'skip',
+    ],
+  );
+  return rows.length > 0
+    ? [...table([['COLLECTIVE', 'SIZE', 'TIME us', 'P99 us', 'ALGBW GB/s', 'BUSBW GB/s'], ...rows]), '']
+    : [];
+}

@@ -1,5 +1,6 @@
 import { styleText } from 'node:util';
 import { groupBy } from '../../shared/collections.ts';
+import { percentile } from '../../shared/stats.ts';
 import { oneLine } from '../../shared/text.ts';
 
 const COLOURS: Record<string, 'green' | 'red' | 'yellow'> = {
@@ -43,7 +44,8 @@ export function rangeLines(
 ): string[] {
   const rows = [...groupBy(figures, ({ label }) => label)].map(([label, own]) => {
     const values = own.map(({ value }) => value);
-    return [label, `${Math.min(...values)}`, `${Math.max(...values)}`, own[0]?.unit ?? ''];
+    const [least = '', most = ''] = [0, 1].map((share) => String(Number(percentile(values, share).toPrecision(4))));
+    return [label, least, most, own[0]?.unit ?? ''];
   });
   return rows.length > 0 ? [...table([[title, 'LEAST', 'MOST', ''], ...rows]), ''] : [];
 }

@@ -6,9 +6,8 @@ import { createRestClient } from '../../shared/rest-client.ts';
 import { createClient } from '../client.ts';
 import type { ExitCode } from '../exit.ts';
 import { scratchFolder, stopSignal } from '../exit.ts';
-import { thisNode } from '../this-node.ts';
 import type { PairFlags } from './side.ts';
-import { finishPair, waitFor, withAgent } from './side.ts';
+import { finishPair, pairedNode, waitFor, withAgent } from './side.ts';
 
 /** The second machine: an agent for the first one's run. */
 export async function joinPair(addressText: string, code: string, flags: PairFlags): Promise<ExitCode> {
@@ -30,7 +29,7 @@ export async function joinPair(addressText: string, code: string, flags: PairFla
   const joinToken = await client.createToken('join');
   const taken = (await client.nodes()).map(({ name }) => name);
   if (taken.length > 1) throw new EnvironmentError('another machine has already joined that pair');
-  const own = thisNode(flags);
+  const own = pairedNode(flags);
   const name = taken.includes(own.name) ? `${own.name}-2` : own.name;
   const listen = parseAddress(flags.listen ?? (local ? formatAddress({ ...address, port: 0 }) : '0.0.0.0'), 0);
   const signal = stopSignal();

@@ -18,8 +18,7 @@ import { createClient } from '../client.ts';
 import { type ExitCode, scratchFolder, stopSignal } from '../exit.ts';
 import { readRunFlags } from '../run-options.ts';
 import { daemonLog } from '../settings.ts';
-import { thisNode } from '../this-node.ts';
-import { finishPair, type PairFlags, waitFor, withAgent } from './side.ts';
+import { finishPair, type PairFlags, pairedNode, waitFor, withAgent } from './side.ts';
 
 const GOODBYE_MS = 15_000;
 const RDMA_SHARE = 0.85;
@@ -57,7 +56,7 @@ export async function hostPair(flags: PairFlags): Promise<ExitCode> {
   const listen = flags.listen === undefined ? { host: ownAddress(), port: 0 } : parseAddress(flags.listen, 0);
   if (isWildcard(listen.host))
     throw new InputError('--listen needs the address at which the other machine reaches this one');
-  const node = thisNode(flags);
+  const node = pairedNode(flags);
   const profile =
     named ?? profileForPair(openFacts((await createAgent(node).probe({ kinds: ['gpus', 'pci', 'rdma'] })).facts));
   const signal = stopSignal();

@@ -12,7 +12,7 @@ import { printJson, printLines, rangeLines } from '../output/text.ts';
 import { runLines } from '../output/verdicts.ts';
 import type { RunFlags } from '../run-options.ts';
 import { daemonLog } from '../settings.ts';
-import type { NodeFlags } from '../this-node.ts';
+import { type NodeFlags, thisNode } from '../this-node.ts';
 
 const POLL_MS = 200;
 
@@ -20,6 +20,9 @@ export interface PairFlags extends NodeFlags, RunFlags {
   listen?: string;
   json?: boolean;
 }
+
+/** Its --listen is not the agent's setting, which must have a port. */
+export const pairedNode = ({ name, hostRoot, config }: PairFlags) => thisNode({ name, hostRoot, config });
 
 /** Runs the work beside an agent for this machine, which ends with it. */
 export async function withAgent<T>(options: Omit<DaemonOptions, 'log' | 'signal'>, work: () => Promise<T>): Promise<T> {
@@ -62,8 +65,7 @@ export async function finishPair(
   const run = await followRun(client, started, signal);
   const { attempts } = await client.call('GET', `/v1/runs/${run.id}/attempts`, attemptsSchema);
   const together = attempts.flatMap(({ nodes, values }) => (nodes.length > 1 ? values : []));
-  const rounded = together.map((figure) => ({ ...figure, value: Number(figure.value.toPrecision(4)) }));
   if (json) printJson(run);
-  else printLines([...rangeLines('BETWEEN THEM', rounded), ...runLines(run)]);
+  else printLines([...rangeLines('BETWEEN THEM', together), ...runLines(run)]);
   return exitForRun(run);
 }

@@ -71,7 +71,7 @@ function measureRanks(attempt: Attempt<NcclTask>): Measured<NcclTask> {
     errors,
     trouble,
     sizes,
-    values: valuesIn(sizes),
+    values: valuesIn(sizes, ranks.length),
   };
 }
 
@@ -84,20 +84,23 @@ function rowOf(step: NcclStep, index: number, ranks: NcclRank[]): SizeRow {
     ...step,
     timeUs: roundTo(timeUs, 2),
     algbwGBps: Number(algbwGBps.toPrecision(5)),
-    busbwGBps: Number(busbwGBps.toPrecision(5)),
+    // One rank only copies within its GPU, which the formulas of broadcast, reduce and sendrecv would count as a bus.
+    busbwGBps: ranks.length > 1 ? Number(busbwGBps.toPrecision(5)) : 0,
     p50Us: Math.max(...rows.map((row) => row.p50Us)),
     p99Us: Math.max(...rows.map((row) => row.p99Us)),
   };
 }
 
 /** Floors hold at each collective's largest size. */
-function valuesIn(figures: SizeRow[]): Value[] {
+function valuesIn(figures: SizeRow[], rankCount: number): Value[] {
   const labelOf = ({ collective, sizeBytes }: SizeRow) => `${collective} of ${formatSize(sizeBytes)}`;
   const largest = [...new Map(figures.map((figure) => [figure.collective, figure])).values()];
   // nccl-tests times no single operation.
   const smallest = figures.find(({ collective, p99Us }) => collective === 'all_reduce' && !Number.isNaN(p99Us));
   return [
-    ...largest.map((figure) => measuredAs(busbwOf(figure.collective), figure.busbwGBps, labelOf(figure))),
+    ...(rankCount > 1 ? largest : []).map((figure) =>
+      measuredAs(busbwOf(figure.collective), figure.busbwGBps, labelOf(figure)),
+    ),
     ...(smallest ? [measuredAs(P99, smallest.p99Us, `${P99.label} of ${labelOf(smallest)}`)] : []),
   ];
 }
