@@ -106,7 +106,8 @@ export function startChangeLog({ store, fleet, clock, log }: { store: Store; fle
 function fabricFindingsOf(fleet: Fleet, store: Store): Finding[] | null {
   const heldUp = fleet.names().flatMap((node) => {
     const { outcomes } = fleet.verdictOf(node).accepted ? EMPTY_RECORD : fleet.recordOf(node);
-    return unique(outcomes.flatMap(({ cause, run }) => (cause?.kind === 'fabric' && run) || [])).map((run) => ({
+    const behind = outcomes.filter(({ cause }) => cause?.kind === 'fabric' || cause?.kind === 'outage');
+    return unique(behind.flatMap(({ run }) => run ?? [])).map((run) => ({
       node,
       run,
     }));

@@ -89,3 +89,13 @@ test("trimming keeps each subject's last change, and no id is used again", () =>
   expect(changes.after(0, 10).map(({ id }) => id)).toEqual([2, 3, 4, 5, 6]);
   expect(changes.latest().map(({ id }) => id)).toEqual([2, 5, 6]);
 });
+
+test('a switch that is down is a fault of the fabric, in the log and in the metrics', async () => {
+  const { get, run } = await fleetOf({
+    nodes: 3,
+    faults: [1, 2, 3].map((node) => ({ kind: 'port-down', node, rail: 1 })),
+  });
+  await run({ nodes: 'gpu[0001-0003]', plan: 'quick' });
+  expect((await followerOf(get)()).at(-1)).toBe('found fabric.down 1');
+  expect(await get('/metrics')).toMatch(/^gpugate_fabric_findings\{code="fabric.down".*\} 1$/m);
+});

@@ -100,7 +100,7 @@ function PairTable({ maps, node }: { maps: readonly PairMap[]; node: string }) {
       })}
     </div>,
   ]);
-  return <Table head={['Lane|tight', 'Figure, partner (attempt)']} rows={rows} />;
+  return <Table head={['Network|tight', 'Figure, partner (attempt)']} rows={rows} />;
 }
 
 export function Sweeps({ report }: { report: Report }) {

@@ -36,7 +36,7 @@ function nameFilterOf(find: string): { matches(name: string): boolean; mistake?:
 }
 
 export function fleetView(services: Services, query: FleetQuery): View {
-  const { fleet, store } = services;
+  const { fleet } = services;
   const { status = '', find = '', code = '' } = query;
   const nodes = fleet.names().map((name) => fleet.verdictOf(name));
   const hasRacks = nodes.some(({ name }) => placeOfNode(services, name).rack);
