@@ -31,22 +31,23 @@ const WITH_OWN_SERIES = unique(CATALOGUE.benchmarks.flatMap(({ task }) => task.m
   ({ figure, series }) => (series ? { figure, series } : []),
 );
 
+const BASE_UNITS = { ...BYTES_PER_SECOND, ...SECONDS };
+
 /** Labelled by the measure's id, such as rail/all_reduce. A node's GPUs are given by the worst of them. */
-function figuresIn(
-  { figures }: NodeState,
-  factors: Record<string, number>,
-  isWanted = (info: MeasureInfo) => !WITH_OWN_SERIES.some(({ figure }) => figure === info.figure),
-): Sample[] {
+function figuresIn({ figures }: NodeState, isWanted: (info: MeasureInfo) => boolean): Sample[] {
   return figures.measures.flatMap(({ info, values }) => {
-    const factor = factors[info.unit];
-    if (!factor || !isWanted(info)) return [];
-    const byRail = groupBy(Object.entries(values), ([part]) => railOfKey(part) ?? '');
+    const factor = BASE_UNITS[info.unit];
+    const byRail = groupBy(isWanted(info) ? Object.entries(values) : [], ([part]) => railOfKey(part) ?? '');
     return [...byRail].map(([rail, own]): Sample => {
       const worst = (info.lowerIsBetter ? Math.max : Math.min)(...own.map(([, value]) => value));
-      return [{ measure: info.id, rail }, Number((worst * factor).toPrecision(6))];
+      const labels = { measure: info.id, rail, ...(!factor && { unit: info.unit }) };
+      return [labels, Number((worst * (factor ?? 1)).toPrecision(6))];
     });
   });
 }
+
+const isIn = (units: Record<string, number>) => (info: MeasureInfo) =>
+  info.unit in units && !WITH_OWN_SERIES.some(({ figure }) => figure === info.figure);
 
 /** How many times each set of labels comes. */
 const counted = (all: Labels[]): Sample[] =>
@@ -109,20 +110,26 @@ export const NODE_SERIES: Series<NodeState>[] = [
     name: 'gpugate_bandwidth_bytes_per_second',
     help: 'The last bandwidth measured; for collectives, the bus bandwidth.',
     labels: FIGURE_LABELS,
-    samplesOf: (node) => figuresIn(node, BYTES_PER_SECOND),
+    samplesOf: (node) => figuresIn(node, isIn(BYTES_PER_SECOND)),
   },
   ...WITH_OWN_SERIES.map(
     ({ figure, series }): Series<NodeState> => ({
       ...series,
       labels: FIGURE_LABELS,
-      samplesOf: (node) => figuresIn(node, { ...BYTES_PER_SECOND, ...SECONDS }, (info) => info.figure === figure),
+      samplesOf: (node) => figuresIn(node, (info) => info.figure === figure),
     }),
   ),
   {
     name: 'gpugate_latency_seconds',
     help: 'The last latency measured by ping or perftest.',
     labels: FIGURE_LABELS,
-    samplesOf: (node) => figuresIn(node, SECONDS),
+    samplesOf: (node) => figuresIn(node, isIn(SECONDS)),
+  },
+  {
+    name: 'gpugate_figure',
+    help: 'The last of any other figure that a benchmark measures, in its own unit.',
+    labels: [...FIGURE_LABELS, 'unit'],
+    samplesOf: (node) => figuresIn(node, ({ unit }) => !(unit in BASE_UNITS)),
   },
   {
     name: 'gpugate_retransmits_per_second',
