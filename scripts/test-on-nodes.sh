@@ -1,9 +1,9 @@
 #!/usr/bin/env bash
-# Runs `npm test` of HEAD on other versions of Node, from conda-forge: scripts/test-on-nodes.sh [22 24]
+# Runs `npm test` of HEAD on other versions of Node, from conda-forge: scripts/test-on-nodes.sh [22 24 26]
 # Each gets a clone of its own, since SQLite is compiled for one version. Needs micromamba.
 set -euo pipefail
 cd "$(dirname "$0")/.."
-[ $# -gt 0 ] || set -- 22 24
+[ $# -gt 0 ] || set -- 22 24 26
 folder=$(mktemp -d)
 trap 'rm -rf "$folder"' EXIT
 

@@ -46,7 +46,7 @@ describe('check', () => {
     });
   });
 
-  test('names a missing libnccl once, and does not pass', async () => {
+  test('[long] names a missing libnccl once, and does not pass', async () => {
     const { run, node, noNccl } = sandboxed();
     const { flags, env } = node('n');
     const { code, stdout, stderr } = await run(['check', '--json', '--only', 'nccl.node', ...flags, ...noNccl], env);
@@ -59,6 +59,13 @@ describe('check', () => {
       ],
     });
   });
+});
+
+test('pair listens at a host that is given with no port', async () => {
+  const { start, node } = sandboxed();
+  const { flags, env } = node('n');
+  const first = start(['pair', '--listen', '127.0.0.1', ...flags], env);
+  expect((await first.printed(/gpugate pair (\S+) /))[1]).toMatch(/^127\.0\.0\.1:\d+$/);
 });
 
 test('wrong usage exits 2 with one message', async () => {
@@ -150,7 +157,7 @@ test('on an address that is not loopback the server speaks HTTPS, and an agent j
   );
 });
 
-test('an agent waits for a server that is not up yet, and says why once', async () => {
+test('[long] an agent waits for a server that is not up yet, and says why once', async () => {
   const { start, startServer } = sandboxed();
   const first = await startServer();
   await first.stop();
@@ -161,7 +168,7 @@ test('an agent waits for a server that is not up yet, and says why once', async 
   expect((await agent.stop()).stderr.match(/retrying/g)).toHaveLength(1);
 });
 
-test("an agent joins a server that has the site's own certificate", async () => {
+test("[long] an agent joins a server that has the site's own certificate", async () => {
   const { start, run, write, dir } = sandboxed();
   const site = await openAuthority(openDataDir(join(dir, 'site')), systemClock);
   const { keyPem, certificatePem } = await site.issueHttps(['127.0.0.1']);
@@ -209,7 +216,7 @@ describe('demo', () => {
     expect(run.fabric).toMatchObject([{ code: 'fabric.uplink', leaf: 'leaf3', rail: 1 }]);
   });
 
-  test('a fault in the fabric alone exits 3, and a bad scenario 2', async () => {
+  test('[long] a fault in the fabric alone exits 3, and a bad scenario 2', async () => {
     const { run, write } = sandboxed();
     const demo = (scenario) => run(['demo', '--json', '--scenario', write('s.yaml', scenario)]);
     expect(

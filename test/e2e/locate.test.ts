@@ -35,7 +35,7 @@ async function start(scenario, options = {}) {
   };
 }
 
-test('an imported dump names the far end, and a retest borrows partners, clears the repaired node and leaves its history', async () => {
+test('[long] an imported dump names the far end, and a retest borrows partners, clears the repaired node and leaves its history', async () => {
   let mended = false;
   const slow = (request, call, worker) =>
     worker.request(request, { ...call, onRow: (row) => call.onRow({ ...row, timeUs: row.timeUs * (mended ? 1 : 2) }) });

@@ -41,7 +41,7 @@ test('a database from a newer version is refused, and not touched', async () => 
   expect(readFileSync(at('server/gpugate.db')).equals(before)).toBe(true);
 });
 
-test("an agent's certificate that has expired, or is dated ahead, is renewed with no token; doctor names a skewed clock", async () => {
+test("[long] an agent's certificate that has expired, or is dated ahead, is renewed with no token; doctor names a skewed clock", async () => {
   const { startServer, run, write, at, skewed } = setUp();
   const server = await startServer();
   await (await server.startAgent('n1')).stop();

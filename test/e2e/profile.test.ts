@@ -34,7 +34,7 @@ test('list, show, validate and schema', async () => {
   expect(JSON.parse((await run(['profile', 'schema'])).stdout).properties.gpus.additionalProperties).toBe(false);
 });
 
-test('a learnt profile passes the nodes that it came from, and fails a lesser one', async () => {
+test('[long] a learnt profile passes the nodes that it came from, and fails a lesser one', async () => {
   const fleet = await fleetOf({
     nodes: 5,
     faults: [

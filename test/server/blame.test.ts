@@ -48,7 +48,7 @@ describe('a healthy fleet', () => {
     );
   });
 
-  test('is not failed by frequent dips', async () => {
+  test('[long] is not failed by frequent dips', async () => {
     const run = await simulate({ nodes: 24, nodesPerLeaf: 8, noise: 0.01, dipRate: 0.03, seed: 3 });
     expect(run.notPassed).toEqual({});
     expect(run.pairRounds).toBeGreaterThan(2);
@@ -56,7 +56,7 @@ describe('a healthy fleet', () => {
 });
 
 describe('a faulty node is failed alone, with one finding', () => {
-  test.each([
+  const FAULTS = [
     [slowNic(3, 5), 'fail rail.bandwidth'],
     [{ kind: 'hang', node: 3 }, 'fail nccl.hang'],
     [{ kind: 'wrong-data', node: 3 }, 'fail nccl.wrong-data'],
@@ -67,12 +67,16 @@ describe('a faulty node is failed alone, with one finding', () => {
     [{ kind: 'no-verbs', node: 3 }, 'fail nccl.transport'],
     [{ kind: 'no-gpudirect', node: 3 }, 'fail nccl.gpudirect'],
     [{ kind: 'no-nccl', node: 3 }, 'inconclusive nccl.worker'],
-  ])('%j: %s', async (fault, verdict) => {
-    for (const knowsTopology of [true, false]) {
+  ];
+  describe.each([
+    ['with a topology', true],
+    ['[long] with none', false],
+  ])('%s', (_, knowsTopology) => {
+    test.each(FAULTS)('%j: %s', async (fault, verdict) => {
       const run = await simulate({ nodes: 7, nodesPerLeaf: 4, noise: 0.01, faults: [fault] }, { knowsTopology });
       expect([run.notPassed, run.fabric]).toEqual([{ gpu0003: verdict }, []]);
       expect(run.nodes.flatMap(({ findings }) => findings)).toHaveLength(1);
-    }
+    });
   });
 
   test('a slow port is named with its figures, after four partners, the last with nothing else running', async () => {
@@ -170,7 +174,7 @@ describe('no node is failed for', () => {
     ]);
   });
 
-  test('a slow uplink where the topology is unknown', async () => {
+  test('[long] a slow uplink where the topology is unknown', async () => {
     const faults = [{ kind: 'slow-uplink', leaf: 1, rail: 2, factor: 0.5 }];
     const run = await simulate({ nodes: 21, nodesPerLeaf: 7, dipRate: 0.02, faults }, { knowsTopology: false });
     expect(run.nodes.filter(({ status }) => status === 'fail')).toEqual([]);
@@ -322,7 +326,7 @@ test.each([
   );
 });
 
-test('in any fleet, the run ends, no faulty node is accepted, and no healthy one is failed', async () => {
+test('[long] in any fleet, the run ends, no faulty node is accepted, and no healthy one is failed', async () => {
   const scenarios = fc
     .record({ nodes: fc.integer({ min: 2, max: 14 }), nodesPerLeaf: fc.integer({ min: 1, max: 6 }), seed: fc.nat() })
     .chain((base) => {

@@ -30,7 +30,7 @@ async function bundled(signerOf = (authority) => authority.issueSigner()) {
   return { dir, file, problemsIn, caPem: authority.caPem };
 }
 
-test('a change to any one byte of a bundle is caught, and so is a byte more or less', async () => {
+test('[long] a change to any one byte of a bundle is caught, and so is a byte more or less', async () => {
   const { file, problemsIn } = await bundled();
   expect(await problemsIn(file)).toEqual([]);
   const bytes = readFileSync(file);

@@ -58,7 +58,7 @@ describe('wrong data between nodes in a burn-in', () => {
     }),
   );
 
-  test('is cleared neither by a burn-in alone, nor, unrepaired, with borrowed partners', async () => {
+  test('[long] is cleared neither by a burn-in alone, nor, unrepaired, with borrowed partners', async () => {
     const { records, node } = await simulate({ nodes: 4 }, { ...BURN_IN, wrapHost });
     const retest = { records, plan: 'burn-in', options: { ...BURN_IN.options, borrowed: ['gpu0002', 'gpu0003'] } };
     expect(failuresOf(node(1))).toEqual(['nccl.wrong-data']);

@@ -101,7 +101,7 @@ test('a signature that names a revision is refused once the terms or the grounds
 });
 
 test.each(['standard', 'burn-in'])(
-  'the last run that is advised keeps a burn-in, under a profile whose plan is %s',
+  '[long] the last run that is advised keeps a burn-in, under a profile whose plan is %s',
   async (plan) => {
     const profile = { name: 'site', extends: 'h800-sxm', plan, burnIn: { minHours: 0.01 } };
     const terms = { nodes: 'gpu[0001-0002]', ...AGREED, profile, plan: 'burn-in', durationSeconds: 60 };
@@ -114,7 +114,7 @@ test.each(['standard', 'burn-in'])(
   },
 );
 
-test('a wrong serial counts against it until a repair names the substitute, and terms may do without some nodes', async () => {
+test('[long] a wrong serial counts against it until a repair names the substitute, and terms may do without some nodes', async () => {
   const vendorCsv = vendorCsvOf(4).replace('SIM0000025', 'ORDERED001');
   const { status, amend, runIt, repaired, get } = await deliveryOn({ nodes: 3 }, { vendorCsv, ...AGREED });
   expect((await status()).state).toBe('pending');

@@ -210,7 +210,7 @@ describe('a burn-in', () => {
       { plan: 'burn-in', ...options, options: { durationSeconds: 60, ...options.options } },
     );
 
-  test('of a day takes a bounded number of rounds, and reads the counters on the way', async () => {
+  test('[long] of a day takes a bounded number of rounds, and reads the counters on the way', async () => {
     const run = await burn([], { options: { durationSeconds: 86_400 }, profile: h800({ plan: 'burn-in' }) }, 2);
     const rounds = run.attempts.filter(({ stage }) => stage === 'burn-in');
     expect([run.notPassed, rounds.length, rounds[0].task.loadSeconds]).toEqual([{}, 48, 1800]);
@@ -251,7 +251,7 @@ describe('a burn-in', () => {
         return { ...end, text: end.text.replace('"throttledPercent":0', '"throttledPercent":40') };
       },
     ],
-  ])('puts %s that starts later down to one node, and lets the rest finish', async (code, edit) => {
+  ])('[long] puts %s that starts later down to one node, and lets the rest finish', async (code, edit) => {
     const run = await burn([], { wrapHost: later(edit) }, 6);
     expect(Object.keys(run.notPassed)).toEqual(['gpu0002']);
     expect(new Set(run.node(2).findings.map((finding) => `${finding.severity} ${finding.code}`))).toEqual(

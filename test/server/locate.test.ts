@@ -34,7 +34,7 @@ describe('the fabric', () => {
   });
 
   test.each([2, 4])(
-    'a spine oversubscribed %d to 1 is congestion, blames nobody, and hides no slow port',
+    '[long] a spine oversubscribed %d to 1 is congestion, blames nobody, and hides no slow port',
     async (ratio) => {
       const run = await fleet(
         [{ kind: 'oversubscribed', ratio }, slowNic(9, 1)],
@@ -75,7 +75,7 @@ test('an agent lost in mid-round blames no partner', async () => {
   expect([Object.keys(run.notPassed), run.node(6).status, run.fabric]).toEqual([['gpu0006'], 'inconclusive', []]);
 });
 
-test('the burn-in plan catches an intermittent port that two readings miss', async () => {
+test('[long] the burn-in plan catches an intermittent port that two readings miss', async () => {
   const faults = [{ kind: 'intermittent-nic', node: 3, rail: 4, factor: 0.5, rate: 0.5 }];
   const caught = async (plan) => {
     const runs = [1, 2, 3, 4].map((seed) =>
@@ -123,7 +123,7 @@ describe('every pair', () => {
     [0, [21, 33]],
     [1, []],
     [2, []],
-  ])('does not add up passing dips into a failure: seed %d', (seed, unsettled) => {
+  ])('[long] does not add up passing dips into a failure: seed %d', (seed, unsettled) => {
     const scenario = scenarioSchema.parse({ nodes: 48, seed, noise: 0.01, dipRate: 0.03, faults: [slowNic(5, 1)] });
     const { failedPorts, inconclusive } = gpugate(scenario, 'all');
     expect([[...failedPorts], [...inconclusive]]).toEqual([['5 1'], unsettled]);

@@ -66,7 +66,7 @@ test("a cancelled run's report is not green, even with every node passed before"
   expect(junitOf({ ...report, nodes: passed })).toContain('<error message="the run was cancelled');
 });
 
-test('a rolling run is reported from its batches, none of which is the latest run', async () => {
+test('[long] a rolling run is reported from its batches, none of which is the latest run', async () => {
   const fleet = await liveFleetOf({ nodes: 4 }, { slurm: true, config: { live: { pollSeconds: 86_400 } } });
   const { id } = (await fleet.call('POST', '/v1/runs', { nodes: fleet.all, rolling: { maxOut: 2 } })).body;
   await fleet.ticking(async () => expect((await fleet.get(`/v1/runs/${id}`)).state).toBe('done'), 1000);

@@ -52,7 +52,7 @@ test('a full database loses its spare runs, and never those behind a verdict or 
   expect(db.prepare("SELECT subject FROM audit WHERE action = 'run.remove'").pluck().all()).toEqual([spare, alsoSpare]);
 });
 
-test('the file stops growing', async () => {
+test('[long] the file stops growing', async () => {
   const { test, sweepAfter, db } = await setUp();
   const pages = [];
   for (const _ of range(6)) {

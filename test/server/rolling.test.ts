@@ -93,7 +93,7 @@ test('a drain that cannot be lifted holds up no later run, and outlasts the remo
   await fleet.ticking(() => expect(fleet.reasons()).toEqual([null, null, null]));
 });
 
-test('a long job holds up only its own node, which is then tested with partners', async () => {
+test('[long] a long job holds up only its own node, which is then tested with partners', async () => {
   const fleet = await rollingFleet({ nodes: 5 }, 5, async ({ machine, maintain }) => {
     machine(1).slurm.job = true;
     await maintain('gpu0005', DAY_MS);
@@ -144,7 +144,7 @@ test('a starting job ends the benchmarks on its node, which keeps its pass, and 
   expect(fleet.statuses()).toEqual(Array(4).fill('pass'));
 });
 
-test('a long job that keeps a batch too small is put off, and the rest are tested meanwhile', async () => {
+test('[long] a long job that keeps a batch too small is put off, and the rest are tested meanwhile', async () => {
   const fleet = await rollingFleet({ nodes: 4 }, 3, ({ machine }) => {
     machine(1).slurm.job = true;
   });

@@ -11,6 +11,14 @@ const SLOW = { nodes: 4, faults: [{ kind: 'slow-nic', node: 1, rail: 3, factor: 
 const unreachable = (agent, name) =>
   name === 'gpu0001' ? { ...agent, probe: () => Promise.reject(new AgentError('unreachable', 'down')) } : agent;
 
+const firstRuns = new Map();
+
+/** Many tests start from the same first run. */
+async function recordsAfter(scenario) {
+  if (!firstRuns.has(scenario)) firstRuns.set(scenario, await simulate(scenario));
+  return structuredClone(firstRuns.get(scenario).records);
+}
+
 function cancelAt(stage) {
   const controller = new AbortController();
   return {
@@ -43,7 +51,7 @@ test('a replaced part expires a pass, until everything has run again', async () 
     ...machine,
     gpus: machine.gpus.map((gpu, i) => (i === 0 ? { ...gpu, uuid: `${gpu.uuid}f` } : gpu)),
   });
-  const { records } = await simulate(HEALTHY);
+  const records = await recordsAfter(HEALTHY);
   expect((await simulate(HEALTHY, { records, plan: 'quick' })).node(1).status).toBe('pass');
   const quick = await simulate(HEALTHY, { records, editMachine, plan: 'quick' });
   expect(quick.node(1)).toMatchObject({ status: 'expired', reason: expect.stringMatching(/GPU 0000:\S+ changed/) });
@@ -67,7 +75,7 @@ test.each([
   ['a profile that omits the rail', HEALTHY, { profile: { gpus: { count: 8 }, rdma: { ports: 0 } } }],
   ['a cancelled run', HEALTHY, cancelAt('all-nodes')],
 ])('a failure survives %s', async (_, scenario, options) => {
-  const { records } = await simulate(SLOW);
+  const records = await recordsAfter(SLOW);
   expect((await simulate(scenario, { records, ...options })).node(1)).toMatchObject({
     status: 'fail',
     findings: expect.arrayContaining([expect.objectContaining({ code: 'rail.bandwidth' })]),
@@ -80,12 +88,12 @@ test('a failure on rail 0 is not cleared by a profile that measures no port', as
 });
 
 test('a passing retest clears a failure', async () => {
-  const { records } = await simulate(SLOW);
+  const records = await recordsAfter(SLOW);
   expect((await simulate(HEALTHY, { records })).node(1)).toMatchObject({ status: 'pass', findings: [] });
 });
 
 test('a node that passed is not accepted by a run that cannot reach it', async () => {
-  const { records } = await simulate(HEALTHY);
+  const records = await recordsAfter(HEALTHY);
   expect((await simulate(HEALTHY, { records, wrapAgent: unreachable })).notPassed).toEqual({
     gpu0001: 'inconclusive agent.unreachable',
   });
@@ -94,7 +102,7 @@ test('a node that passed is not accepted by a run that cannot reach it', async (
 test('a cancelled run keeps confirmed faults, and changes nothing else', async () => {
   const run = await simulate(SLOW, cancelAt('all-nodes'));
   expect(run.nodes.map(({ status }) => status)).toEqual(['fail', 'untested', 'untested', 'untested']);
-  const { records } = await simulate(HEALTHY);
+  const records = await recordsAfter(HEALTHY);
   expect((await simulate(SLOW, { records, ...cancelAt('retest') })).notPassed).toEqual({});
 });
 
@@ -155,7 +163,7 @@ test('a doubt that a hard test left is not wiped by a lighter run, and denies no
 });
 
 test("a cancelled run's fault on one rail erases nothing of the others", async () => {
-  const { records } = await simulate(SLOW);
+  const records = await recordsAfter(SLOW);
   const before = records.get('gpu0001');
   const failure = before.outcomes.find(({ result }) => result === 'fail');
   const judged = {

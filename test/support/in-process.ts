@@ -19,16 +19,22 @@ import { manualClock } from './clock.ts';
 
 export const profileOf = (data) => resolveProfile(objectSource({ name: 'test', ...data }, 'test'));
 
+const USUAL_KINDS = PROBES.filter(({ when }) => when === 'always').map(({ kind }) => kind);
+/** These hold the ports' counters, which are all that a run changes in a simulated machine. */
+const CHANGING_KINDS = ['rdma', 'roce'];
 const factsByMachine = new Map();
 
-/** Probes are half of a run's cost, and a machine that nothing has changed shows the same in every test. */
-function remembering(probe, machine, hasChanged) {
+/** Probes are half of a run's cost, and a machine that a test has not changed shows the same in every test. */
+function remembering(probe, machine) {
   const key = JSON.stringify(machine);
+  const known = factsByMachine.get(key) ?? new Map();
+  factsByMachine.set(key, known);
   return async ({ kinds }) => {
-    if (hasChanged()) return probe({ kinds });
-    if (!factsByMachine.has(key)) factsByMachine.set(key, probe({ kinds: PROBES.map(({ kind }) => kind) }));
-    const wanted = kinds.length > 0 ? kinds : PROBES.filter(({ when }) => when === 'always').map(({ kind }) => kind);
-    return { facts: (await factsByMachine.get(key)).facts.filter(({ kind }) => wanted.includes(kind)) };
+    const wanted = kinds.length > 0 ? kinds : USUAL_KINDS;
+    const unknown = wanted.filter((kind) => CHANGING_KINDS.includes(kind) || !known.has(kind));
+    const { facts } = unknown.length > 0 ? await probe({ kinds: unknown }) : { facts: [] };
+    for (const fact of facts) known.set(fact.kind, fact);
+    return { facts: PROBES.filter(({ kind }) => wanted.includes(kind)).map(({ kind }) => known.get(kind)) };
   };
 }
 
@@ -55,19 +61,13 @@ export async function simulate(scenarioData, options = {}) {
     nodeNumbers(scenario).map((number) => {
       const name = nodeName(number);
       const machine = machineOf(scenario, number);
-      const { count } = machine;
-      let hasCounted = false;
-      machine.count = (rail, counter, rise) => {
-        hasCounted ||= rise > 0;
-        return count(rail, counter, rise);
-      };
       const usual = createSimHost(editMachine(machine), fabric, clock);
       const host = wrapHost(usual, name);
       const agent = createAgent({ name, host, config: agentConfigSchema.parse(config) });
       agent.setAddress(machine.address);
       if (!options.editMachine && host.files === usual.files && host.run === usual.run) {
         const faults = scenario.faults.filter(({ node }) => node === number);
-        agent.probe = remembering(agent.probe, [machine, faults, config], () => hasCounted);
+        agent.probe = remembering(agent.probe, [machine, faults, config]);
       }
       return [name, wrapAgent(agent, name)];
     }),

@@ -9,6 +9,9 @@ const GPUGATE = packageFile('dist/gpugate.js');
 /** Reading a site's certificates would also take longer than the rest of Node's start. */
 const NOT_INHERITED = /^GPUGATE_|^NODE_EXTRA_CA_CERTS$/;
 
+/** A test's processes end before optimised code has paid for its compiling. Rigs and benchmarks run as users do. */
+const NODE_FLAGS = process.env.VITEST ? ['--no-opt'] : [];
+
 type Env = Record<string, string | undefined>;
 
 /** Real gpugate processes in a scratch folder, all ended by `close`. */
@@ -19,7 +22,7 @@ export function createSandbox() {
   /** A launcher, such as `ip netns exec NAME`, must exec its command, so that the pid is gpugate's. */
   function start(args: string[], env: Env = {}, launcher: string[] = []) {
     const inherited = Object.fromEntries(Object.entries(process.env).filter(([name]) => !NOT_INHERITED.test(name)));
-    const [program, ...programArgs] = [...launcher, process.execPath, GPUGATE, ...args];
+    const [program, ...programArgs] = [...launcher, process.execPath, ...NODE_FLAGS, GPUGATE, ...args];
     const child = spawn(program, programArgs, { env: { ...inherited, ...env }, cwd: dir });
     const output = { stdout: '', stderr: '' };
     const watchers = new Set<() => void>();

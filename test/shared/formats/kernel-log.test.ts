@@ -88,7 +88,7 @@ it.each([
   expect(eventsOf(line)).toMatchObject([event]);
 });
 
-it('folds a flood into one short event', () => {
+it('[long] folds a flood into one short event', () => {
   const flood = `[1.000000] NVRM: Xid (PCI:0000:03:00): 13, ${'x'.repeat(5000)}\n${'[2.000000] NVRM: Xid (PCI:0000:03:00): 13, y\n'.repeat(799_999)}`;
   const events = parseKernelLog(flood)?.events;
   expect(events).toMatchObject([{ count: 800_000, firstUptimeUs: 1e6, lastUptimeUs: 2e6 }]);

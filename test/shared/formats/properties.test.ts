@@ -107,7 +107,7 @@ it.each([
   '\x1b[',
   '1 1 float ',
   '# Out of bounds values : 0 OK\n',
-])('gets through a megabyte of %j', (unit) => {
+])('[long] gets through a megabyte of %j', (unit) => {
   const text = unit.repeat(2 ** 20 / unit.length);
   expect(cleanText(text).length).toBeLessThanOrEqual(text.length);
   for (const { parse, schema } of PARSERS) expect(schema.nullable().safeParse(parse(text)).success).toBe(true);

@@ -10,7 +10,7 @@ const CAP = 5;
 const HOUR_MS = 3_600_000;
 const [XID, PORT, GPU] = [3, 23, 50];
 
-test(`a month on ${NODES} nodes denies the three that break, and no other but within the cap`, {
+test(`[long] a month on ${NODES} nodes denies the three that break, and no other but within the cap`, {
   timeout: 900_000,
 }, async () => {
   const everFailed = new Set();

@@ -14,7 +14,7 @@ const FAULTS = [
   { kind: 'wrong-data', node: 33 },
 ];
 
-test('a delivery of 64 nodes on RoCE is refused, repaired, retested and signed, and its bundle verifies', {
+test('[long] a delivery of 64 nodes on RoCE is refused, repaired, retested and signed, and its bundle verifies', {
   timeout: 600_000,
 }, async () => {
   const sandbox = createSandbox();

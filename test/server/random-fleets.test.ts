@@ -3,7 +3,7 @@ import { expect, test } from 'vitest';
 import { nodeName } from '../../sim/scenario.ts';
 import { simulate } from '../support/in-process.ts';
 
-test('with 2 to 70 nodes and mixed faults, every run ends, and no node with a lasting fault is accepted', async () => {
+test('[long] with 2 to 70 nodes and mixed faults, every run ends, and no node with a lasting fault is accepted', async () => {
   const scenarios = fc
     .record({ nodes: fc.integer({ min: 2, max: 70 }), nodesPerLeaf: fc.integer({ min: 1, max: 20 }), seed: fc.nat() })
     .chain((base) => {
