@@ -23,7 +23,7 @@ function agentAt(root, clock = manualClock()) {
   return { host, agent, probe: async (...kinds) => openFacts((await agent.probe({ kinds })).facts) };
 }
 
-test('a nvidia-smi that never returns gives one finding, an error and later a failure, while the other probes finish', async () => {
+test('[long] a nvidia-smi that never returns gives one finding, an error and later a failure, while the other probes finish', async () => {
   const root = scratchDir();
   vi.stubEnv('PATH', writeHostRoot(root).env.PATH);
   onTestFinished(() => vi.unstubAllEnvs());

@@ -61,14 +61,14 @@ describe('check', () => {
   });
 });
 
-test('pair listens at a host that is given with no port', async () => {
+test('[long] pair listens at a host that is given with no port', async () => {
   const { start, node } = sandboxed();
   const { flags, env } = node('n');
   const first = start(['pair', '--listen', '127.0.0.1', ...flags], env);
   expect((await first.printed(/gpugate pair (\S+) /))[1]).toMatch(/^127\.0\.0\.1:\d+$/);
 });
 
-test('wrong usage exits 2 with one message', async () => {
+test('[long] wrong usage exits 2 with one message', async () => {
   const { run } = sandboxed();
   for (const [args, cause] of [
     ['run gpu[3-1]', /bad hostlist "gpu\[3-1\]": the range 3-1 runs backwards/],
@@ -85,7 +85,7 @@ test('wrong usage exits 2 with one message', async () => {
   }
 });
 
-test('a server and agent processes: verdicts, exit codes, and one clear message for each mishap', async () => {
+test('[long] a server and agent processes: verdicts, exit codes, and one clear message for each mishap', async () => {
   const { run, write, node, noNccl, startServer } = sandboxed();
   const server = await startServer();
   const startAgent = (name, faults?) => {
@@ -202,7 +202,7 @@ test("[long] an agent joins a server that has the site's own certificate", async
 });
 
 describe('demo', () => {
-  test('--json finds the planted faults, and exits as run does', async () => {
+  test('[long] --json finds the planted faults, and exits as run does', async () => {
     const { code, stdout } = await sandboxed().run(['demo', '--json']);
     const run = JSON.parse(stdout);
     const failed = run.nodes

@@ -76,7 +76,7 @@ test('[long] an imported dump names the far end, and a retest borrows partners, 
   });
 });
 
-test('a CSV and LLDP are imported, shown and cleared', async () => {
+test('[long] a CSV and LLDP are imported, shown and cleared', async () => {
   const { cli, sandbox } = await start({ nodes: 3, nodesPerLeaf: 2, fabric: 'roce', lldp: true });
   expect(
     (await cli('topology', 'import', sandbox.write('t.csv', 'node,rack,leaf\ngpu[0001-0002],A,one\n'))).stdout,

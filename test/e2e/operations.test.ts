@@ -2,7 +2,7 @@ import { expect, onTestFinished, test } from 'vitest';
 import { liveFleetOf } from '../support/live.ts';
 import { createSandbox } from '../support/processes.ts';
 
-test("an operator's day: a held-back denial, a waiver, maintenance and a repair", async () => {
+test("[long] an operator's day: a held-back denial, a waiver, maintenance and a repair", async () => {
   const config = { gate: { cap: { count: 1 } } };
   const { url, adminToken, run, all, machine, becomes } = await liveFleetOf({ nodes: 4 }, { config });
   const sandbox = createSandbox();

@@ -64,7 +64,7 @@ test("[long] an agent's certificate that has expired, or is dated ahead, is rene
   ]);
 });
 
-test('a server whose clock is far ahead is refused with the cause, and works again once it is set', async () => {
+test('[long] a server whose clock is far ahead is refused with the cause, and works again once it is set', async () => {
   const { start, run, at, skewed } = setUp();
   await openAuthority(openDataDir(at('server')), manualClock());
   async function statusOfServerWith(env) {

@@ -6,7 +6,7 @@ import { REPORT_FORMATS } from '../../shared/reports.ts';
 import { restOf } from '../support/fleet.ts';
 import { createSandbox } from '../support/processes.ts';
 
-test('no token or key reaches a log, an error, the audit log, a report or a bundle', async () => {
+test('[long] no token or key reaches a log, an error, the audit log, a report or a bundle', async () => {
   const sandbox = createSandbox();
   onTestFinished(sandbox.close);
   const server = await sandbox.startServer('127.0.0.1:0', '--log-level', 'debug');

@@ -49,7 +49,7 @@ test('runs, live faults, waivers and time each append a change, and a restart ap
   expect(await news(restOf(observing).get)).toEqual(['gpu0002 fail fail allow kernel.xid']);
 });
 
-test('a fault of the fabric is found once, however many runs see it, and cleared', async () => {
+test('[long] a fault of the fabric is found once, however many runs see it, and cleared', async () => {
   const slow = { kind: 'slow-leaf', leaf: 0, rail: 2, factor: 0.5 };
   const { get, run } = await fleetOf({ nodes: 3, faults: [slow] });
   const news = followerOf(get);

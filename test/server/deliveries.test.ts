@@ -34,7 +34,7 @@ async function deliveryOn(scenario, terms, options = {}) {
 const unmet = ({ conditions }) =>
   conditions.filter(({ state }) => state !== 'met').map(({ id, state }) => `${id} ${state}`);
 
-test('signing needs agreed limits, the floor, and an all-node run after the last repair; then nothing changes it', async () => {
+test('[long] signing needs agreed limits, the floor, and an all-node run after the last repair; then nothing changes it', async () => {
   const clock = manualClock();
   const { call, get, run, status, amend, sign, runIt, repaired } = await deliveryOn(
     { nodes: 3 },
@@ -140,7 +140,7 @@ test('[long] a wrong serial counts against it until a repair names the substitut
   });
 });
 
-test('a waiver counts until it expires, and a standard run is no burn-in', async () => {
+test('[long] a waiver counts until it expires, and a standard run is no burn-in', async () => {
   const clock = manualClock();
   const scenario = { nodes: 4, faults: [{ kind: 'slow-nic', node: 2, rail: 3, factor: 0.5 }] };
   const { call, get, status, amend, runIt } = await deliveryOn(

@@ -99,7 +99,7 @@ test('over real gRPC, doctor names each node that has a trouble, and no other', 
   expect((await examined('gpu0007')).status).toBe(422);
 });
 
-test('the command names a dead agent, and the GPU nodes that only Slurm knows', async () => {
+test('[long] the command names a dead agent, and the GPU nodes that only Slurm knows', async () => {
   const sandbox = createSandbox();
   onTestFinished(sandbox.close);
   const server = await sandbox.startServer();

@@ -259,7 +259,7 @@ describe('a burn-in', () => {
     );
   });
 
-  test('that is too short earns no pass, and clears no failure of a longer one', async () => {
+  test('[long] that is too short earns no pass, and clears no failure of a longer one', async () => {
     expect((await burn([], { profile: h800({ plan: 'burn-in' }) }, 2)).node(1).reason).toContain(
       'the profile asks for 86400 s',
     );

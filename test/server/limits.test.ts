@@ -10,7 +10,7 @@ import { scratchDir } from '../support/scratch.ts';
 
 const nested = (depth) => '['.repeat(depth) + ']'.repeat(depth);
 
-test('YAML is read up to its limits, and refused by line past them', () => {
+test('[long] YAML is read up to its limits, and refused by line past them', () => {
   const read = (text) => () => yamlSource(text, 'f').data;
   const keys = (count) => range(count).map((index) => `k${index}: 1`);
   const aliases = (count) => `a: &a [1]\nb: [${Array(count).fill('*a')}]`;

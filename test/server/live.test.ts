@@ -64,7 +64,7 @@ test('an untested node fails for a GPU that it has had, and not for a profile th
   expect(node(1)).toMatchObject({ status: 'untested', findings: [] });
 });
 
-test("a switch's outage leaves its nodes inconclusive, and denies none", async () => {
+test("[long] a switch's outage leaves its nodes inconclusive, and denies none", async () => {
   const { machine, pass, statuses, eventually } = await accepted(4);
   for (const state of ['down', 'up']) {
     for (const number of [1, 2, 3, 4]) machine(number).setPort('mlx5_5', state);
@@ -88,7 +88,7 @@ test('a booting node has its grace, and then all of its probes are judged', asyn
   await becomes(1, { status: 'pass' });
 });
 
-test('maintenance hides an upgrade, which then expires the pass until a quick run', async () => {
+test('[long] maintenance hides an upgrade, which then expires the pass until a quick run', async () => {
   const { machine, maintain, pass, run, all, statuses, becomes, node } = await accepted(2);
   await maintain(all, HOUR_MS);
   machine(1).loseGpu();
@@ -113,7 +113,7 @@ test('maintenance hides an upgrade, which then expires the pass until a quick ru
   await becomes(1, failing('gpu.count'));
 });
 
-test('a repair sets past events aside once the retest has run, and a new one counts', async () => {
+test('[long] a repair sets past events aside once the retest has run, and a new one counts', async () => {
   const { machine, becomes, call, ended, run, all, node, stopAgent, startAgent } = await accepted(3);
   machine(1).xid(48);
   await becomes(1, failing('kernel.xid'));

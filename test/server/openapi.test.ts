@@ -42,7 +42,7 @@ test('the document is valid, and the manual has each of its routes with its role
   expect(listed.map(([, route, role]) => `${route} ${role}`).sort()).toEqual(stated.sort());
 });
 
-test('every route answers as the document says', async () => {
+test('[long] every route answers as the document says', async () => {
   const fleet = await fleetOf(SCENARIO);
   const { call, ended, document, answered } = await checkedRestOf(fleet);
   const { agent, port } = await identityOf('gpu0001', fleet.dataDir);

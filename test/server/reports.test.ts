@@ -173,7 +173,7 @@ test('a report that cannot be had says why, and leaves an earlier file alone', a
   expect((await rest.call('GET', `/v1/runs/${run.id}/report?format=pdf`)).status).toBe(400);
 });
 
-test('judging under another profile passes nothing that was not measured, and changes nothing', async () => {
+test('[long] judging under another profile passes nothing that was not measured, and changes nothing', async () => {
   const under = async (limits) =>
     (
       await rest.call('POST', `/v1/runs/${run.id}/judge`, {
@@ -223,7 +223,7 @@ test('metrics give each rail its figures, and the Grafana file and the alerts na
   for (const name of files.join().match(/gpugate_\w+/g)) expect(metrics).toContain(`# TYPE ${name} gauge`);
 });
 
-test('a diff shows a changed part and version, and the figures that moved', async () => {
+test('[long] a diff shows a changed part and version, and the figures that moved', async () => {
   edits.gpu0003 = (text) =>
     text.replace('SIM0000031', 'SPARE00001').replace(/<vbios_version>[^<]*/g, '<vbios_version>97.00');
   const later = await rest.run({

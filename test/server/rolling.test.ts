@@ -25,7 +25,7 @@ async function rollingFleet(scenario, maxOut, prepare = (_fleet) => {}) {
   return { ...fleet, id, reasons, out, reaches };
 }
 
-test("a rolling run waits for jobs, survives a restart, keeps a failed node out and others' drains as they were", async () => {
+test("[long] a rolling run waits for jobs, survives a restart, keeps a failed node out and others' drains as they were", async () => {
   const faults = [{ kind: 'slow-nic', node: 5, rail: 3, factor: 0.5 }];
   const fleet = await rollingFleet({ nodes: 7, faults }, 4, ({ machine }) => {
     machine(2).slurm.job = true;
@@ -118,7 +118,7 @@ test('a node without Slurm is left out of a rolling run, with the cause', async 
   expect((await fleet.ended(fleet.id)).reasons[0]).toMatch(/^gpu\[0001-0002\] not tested: the agent finds no Slurm/);
 });
 
-test('a starting job ends the benchmarks on its node, which keeps its pass, and nobody is blamed', async () => {
+test('[long] a starting job ends the benchmarks on its node, which keeps its pass, and nobody is blamed', async () => {
   let gate = pairGate();
   gate.open();
   const wrapHost = (host) => ({ ...host, startWorker: (env) => gate.wrapHost(host).startWorker(env) });
