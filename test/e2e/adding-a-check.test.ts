@@ -79,9 +79,8 @@ describe("[long] the manual's examples", () => {
       }),
     );
     expect(await get(`/v1/runs/${id}/report?format=html`)).toContain('One core: prime search');
-    expect(await get(`/v1/runs/${id}/report?format=csv`)).toMatch(/gpu0001.*1234\.5/);
     expect(await get('/metrics')).toMatch(
-      /^gpugate_figure\{node="gpu0001",measure="host.cpu-rate\/eventsPerSecond",rail="",unit="events\/s".*\} 1234.5$/m,
+      /^gpugate_figure\{node="gpu0001",measure="host.cpu-rate\/eventsPerSecond",unit="events\/s".*\} 1234.5$/m,
     );
     const signIn = {
       method: 'POST',

@@ -98,7 +98,7 @@ const CASES: Cases = {
     assert.deepEqual([code, result.accepted, result.simulated, verdicts], [0, true, false, everyNode('pass')]);
     assert.equal(attempts.filter(({ stage, figures }) => stage === 'pairs' && figures[0]?.busbwGBps > 0).length, 4);
     const all = attempts.find(({ stage }) => stage === 'all-nodes');
-    assert.deepEqual([all.nodes, [...new Set(all.sizes.map((figure) => figure.collective))]], [NODES, COLLECTIVES]);
+    assert.deepEqual([all.nodes, [...new Set(all.figures.map((figure) => figure.collective))]], [NODES, COLLECTIVES]);
     const { facts } = await server.get(`/v1/runs/${result.id}/attempts/${all.id}`);
     assert.ok(facts.every(({ raw }) => raw.includes('via NET/Socket')));
     for (const node of NODES) {
