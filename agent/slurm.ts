@@ -57,7 +57,8 @@ export function createSlurm({ name, host, config: { slurm } }: NodeOptions) {
       state,
       idle: cpus === '0' && !/ALLOC|MIX|COMP/.test(state),
       isOut: /DRAIN|DOWN|FAIL/.test(state),
-      reason: /^\s*Reason=(.*?)(?: \[[^\]\n]*\])?$/m.exec(text)?.[1],
+      // Since 23.02, Slurm adds to the reason of a drained node that stops answering.
+      reason: /^\s*Reason=(.*?)(?: : Not responding)*(?: \[[^\]\n]*\])?$/m.exec(text)?.[1],
     };
   }
 

@@ -31,7 +31,14 @@ export function steadyDigestOf(kind: (typeof POLLED_FACTS)[number], { gpus, rdma
           }),
         ])
       : steadyPart(rdma, ({ ports }) =>
-          ports.map((port) => [port.name, port.guid, port.firmware, port.state, port.rateGbps]),
+          ports.map(({ name, guid, firmware, state, rateGbps, bond }) => [
+            name,
+            guid,
+            firmware,
+            state,
+            rateGbps,
+            ...(bond ? [bond] : []),
+          ]),
         );
   return createHash('sha256').update(JSON.stringify(steady)).digest('hex').slice(0, 16);
 }

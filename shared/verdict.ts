@@ -16,6 +16,7 @@ export const nodeSchema = z
     accepted: z.boolean(),
     gate: z.enum(['allow', 'deny']),
     profile: z.string().nullable(),
+    inferred: z.string().optional().describe('What it was held to by the fleet, where the profile does not say'),
     findings: z.array(findingSchema),
     reason: z.string().optional().describe('In one line, why the node is not accepted'),
     unmeasured: z.array(unmeasuredSchema).describe('Required checks that did not run, and why'),

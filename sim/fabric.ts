@@ -1,20 +1,33 @@
 import { groupsOf, unique } from '../shared/collections.ts';
-import type { Machine, SimPort } from './machine.ts';
+import { required } from '../shared/errors.ts';
+import { gbpsToGBps } from '../shared/units.ts';
+import type { Machine, SimGpu, SimPort } from './machine.ts';
+import { capacityGbpsAt } from './machine.ts';
+import { RACK_GBps } from './models.ts';
 import type { RailModel } from './rail-model.ts';
 import { createRailModel } from './rail-model.ts';
-import { RAILS, type Scenario } from './scenario.ts';
+import type { Scenario } from './scenario.ts';
 
-const PORT_GBps = 46;
-const NVLINK_GBps = 215;
+/** Of a link's rate. */
+const NCCL_SHARE = 0.92;
+/** Of a port's, for a GPU that has to go through the CPUs. */
+const DETOUR_FACTOR = 0.6;
 const SOCKET_GBps = 1.1;
 const NO_GPUDIRECT_FACTOR = 0.55;
 const BAD_CABLE_FACTOR = 0.6;
 const AT_SCALE_FACTOR = 0.4;
+/** In place of a rail, for the noise of NVLink. */
+const WITHIN_NODE = 8;
 
 export interface SimRank {
   machine: Machine;
   /** The ports that its NCCL opened. None means TCP. */
   ports: SimPort[];
+  gpu: SimGpu | undefined;
+  /** Whether it may use NVLink to other trays. */
+  mayUseRack: boolean;
+  /** To each partner, over all its channels. */
+  queuePairs: number;
 }
 
 export interface SimListener {
@@ -30,7 +43,7 @@ export type Fate =
   | { kind: 'refused' }
   | { kind: 'cut' }
   | { kind: 'broken'; culprit: Machine }
-  | { kind: 'finish'; busbwGBps: number; wrongData: boolean; nodes: number };
+  | { kind: 'finish'; busbwGBps: number; wrongData: boolean; route: 'node' | 'rack' | 'network' };
 
 export type SimFabric = ReturnType<typeof createSimFabric>;
 
@@ -73,14 +86,32 @@ export function createSimFabric(scenario: Scenario) {
   };
 }
 
+/** GPUDirect needs a PCIe switch that both are under, but for a tray, whose CPU is as good as one. */
+export const isDirect = ({ machine, gpu, ports }: SimRank): boolean =>
+  machine.rack !== null || ports.some(({ path }) => path[0] === gpu?.path[0]);
+
+export const hasNvls = ({ model, fault }: Machine): boolean => model.gpu.nvls && !fault('no-nvls');
+
 function fateOf(model: RailModel, round: number, ranks: SimRank[]): Fate {
   const nodes = groupsOf(ranks, ({ machine }) => machine).map(([first]) => first);
   const machines = nodes.map(({ machine }) => machine);
   const first = Math.min(...machines.map(({ number }) => number));
   const jitter = (rail: number) => model.jitter(round, first, rail);
   const nvlinkFactor = Math.min(...machines.map((machine) => machine.fault('slow-nvlink')?.factor ?? 1));
-  if (nodes.length === 1)
-    return { kind: 'finish', busbwGBps: NVLINK_GBps * nvlinkFactor * jitter(RAILS), wrongData: false, nodes: 1 };
+  const { gpu } = required(machines[0], 'a rank').model;
+  const wrongData = machines.some((machine) => machine.fault('wrong-data'));
+  const onNvlink = (GBps: number) =>
+    (machines.every(hasNvls) ? GBps : Math.min(GBps, gpu.ringGBps)) * nvlinkFactor * jitter(WITHIN_NODE);
+  if (nodes.length === 1) return { kind: 'finish', busbwGBps: onNvlink(gpu.nodeGBps), wrongData: false, route: 'node' };
+  if (
+    nodes.every(
+      ({ machine, mayUseRack }) => mayUseRack && machine.rack && machine.rack.index === machines[0]?.rack?.index,
+    )
+  ) {
+    const slowest = Math.min(...machines.map((machine) => machine.fault('slow-tray')?.factor ?? 1));
+    if (machines.some((machine) => machine.fault('hang') ?? machine.fault('no-imex'))) return { kind: 'hang' };
+    return { kind: 'finish', busbwGBps: onNvlink(RACK_GBps) * slowest, wrongData, route: 'rack' };
+  }
 
   const onSocket = nodes.filter(({ ports }) => ports.length === 0).length;
   if (onSocket > 0 && onSocket < nodes.length) return { kind: 'refused' };
@@ -106,21 +137,23 @@ function fateOf(model: RailModel, round: number, ranks: SimRank[]): Fate {
     return machine.fault('slow-gpudirect', rail)?.factor ?? (machine.fault('no-gpudirect') ? NO_GPUDIRECT_FACTOR : 1);
   }
   const railFactor = (rail: number) =>
-    Math.min(
-      model.factor(round, numbers, rail),
-      atScale ? AT_SCALE_FACTOR : 1,
-      ...machines.map((machine) => ownFactor(machine, rail)),
-    );
+    Math.min(model.factor(round, numbers, rail), ...machines.map((machine) => ownFactor(machine, rail)));
   // Each rail carries an equal share, so the slowest sets the pace.
   const rails = unique(nodes.flatMap(({ ports }) => ports.flatMap(({ rail }) => rail ?? [])));
-  const busbwGBps =
-    rails.length === 0
-      ? SOCKET_GBps
-      : rails.length * PORT_GBps * Math.min(...rails.map(railFactor)) * jitter(Math.min(...rails));
-  return {
-    kind: 'finish',
-    busbwGBps,
-    wrongData: machines.some((machine) => machine.fault('wrong-data')),
-    nodes: nodes.length,
-  };
+  if (rails.length === 0) return { kind: 'finish', busbwGBps: SOCKET_GBps, wrongData, route: 'network' };
+  const linkGbps = Math.min(
+    ...nodes.flatMap(({ ports, queuePairs }) => ports.map((port) => capacityGbpsAt(port, queuePairs))),
+  );
+  const pathFactor = Math.min(
+    ...ranks.map(
+      (rank) =>
+        (rank.machine.fault('slow-gpu-path', rank.gpu?.rail)?.factor ?? 1) *
+        (ranks.length > nodes.length || isDirect(rank) ? 1 : DETOUR_FACTOR),
+    ),
+  );
+  const portsGBps = rails.length * NCCL_SHARE * gbpsToGBps(linkGbps) * Math.min(pathFactor, ...rails.map(railFactor));
+  // A ring passes through every GPU of a node, so it is no faster than what joins them.
+  const mostGBps = ranks.length > nodes.length ? gpu.ringGBps * nvlinkFactor : Infinity;
+  const busbwGBps = Math.min(portsGBps, mostGBps) * (atScale ? AT_SCALE_FACTOR : 1) * jitter(Math.min(...rails));
+  return { kind: 'finish', busbwGBps, wrongData, route: 'network' };
 }

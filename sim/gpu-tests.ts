@@ -5,7 +5,7 @@ import type { RailModel } from './rail-model.ts';
 
 const DECAY_PER_ROUND = 0.03;
 
-/** What the worker's single-GPU tests give on an H800. `slow-gpu` and the like name a GPU by its rail. */
+/** What the worker's single-GPU tests give. */
 export function gpuResultOf(
   machine: Machine,
   { jitter }: RailModel,
@@ -15,19 +15,24 @@ export function gpuResultOf(
   burnInRounds = 0,
 ): GpuResult {
   const rail = machine.gpus.find(({ address }) => address === pciAddress)?.rail ?? 0;
+  const { gpu } = machine.model;
   const noisy = (value: number, key: number) => roundTo(value * jitter(round, machine.number, rail, key), 1);
-  if (test === 'memory') return { figures: { testedGiB: 74 }, wrongValues: machine.fault('bad-memory', rail) ? 3 : 0 };
+  if (test === 'memory')
+    return {
+      figures: { testedGiB: Math.floor(0.93 * gpu.memoryGiB) },
+      wrongValues: machine.fault('bad-memory', rail) ? 3 : 0,
+    };
 
   if (test === 'copies') {
-    const pcieGeneration = machine.fault('slow-pcie', rail) ? 3 : 5;
-    const share = 2 ** (pcieGeneration - 5);
+    const pcieGeneration = machine.fault('slow-pcie', rail) ? 3 : gpu.pcieGeneration;
+    const share = 2 ** (pcieGeneration - gpu.pcieGeneration);
     const rates = {
-      toGpuGBps: noisy(54 * share, 1),
-      fromGpuGBps: noisy(54 * share, 2),
-      withinGpuGBps: noisy(3000, 3),
-      toNextGpuGBps: noisy(175, 4),
+      toGpuGBps: noisy(gpu.hostCopyGBps * share, 1),
+      fromGpuGBps: noisy(gpu.hostCopyGBps * share, 2),
+      withinGpuGBps: noisy(gpu.memoryGBps, 3),
+      toNextGpuGBps: noisy(gpu.nvlinks > 0 ? gpu.ringGBps - 5 : gpu.hostCopyGBps * share, 4),
     };
-    return { figures: { ...rates, pcieGeneration, pcieMaxGeneration: 5 }, wrongValues: 0 };
+    return { figures: { ...rates, pcieGeneration, pcieMaxGeneration: gpu.pcieGeneration }, wrongValues: 0 };
   }
 
   const hot = machine.fault('hot-gpu', rail);
@@ -36,8 +41,8 @@ export function gpuResultOf(
   const corrupt = machine.fault('corrupting-gpu', rail);
   return {
     figures: {
-      burstTFLOPS: noisy(780 * share, 5),
-      sustainedTFLOPS: noisy(680 * share, 6),
+      burstTFLOPS: noisy(((gpu.TFLOPS * 780) / 680) * share, 5),
+      sustainedTFLOPS: noisy(gpu.TFLOPS * share, 6),
       smMHz: Math.round(1700 * share),
       temperatureC: hot ? 89 : 62,
       memoryTemperatureC: hot ? 91 : 68,

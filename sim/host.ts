@@ -1,5 +1,6 @@
 import type { Host } from '../agent/host/host.ts';
 import { type Clock, systemClock } from '../shared/clock.ts';
+import { isPresent } from '../shared/collections.ts';
 import type { SimFabric } from './fabric.ts';
 import { createSimFiles } from './files.ts';
 import { createLinkTools } from './link-tools.ts';
@@ -19,9 +20,9 @@ export function createSimHost(machine: Machine, fabric: SimFabric, clock: Clock 
     startListener: linkTools.startListener,
     async run(command) {
       const { program, args } = command;
-      const tool = TOOLS[[program, ...args].join(' ')];
-      return tool
-        ? { value: { exitCode: 0, stdout: tool(machine), stderr: '' } }
+      const stdout = TOOLS[[program, ...args].join(' ')]?.(machine);
+      return isPresent(stdout)
+        ? { value: { exitCode: 0, stdout, stderr: '' } }
         : (linkTools.run(command) ?? { error: { cause: 'missing', message: `${program} was not found` } });
     },
     startWorker: (env) => startSimWorker(machine, fabric, env),

@@ -1,11 +1,13 @@
 import type { Command, CommandResult, Host } from '../agent/host/host.ts';
+import { isPresent } from '../shared/collections.ts';
 import type { SimFabric, SimListener } from './fabric.ts';
 import type { Machine } from './machine.ts';
+import { capacityGbpsAt } from './machine.ts';
 import { roceToolOutput } from './roce.ts';
 import { leafIndex } from './scenario.ts';
 
 const TCP_Gbps = 23;
-const WRITE_Gbps = 392;
+const WRITE_SHARE = 0.98;
 const PACKETS_A_TEST = 30_000_000;
 const VERSION_FLAGS = ['-V', '--version', '--help'];
 
@@ -28,7 +30,8 @@ function iperf3Report(factor: number): CommandResult {
 
 /** ping, iperf3, perftest and the RoCE tools. A client finds its server by port number, which the fabric keeps unique. */
 export function createLinkTools(machine: Machine, { listeners, model, scenario }: SimFabric) {
-  const railOf = (command: Command) => machine.ports.find(({ device }) => device === flagOf(command, '-d'))?.rail ?? 0;
+  const portOf = (command: Command) => machine.ports.find(({ device }) => device === flagOf(command, '-d'));
+  const railOf = (command: Command) => portOf(command)?.rail ?? 0;
   const batches = new WeakMap<object, Map<string, { count: number }>>();
 
   const startListener: Host['startListener'] = async (commandFor) => {
@@ -76,7 +79,13 @@ export function createLinkTools(machine: Machine, { listeners, model, scenario }
       server.machine.count(rail, 'np_cnp_sent', 9000);
       if (server.machine.fault('discarding-nic', rail)) server.machine.count(rail, 'rx_prio3_discards', 700);
     }
-    const Gbps = (WRITE_Gbps * Math.min(factor, fromGpu)) / senders;
+    const ports = [portOf(command), server.machine.ports.find((port) => port.rail === server.rail)].filter(isPresent);
+    // In loopback, nothing goes through a bond's members.
+    const linkGbps =
+      server.machine === machine
+        ? (ports[0]?.rateGbps ?? 0) * (ports[0]?.members.length || 1)
+        : Math.min(...ports.map((port) => capacityGbpsAt(port, Number(flagOf(command, '-q')))));
+    const Gbps = (WRITE_SHARE * linkGbps * Math.min(factor, fromGpu)) / senders;
     return perftestTable(
       'BW',
       'BW peak[Gb/sec] BW average[Gb/sec] MsgRate[Mpps]',
@@ -88,6 +97,8 @@ export function createLinkTools(machine: Machine, { listeners, model, scenario }
     const tool = toolOf(command);
     if (tool === 'iperf3')
       return iperf3Report(Math.min(...[machine, server.machine].map((end) => end.fault('slow-tcp')?.factor ?? 1)));
+    if (portOf(command)?.link === 'efa')
+      return { value: { exitCode: 1, stdout: '', stderr: 'Unable to create QP.\n' } };
     if (tool === 'ib_write_bw') return write(command, server);
     const cutOff = scenario.faults.some(
       (fault) => fault.kind === 'isolated-rail' && (fault.rail === server.rail) !== (fault.rail === railOf(command)),

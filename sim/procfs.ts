@@ -1,6 +1,7 @@
 import { range } from '../shared/collections.ts';
 import type { Tree } from './files.ts';
 import type { Machine } from './machine.ts';
+import { hasFabricManager } from './models.ts';
 import { DRIVER } from './nvidia-smi.ts';
 
 /** Few, since every one is read. */
@@ -13,7 +14,7 @@ export const statFile = (pid: number, program: string, { parentPid = 1, state = 
   `${pid} (${program}) ${state} ${parentPid} ${pid} ${pid} 0 -1 4194560 0 0 0 0 0 0 0 0 20 0 1 0 1500 0 0`;
 
 /** /proc, /etc, /dev/kmsg and the CPUs. */
-export function systemFilesOf({ number, gpus, fault }: Machine): Tree['files'] {
+export function systemFilesOf({ number, model, gpus, fault }: Machine): Tree['files'] {
   const xid = fault('xid');
   const cpuFiles = range(CPUS).flatMap((cpu) =>
     Object.entries({ scaling_governor: 'performance', scaling_max_freq: '3800000', cpuinfo_max_freq: '3800000' }).map(
@@ -35,7 +36,7 @@ export function systemFilesOf({ number, gpus, fault }: Machine): Tree['files'] {
     '/proc/driver/nvidia/version': `NVRM version: NVIDIA UNIX x86_64 Kernel Module  ${DRIVER}`,
     '/proc/self/limits': limitsFile('unlimited'),
     '/proc/1/stat': statFile(1, 'systemd', { parentPid: 0 }),
-    '/proc/900/stat': statFile(900, 'nv-fabricmanage'),
+    ...(hasFabricManager(model) && { '/proc/900/stat': statFile(900, 'nv-fabricmanage') }),
     '/dev/kmsg': [
       '5,0,0,-;Linux version 5.15.0-130-generic (simulated)',
       ...(xid

@@ -1,7 +1,8 @@
 import { groupBy, unique } from '../shared/collections.ts';
+import { MAX_RAILS } from './models.ts';
 import { normal, uniform } from './noise.ts';
 import type { Fault, Scenario } from './scenario.ts';
-import { leafIndex, RAILS } from './scenario.ts';
+import { leafIndex } from './scenario.ts';
 
 const DIP_FACTOR = 0.7;
 
@@ -11,7 +12,7 @@ export type RailModel = ReturnType<typeof createRailModel>;
 export function createRailModel(scenario: Scenario) {
   const { seed, noise, dipRate, nodesPerLeaf } = scenario;
   const onRails = scenario.faults.filter((fault) => 'rail' in fault);
-  const byPort = groupBy(onRails, (fault) => ('node' in fault ? fault.node * RAILS + fault.rail : -1));
+  const byPort = groupBy(onRails, (fault) => ('node' in fault ? fault.node * MAX_RAILS + fault.rail : -1));
   const everywhere = Math.min(
     1,
     ...scenario.faults.flatMap((fault) => (fault.kind === 'slow-fleet' ? fault.factor : [])),
@@ -57,7 +58,7 @@ export function createRailModel(scenario: Scenario) {
   function lastingFactor(round: number, numbers: readonly number[], rail: number): number {
     const leaves = unique(numbers.map((number) => leafIndex(scenario, number)));
     let factor = everywhere;
-    for (const key of [-1, ...numbers.map((number) => number * RAILS + rail)])
+    for (const key of [-1, ...numbers.map((number) => number * MAX_RAILS + rail)])
       for (const fault of byPort.get(key) ?? [])
         if (fault.rail === rail) factor = Math.min(factor, faultFactor(fault, round, numbers, leaves));
     return factor;

@@ -1,13 +1,10 @@
 import { z } from 'zod';
 import { range } from '../shared/collections.ts';
-
-export const RAILS = 8;
+import type { MachineModel } from './models.ts';
+import { MACHINE_NAMES, MACHINES } from './models.ts';
 
 const node = z.int().min(1);
-const rail = z
-  .int()
-  .min(0)
-  .max(RAILS - 1);
+const rail = z.int().min(0);
 const factor = z.number().positive().max(1);
 const onNode = <Kind extends string>(kind: Kind) => z.strictObject({ kind: z.literal(kind), node });
 
@@ -20,7 +17,7 @@ const faultSchema = z.discriminatedUnion('kind', [
   onNode('slow-gpudirect').extend({ rail, factor }),
   onNode('intermittent-nic').extend({ rail, factor, rate: factor }),
   onNode('bad-path').extend({ other: node, rail, factor }),
-  onNode('swapped-cables').extend({ rail: rail.max(RAILS - 2) }),
+  onNode('swapped-cables').extend({ rail }),
   onNode('bad-cable').extend({ rail }),
   onNode('discarding-nic').extend({ rail }),
   onLeaf('slow-uplink').extend({ factor }),
@@ -45,16 +42,36 @@ const faultSchema = z.discriminatedUnion('kind', [
   onNode('missing-port').extend({ rail }),
   onNode('port-down').extend({ rail }),
   onNode('dropping-port').extend({ rail, minNodes: z.int().min(2).default(2) }),
+  onNode('dead-bond-member').extend({ rail }),
+  onNode('idle-bond-member').extend({ rail }),
+  onNode('slow-gpu-path').extend({ rail, factor }),
+  onNode('slow-tray').extend({ factor }),
+  onNode('no-imex'),
+  onNode('no-nvls'),
   onNode('xid').extend({ code: z.int().min(1) }),
   onNode('no-verbs'),
   onNode('no-gpudirect'),
   onNode('no-nccl'),
 ]);
 
+/** In these, `rail` counts the GPUs. */
+const ON_A_GPU = [
+  'slow-gpu',
+  'slow-pcie',
+  'hot-gpu',
+  'decaying-gpu',
+  'corrupting-gpu',
+  'bad-memory',
+  'missing-gpu',
+  'slow-gpu-path',
+];
+
 export const scenarioSchema = z
   .strictObject({
     nodes: z.int().min(1).max(4096),
+    machine: z.enum(MACHINE_NAMES).optional(),
     nodesPerLeaf: z.int().min(1).default(16),
+    topology: z.boolean().optional(),
     fabric: z.enum(['infiniband', 'roce']).optional(),
     lldp: z.boolean().optional(),
     seed: z.int().default(0),
@@ -62,7 +79,8 @@ export const scenarioSchema = z
     dipRate: z.number().min(0).max(1).default(0),
     faults: z.array(faultSchema).default([]),
   })
-  .superRefine(({ nodes, nodesPerLeaf, faults }, context) => {
+  .superRefine(({ nodes, machine = 'h800', nodesPerLeaf, faults }, context) => {
+    const { gpus, rails, bondMembers, switches }: MachineModel = MACHINES[machine];
     const leaves = Math.ceil(nodes / nodesPerLeaf);
     for (const [index, fault] of faults.entries()) {
       const refuse = (key: string, message: string) =>
@@ -70,6 +88,11 @@ export const scenarioSchema = z
       if ('node' in fault && fault.node > nodes) refuse('node', `nodes count from 1 to ${nodes}`);
       if ('other' in fault && (fault.other > nodes || fault.other === fault.node))
         refuse('other', `give another node, from 1 to ${nodes}`);
+      const count = ON_A_GPU.includes(fault.kind) ? gpus : rails - Number(fault.kind === 'swapped-cables');
+      if ('rail' in fault && fault.rail >= count) refuse('rail', `on ${machine}, give one from 0 to ${count - 1}`);
+      if (fault.kind.endsWith('bond-member') && !bondMembers) refuse('kind', `${machine} has no bonds`);
+      if (['slow-tray', 'no-imex'].includes(fault.kind) && switches !== 'rack')
+        refuse('kind', `${machine} is in no NVLink rack`);
       if ('leaf' in fault && fault.leaf >= leaves) refuse('leaf', `leaves count from 0 to ${leaves - 1}`);
     }
   });
@@ -92,6 +115,8 @@ export const DEMO_SCENARIO: Scenario = {
   ],
 };
 
+export const modelOf = ({ machine = 'h800' }: Scenario): MachineModel => MACHINES[machine];
+
 export const nodeName = (number: number): string => `gpu${String(number).padStart(4, '0')}`;
 
 export const nodeNumbers = ({ nodes }: Scenario): number[] => range(nodes).map((index) => index + 1);
@@ -101,8 +126,12 @@ export const leafIndex = ({ nodesPerLeaf }: Scenario, number: number): number =>
 
 /** All that the server is told of a scenario. */
 export function topologyOf(scenario: Scenario): Record<string, string[]> {
+  if (scenario.topology === false) return {};
   return Object.fromEntries(
-    nodeNumbers(scenario).map((n) => [nodeName(n), range(RAILS).map(() => `leaf${leafIndex(scenario, n)}`)]),
+    nodeNumbers(scenario).map((n) => [
+      nodeName(n),
+      range(modelOf(scenario).rails).map(() => `leaf${leafIndex(scenario, n)}`),
+    ]),
   );
 }
 

@@ -2,9 +2,11 @@ import type { CollectivesRequest, OpenRequest } from '../agent/gpu/protocol.ts';
 import type { GpuWorker, WorkerCall, WorkerEnd } from '../agent/host/host.ts';
 import { actualSizeBytes, busFactor } from '../shared/collectives.ts';
 import { roundTo } from '../shared/stats.ts';
-import type { SimFabric } from './fabric.ts';
+import type { SimFabric, SimRank } from './fabric.ts';
+import { hasNvls, isDirect } from './fabric.ts';
 import { gpuResultOf } from './gpu-tests.ts';
 import type { Machine } from './machine.ts';
+import { countSent } from './machine.ts';
 
 const NCCL_VERSION = '2.26.2';
 const LATENCY_US = 15;
@@ -14,18 +16,22 @@ export function startSimWorker(machine: Machine, fabric: SimFabric, env: Record<
   let gpuAddress = '';
   let burnInRounds = 0;
   const life = new AbortController();
-  const wanted = env.NCCL_IB_HCA?.replace(/^=/, '').split(',');
+  const isEfa = machine.model.link === 'efa';
+  // EFA's plugin ignores NCCL_IB_HCA.
+  const wanted = isEfa ? env.FI_EFA_IFACE?.split(',') : env.NCCL_IB_HCA?.replace(/^=|:1\b/g, '').split(',');
   // NCCL silently skips a port that is down.
   const ports = machine.ports.filter(
-    ({ device, up }) => up && !machine.fault('no-verbs') && (wanted?.includes(`${device}:1`) ?? true),
+    ({ device, up }) => up && !machine.fault('no-verbs') && (wanted?.includes(device) ?? true),
   );
   const line = (text: string) => `${machine.name}:4242:4242 [0] NCCL ${text}\n`;
-  const network = ports.length > 0 ? 'IB' : 'Socket';
-  let startupLog =
-    line(`INFO NCCL version ${NCCL_VERSION}+cuda12.8 (simulated)`) +
-    line(
-      `INFO NET/IB : Using${ports.map(({ device }, i) => ` [${i}]${device}:1/IB`).join('')} [RO]; OOB eth0:192.0.2.1<0>`,
-    );
+  const network = ports.length === 0 ? 'Socket' : isEfa ? 'Libfabric' : 'IB';
+  const listed = ports.map(({ device, link }, i) => ` [${i}]${device}:1/${link === 'roce' ? 'RoCE' : 'IB'}`).join('');
+  const plugin = machine.fault('no-verbs')
+    ? 'Failed to open libibverbs.so[.1]'
+    : isEfa
+      ? `NET/OFI Selected provider is efa, fabric is efa (found ${ports.length} nics)`
+      : `NET/IB : Using${listed} [RO]; OOB eth0:192.0.2.1<0>`;
+  let startupLog = line(`INFO NCCL version ${NCCL_VERSION}+cuda12.8 (simulated)`) + line(`INFO ${plugin}`);
 
   function open({ pciAddress, uuid, ncclLibrary }: OpenRequest): WorkerEnd {
     const refuse = (text: string): WorkerEnd => ({ ending: 'local-error', text, log: '' });
@@ -41,7 +47,14 @@ export function startSimWorker(machine: Machine, fabric: SimFabric, env: Record<
   async function collectives(request: CollectivesRequest, { deadlineMs, onRow }: WorkerCall): Promise<WorkerEnd> {
     const { rank, ranks } = request;
     if (machine.fault('lost-agent') && ranks === 2) fabric.loseAgent(machine.name);
-    const fate = await fabric.join(request.uniqueIdBase64, ranks, request.round, { machine, ports });
+    const own: SimRank = {
+      machine,
+      ports,
+      gpu: machine.gpus.find(({ address }) => address === gpuAddress),
+      mayUseRack: env.NCCL_MNNVL_ENABLE !== '0',
+      queuePairs: Number(env.NCCL_IB_QPS_PER_CONNECTION ?? 1),
+    };
+    const fate = await fabric.join(request.uniqueIdBase64, ranks, request.round, own);
     let log = `${startupLog}${line(`INFO Using network ${network}`)}${line(`INFO ncclCommInitRank rank ${rank} nranks ${ranks} - Init START`)}`;
     startupLog = '';
     if (fate.kind === 'hang') return { ending: 'timeout', text: `no progress for ${deadlineMs / 1000} s`, log };
@@ -73,11 +86,18 @@ export function startSimWorker(machine: Machine, fabric: SimFabric, env: Record<
         log: log + line(`WARN ${warning}`),
       };
     }
-    const gdr = network === 'IB' && !machine.fault('no-gpudirect') ? '/GDRDMA' : '';
-    const route = fate.nodes > 1 ? `[send] via NET/${network}/0${gdr}` : 'via P2P/CUMEM';
+    const gdr = network !== 'Socket' && isDirect(own) && !machine.fault('no-gpudirect') ? '/GDRDMA' : '';
+    const route = { node: 'via P2P/CUMEM', rack: 'via P2P/MNNVL', network: `[send] via NET/${network}/0${gdr}` }[
+      fate.route
+    ];
+    log += line(
+      `INFO 24 coll channels, 24 collnet channels, ${hasNvls(machine) ? 16 : 0} nvls channels, 32 p2p channels, 32 p2p channels per peer`,
+    );
     log += line(`INFO Channel 00/0 : ${rank}[0] -> ${(rank + 1) % ranks}[0] ${route}`);
     for (const { collective, sizeBytes } of request.steps) {
       const busBytes = actualSizeBytes(collective, sizeBytes, ranks) * busFactor(collective, ranks);
+      if (fate.route === 'network')
+        for (const port of ports) countSent(machine, port, (busBytes * request.iterations) / ports.length);
       const timeUs = roundTo(LATENCY_US + busBytes / fate.busbwGBps / 1e3, 3);
       onRow?.({
         collective,

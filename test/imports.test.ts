@@ -71,7 +71,7 @@ test('no import breaks a rule', () => {
 
 test.each([
   ['server/store/runs.ts', 'server/report/model.ts'],
-  ['server/engine/kit/rails.ts', 'server/engine/checks/kernel.ts'],
+  ['server/engine/kit/layout.ts', 'server/engine/checks/kernel.ts'],
   ['server/engine/plan/next.ts', 'server/engine/catalogue.ts'],
   ['server/web/format.ts', 'server/engine/benchmarks/ip/task.ts'],
   ['agent/probes/gpus.ts', 'node:fs/promises'],

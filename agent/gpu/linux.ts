@@ -1,9 +1,9 @@
-import koffi from 'koffi';
 import { parseCpuList } from '../../shared/cpu-list.ts';
+import { loadLibrary } from './native.ts';
 
 const PR_SET_PDEATHSIG = 1;
 const SIGKILL = 9;
-const libc = koffi.load('libc.so.6');
+const libc = loadLibrary('libc.so.6', 'The GPU worker needs glibc.');
 
 /** Has the kernel kill this process when the agent dies, even while it is stopped or deep inside NCCL. */
 export function dieWithAgent(agentPid: number): void {

@@ -1,5 +1,10 @@
 import koffi, { type LibraryHandle } from 'koffi';
 import { messageOf } from '../../shared/errors.ts';
+import { MiB } from '../../shared/units.ts';
+
+// koffi calls C on stacks of its own, of 2 MiB, or 128 KiB when async. NCCL holds less than Linux's usual 8 MiB unsafe.
+const STACK_BYTES = 8 * MiB;
+koffi.config({ sync_stack_size: STACK_BYTES, async_stack_size: STACK_BYTES });
 
 /** Handles and device pointers travel as 64-bit integers. */
 export type Pointer = bigint;

@@ -19,6 +19,8 @@ export async function ncclEnvironment(
     ...spec.settings,
     // Without "=", mlx5_1 would also match mlx5_11.
     ...(spec.ports.length > 0 && { NCCL_IB_HCA: `=${spec.ports.join(',')}` }),
+    // EFA's plugin ignores that, and would spread a rail's traffic over all the ports beside its GPU.
+    ...(spec.ports.length === 1 && { FI_EFA_IFACE: spec.ports.join().replace(/:\d+$/, '') }),
     ...(config.test.sharedGpu && { NCCL_HOSTID: name, NCCL_SOCKET_IFNAME: 'lo' }),
     NCCL_DEBUG: 'INFO',
     NCCL_DEBUG_SUBSYS: 'INIT,BOOTSTRAP,ENV',

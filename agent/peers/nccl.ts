@@ -5,7 +5,7 @@ import type { NcclRank, NcclRow } from '../../shared/facts/nccl.ts';
 import { parseNcclLog } from '../../shared/formats/nccl-log.ts';
 import type { NcclSpec } from '../../shared/gen/gpugate/v1/peer.ts';
 import type { CollectivesRequest } from '../gpu/protocol.ts';
-import type { WorkerCall, WorkerEnd } from '../host/host.ts';
+import type { Host, WorkerCall, WorkerEnd } from '../host/host.ts';
 import { gpuResultIn } from './gpu-test.ts';
 import { ncclEnvironment } from './nccl-environment.ts';
 import { validateNcclSpec } from './nccl-spec.ts';
@@ -15,7 +15,8 @@ import type { PooledWorker } from './worker-pool.ts';
 const UNIQUE_ID_DEADLINE_MS = 30_000;
 
 export async function prepareNccl(wireSpec: NcclSpec, context: PeerContext): Promise<Prepared> {
-  const { gpus, firstRank, rankCount, steps, warmupIterations, iterations, loadSeconds } = validateNcclSpec(wireSpec);
+  const { gpus, ports, firstRank, rankCount, steps, warmupIterations, iterations, loadSeconds } =
+    validateNcclSpec(wireSpec);
   const { signal, round, config } = context;
   const env = await ncclEnvironment(wireSpec, context);
   const workers = await Promise.all(gpus.map((gpu) => context.workers.get(gpu, env, signal)));
@@ -35,6 +36,8 @@ export async function prepareNccl(wireSpec: NcclSpec, context: PeerContext): Pro
     if (signal.aborted) stop();
     signal.addEventListener('abort', stop);
 
+    const sentSoFar = () => Promise.all(ports.map((port) => sentBytesOf(context.host, port)));
+    const before = await sentSoFar();
     const results = await Promise.all(
       workers.map(async (pooled, index) => {
         const request: CollectivesRequest = {
@@ -59,9 +62,24 @@ export async function prepareNccl(wireSpec: NcclSpec, context: PeerContext): Pro
       }),
     );
     const raw = results.map(({ rank, log }) => `== rank ${rank.rank}, GPU ${rank.pciAddress}: ${rank.ending}\n${log}`);
-    return sealFact('nccl', { value: { ranks: results.map(({ rank }) => rank) } }, raw.join(''));
+    const ranks = results.map(({ rank }) => rank);
+    const rises = (await sentSoFar()).map(
+      (after, index) => [ports[index], after - (before[index] ?? Number.NaN)] as const,
+    );
+    const counted = rises.filter(([, bytes]) => bytes >= 0);
+    const value = { ranks, ...(counted.length > 0 && { sentBytes: Object.fromEntries(counted) }) };
+    return sealFact('nccl', { value }, raw.join(''));
   };
   return { peer: { rendezvous: Buffer.from(id?.text ?? '', 'base64'), run } };
+}
+
+/** InfiniBand and RoCE count in words of four bytes. EFA has only its own counters. NaN where neither can be read. */
+async function sentBytesOf({ files }: Host, port: string): Promise<number> {
+  const [device, number] = port.split(':');
+  const read = async (file: string) =>
+    Number.parseFloat(String((await files.read(`/sys/class/infiniband/${device}/ports/${number}/${file}`)).value));
+  const words = await read('counters/port_xmit_data');
+  return Number.isNaN(words) ? read('hw_counters/tx_bytes') : 4 * words;
 }
 
 async function runRank(pooled: PooledWorker, request: CollectivesRequest, call: WorkerCall, setUpLog: string) {

@@ -11,14 +11,13 @@ import type { Meeting, RunTool } from './tool-pair.ts';
 
 type Test = RdmaLink['tests'][number];
 
-/** Both ends must be given the same flags. One queue pair cannot fill a 400 Gb/s port. */
-const WRITE: CommandLine = ['ib_write_bw', '-s', '65536', '-q', '4', '-D', '3', '--report_gbits'];
-const LINES: Record<Test['name'], CommandLine> = {
-  write: WRITE,
-  'write-back': [...WRITE, '--reversed'],
-  'write-gpu': WRITE,
-  latency: ['ib_write_lat', '-s', '2', '-n', '1000'],
-};
+/** Both ends must be given the same flags. */
+function lineOf(name: Test['name'], queuePairs: number): CommandLine {
+  if (name === 'latency') return ['ib_write_lat', '-s', '2', '-n', '1000'];
+  const direction = name === 'write-back' ? ['--reversed'] : [];
+  return ['ib_write_bw', '-s', '65536', '-q', String(queuePairs), '-D', '3', '--report_gbits', ...direction];
+}
+
 const NOT_FOUND = 127;
 
 export const portSpecSchema = z.object({
@@ -27,6 +26,9 @@ export const portSpecSchema = z.object({
   gidIndex: z.int().max(255).optional(),
   trafficClass: z.int().max(255).optional(),
   serviceLevel: z.int().max(15).optional(),
+  pkeyIndex: z.int().max(65_535).optional(),
+  // One cannot fill a 400 Gb/s port.
+  queuePairs: z.int().min(1).max(256).default(4),
   latency: z.boolean(),
   gpuMemory: z.object({ pciAddress: pciAddressSchema, dmabuf: z.boolean() }).optional(),
   reachOnly: z.boolean().default(false),
@@ -40,12 +42,17 @@ export interface PlannedTest {
 
 /** The given writes, then whatever else the spec asks. GPU memory comes last, since its failure must not hide the rest. */
 export async function planTests(
-  { port, gidIndex, trafficClass, serviceLevel, latency, gpuMemory }: PortSpec,
+  { port, gidIndex, trafficClass, serviceLevel, pkeyIndex, queuePairs, latency, gpuMemory }: PortSpec,
   writes: Test['name'][],
   context: PeerContext,
 ): Promise<PlannedTest[]> {
   const [device = '', number = ''] = port.split(':');
-  const settings = Object.entries({ '-x': gidIndex, '--tclass': trafficClass, '-S': serviceLevel });
+  const settings = Object.entries({
+    '-x': gidIndex,
+    '--tclass': trafficClass,
+    '-S': serviceLevel,
+    '--pkey_index': pkeyIndex,
+  });
   const flags = [
     '-d',
     device,
@@ -58,7 +65,8 @@ export async function planTests(
   const cpuList = await numaCpusOf(device, context);
   const names = [...writes, ...(latency ? ['latency' as const] : []), ...(gpuMemory ? ['write-gpu' as const] : [])];
   return names.map((name) => {
-    const bound: CommandLine = cpuList ? ['taskset', '-c', cpuList, ...LINES[name]] : LINES[name];
+    const line = lineOf(name, queuePairs);
+    const bound: CommandLine = cpuList ? ['taskset', '-c', cpuList, ...line] : line;
     return {
       name,
       lineFor: (tcpPort) => [...bound, ...(name === 'write-gpu' ? gpuFlags : []), ...flags, '-p', String(tcpPort)],

@@ -21,7 +21,7 @@ async function activePortsOf(reader: Reader): Promise<RdmaPort[]> {
 export const probeVerbs: Probe<'verbs'> = (reader) => reader.parse(parseIbvDevinfo, 'ibv_devinfo');
 
 export const probeCables: Probe<'cables'> = async (reader) => {
-  const ports = (await activePortsOf(reader)).filter(({ pciAddress }) => pciAddress);
+  const ports = (await activePortsOf(reader)).filter(({ pciAddress, virtual }) => pciAddress && !virtual);
   const links = await Promise.all(
     ports.map((port) => reader.parse(parseMlxlink, 'mlxlink', '-d', port.pciAddress ?? '', '-c', '--json')),
   );
@@ -62,7 +62,7 @@ async function readRoceInterface(reader: Reader, port: string, name: string): Pr
     Promise.all(range(PRIORITIES).map(ecnOn)),
   ]);
   const counters = Object.entries(stats.value?.counters ?? {}).filter(([counter]) =>
-    /pause|discard|^tx_packets_phy$/.test(counter),
+    /pause|discard|^rx_crc_errors|^tx_packets_phy$/.test(counter),
   );
   return {
     port,

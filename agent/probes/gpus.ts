@@ -1,7 +1,10 @@
+import { z } from 'zod';
 import type { FactError } from '../../shared/facts/index.ts';
+import { findJson } from '../../shared/formats/json.ts';
 import { parseNvidiaSmiNvlink } from '../../shared/formats/nvidia-smi-nvlink.ts';
 import { parseNvidiaSmiTopo } from '../../shared/formats/nvidia-smi-topo.ts';
 import { parseNvidiaSmiXml } from '../../shared/formats/nvidia-smi-xml.ts';
+import { oneLine } from '../../shared/text.ts';
 import { numberIn, type Probe, type Reader, unparsed } from './probe.ts';
 
 const OUR_CALLS = /nvidia-smi (-q -x|topo -m|nvlink -[se])$/;
@@ -62,3 +65,20 @@ export const probeFabricManager: Probe<'fabricManager'> = (reader) =>
     'nv-fabricmanager',
     '--version',
   );
+
+const imexDomainSchema = z.object({ status: z.string(), nodes: z.record(z.string(), z.unknown()).optional() });
+
+export const probeImex: Probe<'imex'> = async (reader) => {
+  const own = await reader.run(['nvidia-imex-ctl', '-q']);
+  if (own.error) return own;
+  const all = await reader.run(['nvidia-imex-ctl', '-N', '-j']);
+  const domain = imexDomainSchema.safeParse(findJson(all.value?.stdout ?? '')[0]?.value).data;
+  return {
+    value: {
+      daemon: oneLine(own.value.stdout || own.value.stderr, 200),
+      domain: domain?.status ?? null,
+      nodeCount: domain?.nodes ? Object.keys(domain.nodes).length : null,
+      channels: await reader.list('/dev/nvidia-caps-imex-channels'),
+    },
+  };
+};

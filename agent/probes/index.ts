@@ -4,7 +4,7 @@ import type { FactKind, FactValue, Observed } from '../../shared/facts/index.ts'
 import type { Fact } from '../../shared/gen/gpugate/v1/fact.ts';
 import { probeBootLog } from './boot-log.ts';
 import { probeCables, probeLldp, probeRoce, probeSharp, probeVerbs } from './fabric.ts';
-import { probeFabricManager, probeGpus, probeGpuTopology, probeNvlink } from './gpus.ts';
+import { probeFabricManager, probeGpus, probeGpuTopology, probeImex, probeNvlink } from './gpus.ts';
 import { probeHost, probeInterfaces, probeRoutes } from './host.ts';
 import { probeMounts } from './mounts.ts';
 import { probePci } from './pci.ts';
@@ -44,6 +44,7 @@ export const PROBES = [
   row('siteChecks', probeSiteChecks),
   row('tools', probeTools),
   row('cublas', probeCublas, 'onRequest'),
+  row('imex', probeImex, 'onRequest'),
   row('mounts', probeMounts, 'onRequest'),
   row('sharp', probeSharp, 'onRequest'),
   row('container', probeContainer, 'onRequest'),

@@ -1,5 +1,6 @@
-import { isPresent, range } from '../../shared/collections.ts';
+import { isPresent, range, unique } from '../../shared/collections.ts';
 import type { RdmaPort } from '../../shared/facts/rdma.ts';
+import { parseBonding } from '../../shared/formats/bonding.ts';
 import { PCI_ADDRESS, pciPathOf } from '../../shared/pci.ts';
 import { numberIn, type Probe, type Reader } from './probe.ts';
 
@@ -9,17 +10,29 @@ export const probeRdma: Probe<'rdma'> = async (reader) => {
   const { value: devices = [], error } = await reader.host.files.list(DEVICES);
   // No such class means no RDMA driver, but only where sysfs itself is there to ask.
   if (error && (error.cause !== 'missing' || (await reader.host.files.list('/sys')).error)) return { error };
-  const ports = await Promise.all(devices.map((device) => readDevice(reader, device)));
-  return { value: { ports: ports.flat() } };
+  const ports = (await Promise.all(devices.map((device) => readDevice(reader, device)))).flat();
+  return { value: { ports: await Promise.all(ports.map((port) => withBond(reader, port, ports))) } };
 };
+
+const netdevsOf = ({ gids }: RdmaPort) => unique((gids ?? []).map(({ netdev }) => netdev).filter(isPresent));
+
+/** Members that keep RDMA devices of their own are bonded for IP alone, and each is a link by itself. */
+async function withBond(reader: Reader, port: RdmaPort, all: RdmaPort[]): Promise<RdmaPort> {
+  for (const netdev of netdevsOf(port)) {
+    const bond = parseBonding(netdev, (await reader.text(`/proc/net/bonding/${netdev}`)) ?? '');
+    if (bond && !all.some((other) => other !== port && netdevsOf(other).includes(netdev))) return { ...port, bond };
+  }
+  return port;
+}
 
 async function readDevice(reader: Reader, device: string): Promise<RdmaPort[]> {
   const folder = `${DEVICES}/${device}`;
-  const [guid, board, firmware, link, numbers] = await Promise.all([
+  const [guid, board, firmware, link, physical, numbers] = await Promise.all([
     reader.text(`${folder}/node_guid`),
     reader.text(`${folder}/board_id`),
     reader.text(`${folder}/fw_ver`),
     reader.host.files.resolve(`${folder}/device`),
+    reader.host.files.resolve(`${folder}/device/physfn`),
     reader.host.files.list(`${folder}/ports`),
   ]);
   const pciAddress = pciPathOf(link.value ?? '').findLast((step) => PCI_ADDRESS.test(step)) ?? null;
@@ -42,7 +55,8 @@ async function readDevice(reader: Reader, device: string): Promise<RdmaPort[]> {
         state: withoutCode(state),
         physicalState: withoutCode(physicalState),
         rateGbps: numberIn(rate),
-        pkeys: linkLayer === 'InfiniBand' ? await readPkeys(text) : null,
+        ...(physical.value !== undefined && { virtual: true }),
+        ...(linkLayer === 'InfiniBand' ? await readAddress(text) : { pkeys: null }),
         gids: linkLayer === 'Ethernet' ? await readGids(text) : null,
         counters: await readCounters(text),
       };
@@ -70,6 +84,7 @@ const COUNTERS = [
   'counters/port_xmit_packets',
   'hw_counters/packet_seq_err',
   'hw_counters/local_ack_timeout_err',
+  'hw_counters/rnr_nak_retry_err',
   'hw_counters/np_cnp_sent',
   'hw_counters/rp_cnp_handled',
 ];
@@ -81,11 +96,15 @@ export async function readCounters(text: PortFile): Promise<RdmaPort['counters']
   );
 }
 
-async function readPkeys(text: PortFile): Promise<RdmaPort['pkeys']> {
-  const keys = (await Promise.all(range(PKEYS_READ).map((index) => text(`pkeys/${index}`))))
-    .filter(isPresent)
-    .map(Number);
-  return keys.length > 0 && keys.every(Number.isInteger) ? keys.filter((key) => key & 0x7fff) : null;
+async function readAddress(text: PortFile): Promise<Pick<RdmaPort, 'lid' | 'pkeys' | 'pkeyIndexes'>> {
+  const lid = Number(await text('lid'));
+  const table = await Promise.all(range(PKEYS_READ).map((index) => text(`pkeys/${index}`)));
+  const pkeyIndexes = range(PKEYS_READ).filter((index) => Number(table[index]) & 0x7fff);
+  const isRead = table.some(isPresent) && table.every((key) => Number.isInteger(Number(key)));
+  return {
+    ...(lid > 0 && lid < 0xffff && { lid }),
+    ...(isRead ? { pkeys: pkeyIndexes.map((index) => Number(table[index])), pkeyIndexes } : { pkeys: null }),
+  };
 }
 
 async function readGids(text: PortFile): Promise<RdmaPort['gids']> {

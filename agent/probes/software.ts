@@ -53,10 +53,14 @@ export const probeNcclSetup: Probe<'ncclSetup'> = async (reader) => {
     reader.text('/etc/nccl.conf'),
   ]);
   reader.keep(`${library}: ${text}\n`);
+  const fileSettings = parseNcclConf(conf ?? '');
+  const topologyFile = env.NCCL_TOPO_FILE ?? process.env.NCCL_TOPO_FILE ?? fileSettings.NCCL_TOPO_FILE;
+  const isMissing = topologyFile && (await reader.host.files.read(topologyFile)).error;
   return {
     value: {
       version: ending === 'finished' ? text : null,
-      fileSettings: parseNcclConf(conf ?? ''),
+      fileSettings,
+      ...(isMissing && { missingTopologyFile: topologyFile }),
       agentSettings: Object.fromEntries(Object.entries(env).filter(([name]) => name.startsWith('NCCL_'))),
     },
   };

@@ -70,7 +70,6 @@ const fetchDelivery = (client: Client, name: string) => client.call.slowly('GET'
 
 export async function createDelivery(name: string, flags: TermsFlags): Promise<ExitCode> {
   if ((flags.nodes === undefined) === (flags.csv === undefined)) throw new InputError('give either --nodes or --csv');
-  if (flags.profile === undefined) throw new InputError('give --profile: the terms must say what a node is held to');
   const body = { name, ...termsIn(flags) };
   show(await clientFromEnvironment().call.slowly('POST', '/v1/deliveries', deliverySchema, body), flags);
   return EXIT.ok;

@@ -1,5 +1,6 @@
 import { CATALOGUE } from '../../server/engine/catalogue.ts';
 import { describeCause } from '../../server/engine/model/cause.ts';
+import { WORST_FIRST } from '../../server/engine/model/outcome.ts';
 import type { SizeRow } from '../../server/engine/model/reading.ts';
 import { type Attempt, isBenchAttempt } from '../../server/engine/model/run.ts';
 import type { Outcome } from '../../server/engine/verdict/record.ts';
@@ -8,15 +9,14 @@ import { oneLine } from '../../shared/text.ts';
 import { formatSize } from '../../shared/units.ts';
 import type { NodeVerdict } from '../../shared/verdict.ts';
 import { paint, rangeLines, table } from './text.ts';
-import { findingLines } from './verdicts.ts';
-
-const WORST_FIRST = ['fail', 'error', 'warn', 'pass', 'skip'];
+import { findingLines, inferredLines } from './verdicts.ts';
 
 export function checkLines(node: NodeVerdict, outcomes: readonly Outcome[], attempts: readonly Attempt[]): string[] {
   const scope = node.status === 'pass' ? 'fit on its own; its network was not tested' : (node.reason ?? '');
   return [
     ...(node.profile ? [...table([['CHECK', 'RESULT', ''], ...checkRows(outcomes)]), ''] : []),
     ...figureLines(attempts),
+    ...inferredLines([node]),
     ...node.findings.flatMap((finding) => [...findingLines(finding), '']),
     `${node.name}: ${paint(node.status)}${node.profile ? ` under ${node.profile}` : ''}: ${scope}`,
   ];

@@ -7,10 +7,16 @@ import { statusLines } from './status.ts';
 import { paint, table } from './text.ts';
 
 const MAX_HOSTLIST_LENGTH = 32;
+/** A remedy may end in a few lines of YAML. */
+const MAX_REMEDY_LINES = 4;
 
 export function findingLines({ severity, code, message, remedy }: Finding, subject = ''): string[] {
   const head = [paint(severity, severity.toUpperCase()), oneLine(subject), oneLine(code)].filter(Boolean).join(' ');
-  return [head, `  ${oneLine(message, 1000)}`, `  -> ${oneLine(remedy, 1000)}`];
+  return [
+    head,
+    `  ${oneLine(message, 1000)}`,
+    ...remedy.split('\n', MAX_REMEDY_LINES).map((line, index) => `  ${index ? '   ' : '-> '}${oneLine(line, 2000)}`),
+  ];
 }
 
 /** Nodes with the same verdict share a row, and those with the same finding an entry, so that the odd one stands out. */
@@ -33,10 +39,20 @@ export function nodesLines(nodes: readonly NodeVerdict[]): string[] {
   const shared = groupsOf(all, ({ finding }) => `${finding.code} ${finding.message}`);
   return [
     ...table([['NODES', 'STATUS', 'GATE', 'PROFILE', 'WHY'], ...rows]),
+    ...inferredLines(nodes),
     ...shared.flatMap((group) => ['', ...findingLines(group[0].finding, names(group))]),
     ...statusLines(nodes),
   ];
 }
+
+export const inferredLines = (nodes: readonly NodeVerdict[]): string[] =>
+  groupsOf(
+    nodes.filter(({ inferred }) => inferred),
+    ({ inferred }) => inferred,
+  ).map(
+    (group) =>
+      `Inferred for ${compressHostlist(group.map(({ name }) => name))}, since no profile says: ${oneLine(group[0].inferred ?? '')}.`,
+  );
 
 function inShortHostlists<T>(group: T[], names: (group: T[]) => string): T[][] {
   if (group.length === 1 || names(group).length <= MAX_HOSTLIST_LENGTH) return [group];

@@ -2,9 +2,11 @@ import { readFileSync } from 'node:fs';
 import { networkInterfaces } from 'node:os';
 import { join } from 'node:path';
 import { createAgent } from '../../agent/agent.ts';
-import { chooseProfile } from '../../server/engine/judge/choose-profile.ts';
-import { needsRdma } from '../../server/engine/model/hardware.ts';
+import { profilesOf } from '../../server/engine/judge/choose-profile.ts';
+import { capacityGbpsOf, physicalPortsOf } from '../../server/engine/kit/links.ts';
+import { nvlinkLimits } from '../../server/engine/model/hardware.ts';
 import type { Profile } from '../../server/engine/model/profile.ts';
+import { probeAttempt } from '../../server/engine/model/run.ts';
 import { resolveProfile } from '../../server/profiles/resolve.ts';
 import { freezeSpec } from '../../server/runs/spec.ts';
 import { startServer } from '../../server/server.ts';
@@ -35,18 +37,22 @@ function ownAddress(): string {
   return address;
 }
 
+const NODE = 'this';
+
 /** Tests what this machine has: its GPUs' own profile, its fastest RDMA ports, or else TCP. */
-function profileForPair(facts: Facts): Profile {
-  const { candidates } = freezeSpec({ nodes: [], plan: 'quick', scope: 'probes', profile: null });
-  const chosen = chooseProfile(facts, candidates);
+function profileForPair(facts: Facts): Profile | undefined {
+  const spec = freezeSpec({ nodes: [NODE], plan: 'quick', scope: 'probes', profile: null });
+  const chosen = profilesOf(spec, new Map([[NODE, probeAttempt(NODE, facts, 0)]]))(NODE);
+  // The other machine has a say in what the links should be.
+  if (nvlinkLimits.of(chosen).allToAll) return undefined;
   // A port that has a link and waits for a subnet manager is meant to work, and the run will say why it does not.
-  const linked = (facts.rdma?.value?.ports ?? []).filter(({ physicalState }) => physicalState === 'LinkUp');
-  const fastestGbps = Math.max(...linked.map(({ rateGbps }) => rateGbps ?? 0));
-  const ports = linked.filter(({ rateGbps }) => rateGbps === fastestGbps).length;
+  const linked = physicalPortsOf(facts).filter(({ physicalState }) => physicalState === 'LinkUp');
+  const fastestGbps = Math.max(...linked.map((port) => capacityGbpsOf(port) ?? 0));
+  const ports = linked.filter((port) => capacityGbpsOf(port) === fastestGbps).length;
   const rdma = { ports: Math.min(ports, facts.gpus?.value?.gpus.length || ports), write: { minShare: RDMA_SHARE } };
 
   const base = chosen.name ? { extends: chosen.name } : { gpus: { count: 0 } };
-  const network = needsRdma(chosen) ? {} : ports > 0 ? { rdma } : { tcp: { minGbps: TCP_GBPS } };
+  const network = ports > 0 ? { rdma } : { tcp: { minGbps: TCP_GBPS } };
   return resolveProfile(objectSource({ name: 'pair', ...base, ...network }, 'pair'));
 }
 

@@ -4,6 +4,7 @@ import { type Condition, DELIVERY_STATUSES, type Delivery, type DeliveryStatus }
 import { compressHostlist } from '../../shared/hostlist.ts';
 import type { Repair } from '../../shared/operations.ts';
 import { plural } from '../../shared/text.ts';
+import { describeInferred } from '../engine/judge/infer.ts';
 import { type AllNodesCase, allNodesOutcomeOf } from './all-nodes.ts';
 import { deliveryStatusOf, type NodeCase } from './node-status.ts';
 import { todoOf } from './todo.ts';
@@ -42,7 +43,14 @@ export function assess(given: DeliveryCase): Assessment {
   const keptOut = new Set(given.nodes.filter(({ ranWithOthers }) => !ranWithOthers).map((node) => node.name));
   const members = accepted.map((node) => ({ name: node.name, keptOut: keptOut.has(node.name) }));
   const { allNodes, ...together } = allNodesOutcomeOf({ ...given, accepted: members, lastRepair: repairs.at(-1) });
-  const { provisional } = terms.profile;
+  const { inferred = [] } = terms.profile;
+  const values = describeInferred(terms.profile);
+  const provisional = [
+    ...inferred.map((path, index) =>
+      index === inferred.length - 1 ? `${path} (inferred from the fleet${values ? `: ${values}` : ''})` : path,
+    ),
+    ...terms.profile.provisional,
+  ];
   const running = runs.filter(({ summary }) => summary.state === 'running').map(({ summary }) => summary.id);
   const conditions: Condition[] = [
     {

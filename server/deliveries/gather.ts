@@ -4,6 +4,7 @@ import type { Steps } from '../../shared/steps.ts';
 import type { InventoryPart } from '../engine/model/digest.ts';
 import { isClear } from '../engine/model/outcome.ts';
 import type { Profile } from '../engine/model/profile.ts';
+import { isSameProfile } from '../engine/model/profile.ts';
 import { type NodeRecord, runsBehind } from '../engine/verdict/record.ts';
 import type { Fleet } from '../fleet/fleet.ts';
 import type { DeliveryEvidence, DeliveryRow } from '../store/deliveries.ts';
@@ -11,7 +12,7 @@ import type { Store } from '../store/store.ts';
 import type { CountedRun } from './all-nodes.ts';
 import { assess } from './assess.ts';
 import type { NodeCase } from './node-status.ts';
-import { isSameProfile, joinedNamesOf } from './terms.ts';
+import { joinedNamesOf, profileNow } from './terms.ts';
 
 /** Every run on its nodes counts, whoever started it, and so does an earlier one that a verdict still rests on. */
 export function membersOf({ terms, createdAt }: DeliveryRow, fleet: Fleet, store: Store) {
@@ -40,7 +41,8 @@ const once = <T>(compute: () => T): (() => T) => {
  * so the answer is that of one moment however the others are spread.
  */
 export function* gathering(row: DeliveryRow, fleet: Fleet, store: Store): Steps<DeliveryEvidence> {
-  const { name, terms, createdAt, createdBy } = row;
+  const { name, createdAt, createdBy } = row;
+  const terms = { ...row.terms, profile: profileNow(row.terms, fleet) };
   const { digests, runs: index } = store.acceptance;
   const { names, runsByNode, runs: summaries } = membersOf(row, fleet, store);
   const members = new Set(names);
@@ -111,7 +113,9 @@ export function* gathering(row: DeliveryRow, fleet: Fleet, store: Store): Steps<
     const isUpgraded = Object.entries(latest.inventory()?.versions ?? {}).some(
       ([name, now]) => (then[name] ?? now) !== now,
     );
-    return !isUpgraded && serialsIn(latest.parts()) === serialsIn(own[at]?.parts());
+    const uuidBefore = (slot: string) => own[at]?.parts().find((part) => part.slot === slot && part.uuid)?.uuid;
+    const isSwapped = latest.parts().some(({ slot, uuid }) => uuid && (uuidBefore(slot) ?? uuid) !== uuid);
+    return !isUpgraded && !isSwapped && serialsIn(latest.parts()) === serialsIn(own[at]?.parts());
   }
 
   for (const node of names) {

@@ -23,7 +23,8 @@ export const wordsOf = (heading: string): string =>
     .replace(/[^\p{L}\d]+/gu, ' ')
     .trim();
 
-export const holdsSerials = (words: string): boolean => SERIAL_WORDS.test(words) || /^gpu \d+$/.test(words);
+export const holdsSerials = (words: string): boolean =>
+  SERIAL_WORDS.test(words) || /^gpu \d+$|^gpus? (\d+ )?uuids?( \d+)?$/.test(words);
 
 /** Which part the words name: `any` if none, as a model's name does, and null for one whose serial no probe reads, such as a power supply. */
 export function kindNamedBy(words: string): Kind | null {

@@ -1,3 +1,4 @@
+import { isPresent } from '../../shared/collections.ts';
 import type { ApprovedSubstitution, ListedSerial } from '../../shared/delivery.ts';
 import type { Repair } from '../../shared/operations.ts';
 import type { InventoryPart } from '../engine/model/digest.ts';
@@ -17,7 +18,8 @@ export interface SerialCheck {
 }
 
 const keysOf = (parts: readonly InventoryPart[]) =>
-  new Set(parts.flatMap(({ serial }) => (serial ? [serialKey(serial)] : [])));
+  new Set(parts.flatMap(({ serial, uuid }) => [serial, uuid].filter(isPresent).map(serialKey)));
+const isGpuUuid = (value: string) => /^GPU-[\da-f]{8}-/i.test(value);
 const firstParts = (readings: readonly PartsReading[]) =>
   readings.find((reading) => reading.parts().length > 0)?.parts() ?? [];
 
@@ -39,17 +41,18 @@ export function checkSerials(
   // Each part stands in for one listed serial at most.
   const taken = new Set(listed.map(({ value }) => serialKey(value)));
   const original = firstParts(readings);
-  const slotOf = (serial: string) =>
-    original.find((part) => part.serial && serialKey(part.serial) === serialKey(serial))?.slot;
+  const slotOf = (serial: string) => original.find((part) => keysOf([part]).has(serialKey(serial)))?.slot;
   const anyFound = listed.some(({ kind, value }) => kind === 'any' && presentKeys.has(serialKey(value)));
 
   /** A repair approves what was put in between the delivery's first reading and the first one after it. */
   function fittedFor({ kind, value }: ListedSerial) {
     const slot = slotOf(value);
+    // Two GPUs may share a serial, so one that is listed by its UUID is replaced by another UUID.
+    const idOf = (part: InventoryPart) => (isGpuUuid(value) ? part.uuid : part.serial);
     for (const repair of repairs) {
       const after = keysOf(firstParts(readings.filter(({ at }) => at >= repair.at)));
       const part = present.find((each) => {
-        const key = serialKey(each.serial ?? '');
+        const key = serialKey(idOf(each) ?? '');
         // A part that was never seen can only have been in a slot that read as empty.
         const fits = slot ? each.slot === slot : !original.some((old) => old.slot === each.slot && old.serial);
         return (
@@ -60,7 +63,8 @@ export function checkSerials(
           !keysOf(original).has(key)
         );
       });
-      if (part?.serial) return { serial: part.serial, repair };
+      const serial = part && idOf(part);
+      if (serial) return { serial, repair };
     }
     return undefined;
   }
@@ -81,7 +85,9 @@ export function checkSerials(
       continue;
     }
     const kind = serial.kind === 'any' ? 'system' : serial.kind;
-    const isReadable = present.some((part) => part.kind === kind && part.serial) || (serial.kind === 'any' && anyFound);
+    const isReadable =
+      present.some((part) => part.kind === kind && (isGpuUuid(serial.value) ? part.uuid : part.serial)) ||
+      (serial.kind === 'any' && anyFound);
     (isReadable ? check.notFound : check.unreadable).push(serial.value);
   }
   return check;

@@ -66,13 +66,13 @@ export function createDeliveries(
 
     create(name: string, change: TermsChange, actor: string): Promise<Delivery> {
       if (table.get(name)) throw new Refusal(409, `there is already a delivery ${name}`);
-      table.add({ name, terms: termsAfter(change), createdAt: now(), createdBy: actor, signedAt: null });
+      table.add({ name, terms: termsAfter(change, fleet), createdAt: now(), createdBy: actor, signedAt: null });
       return get(name);
     },
 
     amend(name: string, change: TermsChange, actor: string): Promise<Delivery> {
       const { terms: former } = openRowOf(name);
-      const terms = termsAfter(change, former);
+      const terms = termsAfter(change, fleet, former);
       const changes = changesOfTerms(former, terms);
       const added = changes.length > 0 ? [{ at: now(), by: actor, changes }] : [];
       table.setTerms(name, { ...terms, amendments: [...former.amendments, ...added] });

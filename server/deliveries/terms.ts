@@ -1,13 +1,15 @@
-import { cachedBy, groupBy, isPresent, unique } from '../../shared/collections.ts';
+import { groupBy, isPresent, largestGroup, unique } from '../../shared/collections.ts';
 import type { Amendment } from '../../shared/delivery.ts';
 import { InputError } from '../../shared/errors.ts';
-import { isRecord } from '../../shared/formats/json.ts';
 import { compressHostlist } from '../../shared/hostlist.ts';
 import { withoutTokens } from '../../shared/secrets.ts';
 import { PLANS, type Plan } from '../../shared/verdict.ts';
 import { leastBurnInSeconds } from '../engine/benchmarks/burn-in/rounds.ts';
-import { needsGpus } from '../engine/model/hardware.ts';
+import { describeInferred, expectationsIn, tallyOf, withInferred } from '../engine/judge/infer.ts';
+import { needsGpus, needsRdma } from '../engine/model/hardware.ts';
 import type { Profile } from '../engine/model/profile.ts';
+import { limitAt } from '../engine/model/profile.ts';
+import type { Fleet } from '../fleet/fleet.ts';
 import { changesIn, leavesOf } from '../report/diff.ts';
 import type { Terms } from '../store/deliveries.ts';
 import { readVendorList, type VendorList } from './vendor-list.ts';
@@ -25,15 +27,49 @@ export interface TermsChange {
   minAllNodesGBps?: number | null;
 }
 
-export function termsAfter(change: TermsChange, former?: Terms): Terms {
+const recordsOf = (nodes: Terms['nodes'], fleet: Fleet) =>
+  joinedNamesOf(
+    nodes.map(({ name }) => name),
+    fleet.names(),
+  ).map(fleet.recordOf);
+
+/** The terms' profile, with what it leaves to the fleet as most of the delivery's nodes have it now. */
+export function profileNow({ profile, nodes }: Pick<Terms, 'profile' | 'nodes'>, fleet: Fleet): Profile {
+  if (!profile.inferred) return profile;
+  const expectedOf = expectationsIn(tallyOf(fleet.names().map((node) => fleet.recordOf(node).equipment)));
+  const filled = tallyOf(recordsOf(nodes, fleet).map(({ equipment }) => equipment)).flatMap(
+    ({ equipment, nodeCount }) => Array<Profile>(nodeCount).fill(withInferred(profile, expectedOf(equipment))),
+  );
+  return largestGroup(filled, (each) => describeInferred(each) ?? '')[0] ?? profile;
+}
+
+function agreed({ inferred = [], ...profile }: Profile): Profile {
+  const unknown = inferred.filter(
+    (path) => limitAt(profile, path) === undefined && (needsRdma(profile) || path === 'rdma.ports'),
+  );
+  if (unknown.length > 0)
+    throw new InputError(
+      `the nodes have not shown ${unknown.join(' and ')} yet: run them first, or state the ordered values in a profile`,
+    );
+  return { ...profile, provisional: [] };
+}
+
+/** Where none is given: the one that most of its nodes were last tested under. */
+function usualProfileOf(nodes: Terms['nodes'], fleet: Fleet): Profile | undefined {
+  const tested = recordsOf(nodes, fleet).flatMap(({ profile }) => (profile.name ? profile : []));
+  const [usual] = largestGroup(tested, (profile) => `${profile.name} ${describeInferred(profile)}`);
+  return usual && { ...usual, chosen: undefined };
+}
+
+export function termsAfter(change: TermsChange, fleet: Fleet, former?: Terms): Terms {
   if (change.nodes && change.vendorCsv !== undefined)
     throw new InputError("give either the nodes or the vendor's list, not both");
   const list = listIn(change, former);
-  const given = change.profile ?? former?.profile;
   if (!list) throw new InputError("a delivery needs the nodes expected: a hostlist, or the vendor's list");
-  if (!given) throw new InputError('a delivery needs a profile');
+  const given = change.profile ?? former?.profile ?? usualProfileOf(list.nodes, fleet);
+  if (!given) throw new InputError('a delivery needs a profile: name one, or first run its nodes with none');
 
-  const profile = change.agreeProvisional ? { ...given, provisional: [] } : given;
+  const profile = change.agreeProvisional ? agreed(profileNow({ profile: given, nodes: list.nodes }, fleet)) : given;
   const leastPlan = PLANS[Math.max(PLANS.indexOf('standard'), PLANS.indexOf(profile.plan))] ?? 'standard';
   const plan = change.plan ?? (former && !isBelow(former.plan, leastPlan) ? former.plan : leastPlan);
   if (isBelow(plan, leastPlan))
@@ -83,15 +119,6 @@ function listIn({ nodes, vendorCsv }: TermsChange, former?: Terms): VendorList |
     uncheckedSerials: former?.uncheckedSerials ?? [],
   };
 }
-
-const limitsIn = cachedBy(({ description: _description, sources: _sources, ...limits }: Profile): string =>
-  JSON.stringify(limits, (_, value: unknown) =>
-    isRecord(value) ? Object.fromEntries(Object.entries(value).sort(([a], [b]) => (a < b ? -1 : 1))) : value,
-  ),
-);
-
-/** A name proves nothing, since a file may be edited: every limit must be the same. */
-export const isSameProfile = (a: Profile, b: Profile): boolean => limitsIn(a) === limitsIn(b);
 
 /** The joined name of each expected node. A list may write it in capitals, or with its domain. */
 export function joinedNamesOf(expected: readonly string[], joined: readonly string[]): string[] {

@@ -6,6 +6,7 @@ import { gpuCopies, gpuMatrix, gpuPattern } from './benchmarks/gpu/index.ts';
 import { ipLinks } from './benchmarks/ip/index.ts';
 import { ncclAllNodes } from './benchmarks/nccl-all-nodes/index.ts';
 import { ncclNode } from './benchmarks/nccl-node/index.ts';
+import { ncclRack } from './benchmarks/nccl-rack/index.ts';
 import { rail } from './benchmarks/nccl-rail/index.ts';
 import { rdmaCrossRail } from './benchmarks/rdma-cross-rail/index.ts';
 import { rdmaLoopback } from './benchmarks/rdma-loopback/index.ts';
@@ -28,6 +29,7 @@ import { hostMemlock, slurmMemlock } from './checks/host-memlock.ts';
 import { hostMounts } from './checks/host-mounts.ts';
 import { hostServices } from './checks/host-services.ts';
 import { hostSize } from './checks/host-size.ts';
+import { imex } from './checks/imex.ts';
 import { kernel } from './checks/kernel.ts';
 import { ncclSettings } from './checks/nccl-settings.ts';
 import { networks } from './checks/networks.ts';
@@ -38,7 +40,7 @@ import { profileChosen } from './checks/profile-chosen.ts';
 import { rdmaAddress } from './checks/rdma-address.ts';
 import { rdmaCable } from './checks/rdma-cable.ts';
 import { rdmaCabling } from './checks/rdma-cabling.ts';
-import { rdmaCount } from './checks/rdma-count.ts';
+import { rdmaCount, rdmaLayout } from './checks/rdma-count.ts';
 import { rdmaCounters } from './checks/rdma-counters.ts';
 import { rdmaMtu } from './checks/rdma-mtu.ts';
 import { rdmaPcie } from './checks/rdma-pcie.ts';
@@ -73,8 +75,10 @@ const CHECKS: readonly AnyCheck[] = [
   gpuFabric,
   nvlink,
   gpuTopology,
+  imex,
   gpuLeftovers,
   kernel,
+  rdmaLayout,
   rdmaCount,
   rdmaPort,
   rdmaAddress,
@@ -115,6 +119,7 @@ const CHECKS: readonly AnyCheck[] = [
   rdmaCrossRail,
   roceIncast,
   ncclAllNodes,
+  ncclRack,
   burnIn,
   underLoad,
   savedNcclTests,

@@ -106,7 +106,7 @@ export function startChangeLog({ store, fleet, clock, log }: { store: Store; fle
 function fabricFindingsOf(fleet: Fleet, store: Store): Finding[] | null {
   const heldUp = fleet.names().flatMap((node) => {
     const { outcomes } = fleet.verdictOf(node).accepted ? EMPTY_RECORD : fleet.recordOf(node);
-    const behind = outcomes.filter(({ cause }) => cause?.kind === 'fabric' || cause?.kind === 'outage');
+    const behind = outcomes.filter(({ cause }) => ['fabric', 'outage', 'shared'].includes(cause?.kind ?? ''));
     return unique(behind.flatMap(({ run }) => run ?? [])).map((run) => ({
       node,
       run,

@@ -26,13 +26,14 @@ export async function probeNode(node: string, depth: 'live' | 'all', { fleet, ru
     openFacts((await fleet.agentOf(name).probe({ kinds })).facts);
   const facts = await probe(node, depth === 'live' ? liveFactsOf(CATALOGUE) : []);
   const factsByNode = new Map<string, Facts>([[node, facts]]);
-  const profileName = fleet.recordOf(node).profile.name;
+  const { profile: own } = fleet.recordOf(node);
+  const profileName = own.name;
 
   function judge(): NodeJudgement {
-    const profile = profileName ? null : builtInProfile(GENERIC_PROFILE);
+    const profile = profileName ? own : builtInProfile(GENERIC_PROFILE);
     return judgeProbes(
       CATALOGUE,
-      runs.specFor({ nodes: [...factsByNode.keys()], profile, plan: 'quick' }),
+      runs.specFor({ nodes: [...factsByNode.keys()], profile, plan: 'quick' }, 'probes'),
       node,
       factsByNode,
     );

@@ -1,7 +1,7 @@
 import { unique } from '../../shared/collections.ts';
 import type { Problem } from '../../shared/yaml-file.ts';
 import { CATALOGUE } from '../engine/catalogue.ts';
-import { gpuHardware, needsGpus, needsRdma, rdmaHardware } from '../engine/model/hardware.ts';
+import { awaitsPorts, gpuHardware, needsGpus, needsRdma, rdmaHardware } from '../engine/model/hardware.ts';
 import { type Limits, limitAt, type Profile } from '../engine/model/profile.ts';
 
 const sectionsOn = (hardware: Limits['hardware']) =>
@@ -15,7 +15,11 @@ const SHARES_OF_LINE_RATE = ['nccl.rails.minShare', 'nccl.allNodes.minShare'];
 /** Limits that mean nothing without some hardware, and the key that states how much of it there is. */
 export const DEPENDENT_LIMITS = [
   { count: 'gpus.count', isThere: needsGpus, paths: sectionsOn('gpus') },
-  { count: 'rdma.ports', isThere: needsRdma, paths: [...sectionsOn('rdma'), ...SHARES_OF_LINE_RATE] },
+  {
+    count: 'rdma.ports',
+    isThere: (profile: Profile) => needsRdma(profile) || profile.inferred?.includes('rdma.ports'),
+    paths: [...sectionsOn('rdma'), ...SHARES_OF_LINE_RATE],
+  },
 ];
 
 /** The benchmarks are laid out by these, so a node that differs cannot be tested with a mere warning. */
@@ -47,12 +51,15 @@ export function contradictionsIn(profile: Profile): Problem[] {
   const gpus = gpuHardware.of(profile);
   if (gpus.count !== undefined && gpus.count < (gpus.minCount ?? 0)) refuse(['gpus', 'count'], 'it is below minCount');
 
-  const { ports, rails } = rdmaHardware.of(profile);
+  const { ports, rails, names } = rdmaHardware.of(profile);
   if (rails && rails.length !== (ports ?? rails.length))
     refuse(['rdma', 'rails'], `it maps ${rails.length} rails, but rdma.ports is ${ports}`);
-  if (rails && (['port', 'gpu'] as const).some((key) => new Set(rails.map((rail) => rail[key])).size < rails.length)) {
-    refuse(['rdma', 'rails'], 'each rail needs a port and a GPU of its own');
-  }
+  if (rails && new Set(rails.map(({ port }) => port)).size < rails.length)
+    refuse(
+      ['rdma', 'rails'],
+      'each rail needs a port of its own; for a port that several GPUs use, list them: gpu: [0, 1]',
+    );
+  if (names && awaitsPorts(profile)) refuse(['rdma', 'names'], 'state rdma.ports too, so that a missing one is seen');
 
   for (const [index, path] of profile.provisional.entries()) {
     const firm = ALWAYS_FIRM.find((each) => `${each}.`.startsWith(`${path}.`) && limitAt(profile, each) !== undefined);

@@ -2,6 +2,7 @@ import { InputError } from '../../shared/errors.ts';
 import { isRecord } from '../../shared/formats/json.ts';
 import { objectSource, parseSource, type Source } from '../../shared/yaml-file.ts';
 import { limitAt, type Profile } from '../engine/model/profile.ts';
+import type { Candidate } from '../engine/model/run.ts';
 import { BUILT_IN } from './built-in.ts';
 import { contradictionsIn, DEPENDENT_LIMITS } from './contradictions.ts';
 import { profileSchema } from './schema.ts';
@@ -13,6 +14,17 @@ export function builtInProfile(name: string): Profile {
   if (!entry) throw new InputError(`there is no built-in profile "${name}"; there are ${BUILT_IN_NAMES.join(', ')}`);
   return resolveProfile(objectSource(entry.profile, name));
 }
+
+/** What a run that names no profile chooses from. */
+export const candidates = (): Candidate[] =>
+  BUILT_IN.map(({ deviceIds = [], profile: { name }, unnamed }) => {
+    const profile = builtInProfile(name);
+    return {
+      deviceIds,
+      profile,
+      chosen: { ...(unnamed ? resolveProfile(objectSource(unnamed, name)) : profile), chosen: true },
+    };
+  });
 
 /** Merges a profile over the one that it extends, and validates the whole. */
 export function resolveProfile(source: Source, parentOf: (name: string) => Profile = builtInProfile): Profile {
@@ -33,8 +45,14 @@ export function resolveProfile(source: Source, parentOf: (name: string) => Profi
   return profile;
 }
 
-/** A limit that the child sets itself is no longer provisional, nor from the parent's source. */
-function inherit({ name: _name, description: _description, ...whole }: Profile, child: Record<string, unknown>) {
+/** The other keys that say as much as one that is inferred. */
+const SETTLED_BY = { 'gpus.minCount': ['gpus.count'], 'rdma.ports': ['rdma.rails'], 'rdma.rateGbps': [] };
+
+/** A limit that the child sets itself is no longer provisional or inferred, nor from the parent's source. */
+function inherit(
+  { name: _name, description: _description, chosen: _chosen, inferred, ...whole }: Profile,
+  child: Record<string, unknown>,
+) {
   // A child that has none of some hardware inherits no limits on it.
   const moot = DEPENDENT_LIMITS.flatMap(({ count, paths }) => (limitAt(child, count) === 0 ? paths : []));
   const removal = (path: string) => path.split('.').reduceRight((inner: unknown, key) => ({ [key]: inner }), null);
@@ -45,9 +63,18 @@ function inherit({ name: _name, description: _description, ...whole }: Profile, 
 
   const limits = merge(parent, child);
   const kept = (path: string) => limitAt(child, path) === undefined && limitAt(limits, path) !== undefined;
+  const open = inferred?.filter(
+    (path) =>
+      ![path, ...SETTLED_BY[path]].some((key) => limitAt(child, key) !== undefined) &&
+      !moot.includes(path.split('.')[0] ?? ''),
+  );
   const sources = Object.fromEntries(Object.entries(whole.sources).filter(([path]) => kept(path)));
   return merge(
-    merge(merge(parent, { sources: null }), { sources, provisional: whole.provisional.filter(kept) }),
+    merge(merge(parent, { sources: null }), {
+      sources,
+      provisional: whole.provisional.filter(kept),
+      ...(open?.length && { inferred: open }),
+    }),
     child,
   );
 }

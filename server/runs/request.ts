@@ -1,9 +1,11 @@
-import { groupBy, range } from '../../shared/collections.ts';
+import { groupBy, groupsOf, range } from '../../shared/collections.ts';
 import type { RunOptions } from '../../shared/run-options.ts';
 import type { NodePlace } from '../../shared/topology.ts';
 import type { Plan } from '../../shared/verdict.ts';
+import { tallyOf } from '../engine/judge/infer.ts';
 import type { Profile } from '../engine/model/profile.ts';
-import type { RunSpec, Topology } from '../engine/model/run.ts';
+import type { RunSpec, Scope, Topology } from '../engine/model/run.ts';
+import type { Fleet } from '../fleet/fleet.ts';
 import { partnersFor, planNeededBy, type RetestContext } from './retest.ts';
 import { freezeSpec } from './spec.ts';
 
@@ -14,7 +16,7 @@ export interface FleetRunRequest extends RunOptions {
 }
 
 /** The spec of a run on this fleet. It holds the borrowed partners too. */
-export function specOf(request: FleetRunRequest, context: RetestContext): RunSpec {
+export function specOf(request: FleetRunRequest, context: RetestContext, scope: Scope = 'fleet'): RunSpec {
   const { fleet, store } = context;
   const stored = store.topology.get();
   const borrowed = request.retest ? partnersFor(request.nodes, context) : [];
@@ -25,12 +27,24 @@ export function specOf(request: FleetRunRequest, context: RetestContext): RunSpe
     ...request,
     ...(request.retest && { ...planNeededBy(request, fleet), borrowed }),
     nodes,
-    scope: 'fleet',
+    scope,
+    ...(scope === 'fleet' && { elsewhere: restOf(fleet, members) }),
     topology: statedLeaves(stored.places),
     cables: stored.cables.filter(({ host }) => !isOutside(host)),
     slowLinks: stored.slowLinks,
     recordOf: fleet.recordOf,
   });
+}
+
+function restOf(fleet: Fleet, members: ReadonlySet<string>): RunSpec['elsewhere'] {
+  const others = fleet.names().filter((node) => !members.has(node));
+  const accepted = others.map((node) => fleet.gateVerdictOf(node)).filter(({ accepted }) => accepted);
+  return {
+    equipment: tallyOf(others.map((node) => fleet.recordOf(node).equipment)),
+    accepted: Object.fromEntries(
+      groupsOf(accepted, ({ profile }) => profile).map((own) => [own[0].profile, own.length]),
+    ),
+  };
 }
 
 /** One leaf stands for every rail, unless some rail has its own. */

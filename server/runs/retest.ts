@@ -64,7 +64,7 @@ export function planNeededBy(
   };
 }
 
-/** Idle accepted nodes of the same profile: the nearest on each leaf, and a few beyond. */
+/** Idle accepted nodes of the same profile: the nearest on each leaf and in each NVLink rack, and a few beyond. */
 export function partnersFor(nodes: readonly string[], { fleet, store, isFree }: RetestContext): string[] {
   const tested = new Set(nodes);
   const names = fleet.names();
@@ -74,14 +74,23 @@ export function partnersFor(nodes: readonly string[], { fleet, store, isFree }: 
   const profileOf = (node: string) => fleet.recordOf(node).profile.name;
   const idle = names.filter((name) => !tested.has(name) && fleet.verdictOf(name).accepted && isFree(name));
 
-  const partners = groupsOf(nodes, (node) => `${profileOf(node)} ${leafOfNode(node)}`).flatMap(([node]) => {
+  const partners = groupsOf(
+    nodes,
+    (node) => `${profileOf(node)} ${leafOfNode(node)} ${fleet.recordOf(node).equipment?.clique}`,
+  ).flatMap(([node]) => {
     const gap = (other: string) => Math.abs((positions.get(other) ?? 0) - (positions.get(node) ?? 0));
     const alike = idle
       .filter((other) => !profileOf(node) || profileOf(other) === profileOf(node))
       .sort((a, b) => gap(a) - gap(b));
     const near = alike.filter((other) => leafOfNode(other) === leafOfNode(node)).slice(0, PARTNERS_A_LEAF);
     const far = alike.filter((other) => leafOfNode(other) !== leafOfNode(node));
-    return [...near, ...far.slice(0, Math.max(PARTNERS_ELSEWHERE, PARTNERS_A_LEAF - near.length))];
+    const clique = fleet.recordOf(node).equipment?.clique;
+    const inRack = alike.filter((other) => clique && fleet.recordOf(other).equipment?.clique === clique);
+    return [
+      ...inRack.slice(0, PARTNERS_A_LEAF),
+      ...near,
+      ...far.slice(0, Math.max(PARTNERS_ELSEWHERE, PARTNERS_A_LEAF - near.length)),
+    ];
   });
   // A fault that showed only in a large group needs as large a one again.
   const sizes = nodes.flatMap((node) => needsOf(fleet.recordOf(node))).map(({ nodeCount = 0 }) => nodeCount);

@@ -7,6 +7,7 @@ import type { Log } from '../../shared/log.ts';
 import { runOptionsSchema } from '../../shared/run-options.ts';
 import { atOnce } from '../../shared/steps.ts';
 import type { Progress, Run } from '../../shared/verdict.ts';
+import type { Scope } from '../engine/model/run.ts';
 import { type RunSpec, testedNodesOf } from '../engine/model/run.ts';
 import type { Fleet } from '../fleet/fleet.ts';
 import { Refusal } from '../refusal.ts';
@@ -142,11 +143,11 @@ export function createRunService(options: RunServiceOptions) {
     }
   }
 
-  function specFor(request: FleetRunRequest): RunSpec {
+  function specFor(request: FleetRunRequest, scope?: Scope): RunSpec {
     const taken = claimed();
     const isFree = (node: string) =>
       !taken.has(node) && !scheduler.isBusy(node) && !fleet.decisions.maintenanceOf(node);
-    return specOf(request, { fleet, store, isFree });
+    return specOf(request, { fleet, store, isFree }, scope);
   }
 
   function newRun(spec: RunSpec): Run {

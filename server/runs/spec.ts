@@ -1,4 +1,4 @@
-import { groupsOf, naturalOrder, unique } from '../../shared/collections.ts';
+import { groupsOf, isPresent, naturalOrder, unique } from '../../shared/collections.ts';
 import { InputError } from '../../shared/errors.ts';
 import type { RunOptions } from '../../shared/run-options.ts';
 import { oneLine } from '../../shared/text.ts';
@@ -7,10 +7,9 @@ import { CATALOGUE } from '../engine/catalogue.ts';
 import type { Profile } from '../engine/model/profile.ts';
 import { type RunSpec, SCOPES, type Scope, type Topology } from '../engine/model/run.ts';
 import { EMPTY_RECORD, type NodeRecord } from '../engine/verdict/record.ts';
-import { BUILT_IN } from '../profiles/built-in.ts';
-import { builtInProfile } from '../profiles/resolve.ts';
+import { candidates } from '../profiles/resolve.ts';
 
-export interface RunRequest extends RunOptions, Pick<RunSpec, 'borrowed' | 'cables' | 'slowLinks'> {
+export interface RunRequest extends RunOptions, Pick<RunSpec, 'borrowed' | 'cables' | 'slowLinks' | 'elsewhere'> {
   nodes: readonly string[];
   plan: Plan;
   scope: Scope;
@@ -38,6 +37,9 @@ export function freezeSpec({
     scope,
     profile,
     formerGpuCounts: Object.fromEntries(nodes.map((node) => [node, recordOf(node).gpuCount])),
+    formerEquipment: Object.fromEntries(
+      nodes.flatMap((node) => [recordOf(node).equipment].filter(isPresent).map((had) => [node, had])),
+    ),
     topology: Object.fromEntries(nodes.map((node) => [node, leavesOf(topology, node)])),
   };
   if (profile) return { ...spec, formerProfiles: [], candidates: [] };
@@ -52,7 +54,7 @@ export function freezeSpec({
       profile: group[0].own,
       nodes: group.map(({ node }) => node),
     })),
-    candidates: BUILT_IN.map(({ deviceIds = [], profile: { name } }) => ({ deviceIds, profile: builtInProfile(name) })),
+    candidates: candidates(),
   };
 }
 

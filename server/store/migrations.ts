@@ -3,6 +3,7 @@ import { InputError } from '../../shared/errors.ts';
 import { ACCEPTANCE_SCHEMA } from './schema/acceptance.ts';
 import { ACCESS_SCHEMA } from './schema/access.ts';
 import { CHANGES_SCHEMA } from './schema/changes.ts';
+import { CHOSEN_PROFILES } from './schema/chosen-profiles.ts';
 import { CORE_SCHEMA } from './schema/core.ts';
 import { OPERATIONS_SCHEMA } from './schema/operations.ts';
 import { TOPOLOGY_SCHEMA } from './schema/topology.ts';
@@ -12,7 +13,7 @@ import { TYPED_OUTCOMES } from './schema/typed-outcomes.ts';
 const MIGRATIONS: readonly string[] = [
   CORE_SCHEMA,
   ACCESS_SCHEMA + TOPOLOGY_SCHEMA + OPERATIONS_SCHEMA + ACCEPTANCE_SCHEMA,
-  TYPED_OUTCOMES + CHANGES_SCHEMA,
+  TYPED_OUTCOMES + CHANGES_SCHEMA + CHOSEN_PROFILES,
 ];
 
 const formatOf = (db: Database) => Number(db.pragma('user_version', { simple: true }));

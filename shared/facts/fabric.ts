@@ -46,7 +46,7 @@ export const roceSchema = z.object({
       qos: mlnxQosSchema.nullable(),
       /** The priorities on which it both sends and obeys congestion notices. */
       ecnPriorities: z.array(z.int()).nullable(),
-      /** Only those that count pauses, discards and packets sent. */
+      /** Only those that count pauses, discards, bad checksums and packets sent. */
       counters: ethtoolStatsSchema.shape.counters.nullable(),
     }),
   ),

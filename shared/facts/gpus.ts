@@ -28,7 +28,14 @@ export const gpuSchema = z.object({
   power: z.object({ drawW: number, limitW: number, defaultLimitW: number }),
   /** Active reasons by their driver-independent names, such as hw_slowdown. */
   throttling: z.array(z.string()).nullable(),
-  fabric: z.object({ state: text, status: text, problems: z.array(z.string()) }),
+  fabric: z.object({
+    state: text,
+    status: text,
+    problems: z.array(z.string()),
+    /** In an NVLink rack: its cluster's UUID and its clique's id, which GPUs must share to reach each other. */
+    clique: z.string().optional(),
+    tray: z.int().optional(),
+  }),
   processes: z.array(z.object({ pid: number, name: text, memoryMiB: number, compute: z.boolean() })).nullable(),
 });
 

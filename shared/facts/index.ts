@@ -20,7 +20,14 @@ import { pciSchema } from './pci.ts';
 import { perftestSchema } from './perftest.ts';
 import { rdmaSchema } from './rdma.ts';
 import { slurmTopologySchema } from './slurm-topology.ts';
-import { fabricManagerSchema, ncclSetupSchema, offeredGpusSchema, sharpSchema, siteChecksSchema } from './software.ts';
+import {
+  fabricManagerSchema,
+  imexSchema,
+  ncclSetupSchema,
+  offeredGpusSchema,
+  sharpSchema,
+  siteChecksSchema,
+} from './software.ts';
 import { cublasSchema, toolsSchema } from './tools.ts';
 
 /** Every kind of fact. Raise a version when a schema changes so that older stored facts no longer fit it. */
@@ -39,6 +46,7 @@ export const FACTS = {
   nvlink: { version: 1, schema: nvlinkSchema },
   gpuTopology: { version: 1, schema: gpuTopologySchema },
   fabricManager: { version: 1, schema: fabricManagerSchema },
+  imex: { version: 1, schema: imexSchema },
   bootLog: { version: 1, schema: bootLogSchema },
   verbs: { version: 1, schema: ibvDevinfoSchema },
   roce: { version: 1, schema: roceSchema },

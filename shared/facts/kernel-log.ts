@@ -18,7 +18,7 @@ export const kernelEventSchema = z.object({
     .enum(['fatal', 'uncorrected', 'corrected'])
     .nullable()
     .describe('What the line itself says. A non-fatal SXid says none of these'),
-  topic: z.enum(MLX5_TOPICS).nullable(),
+  topic: z.enum([...MLX5_TOPICS, 'previous-boot']).nullable(),
   count: z.int(),
   firstUptimeUs: z.int().nullable(),
   lastUptimeUs: z.int().nullable(),

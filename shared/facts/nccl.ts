@@ -12,6 +12,12 @@ export const ncclLogSchema = z.object({
   gdrdma: z.boolean(),
   /** Set where a channel went through SHARP, or another reduction in the network. */
   collnet: z.boolean().optional(),
+  /** Set where a channel went to another node over NVLink. */
+  mnnvl: z.boolean().optional(),
+  /** For reductions in the NVSwitches, if it said. With 0 it has only Ring and Tree. */
+  nvlsChannels: z.int().optional(),
+  /** What it looked for and went on without. */
+  lacks: z.array(z.enum(['libibverbs', 'topology-file'])).optional(),
   /** Hosts that sent or received over the network, and never with GPUDirect. */
   stagedHosts: z.array(z.string()),
   /** In the largest communicator, if it said. */
@@ -43,7 +49,11 @@ const ncclRankSchema = z.object({
 });
 
 /** One node's ranks in one communicator. */
-export const ncclSchema = z.object({ ranks: z.array(ncclRankSchema) });
+export const ncclSchema = z.object({
+  ranks: z.array(ncclRankSchema),
+  /** What each of its ports sent meanwhile, by the port's own counter. */
+  sentBytes: z.record(z.string(), z.number()).optional(),
+});
 
 export type NcclLog = z.infer<typeof ncclLogSchema>;
 export type NcclRow = z.infer<typeof ncclRowSchema>;

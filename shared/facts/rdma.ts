@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { bondSchema } from './bond.ts';
 
 const text = z.string().nullable();
 
@@ -14,10 +15,17 @@ const rdmaPortSchema = z.object({
   /** DOWN, INIT, ARMED or ACTIVE. */
   state: text,
   physicalState: text,
-  /** A port that is down still shows one. */
+  /** A port that is down still shows one, and a bond that of one member. */
   rateGbps: z.number().nullable(),
-  /** The partition keys in use, from index 0. Full membership of the default partition is 0xffff. */
+  bond: bondSchema.optional(),
+  /** Set for a virtual function whose physical one is on this machine. */
+  virtual: z.boolean().optional(),
+  /** Set once a subnet manager has given it an address. */
+  lid: z.int().optional(),
+  /** The partition keys in use. Full membership of the default partition is 0xffff. */
   pkeys: z.array(z.int()).nullable(),
+  /** The index of each in the port's table. */
+  pkeyIndexes: z.array(z.int()).optional(),
   /** For RoCE. */
   gids: z.array(z.object({ index: z.int(), gid: z.string(), type: text, netdev: text })).nullable(),
   /** Since the driver loaded, as decimal strings. Error counters stop at their maximum. */

@@ -9,9 +9,21 @@ export const ncclSetupSchema = z.object({
   fileSettings: settings,
   /** What only gpugate's workers get, from the agent's config. */
   agentSettings: settings,
+  /** The file that NCCL_TOPO_FILE names, if it cannot be read. */
+  missingTopologyFile: z.string().optional(),
 });
 
 export const fabricManagerSchema = z.object({ version: z.string() });
+
+/** The service that lets GPUs in different trays of an NVLink rack share memory. */
+export const imexSchema = z.object({
+  /** This node's daemon: READY, or whatever else nvidia-imex-ctl says. */
+  daemon: z.string(),
+  /** The rack as a whole: UP, DEGRADED or DOWN. */
+  domain: z.string().nullable(),
+  nodeCount: z.int().nullable(),
+  channels: z.array(z.string()),
+});
 
 export const sharpSchema = z.object({ available: z.boolean(), detail: z.string() });
 

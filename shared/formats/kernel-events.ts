@@ -6,7 +6,7 @@ type Level = KernelEvent['level'];
 
 /** Every line that a reader below cares for holds one of these. */
 export const WORTH_READING =
-  /Xid|NVRM|fallen off|AER|DPC|PCIe Bus|Hardware Error|EDAC|mce|[Mm]achine check|Memory fail|mlx5/;
+  /Xid|NVRM|fallen off|AER|DPC|PCIe Bus|Hardware Error|BERT|EDAC|mce|[Mm]achine check|Memory fail|mlx5/;
 
 const ADDRESS = String.raw`(?:[0-9a-fA-F]{4,8}:)?[0-9a-fA-F]{2}:[0-9a-fA-F]{2}(?:\.[0-7])?`;
 const WHOLE_ADDRESS = /\b[0-9a-f]{4,8}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-7]\b/;
@@ -123,15 +123,21 @@ function requesterAddress(source: string, port: string | null): string | null {
   return `${port.split(':')[0]}:${bus}:${(bits >> 3).toString(16).padStart(2, '0')}.${bits & 7}`;
 }
 
-/** Where the firmware handles errors first, the kernel prints its record a field a line. */
+/**
+ * Where the firmware handles errors first, the kernel prints its record a field a line. Those that it kept from the
+ * previous boot follow a line from BERT, and lack the {N} that numbers this boot's.
+ */
 function createApeiReader() {
   let level: Level = null;
+  let isAfterBert = false;
   return (text: string): Sighting | null => {
+    if (/BERT: |\{\d+\}\[Hardware Error/.test(text)) isAfterBert = text.includes('Error records from previous boot');
     const [, name, value = ''] =
       /\[Hardware Error\]: {1,8}(event severity|Error \d{1,4}, type|section_type|device_id): (.*)/.exec(text) ?? [];
     if (name === undefined) return null;
-    if (name === 'device_id') return sighting('aer', { pciAddress: firstAddress(value), level });
-    if (name === 'section_type') return /memory|processor/i.test(value) ? sighting('mce', { level }) : null;
+    const known = isAfterBert ? { topic: 'previous-boot' as const } : { level };
+    if (name === 'device_id') return sighting('aer', { pciAddress: firstAddress(value), ...known });
+    if (name === 'section_type') return /memory|processor/i.test(value) ? sighting('mce', known) : null;
     level = levelOf(value);
     return null;
   };

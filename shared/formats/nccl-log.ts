@@ -4,6 +4,11 @@ import { oneLine } from '../text.ts';
 const MAX_WARNINGS = 20;
 const MAX_LINE_LENGTH = 4096;
 
+const LACKS = [
+  ['libibverbs', 'Failed to open libibverbs'],
+  ['topology-file', 'Could not open XML topology file'],
+] as const;
+
 export const isNcclLog = (text: string): boolean => /NCCL (INFO|WARN) /.test(text);
 
 /** Reads what NCCL prints under NCCL_DEBUG=INFO or WARN, from one rank or many. */
@@ -14,6 +19,7 @@ export function parseNcclLog(text: string): NcclLog {
   let ports: Set<string> | null = null;
   let version: string | null = null;
   let nodes: number | null = null;
+  let nvlsChannels: number | undefined;
   const directByHost = new Map<string, boolean>();
 
   for (const whole of text.split('\n')) {
@@ -27,6 +33,8 @@ export function parseNcclLog(text: string): NcclLog {
       directByHost.set(host, directByHost.get(host) || options.includes('/GDRDMA'));
     }
     nodes = Math.max(nodes ?? 0, Number(/ nNodes (\d{1,6}) /.exec(line)?.[1] ?? 0)) || null;
+    const nvls = / (\d{1,4}) nvls channels/.exec(line)?.[1];
+    if (nvls) nvlsChannels = Math.max(nvlsChannels ?? 0, Number(nvls));
 
     const network = /NCCL INFO Using network (.{1,40})/.exec(line)?.[1];
     if (network) networks.add(network.trim());
@@ -41,6 +49,7 @@ export function parseNcclLog(text: string): NcclLog {
     const warning = /NCCL WARN (.+)/.exec(line)?.[1];
     if (warning && warnings.size < MAX_WARNINGS) warnings.add(oneLine(warning));
   }
+  const lacks = LACKS.flatMap(([what, words]) => (text.includes(words) ? what : []));
   return {
     version,
     networks: [...networks],
@@ -51,6 +60,9 @@ export function parseNcclLog(text: string): NcclLog {
       direct || (!host && directByHost.size > 1) ? [] : [host],
     ),
     ...(text.includes(' via COLLNET/') && { collnet: true }),
+    ...(/ via P2P\/(CUMEM\/)?MNNVL/.test(text) && { mnnvl: true }),
+    ...(nvlsChannels !== undefined && { nvlsChannels }),
+    ...(lacks.length > 0 && { lacks }),
     nodes,
     ports: ports && [...ports],
     warnings: [...warnings],

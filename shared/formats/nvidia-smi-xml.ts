@@ -86,7 +86,7 @@ function gpuOf(gpu: unknown, index: number): Gpu {
       defaultLimitW: numberAt(power, 'default_power_limit'),
     },
     throttling: throttlingOf(gpu),
-    fabric: fabricOf(at(gpu, 'fabric')),
+    fabric: fabricOf(gpu),
     processes: processesOf(gpu),
   };
 }
@@ -147,7 +147,8 @@ function throttlingOf(gpu: unknown): string[] | null {
   return known.filter((key) => textAt(reasons, key) === 'Active').map((key) => key.replace(/^clocks_\w+?_reason_/, ''));
 }
 
-function fabricOf(fabric: unknown): Gpu['fabric'] {
+function fabricOf(gpu: unknown): Gpu['fabric'] {
+  const fabric = at(gpu, 'fabric');
   const health = at(fabric, 'health');
   const problems = keysOf(health).flatMap((key) => {
     const value = textAt(health, key);
@@ -157,7 +158,13 @@ function fabricOf(fabric: unknown): Gpu['fabric'] {
         : key !== 'partition_assigned' && /^(True|Unhealthy|Degraded|Limited Capacity)$/i.test(value ?? '');
     return bad ? [`${key}: ${value}`] : [];
   });
-  return { state: textAt(fabric, 'state'), status: textAt(fabric, 'status'), problems };
+  const cluster = textAt(fabric, 'clusterUuid') ?? '';
+  // An HGX board shows zeros.
+  const rack = /[^0-]/.test(cluster) && {
+    clique: `${cluster}/${textAt(fabric, 'cliqueId')}`,
+    tray: numberAt(gpu, 'platformInfo.tray_index') ?? undefined,
+  };
+  return { state: textAt(fabric, 'state'), status: textAt(fabric, 'status'), problems, ...rack };
 }
 
 function processesOf(gpu: unknown): Gpu['processes'] {

@@ -6,9 +6,10 @@ import { outlierFloor } from '../../server/engine/locate/outliers.ts';
 import { concludeRail } from '../../server/engine/locate/rail.ts';
 import { planRetests } from '../../server/engine/locate/retests.ts';
 import { groupBy, range } from '../../shared/collections.ts';
+import { MACHINES } from '../../sim/models.ts';
 import { uniform } from '../../sim/noise.ts';
 import { createRailModel } from '../../sim/rail-model.ts';
-import { leafIndex, nodeName, nodeNumbers, RAILS, type Scenario } from '../../sim/scenario.ts';
+import { leafIndex, nodeName, nodeNumbers, type Scenario } from '../../sim/scenario.ts';
 
 const PORT_GBPS = 46;
 const FLOOR_GBPS = 42.5;
@@ -45,7 +46,7 @@ export function gpugate(scenario: Scenario, openingRounds: number | 'all' = OPEN
   const nodes = nodeNumbers(scenario).map(nodeName);
   const numberOf = new Map(nodes.map((node, index) => [node, index + 1]));
   const leaves = new Map(nodes.map((node, index) => [node, `leaf${leafIndex(scenario, index + 1)}`]));
-  const taken = range(RAILS).map(() => []);
+  const taken = range(MACHINES.h800.rails).map(() => []);
   const opening: number[] = [];
 
   for (let roundsDone = 0; ; verdicts.rounds++) {
@@ -90,7 +91,7 @@ function onEachRail(
 ): Verdicts {
   const measure = meterOf(scenario);
   const verdicts = noVerdicts();
-  for (const rail of range(RAILS)) {
+  for (const rail of range(MACHINES.h800.rails)) {
     let round = 0;
     const run = (groups: number[][]) => {
       round += Number(groups.length > 0);

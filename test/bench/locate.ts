@@ -6,8 +6,9 @@ import { OPENING_ROUNDS } from '../../server/engine/locate/opening.ts';
 import { range } from '../../shared/collections.ts';
 import { median } from '../../shared/stats.ts';
 import { PLANS } from '../../shared/verdict.ts';
+import { MACHINES } from '../../sim/models.ts';
 import { uniform } from '../../sim/noise.ts';
-import { leafIndex, RAILS, type Scenario, scenarioSchema } from '../../sim/scenario.ts';
+import { leafIndex, type Scenario, scenarioSchema } from '../../sim/scenario.ts';
 import { google, gpugate, nvidia, type Verdicts } from './locate-methods.ts';
 
 const { values: flags } = parseArgs({
@@ -25,7 +26,7 @@ function fleetOf(seed: number, badShare: number, port: object = { kind: 'slow-ni
   const faults = order.slice(0, Math.round(badShare * NODES)).map(([, node]) => ({
     ...port,
     node,
-    rail: Math.floor(RAILS * uniform(seed, node, 12)),
+    rail: Math.floor(MACHINES.h800.rails * uniform(seed, node, 12)),
     factor: 0.3 + 0.5 * uniform(seed, node, 13),
   }));
   return scenarioSchema.parse({
@@ -41,7 +42,7 @@ function fleetOf(seed: number, badShare: number, port: object = { kind: 'slow-ni
 const slowUplink = (seed: number) => ({
   kind: 'slow-uplink',
   leaf: Math.floor(32 * uniform(seed, 21)),
-  rail: Math.floor(RAILS * uniform(seed, 22)),
+  rail: Math.floor(MACHINES.h800.rails * uniform(seed, 22)),
   factor: 0.3 + 0.5 * uniform(seed, 23),
 });
 

@@ -24,7 +24,8 @@ import { KiB } from '../../shared/units.ts';
 import { createSimFabric } from '../../sim/fabric.ts';
 import { createSimHost } from '../../sim/host.ts';
 import { type Machine, machineOf } from '../../sim/machine.ts';
-import { nodeName, nodeNumbers, RAILS, scenarioSchema, topologyOf } from '../../sim/scenario.ts';
+import { MACHINES } from '../../sim/models.ts';
+import { nodeName, nodeNumbers, scenarioSchema, topologyOf } from '../../sim/scenario.ts';
 
 const LOOPBACK = { host: '127.0.0.1', port: 0 };
 const MAX_GROWTH = 1.5;
@@ -41,7 +42,7 @@ const scenarioOf = (nodes: number) =>
     faults: range(Math.floor(nodes / 20)).map((index) => ({
       kind: 'slow-nic',
       node: 20 * index + 7,
-      rail: index % RAILS,
+      rail: index % MACHINES.h800.rails,
       factor: 0.5,
     })),
   });

@@ -38,7 +38,7 @@ test('[long] a delivery of 64 nodes on RoCE is refused, repaired, retested and s
     allNodes: { collectives: ['all_reduce'] },
   };
   sandbox.write('site.yaml', { name: 'site', extends: 'h800-sxm', rdma: { linkLayer: 'Ethernet' }, nccl });
-  const terms = ['--csv', 'vendor.csv', '--profile', 'site.yaml', '--min-all-nodes', '330'];
+  const terms = ['--csv', 'vendor.csv', '--profile', 'site.yaml', '--min-all-nodes', '160'];
   expect(await cli('delivery', 'create', 'po-17', ...terms)).toMatchObject({
     code: 0,
     stdout: expect.stringContaining('64 nodes and 576 serials'),

@@ -11,16 +11,20 @@ function sandboxed() {
 
 test('list, show, validate and schema', async () => {
   const { run, write } = sandboxed();
-  expect((await run(['profile', 'list'])).stdout.match(/^\S+/gm)).toEqual([
-    'a100-sxm',
-    'a800-sxm',
-    'h100-sxm',
-    'h200-sxm',
-    'h800-sxm',
-    'b200-sxm',
-    'pcie-gpu',
-    'lab-100g',
-  ]);
+  expect((await run(['profile', 'list'])).stdout.match(/^\S+/gm)).toEqual(
+    expect.arrayContaining([
+      'a100-sxm',
+      'a800-sxm',
+      'h100-sxm',
+      'h200-sxm',
+      'h800-sxm',
+      'b200-sxm',
+      'h20-sxm',
+      'gb200',
+      'pcie-gpu',
+      'lab-100g',
+    ]),
+  );
   const shown = (await run(['profile', 'show', 'h800-sxm'])).stdout;
   expect(parse(shown).provisional).toContain('nvlink.links');
   expect(

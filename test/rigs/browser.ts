@@ -73,7 +73,7 @@ await runCases(
         name: 'po-17',
         vendorCsv: vendorCsvOf(17),
         profile: 'h800-sxm',
-        minAllNodesGBps: 330,
+        minAllNodesGBps: 160,
         description: 'Order 17, first shipment',
       });
       runId = (await post('/v1/deliveries/po-17/runs', {})).id;
@@ -268,7 +268,7 @@ await runCases(
       const accept = (name, nodes, own = env) =>
         tool(
           script,
-          [name, sandbox.write('list.csv', [0, ...nodes].map((row) => rows[row]).join('\n')), 'site.json', '330'],
+          [name, sandbox.write('list.csv', [0, ...nodes].map((row) => rows[row]).join('\n')), 'site.json', '160'],
           { env: own },
         );
       sandbox.write('site.json', { name: 'site', extends: 'h800-sxm' });

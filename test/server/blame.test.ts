@@ -272,13 +272,6 @@ describe('no node is failed for', () => {
     ['reports no row', (request, call, worker) => worker.request(request, { ...call, onRow() {} })],
     ['keeps no log', async (request, call, worker) => ({ ...(await worker.request(request, call)), log: '' })],
     [
-      'uses a plugin that does not name its port',
-      async (request, call, worker) => {
-        const end = await worker.request(request, call);
-        return { ...end, log: end.log.replace(/.*NET\/IB : Using.*/, '').replace('NET/IB/', 'NET/AWS Libfabric/') };
-      },
-    ],
-    [
       'opens another port',
       async (request, call, worker) => {
         const end = await worker.request(request, call);

@@ -51,7 +51,7 @@ test('[long] signing needs agreed limits, the floor, and an all-node run after t
     state: 'refused',
     reasons: [expect.stringContaining('below the agreed floor of 400')],
   });
-  await amend({ minAllNodesGBps: 330 });
+  await amend({ minAllNodesGBps: 160 });
 
   clock.advance(1000);
   await repaired('gpu0002', { note: 'reseated a cable' });
@@ -63,7 +63,7 @@ test('[long] signing needs agreed limits, the floor, and an all-node run after t
   expect(signed.terms.amendments.map(({ changes }) => changes)).toEqual([
     [{ what: 'profile.provisional', before: expect.stringContaining('nvlink.links'), after: '' }],
     [{ what: 'minAllNodesGBps', before: null, after: '400' }],
-    [{ what: 'minAllNodesGBps', before: '400', after: '330' }],
+    [{ what: 'minAllNodesGBps', before: '400', after: '160' }],
   ]);
   const report = await get('/v1/deliveries/d/report?format=json');
   expect(htmlOf(report)).toMatch(/Terms amended.*3 times: profile.provisional, minAllNodesGBps.*Parts to repair/s);
@@ -193,7 +193,7 @@ test('an all-node run counts only if it had every node, and nothing since has ca
     together: () => [{ hostlist, nodeCount: 2, busbwGBps: 360, ...group }],
     fabric: () => fabric,
   });
-  const terms = termsAfter({ nodes: ['n1', 'n2', 'n3'], profile: builtInProfile('h800-sxm'), minAllNodesGBps: 330 });
+  const terms = termsAfter({ nodes: ['n1', 'n2', 'n3'], profile: builtInProfile('h800-sxm'), minAllNodesGBps: 160 });
   const accepted = terms.nodes.map(({ name }) => ({ name, keptOut: false }));
   const stateAfter = (...runs) => allNodesOutcomeOf({ terms, runs, accepted, isUnchangedSince: () => true }).state;
   const [all, retest] = [runOf('all', 'n[1-3]'), runOf('retest', 'n[1-2]')];

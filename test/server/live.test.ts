@@ -182,7 +182,7 @@ test('observe mode and a waiver keep the local gate open too', async () => {
 
 test('the cap denies the rarest faults first, changes no verdict, and holds across a restart', async () => {
   const fleet = await liveFleetOf({ nodes: 5 }, { config: { gate: { cap: { count: 2, share: 0.9 } } } });
-  const wrong = await fleet.run({ nodes: fleet.all, profile: { name: 'wrong', gpus: { count: 16 } } });
+  const wrong = await fleet.run({ nodes: fleet.all, profile: { name: 'wrong', gpus: { count: 9 } } });
   expect(wrong.nodes.map(({ status, gate, allowedBy }) => [status, gate, allowedBy].join())).toEqual([
     ...Array(2).fill('fail,deny,'),
     ...Array(3).fill('fail,allow,cap'),
@@ -207,16 +207,19 @@ test('each stated bound of the cap holds', () => {
   expect(limits.map(([cap, size]) => denialLimitOf(cap, size))).toEqual([10, 100, 1, 29, 20]);
 });
 
-test('a wrong count is not remembered as what a node has, and does not hide a lost GPU behind the cap', async () => {
-  const fleet = await accepted(3, { config: { gate: { cap: { count: 1 } } } });
-  await fleet.run({ nodes: fleet.all, profile: { name: 'wrong', gpus: { count: 16 } } });
-  expect(fleet.server.fleet.recordOf('gpu0002').gpuCount).toBe(8);
-  fleet.machine(3).loseGpu();
-  await fleet.pass(POLL_MS);
-  await fleet.eventually(() => expect(fleet.denied()).toEqual(['gpu0003']));
-  await fleet.pass(POLL_MS);
-  await fleet.eventually(() => expect([1, 2].map(fleet.savedGate)).toEqual(['allow', 'allow']));
-});
+test.each([9, 16])(
+  'a wrong count of %d is not remembered as what a node has, and does not hide a lost GPU',
+  async (count) => {
+    const fleet = await accepted(3, { config: { gate: { cap: { count: 1 } } } });
+    await fleet.run({ nodes: fleet.all, profile: { name: 'wrong', gpus: { count } } });
+    expect(fleet.server.fleet.recordOf('gpu0002').gpuCount).toBe(8);
+    fleet.machine(3).loseGpu();
+    await fleet.pass(POLL_MS);
+    await fleet.eventually(() => expect(fleet.denied()).toEqual(['gpu0003']));
+    await fleet.pass(POLL_MS);
+    await fleet.eventually(() => expect([1, 2].map(fleet.savedGate)).toEqual(['allow', 'allow']));
+  },
+);
 
 test('a fault that a run excused during maintenance fails the node afterwards', async () => {
   const { machine, maintain, pass, run, all, becomes } = await accepted(2);

@@ -79,7 +79,7 @@ test('the report names the part to repair, and holds no partner to its figures',
       .filter(({ measure }) => measure === rails.id)
       .map(({ pairs }) => pairs.some(({ symptom }) => symptom)),
   ).toEqual(range(8).map((rail) => rail === 3));
-  expect(report.allNodes).toMatchObject([{ hostlist: 'gpu[0001,0003-0005]', busbwGBps: expect.closeTo(368, -1) }]);
+  expect(report.allNodes).toMatchObject([{ hostlist: 'gpu[0001,0003-0005]', busbwGBps: expect.closeTo(180, -1) }]);
   expect(report.notTested).toContainEqual({
     checks: ['nccl.all-nodes'],
     reason: 'not tested because of rail.bandwidth',

@@ -11,8 +11,8 @@ export function writeTool(bin: string, name: string, script: string) {
 }
 
 /** A simulated node written to disk, with real links and a nvidia-smi script, for the real host door to read. */
-export function writeHostRoot(root: string, faults = []) {
-  const machine = machineOf(scenarioSchema.parse({ nodes: 1, faults }), 1);
+export function writeHostRoot(root: string, faults = [], model = undefined) {
+  const machine = machineOf(scenarioSchema.parse({ nodes: 1, machine: model, faults }), 1);
   const { files, links } = fileTreeOf(machine);
   for (const [link, target] of Object.entries(links)) {
     mkdirSync(join(root, target), { recursive: true });
@@ -26,6 +26,7 @@ export function writeHostRoot(root: string, faults = []) {
   mkdirSync(join(root, 'output'));
   for (const [command, print] of Object.entries(TOOLS)) {
     const [program] = command.split(' ');
+    if (print(machine) === null) continue;
     writeFileSync(join(root, 'output', command), print(machine));
     writeTool(join(root, 'bin'), program, `exec /bin/cat "${root}/output/${program}\${1:+ $*}"`);
   }

@@ -1,7 +1,9 @@
-import { unique } from '../../../shared/collections.ts';
+import { largestGroup, unique } from '../../../shared/collections.ts';
 import { plural } from '../../../shared/text.ts';
 import { unreadable } from '../kit/codes.ts';
+import { gpuAddressesOf } from '../kit/gpu-board.ts';
 import { gpuName } from '../kit/parts.ts';
+import type { Cohort } from '../model/check.ts';
 import { defineCheck } from '../model/check.ts';
 import { gpuHardware, leastGpus, needsGpus } from '../model/hardware.ts';
 import { type CheckOutcome, defineCodes, outcome } from '../model/outcome.ts';
@@ -11,6 +13,7 @@ const codes = defineCodes({
     meaning:
       'The node does not have the number of GPUs that the profile states, or the driver lacks one that is on the bus',
     remedy: 'Power-cycle the node. If the GPU stays away, have it reseated or replaced.',
+    ifShared: 'profile',
   },
   'gpu.lost': {
     meaning: 'The driver lists the GPU, but can no longer reach it',
@@ -23,8 +26,20 @@ const codes = defineCodes({
   'gpu.model': {
     meaning: 'A GPU is not the model that the profile states',
     remedy: 'Check the delivery against the order, or name the right profile.',
+    ifShared: 'profile',
   },
 });
+
+/** The slots in which most nodes have a GPU. */
+function usualSlotsOf(cohort: Cohort): string[] {
+  const all = cohort.nodes.map((node) => gpuAddressesOf(cohort.factsOf(node)));
+  return (
+    largestGroup(
+      all.sort((a, b) => b.length - a.length),
+      String,
+    )[0] ?? []
+  );
+}
 
 export const gpuCount = defineCheck({
   id: 'gpu.count',
@@ -54,14 +69,23 @@ export const gpuCount = defineCheck({
     const strangers = unique(
       working.flatMap((gpu) => (gpu.model && model && !gpu.model.includes(model) ? [gpu.model] : [])),
     ).join(', ');
+    const present = gpuAddressesOf(facts);
+    const usual = miscounted ? cohort.memo(usualSlotsOf) : [];
+    const empty = present.every((slot) => usual.includes(slot)) ? usual.filter((slot) => !present.includes(slot)) : [];
+    const lacking = [...undriven, ...empty];
+    const where = [
+      undriven.length > 0 && `; the driver lacks ${undriven.join(', ')}`,
+      empty.length > 0 && `; there is none at ${empty.join(', ')}, where the other nodes have one`,
+    ];
 
     const findings = [
       miscounted &&
         codes.fail('gpu.count', {
+          ...(lacking.length === 1 && { part: lacking[0] }),
           observed: gpus.length,
           expected,
           unit: 'GPUs',
-          message: `found ${plural(gpus.length, 'GPU')}, not ${expected}${undriven.length > 0 ? `; the driver lacks ${undriven.join(', ')}` : ''}`,
+          message: `found ${plural(gpus.length, 'GPU')}, not ${expected}${where.filter(Boolean).join('')}`,
         }),
       ...gpus.map(
         (gpu) => gpu.lost && codes.fail('gpu.lost', { part: gpuName(gpu), message: `${gpuName(gpu)} is lost` }),
@@ -77,6 +101,12 @@ export const gpuCount = defineCheck({
     const figures: Pick<CheckOutcome, 'bar' | 'figures'> = miscounted
       ? { bar: { figure: 'GPUs', basis: 'profile', value: expected } }
       : { figures: { GPUs: { value: gpus.length, heldTo: count === undefined ? [] : ['profile'] } } };
-    return [{ ...outcome(findings), ...figures }];
+    // No machine is built one short.
+    const hasLost =
+      miscounted &&
+      (undriven.length > 0 ||
+        gpus.length < Math.max(former ?? 0, cohort.spec.formerEquipment?.[node]?.gpus ?? 0) ||
+        gpus.length === expected - 1);
+    return [{ ...outcome(findings), ...figures, ...(hasLost && { isOwn: true }) }];
   },
 });

@@ -2,6 +2,7 @@ import { unique } from '../../../shared/collections.ts';
 import type { Gpus } from '../../../shared/facts/gpus.ts';
 import type { Facts } from '../../../shared/facts/index.ts';
 import { unreadable } from '../kit/codes.ts';
+import { hasNvswitches, reportsFabric } from '../kit/gpu-board.ts';
 import { defineCheck } from '../model/check.ts';
 import { needsGpus } from '../model/hardware.ts';
 import { defineCodes, type MaybeFinding, outcome, skip } from '../model/outcome.ts';
@@ -24,13 +25,6 @@ const codes = defineCodes({
 
 /** How long Fabric Manager may take after a boot. */
 const START_UP_SECONDS = 600;
-
-export const hasNvswitches = ({ pci }: Facts): boolean =>
-  pci?.value?.devices.some(({ role }) => role === 'nvswitch') ?? false;
-
-/** On newer baseboards the switches are not PCI devices, and this is the only sign of them. */
-export const reportsFabric = ({ gpus }: Facts): boolean =>
-  gpus?.value?.gpus.some(({ fabric }) => fabric.state) ?? false;
 
 export const gpuFabric = defineCheck({
   id: 'gpu.fabric',

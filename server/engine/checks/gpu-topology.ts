@@ -1,9 +1,9 @@
 import { unreadable } from '../kit/codes.ts';
+import { isNvswitchBoard } from '../kit/gpu-board.ts';
 import { defineCheck } from '../model/check.ts';
-import { gpuHardware } from '../model/hardware.ts';
+import { gpuHardware, nvlinkLimits } from '../model/hardware.ts';
 import { defineCodes, outcome } from '../model/outcome.ts';
 import { severityOf } from '../model/profile.ts';
-import { nvlinkLimits } from './nvlink.ts';
 
 const codes = defineCodes({
   'gpu.topology': {
@@ -21,11 +21,14 @@ export const gpuTopology = defineCheck({
   limits: [],
   codes: [codes],
   requiredBy: (profile) => nvlinkLimits.of(profile).allToAll === true,
-  judge({ facts, profile }) {
+  judge({ node, facts, profile, cohort }) {
     const { gpus, truncated } = facts.gpuTopology;
     if (truncated) return [outcome([unreadable('the whole of the topology matrix')])];
     const { allToAll, links = 0 } = nvlinkLimits.of(profile);
     const { count = 0 } = gpuHardware.of(profile);
+    // With no switch between them, four GPUs share their links out among the other three.
+    const isDirect = count > 1 && count <= 4 && !isNvswitchBoard(cohort.factsOf(node));
+    const lanesEach = isDirect ? Math.floor(links / (count - 1)) : links;
     const pairs = gpus.flatMap(({ index, gpuLinks }, row) =>
       gpuLinks.slice(row + 1).map((link, i) => ({
         text: `GPU ${index} to ${row + 1 + i} is ${link}`,
@@ -44,6 +47,6 @@ export const gpuTopology = defineCheck({
         expected: count,
         message: `it shows ${gpus.length} of the ${count} GPUs`,
       });
-    return [outcome([missing || (allToAll && (fault('nvlink.allToAll', 1) || fault('nvlink.links', links)))])];
+    return [outcome([missing || (allToAll && (fault('nvlink.allToAll', 1) || fault('nvlink.links', lanesEach)))])];
   },
 });

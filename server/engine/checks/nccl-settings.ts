@@ -2,11 +2,13 @@ import type { Facts } from '../../../shared/facts/index.ts';
 import type { RdmaPort } from '../../../shared/facts/rdma.ts';
 import { ncclSelects } from '../../../shared/nccl-selection.ts';
 import { isKnownNcclVariable } from '../../../shared/nccl-variables.ts';
+import { setUpSeverity } from '../kit/codes.ts';
+import { isVerbsPort } from '../kit/links.ts';
 import { ncclLimits, requiresRdma } from '../kit/nccl/limits.ts';
 import { fabricPortsOf } from '../kit/parts.ts';
 import { routableGidsOf } from '../kit/roce.ts';
 import { defineCheck } from '../model/check.ts';
-import { needsGpus } from '../model/hardware.ts';
+import { needsGpus, needsRdma } from '../model/hardware.ts';
 import { defineCodes, outcome } from '../model/outcome.ts';
 
 const CONTAINER_BRIDGE = /^(docker|virbr|br-|cni|flannel|cali|veth|cilium)/;
@@ -15,16 +17,29 @@ const codes = defineCodes({
   'nccl.ifname': {
     meaning: 'NCCL_SOCKET_IFNAME selects no interface with an address, or selects a container bridge first',
     remedy: 'Name an interface that this node has. Entries are prefixes; "=" makes them exact, and "^" excludes them.',
+    ifShared: 'set-up',
   },
   'nccl.hca': {
     meaning: 'NCCL_IB_HCA leaves fabric ports out, or takes in others',
     remedy: 'List the fabric ports after "=": without it, mlx5_1 also matches mlx5_11.',
+    ifShared: 'set-up',
   },
   'nccl.gid-index': {
     meaning: 'NCCL_IB_GID_INDEX forces an index that is not the RoCE v2 GID on this node',
     remedy: 'Leave it unset on NCCL 2.21 and later, which finds the GID for each port.',
+    ifShared: 'set-up',
   },
-  'nccl.rdma-disabled': { meaning: 'A setting turns RDMA off', remedy: 'Remove NCCL_IB_DISABLE or NCCL_NET=Socket.' },
+  'nccl.rdma-disabled': {
+    meaning: 'A setting turns RDMA off',
+    remedy: 'Remove NCCL_IB_DISABLE or NCCL_NET=Socket.',
+    ifShared: 'set-up',
+  },
+  'nccl.topology-file': {
+    meaning:
+      "NCCL_TOPO_FILE names a file that is not there. NCCL goes on without it, and in a virtual machine then misplaces the GPUs' ports",
+    remedy: "Install the file that the machine's maker or cloud provides, or remove the setting.",
+    ifShared: 'set-up',
+  },
   'nccl.unknown-setting': {
     meaning: 'A name that NCCL does not read. It only warns, since a plugin may',
     remedy: 'Correct or remove it. The InfiniBand timeout is NCCL_IB_TIMEOUT, and nccl.conf takes no "export".',
@@ -64,7 +79,7 @@ const RULES: Record<string, (value: string, machine: Machine) => Flaw | false | 
 
   NCCL_IB_HCA(value, { facts, ports }) {
     const names = (some: RdmaPort[]) => some.map(({ name }) => name).join(', ');
-    const left = ports.filter(({ name }) => !ncclSelects(value, name));
+    const left = ports.filter((port) => isVerbsPort(port) && !ncclSelects(value, port.name));
     if (left.length > 0) return { code: 'nccl.hca', breaks: true, why: `leaves out ${names(left)}` };
     const extra = facts.rdma?.value?.ports.filter(
       (port) => port.state === 'ACTIVE' && !ports.includes(port) && ncclSelects(value, port.name),
@@ -132,6 +147,12 @@ export const ncclSettings = defineCheck({
         );
       }),
     );
-    return [outcome(findings)];
+    const lacking = ncclSetup.missingTopologyFile;
+    const topology =
+      lacking &&
+      codes.at(needsRdma(profile) ? setUpSeverity(cohort) : 'warn', 'nccl.topology-file', {
+        message: `NCCL_TOPO_FILE names ${lacking}, which cannot be read`,
+      });
+    return [outcome([...findings, topology])];
   },
 });

@@ -1,20 +1,13 @@
-import { z } from 'zod';
 import type { NvlinkGpu } from '../../../shared/facts/nvlink.ts';
 import { activeCountOf } from '../../../shared/formats/nvidia-smi-nvlink.ts';
 import { plural } from '../../../shared/text.ts';
 import { probeFailure, savedCodes, unreadable } from '../kit/codes.ts';
+import { hasNvswitches, reportsFabric } from '../kit/gpu-board.ts';
 import { defineCheck } from '../model/check.ts';
-import { gpuHardware, needsGpus } from '../model/hardware.ts';
+import { gpuHardware, needsGpus, nvlinkLimits } from '../model/hardware.ts';
 import { defineCodes, type MaybeFinding, outcome, skip } from '../model/outcome.ts';
 import { gpuPart } from '../model/part.ts';
-import { defineGpuLimits, type Profile, severityOf } from '../model/profile.ts';
-import { hasNvswitches, reportsFabric } from './gpu-fabric.ts';
-
-export const nvlinkLimits = defineGpuLimits('nvlink', {
-  links: z.int().min(1).max(64).optional().describe('Active NVLinks on each GPU'),
-  minGBps: z.number().positive().max(1000).optional().describe('The speed of each'),
-  allToAll: z.boolean().optional().describe('Whether every GPU reaches every other over NVLink'),
-});
+import { type Profile, severityOf } from '../model/profile.ts';
 
 const codes = defineCodes({
   'nvlink.down': {

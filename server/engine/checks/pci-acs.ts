@@ -1,3 +1,4 @@
+import { unique } from '../../../shared/collections.ts';
 import { requiresGpuDirect } from '../kit/nccl/limits.ts';
 import { eachActivePort, pciDeviceAt } from '../kit/parts.ts';
 import { sharedSteps } from '../kit/pci-distance.ts';
@@ -30,12 +31,16 @@ export const pciAcs = defineCheck({
     const { pci, host, gpus } = cohort.factsOf(node);
     const isVirtual = host?.value?.virtual || gpus?.value?.gpus.some(({ passedThrough }) => passedThrough);
 
-    return eachActivePort(cohort, node, ({ port, gpuAddress, place }) => {
-      const [adapter, gpu] = [pciDeviceAt(cohort, node, port.pciAddress), pciDeviceAt(cohort, node, gpuAddress)];
+    return eachActivePort(cohort, node, ({ port, ways, place }) => {
       if (isVirtual) return 'a virtual machine has ACS on by design';
-      const shared = adapter && gpu ? sharedSteps(adapter, gpu) : 0;
-      if (!adapter || !gpu || shared < 2) return 'the port and its GPU share no PCIe switch';
-      const bridges = [adapter, gpu].flatMap(({ path }) => path.slice(shared, -1));
+      const adapter = pciDeviceAt(cohort, node, port.pciAddress);
+      const beside = ways
+        .flatMap(({ gpuAddress }) => pciDeviceAt(cohort, node, gpuAddress) ?? [])
+        .filter((gpu) => adapter && sharedSteps(adapter, gpu) >= 2);
+      if (!adapter || beside.length === 0) return 'the port and its GPU share no PCIe switch';
+      const bridges = unique(
+        beside.flatMap((gpu) => [adapter, gpu].flatMap(({ path }) => path.slice(sharedSteps(adapter, gpu), -1))),
+      );
       const redirecting = bridges.filter((bridge) => pci?.value?.bridges[bridge]?.acsRedirects);
       if (redirecting.length > 0) {
         return [
@@ -45,7 +50,7 @@ export const pciAcs = defineCheck({
           }),
         ];
       }
-      if ([adapter, gpu].some(({ iommu }) => iommu?.startsWith('DMA'))) {
+      if ([adapter, ...beside].some(({ iommu }) => iommu?.startsWith('DMA'))) {
         return [codes.warn('pci.iommu', { message: 'the IOMMU translates addresses between GPUs and their ports' })];
       }
       return bridges.every((bridge) => pci?.value?.bridges[bridge]?.acsRedirects === false)

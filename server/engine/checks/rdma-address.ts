@@ -1,23 +1,9 @@
-import { z } from 'zod';
 import { unreadable } from '../kit/codes.ts';
 import { type ActivePort, eachActivePort } from '../kit/parts.ts';
 import { routableGidsOf } from '../kit/roce.ts';
 import { defineCheck } from '../model/check.ts';
-import { needsRdma } from '../model/hardware.ts';
+import { FULL_MEMBER, needsRdma, partitionLimits } from '../model/hardware.ts';
 import { defineCodes, type MaybeFinding } from '../model/outcome.ts';
-import { defineLimits } from '../model/profile.ts';
-
-const FULL_MEMBER = 0x8000;
-const PKEY_RULE = 'write a partition key such as 0x8001';
-
-const limits = defineLimits('rdma', {
-  partitionKey: z
-    .int(PKEY_RULE)
-    .min(1, PKEY_RULE)
-    .max(0xffff, PKEY_RULE)
-    .optional()
-    .describe('On InfiniBand, a partition that each port is a full member of'),
-});
 
 const codes = defineCodes({
   'rdma.partition': {
@@ -40,12 +26,14 @@ export const rdmaAddress = defineCheck({
   needs: ['rdma'],
   inspects: [],
   dependsOn: [],
-  limits: [limits],
+  limits: [partitionLimits],
   codes: [codes],
   requiredBy: needsRdma,
   judge: ({ node, profile, cohort }) =>
     eachActivePort(cohort, node, (active) =>
-      active.port.linkLayer === 'Ethernet' ? judgeGids(active) : judgePkeys(active, limits.of(profile).partitionKey),
+      active.port.linkLayer === 'Ethernet'
+        ? judgeGids(active)
+        : judgePkeys(active, partitionLimits.of(profile).partitionKey),
     ),
 });
 

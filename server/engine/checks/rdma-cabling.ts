@@ -1,5 +1,5 @@
 import { describeSlowLink } from '../../../shared/topology.ts';
-import { farEndsOf, railsOf } from '../kit/rails.ts';
+import { layoutOf, layoutsOf, railsOn } from '../kit/layout.ts';
 import { type Cohort, defineCheck } from '../model/check.ts';
 import { defineCodes, outcome, skip } from '../model/outcome.ts';
 
@@ -20,7 +20,7 @@ const codes = defineCodes({
 /** For each leaf, how many of its ports each rail has. */
 function railCountsOf(cohort: Cohort): Map<string, number[]> {
   const counts = new Map<string, number[]>();
-  for (const ends of cohort.memo(farEndsOf).values()) {
+  for (const { farEnds: ends } of cohort.memo(layoutsOf).values()) {
     for (const [rail, end] of ends.entries()) {
       if (!end) continue;
       const own = counts.get(end.leaf) ?? ends.map(() => 0);
@@ -55,12 +55,12 @@ export const rdmaCabling = defineCheck({
   },
 
   judge({ node, cohort }) {
-    const ends = cohort.memo(farEndsOf).get(node) ?? [];
+    const ends = layoutOf(cohort, node).farEnds;
     if (!ends.some((end) => end?.switchPort)) return [skip('its cables are unknown')];
     const findings = ends.map((end, rail) => {
       const counts = cohort.memo(railCountsOf).get(end?.leaf ?? '') ?? [];
       const most = Math.max(...counts);
-      const part = cohort.memo(railsOf).get(node)?.[rail]?.port?.name;
+      const part = railsOn(cohort, node)[rail]?.port?.name;
       const message = `${part} is on rail ${rail}, and ${end?.leaf} serves rail ${counts.indexOf(most)}`;
       return (
         end?.switchPort &&

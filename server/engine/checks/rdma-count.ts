@@ -1,41 +1,56 @@
-import { unique } from '../../../shared/collections.ts';
+import type { RdmaPort } from '../../../shared/facts/rdma.ts';
 import { plural } from '../../../shared/text.ts';
+import { asProfile, sharedCodes } from '../kit/codes.ts';
+import { guessFabric, inPciOrder, usualGbpsOf } from '../kit/fabric-ports.ts';
+import { railsOn } from '../kit/layout.ts';
+import { capacityGbpsOf, isInUse, physicalPortsOf } from '../kit/links.ts';
 import { fabricPortsOf } from '../kit/parts.ts';
-import { isFabricGuessed, railsOf } from '../kit/rails.ts';
-import { type Cohort, defineCheck } from '../model/check.ts';
-import { needsRdma, rdmaHardware } from '../model/hardware.ts';
+import { defineCheck } from '../model/check.ts';
+import { awaitsPorts, needsRdma, rdmaHardware } from '../model/hardware.ts';
 import { defineCodes, outcome } from '../model/outcome.ts';
+import type { Profile } from '../model/profile.ts';
 
 const codes = defineCodes({
   'rdma.count': {
     meaning: 'A fabric port is missing',
     remedy:
       "If lspci shows the adapter, look for its driver's errors in the kernel log; if not, have it reseated or replaced.",
-  },
-  'profile.mismatch': {
-    meaning: 'The profile was chosen by the GPUs, and every node has the same smaller or slower fabric than it expects',
-    remedy:
-      'If that is how the nodes were ordered, name a profile that extends this one and states rdma.ports and rdma.rateGbps.',
+    ifShared: 'profile',
   },
   'rdma.ambiguous': {
-    meaning: 'More ports could be the fabric than the profile states, and nothing tells them apart',
+    meaning: 'It cannot be told which ports are the fabric, or an NVSwitch board shows none',
     remedy: 'List the fabric ports under rdma.names in the profile.',
   },
 });
 
-/** How all the nodes differ from a guessed profile in the same way, which is a design and not a fault. */
-export function otherDesignOf(cohort: Cohort): string | null {
-  const probed = cohort.nodes.filter((node) => cohort.factsOf(node).rdma?.value);
-  const ports = probed.map((node) => fabricPortsOf(cohort, node));
-  const [count, otherCount] = unique(ports.map(({ length }) => length));
-  const [rate, otherRate] = unique(
-    ports.flat().flatMap(({ state, rateGbps }) => (state === 'ACTIVE' ? [rateGbps] : [])),
-  );
-  const { ports: usualCount = 0, rateGbps: usualRate = 0 } = rdmaHardware.of(cohort.profile);
-  if (!isFabricGuessed(cohort) || count === undefined) return null;
-  if (otherCount === undefined && count <= usualCount / 2) return `${plural(count, 'fabric port')}, not ${usualCount}`;
-  return rate && otherRate === undefined && rate < usualRate ? `ports of ${rate} Gb/s, not ${usualRate}` : null;
+function statingLinks({ name, chosen }: Profile, ports: RdmaPort[]): string {
+  const rateGbps = usualGbpsOf(ports);
+  const names = JSON.stringify(ports.toSorted(inPciOrder).map((port) => port.name));
+  const links = `rdma: {${rateGbps ? `ports: ${ports.length}, rateGbps: ${rateGbps}, names: ${names}` : 'ports: 0'}}`;
+  return chosen ? asProfile(name, links) : `Correct this line, and put it in the profile:\n${links}`;
 }
+
+export const rdmaLayout = defineCheck({
+  id: 'rdma.layout',
+  summary: 'Where the profile leaves the links to the fleet, it can be told which ports they are.',
+  needs: ['rdma'],
+  inspects: [],
+  dependsOn: [],
+  limits: [],
+  codes: [codes],
+  requiredBy: awaitsPorts,
+  judge({ node, profile, cohort }) {
+    const facts = cohort.factsOf(node);
+    const { ports } = guessFabric(facts);
+    const shown = physicalPortsOf(facts)
+      .toSorted(inPciOrder)
+      .map((port) => `${port.name} (${port.state === 'DOWN' ? 'down' : `${capacityGbpsOf(port)} Gb/s`})`);
+    const message = ports.some(isInUse)
+      ? `it cannot be told which of these ports are the fabric: ${shown.join(', ')}`
+      : `it shows no fabric port${shown.length > 0 ? `, only ${shown.join(', ')}` : ''}`;
+    return [outcome([codes.error('rdma.ambiguous', { message, remedy: statingLinks(profile, ports) })])];
+  },
+});
 
 export const rdmaCount = defineCheck({
   id: 'rdma.count',
@@ -44,34 +59,30 @@ export const rdmaCount = defineCheck({
   liveFacts: ['rdma', 'pci'],
   dependsOn: [],
   limits: [rdmaHardware],
-  codes: [codes],
+  codes: [codes, sharedCodes],
   requiredBy: needsRdma,
   judge({ node, cohort }) {
-    const design = cohort.memo(otherDesignOf);
-    if (design)
-      return [
-        outcome([codes.error('profile.mismatch', { message: `found ${design} as ${cohort.profile.name} expects` })]),
-      ];
-    const rails = cohort.memo(railsOf).get(node) ?? [];
+    const rails = railsOn(cohort, node);
     const missing = rails.filter(({ port }) => !port).map(({ rail }) => rail);
     const observed = rails.length - missing.length;
     const which = observed > 0 ? `; there is none on rail ${missing.join(', ')}` : '';
     const guess = rails.find(({ rival }) => rival);
-    return [
-      outcome([
-        guess &&
-          codes.error('rdma.ambiguous', {
-            message: `either ${guess.port?.name} or ${guess.rival} could be on the fabric`,
-          }),
-        missing.length > 0 &&
-          codes.fail('rdma.count', {
-            ...(missing.length === 1 && { rail: missing[0] }),
-            observed,
-            expected: rails.length,
-            unit: 'ports',
-            message: `found ${plural(observed, 'fabric port')}, not ${rails.length}${which}`,
-          }),
-      ]),
-    ];
+    const judged = outcome([
+      guess &&
+        codes.error('rdma.ambiguous', {
+          message: `either ${guess.port?.name} or ${guess.rival} could be on the fabric`,
+          remedy: statingLinks(cohort.profile, fabricPortsOf(cohort, node)),
+        }),
+      missing.length > 0 &&
+        codes.fail('rdma.count', {
+          ...(missing.length === 1 && { rail: missing[0] }),
+          observed,
+          expected: rails.length,
+          unit: 'ports',
+          message: `found ${plural(observed, 'fabric port')}, not ${rails.length}${which}`,
+        }),
+    ]);
+    // No machine is built one short.
+    return [{ ...judged, ...(missing.length === 1 && observed > 1 && { isOwn: true }) }];
   },
 });

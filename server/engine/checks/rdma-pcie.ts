@@ -1,3 +1,4 @@
+import { capacityGbpsOf } from '../kit/links.ts';
 import { eachActivePort, pciDeviceAt } from '../kit/parts.ts';
 import { defineCheck } from '../model/check.ts';
 import { needsRdma } from '../model/hardware.ts';
@@ -28,10 +29,11 @@ export const rdmaPcie = defineCheck({
   codes: [codes],
   requiredBy: needsRdma,
   judge({ node, cohort }) {
-    return eachActivePort(cohort, node, ({ port, gpuAddress, place }) => {
+    return eachActivePort(cohort, node, ({ port, ways, place }) => {
       const adapter = pciDeviceAt(cohort, node, port.pciAddress);
       const { width, speedGTps, maxWidth, maxSpeedGTps } = adapter?.link ?? {};
-      if (!adapter || !width || !speedGTps || !port.rateGbps) return 'its PCIe link is not shown';
+      const rateGbps = capacityGbpsOf(port);
+      if (!adapter || !width || !speedGTps || !rateGbps) return 'its PCIe link is not shown';
       const observed = Math.floor(capacityGbps(width, speedGTps));
       const degraded = width < (maxWidth ?? 0) || speedGTps < (maxSpeedGTps ?? 0);
       // A switch's narrow uplink slows copies to and from the host, but not the path to a GPU beside the adapter.
@@ -39,15 +41,15 @@ export const rdmaPcie = defineCheck({
         const link = cohort.factsOf(node).pci?.value?.bridges[address]?.link;
         return link?.width && link.width < Math.min(width, link.maxWidth ?? 0);
       });
-      const gpuNuma = pciDeviceAt(cohort, node, gpuAddress)?.numaNode ?? null;
+      const gpuNuma = pciDeviceAt(cohort, node, ways[0]?.gpuAddress ?? null)?.numaNode ?? null;
       return [
-        observed < port.rateGbps &&
+        observed < rateGbps &&
           codes.at(degraded ? 'fail' : 'warn', 'rdma.pcie', {
             ...place,
             observed,
-            expected: port.rateGbps,
+            expected: rateGbps,
             unit: 'Gb/s',
-            message: `${port.name} is on x${width} at ${speedGTps} GT/s, which carries ${observed} of its ${port.rateGbps} Gb/s`,
+            message: `${port.name} is on x${width} at ${speedGTps} GT/s, which carries ${observed} of its ${rateGbps} Gb/s`,
           }),
         narrowBridge &&
           codes.warn('rdma.pcie', {

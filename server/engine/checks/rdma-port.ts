@@ -4,13 +4,14 @@ import type { Finding } from '../../../shared/finding.ts';
 import { compressHostlist } from '../../../shared/hostlist.ts';
 import { plural } from '../../../shared/text.ts';
 import { inactiveDetails, portCodes, unreadable } from '../kit/codes.ts';
-import { leafOf, lineRateGbpsOf, railsOf } from '../kit/rails.ts';
+import { leafOf, lineRateGbpsOf, railsOn } from '../kit/layout.ts';
+import { capacityGbpsOf, memberFaultsOf, sendersOf } from '../kit/links.ts';
 import { blockedBy } from '../model/cause.ts';
 import { type Cohort, defineCheck } from '../model/check.ts';
 import { fabricPortCount, needsRdma, rdmaHardware } from '../model/hardware.ts';
+import type { MaybeFinding } from '../model/outcome.ts';
 import { outcome, unmeasured } from '../model/outcome.ts';
 import { railPart } from '../model/part.ts';
-import { otherDesignOf } from './rdma-count.ts';
 
 /** This many ports of one switch down together, and none up, is the switch's doing. */
 const MIN_PORTS_FOR_OUTAGE = 3;
@@ -20,20 +21,24 @@ const awaitsManager = (port: RdmaPort) =>
 
 function outagesOf(cohort: Cohort): Finding[] {
   return range(fabricPortCount(cohort.profile)).flatMap((rail) => {
-    const portOf = (node: string) => cohort.memo(railsOf).get(node)?.[rail]?.port;
+    const portOf = (node: string) => railsOn(cohort, node)[rail]?.port;
     const leaves = groupBy(
       cohort.nodes.filter((node) => portOf(node)?.state),
       (node) => leafOf(cohort, node, rail),
     );
-    const isDown = (node: string) => portOf(node)?.state !== 'ACTIVE';
+    // A bond's members may go to two switches, and each node then keeps the other.
+    const troubleOf = (port: RdmaPort | null | undefined) =>
+      port?.state === 'ACTIVE' ? memberFaultsOf(port)[0]?.message : `${port?.name} is ${port?.state}`;
+    const isDown = (node: string) => troubleOf(portOf(node)) !== undefined;
     // Where leaves are unknown, nodes that follow each other in name most likely share one.
     const groups = [...leaves].flatMap(([leaf, nodes]) =>
       (leaf ? [nodes] : runsOf(nodes, isDown)).map((group) => ({ leaf, nodes: group })),
     );
     return groups.flatMap(({ leaf, nodes }) => {
       if (nodes.length < MIN_PORTS_FOR_OUTAGE || !nodes.every(isDown)) return [];
-      const message = `all ${plural(nodes.length, 'port')} of rail ${rail} on ${leaf ?? compressHostlist(nodes)} are inactive`;
-      const evidence = nodes.map((node) => `${node}: ${portOf(node)?.name} is ${portOf(node)?.state}`);
+      const state = nodes.some((node) => portOf(node)?.state === 'ACTIVE') ? 'have lost a member' : 'are inactive';
+      const message = `all ${plural(nodes.length, 'port')} of rail ${rail} on ${leaf ?? compressHostlist(nodes)} ${state}`;
+      const evidence = nodes.map((node) => `${node}: ${troubleOf(portOf(node))}`);
       return portCodes.fail('fabric.down', { rail, ...(leaf && { leaf }), nodes, message, evidence });
     });
   });
@@ -41,7 +46,7 @@ function outagesOf(cohort: Cohort): Finding[] {
 
 export const rdmaPort = defineCheck({
   id: 'rdma.port',
-  summary: 'Each fabric port is active, at its line rate, on the right link layer.',
+  summary: 'Each fabric port is active, at its line rate, on the right link layer, and each member of a bond is up.',
   needs: ['rdma'],
   liveFacts: ['rdma', 'pci'],
   dependsOn: [],
@@ -50,14 +55,14 @@ export const rdmaPort = defineCheck({
   requiredBy: needsRdma,
   judgeFabric: (cohort) => cohort.memo(outagesOf),
   judge({ node, profile, cohort }) {
-    if (cohort.memo(otherDesignOf)) return [unmeasured(blockedBy('profile.mismatch'))];
-    const rails = cohort.memo(railsOf).get(node) ?? [];
+    const rails = railsOn(cohort, node);
     const { linkLayer } = rdmaHardware.of(profile);
     const expected = cohort.memo(lineRateGbpsOf);
     const anyActive = rails.some(({ port }) => port?.state === 'ACTIVE');
 
-    function faultOf(port: RdmaPort, rail: number): Finding | null {
-      const { name: part, state, rateGbps } = port;
+    function faultOf(port: RdmaPort, rail: number): MaybeFinding {
+      const { name: part, state } = port;
+      const rateGbps = capacityGbpsOf(port);
       if (state === null || (state === 'ACTIVE' && rateGbps === null)) {
         return unreadable(`the state or rate of ${part}`);
       }
@@ -80,7 +85,14 @@ export const rdmaPort = defineCheck({
         const code = awaitsManager(port) ? 'rdma.subnet-manager' : 'rdma.port-down';
         return portCodes.fail(code, inactiveDetails(port, rail));
       }
-      if (rateGbps === null || expected === null || rateGbps >= expected) return null;
+      const [member] = memberFaultsOf(port);
+      if (member) return portCodes.fail('rdma.bond-member', { ...member, rail });
+      if (rateGbps === null || expected === null) return null;
+      if (rateGbps >= expected) {
+        const message = `its bonds carry ${rateGbps} Gb/s, but floors are shares of the profile's ${expected}`;
+        const remedy = `State rdma.rateGbps: ${rateGbps}.`;
+        return rateGbps > expected && sendersOf(port.bond) > 1 && portCodes.warn('rdma.rate', { message, remedy });
+      }
       const message = `${part} runs at ${rateGbps} Gb/s, not ${expected}`;
       return portCodes.fail('rdma.rate', { part, rail, observed: rateGbps, expected, unit: 'Gb/s', message });
     }

@@ -3,11 +3,12 @@ import { wrongElements } from '../../../shared/formats/nccl-tests.ts';
 import { roundTo } from '../../../shared/stats.ts';
 import { plural } from '../../../shared/text.ts';
 import { formatSize } from '../../../shared/units.ts';
-import { allNodesFloors, allNodesLimits } from '../benchmarks/nccl-all-nodes/groups.ts';
+import { allNodesFloors, allNodesLimits } from '../benchmarks/nccl-all-nodes/index.ts';
 import { nodeFloors, nodeLimits } from '../benchmarks/nccl-node/index.ts';
 import { railFloors, railLimits } from '../benchmarks/nccl-rail/plan.ts';
 import { savedCodes, statusFinding } from '../kit/codes.ts';
 import { ncclCodes } from '../kit/nccl/findings.ts';
+import { withoutNvls } from '../kit/nccl/limits.ts';
 import { describeLimit } from '../kit/readings.ts';
 import { defineCheck } from '../model/check.ts';
 import { gpuHardware, rdmaHardware } from '../model/hardware.ts';
@@ -29,7 +30,8 @@ export const savedNcclTests = defineCheck({
   dependsOn: [],
   limits: [],
   codes: [codes, savedCodes, ncclCodes],
-  judge({ facts: { ncclTests }, profile }) {
+  judge({ node, facts: { ncclTests }, profile, cohort }) {
+    const isRing = cohort.factsOf(node).ncclLog?.value?.nvlsChannels === 0;
     const loners = ncclTests.runs.filter(({ ranAlone }) => ranAlone).length;
     const findings = ncclTests.runs.flatMap((run, index) => {
       const subject = `${ncclTests.runs.length > 1 ? `run ${index + 1}` : 'the run'}${run.collective ? ` (${run.collective})` : ''}`;
@@ -45,7 +47,7 @@ export const savedNcclTests = defineCheck({
         statusFinding(subject, run.status, run.errors[0]),
         run.validation === false &&
           savedCodes.warn('saved.unjudged', { message: `${subject} did not check its data; use -c 1` }),
-        run.status === 'ok' && !run.ranAlone && floorFinding(run, subject, profile),
+        run.status === 'ok' && !run.ranAlone && floorFinding(run, subject, profile, isRing),
       ];
     });
     return [
@@ -58,24 +60,27 @@ export const savedNcclTests = defineCheck({
 });
 
 /** A floor holds only for its own collective, size and shape. */
-function limitsFor({ ranks, hosts, groups }: NcclTestsRun, profile: Profile) {
+function limitsFor({ ranks, hosts, groups }: NcclTestsRun, profile: Profile, isRing: boolean) {
   const rateGbps = rdmaHardware.of(profile).rateGbps ?? null;
   const wholeNodes = groups <= 1 && ranks === hosts.length * (gpuHardware.of(profile).count ?? 0);
   if (groups <= 1 && ranks === 2 && hosts.length === 2)
     return { floors: railFloors(profile, rateGbps), ...railLimits.of(profile).rails };
   if (!wholeNodes) return null;
   return hosts.length === 1
-    ? { floors: nodeFloors(profile), ...nodeLimits.of(profile).node }
+    ? {
+        floors: isRing ? withoutNvls(profile, nodeFloors(profile)) : nodeFloors(profile),
+        ...nodeLimits.of(profile).node,
+      }
     : { floors: allNodesFloors(profile, rateGbps), ...allNodesLimits.of(profile).allNodes };
 }
 
-function floorFinding(run: NcclTestsRun, subject: string, profile: Profile): MaybeFinding {
+function floorFinding(run: NcclTestsRun, subject: string, profile: Profile, isRing: boolean): MaybeFinding {
   if (!profile.name) return null;
-  const limits = limitsFor(run, profile);
-  const [floor] = (limits?.floors ?? [])
+  const limits = limitsFor(run, profile, isRing);
+  const floors = (limits?.floors ?? [])
     .filter(({ figure }) => figure === run.collective)
     .sort((a, b) => Number(a.provisional) - Number(b.provisional) || b.value - a.value);
-  if (!limits || !floor) {
+  if (!limits || floors.length === 0) {
     const shape = `${plural(run.ranks, 'rank')} on ${plural(run.hosts.length, 'host')}`;
     return savedCodes.warn('saved.unjudged', { message: `${profile.name} has no floor for ${subject} with ${shape}` });
   }
@@ -84,8 +89,9 @@ function floorFinding(run: NcclTestsRun, subject: string, profile: Profile): May
   const sizeBytes = bytesOf(limits.size);
   const row = run.rows.find((each) => each.sizeBytes >= 0.99 * sizeBytes) ?? run.rows.at(-1);
   const observed = Math.max(row?.outOfPlace.busbwGBps ?? 0, row?.inPlace.busbwGBps ?? 0);
+  const floor = floors.find(({ value }) => observed < value);
+  if (!floor) return null;
   const expected = roundTo(floor.value, 2);
-  if (observed >= floor.value) return null;
   if (!row || row.sizeBytes < 0.99 * sizeBytes) {
     const message = `${subject} ends at ${observed} GB/s, before the ${formatSize(sizeBytes)} at which the floor of ${expected} holds`;
     return savedCodes.at(floor.provisional ? 'warn' : 'error', 'saved.unjudged', { message });

@@ -1,26 +1,28 @@
 import { naturalOrder } from '../../../shared/collections.ts';
 import { sum } from '../../../shared/stats.ts';
 import { ratePerSecond } from '../kit/counters.ts';
+import { leafOf } from '../kit/layout.ts';
+import { physicalPortsOf } from '../kit/links.ts';
 import { fabricPortsOf } from '../kit/parts.ts';
-import { leafOf } from '../kit/rails.ts';
 import { versionsOf } from '../kit/versions.ts';
 import type { Cohort } from '../model/check.ts';
 import type { Inventory, InventoryPart, Retransmits } from '../model/digest.ts';
 
 export function inventoryOf(cohort: Cohort, node: string): Inventory {
-  const { gpus, rdma, host } = cohort.factsOf(node);
+  const { gpus, host } = cohort.factsOf(node);
   const versions = Object.entries(versionsOf(cohort, node)).filter(([, values]) => values.length > 0);
   const serial = host?.value?.serial;
   const parts: InventoryPart[] = [
     ...(serial ? [{ kind: 'system' as const, name: 'system', slot: '', model: null, serial }] : []),
-    ...(gpus?.value?.gpus ?? []).map(({ index, pciAddress, model, serial }) => ({
+    ...(gpus?.value?.gpus ?? []).map(({ index, pciAddress, model, serial, uuid }) => ({
       kind: 'gpu' as const,
       name: `GPU ${index}`,
       slot: pciAddress ?? `GPU ${index}`,
       model,
       serial,
+      ...(uuid && { uuid }),
     })),
-    ...(rdma?.value?.ports ?? [])
+    ...physicalPortsOf(cohort.factsOf(node))
       .toSorted((a, b) => naturalOrder(a.name, b.name))
       .map(({ name, pciAddress, board, guid }) => ({
         kind: 'adapter' as const,

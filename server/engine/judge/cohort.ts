@@ -3,7 +3,7 @@ import { required } from '../../../shared/errors.ts';
 import type { FactKind, Facts } from '../../../shared/facts/index.ts';
 import { noSuchProbe, probeFailure } from '../kit/codes.ts';
 import { unlessPortDown } from '../kit/counter-findings.ts';
-import { farEndsOf, lineRateGbpsOf, railsOf } from '../kit/rails.ts';
+import { layoutsOf, lineRateGbpsOf } from '../kit/layout.ts';
 import { because } from '../model/cause.ts';
 import { type AnyCheck, type Catalogue, type Cohort, isBenchmark, isRequired, type Subject } from '../model/check.ts';
 import { type CheckOutcome, isClear, obstacleIn, outcome, skip, unmeasured } from '../model/outcome.ts';
@@ -16,10 +16,12 @@ import {
   type ProbeTask,
   type RunSpec,
 } from '../model/run.ts';
-import { chooseProfile } from './choose-profile.ts';
+import { profilesOf } from './choose-profile.ts';
+import type { SharedFaults } from './shared-faults.ts';
+import { mayBeShared, sharedFaultsIn, toldOnce, withoutShared } from './shared-faults.ts';
 
 /** These read only the opening probes. */
-const FROM_PROBES: unknown[] = [railsOf, farEndsOf, lineRateGbpsOf];
+const FROM_PROBES: unknown[] = [layoutsOf, lineRateGbpsOf];
 
 /** The cohorts as they stood when a benchmark began. They answer for every check before that one. */
 export interface Settled {
@@ -48,16 +50,7 @@ export function cohortsOf(
   }
   const factsOf = (node: string) => facts.get(node) ?? {};
 
-  // Equal profiles make one cohort, wherever each copy came from.
-  const known = [...spec.candidates, ...spec.formerProfiles].map(({ profile }) => profile);
-  const copies = groupBy(known, (profile) => JSON.stringify(profile));
-  const firstCopy = new Map([...copies.values()].flatMap((group) => group.map((copy) => [copy, group[0]])));
-  const former = new Map(
-    spec.formerProfiles.flatMap(({ profile, nodes }) => nodes.map((node) => [node, firstCopy.get(profile)])),
-  );
-  const profileOf = (node: string) => spec.profile ?? chooseProfile(factsOf(node), spec.candidates, former.get(node));
-
-  return [...groupBy(spec.nodes, profileOf)].map(([profile, nodes], index) => {
+  return [...groupBy(spec.nodes, profilesOf(spec, probes))].map(([profile, nodes], index) => {
     const members = new Set(nodes);
     const own = attempts.filter(isBenchAttempt).filter(({ results }) => members.has(results[0]?.node ?? ''));
     const earlier = settled && {
@@ -110,7 +103,7 @@ export function cohortOfFacts(
 }
 
 function createCohort(
-  base: Omit<Cohort, 'checks' | 'closingProbeOf' | 'outcomesOf' | 'obstacleTo' | 'memo'>,
+  base: Omit<Cohort, 'checks' | 'closingProbeOf' | 'outcomesOf' | 'obstacleTo' | 'sharedFindings' | 'memo'>,
   earlier?: { cohort: Cohort; before: string },
 ): Cohort {
   const analyses = new Map<unknown, unknown>();
@@ -120,6 +113,14 @@ function createCohort(
   const settled = new Set(earlier && ids.slice(0, Math.max(0, ids.indexOf(earlier.before))));
   const checkOf = (id: string) => required(catalogue.checkWithId(id), `the check ${id}`);
 
+  const shared = new Map<string, SharedFaults>();
+
+  function judgedAlone(node: string, id: string): CheckOutcome[] {
+    const outcomes = judged.get(id)?.get(node) ?? judge(cohort, node, checkOf(id));
+    judged.get(id)?.set(node, outcomes);
+    return outcomes;
+  }
+
   const cohort: Cohort = {
     ...base,
     checks: checksOfRun(base),
@@ -127,10 +128,14 @@ function createCohort(
 
     outcomesOf(node, id) {
       if (earlier && settled.has(id)) return earlier.cohort.outcomesOf(node, id);
-      const outcomes = judged.get(id)?.get(node) ?? judge(cohort, node, checkOf(id));
-      judged.get(id)?.set(node, outcomes);
-      return outcomes;
+      const outcomes = judgedAlone(node, id);
+      if (outcomes.every((each) => isClear(each) || mayBeShared(cohort, each).length === 0)) return outcomes;
+      const faults = shared.get(id) ?? sharedFaultsIn(cohort, (other) => judgedAlone(other, id));
+      shared.set(id, faults);
+      return outcomes.map((each) => withoutShared(each, faults));
     },
+
+    sharedFindings: () => toldOnce(ids.flatMap((id) => shared.get(id) ?? [])),
 
     obstacleTo(node, id) {
       const { dependsOn, spoiltBy = [] } = checkOf(id);

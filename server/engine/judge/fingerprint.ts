@@ -1,5 +1,6 @@
 import { isPresent } from '../../../shared/collections.ts';
 import type { Facts } from '../../../shared/facts/index.ts';
+import { physicalPortsOf } from '../kit/links.ts';
 
 /** A part or its software, by a name that a person can read. */
 export interface Component {
@@ -12,7 +13,8 @@ export interface Component {
 export type Fingerprint = Record<string, string>;
 
 /** Unknowns are left out. */
-export function componentsOf({ gpus, rdma }: Facts): Component[] {
+export function componentsOf(facts: Facts): Component[] {
+  const { gpus } = facts;
   const known = (isSoftware: boolean) => (name: string, value: string | null | undefined) =>
     isPresent(value) ? [{ name, value, isSoftware }] : [];
   const [hardware, software] = [known(false), known(true)];
@@ -22,7 +24,7 @@ export function componentsOf({ gpus, rdma }: Facts): Component[] {
       ...hardware(`GPU ${pciAddress}`, uuid),
       ...software(`the VBIOS of GPU ${pciAddress}`, vbios),
     ]),
-    ...(rdma?.value?.ports ?? []).flatMap(({ pciAddress, name, guid, firmware }) => [
+    ...physicalPortsOf(facts).flatMap(({ pciAddress, name, guid, firmware }) => [
       ...hardware(`adapter ${pciAddress ?? name}`, guid),
       ...software(`the firmware of adapter ${pciAddress ?? name}`, firmware),
     ]),

@@ -3,15 +3,22 @@ import { bySeverity, distinctFindings, type Finding } from '../../../shared/find
 import type { Saved } from '../../../shared/formats/saved.ts';
 import { oneLine } from '../../../shared/text.ts';
 import { savedCodes } from '../kit/codes.ts';
+import { guessFabric, usualGbpsOf } from '../kit/fabric-ports.ts';
 import type { Catalogue } from '../model/check.ts';
 import type { Profile } from '../model/profile.ts';
 import type { RunSpec } from '../model/run.ts';
 import { askCheck, cohortOfFacts } from './cohort.ts';
+import { withInferred } from './infer.ts';
 
 const NODE = 'saved';
 
 /** Runs the checks whose facts are present. They depend on nothing here, since a file shows only part of a node. */
-export function judgeFacts(catalogue: Catalogue, facts: Facts, profile: Profile): Finding[] {
+export function judgeFacts(catalogue: Catalogue, facts: Facts, named: Profile): Finding[] {
+  // One file is all the fleet that there is.
+  const { count, ports } = guessFabric(facts);
+  const shown =
+    facts.rdma?.value && count ? { deviceId: '', gpus: 0, ports: count, rateGbps: usualGbpsOf(ports) } : undefined;
+  const profile = withInferred(named, shown);
   const spec: RunSpec = {
     nodes: [NODE],
     plan: 'standard',

@@ -2,8 +2,10 @@ import { required } from '../../../shared/errors.ts';
 import type { Facts } from '../../../shared/facts/index.ts';
 import type { Finding } from '../../../shared/finding.ts';
 import { atOnce, type Steps } from '../../../shared/steps.ts';
+import { equipmentOf } from '../kit/fabric-ports.ts';
 import { withPartDetails } from '../kit/parts.ts';
 import type { Catalogue, Cohort } from '../model/check.ts';
+import type { Equipment } from '../model/layout.ts';
 import type { CheckOutcome } from '../model/outcome.ts';
 import type { Profile } from '../model/profile.ts';
 import { type Attempt, attemptId, probeAttempt, type RunSpec } from '../model/run.ts';
@@ -14,6 +16,7 @@ export interface NodeJudgement {
   node: string;
   profile: Profile;
   components: Component[];
+  equipment?: Equipment;
   outcomes: (CheckOutcome & { check: string })[];
 }
 
@@ -42,7 +45,7 @@ export function* judging(catalogue: Catalogue, spec: RunSpec, attempts: readonly
       if (isBorrowed && outcomes.length === 0) continue;
       judgement.nodes.push({ ...judged, outcomes });
     }
-    judgement.fabric.push(...checks.flatMap((check) => check.judgeFabric?.(cohort) ?? []));
+    judgement.fabric.push(...cohort.sharedFindings(), ...checks.flatMap((check) => check.judgeFabric?.(cohort) ?? []));
   }
   return judgement;
 }
@@ -60,7 +63,8 @@ function judgementOf(cohort: Cohort, node: string, probes?: Attempt): NodeJudgem
       findings: each.findings.map((finding) => withPartDetails(cohort, node, cited(finding))),
     })),
   );
-  return { node, profile: cohort.profile, components: componentsOf(cohort.factsOf(node)), outcomes };
+  const facts = cohort.factsOf(node);
+  return { node, profile: cohort.profile, components: componentsOf(facts), equipment: equipmentOf(facts), outcomes };
 }
 
 /** Judges one node's probes as a run would, among whatever neighbours were read with it. */

@@ -26,8 +26,10 @@ export const defineTaskKind = <T extends BenchTask>(kind: TaskKind<T>): TaskKind
   measure: cachedBy(kind.measure),
 });
 
-export const attemptsAt = <T extends BenchTask>({ kind }: TaskKind<T>, { attempts }: Cohort): Attempt<T>[] =>
-  attempts.filter((attempt): attempt is Attempt<T> => attempt.task.kind === kind);
+export const attemptsAt = <T extends BenchTask>(
+  { kind }: TaskKind<T>,
+  { attempts }: Pick<Cohort, 'attempts'>,
+): Attempt<T>[] => attempts.filter((attempt): attempt is Attempt<T> => attempt.task.kind === kind);
 
 /** A member's error: its agent gave no answer, or else whatever `flaw` finds in the one that it gave. */
 export function errorOn({ node, interruption }: MemberResult, flaw: () => string | null | undefined): NodeError[] {

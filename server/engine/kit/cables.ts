@@ -3,12 +3,7 @@ import type { Facts } from '../../../shared/facts/index.ts';
 import type { RdmaPort } from '../../../shared/facts/rdma.ts';
 import { plainGuid } from '../../../shared/topology.ts';
 import type { Cohort } from '../model/check.ts';
-
-export interface FarEnd {
-  leaf: string;
-  /** Known only where the cable was seen. */
-  switchPort?: string;
-}
+import type { FarEnd } from '../model/layout.ts';
 
 /** A bond's cables may end on two switches, which then count as one leaf. */
 export function neighbourOf({ roce, lldp }: Facts, port: RdmaPort): FarEnd | undefined {

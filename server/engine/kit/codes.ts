@@ -1,6 +1,7 @@
 import type { FactError, FactKind } from '../../../shared/facts/index.ts';
 import type { RdmaPort } from '../../../shared/facts/rdma.ts';
-import type { Finding } from '../../../shared/finding.ts';
+import type { Finding, Severity } from '../../../shared/finding.ts';
+import type { Cohort } from '../model/check.ts';
 import { defineCodes, type FindingDetails } from '../model/outcome.ts';
 
 // The finding codes that any check may give.
@@ -40,6 +41,17 @@ export const benchCodes = defineCodes({
     remedy: 'Watch for a repeat, which would point to a marginal part.',
   },
 });
+
+export const sharedCodes = defineCodes({
+  'profile.mismatch': {
+    meaning: 'Every node differs from the profile in the same way, so the profile is for another machine',
+    remedy:
+      'If that is how the nodes were ordered, name another profile, or none. If not, check the delivery against the order.',
+  },
+});
+
+/** For what a whole site may have got wrong: with no other node to compare, it fails none. */
+export const setUpSeverity = ({ nodes }: Cohort): Severity => (nodes.length > 1 ? 'fail' : 'error');
 
 export const savedCodes = defineCodes({
   'saved.failed': {
@@ -95,13 +107,26 @@ export const portCodes = defineCodes({
   'rdma.rate': {
     meaning: 'A link came up below its line rate',
     remedy: "Reseat or replace the cable, and check the speed set on the switch's port.",
+    ifShared: 'profile',
   },
   'rdma.link-layer': {
     meaning: 'A port runs InfiniBand where Ethernet is wanted, or the reverse',
     remedy: "Set the adapter's LINK_TYPE with mlxconfig, and reboot.",
+    ifShared: 'profile',
+  },
+  'rdma.bond-member': {
+    meaning: 'A member of a bond is down, slow or outside the aggregator, or lost its link during a run',
+    remedy: "Reseat or replace that member's cable, and check its port's speed and LACP on the switch.",
+  },
+  'rdma.bond-idle': {
+    meaning: 'A member of a bond is up, but sent next to nothing during the benchmarks',
+    remedy:
+      "Check that the bond's xmit_hash_policy is layer3+4, the adapter's LAG mode, and NCCL_IB_QPS_PER_CONNECTION.",
+    ifShared: 'set-up',
   },
   'fabric.down': {
-    meaning: 'Every port of one rail behind a leaf, or on three or more nodes in a row, is inactive',
+    meaning:
+      'Every port of one rail behind a leaf, or on three or more nodes in a row, is inactive or has lost a member of its bond',
     remedy: "Check that switch's power and configuration, and on InfiniBand the subnet manager.",
   },
 });
@@ -114,3 +139,7 @@ export const inactiveDetails = ({ name: part, state, physicalState }: RdmaPort, 
   expected: 'ACTIVE',
   message: `${part} is ${state} (${physicalState ?? 'physical state unknown'})`,
 });
+
+/** A remedy: the profile that would settle a doubt. */
+export const asProfile = (base: string, line: string): string =>
+  `Save these lines as site.yaml, correct them, and run with --profile site.yaml:\nname: site\nextends: ${base}\n${line}`;

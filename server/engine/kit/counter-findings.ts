@@ -1,16 +1,19 @@
 import { append, groupBy, range } from '../../../shared/collections.ts';
 import type { Gpu } from '../../../shared/facts/gpus.ts';
+import type { Facts } from '../../../shared/facts/index.ts';
 import type { Finding, Severity } from '../../../shared/finding.ts';
 import { sum } from '../../../shared/stats.ts';
 import { MIN_PORTS_FOR_FABRIC } from '../locate/clusters.ts';
 import type { Benchmark, Cohort } from '../model/check.ts';
 import { fabricPortCount } from '../model/hardware.ts';
+import type { Rail } from '../model/layout.ts';
 import { type CheckOutcome, defineCodes, isClear, type MaybeFinding, outcome } from '../model/outcome.ts';
 import { inactiveDetails, portCodes } from './codes.ts';
 import { describeRise, momentsOf, outagesOn, portRiseOf, type Rise, riseOf } from './counters.ts';
 import { kernelFindings } from './kernel-events.ts';
+import { layoutsOf, leafOf, railsOn } from './layout.ts';
+import { memberFaultsOf } from './links.ts';
 import { gpuName } from './parts.ts';
-import { leafOf, type Rail, railsOf } from './rails.ts';
 import { isLossy, ROCE_COUNTERS } from './roce.ts';
 
 /** In an hour, like all of these. Failing memory counts thousands a second; sound memory, now and then one. */
@@ -26,6 +29,12 @@ const PORT_ALLOWANCES = {
   excessive_buffer_overrun_errors: 0,
   symbol_error: 120,
 };
+/** The rise in a minute past which NVSentinel warns. It fails any rnr_nak_retry_err, but a partner's slowness causes those. */
+const PORT_WARNINGS = { port_rcv_errors: 600, link_error_recovery: 5, rnr_nak_retry_err: 0 };
+const CRC_WARNING = 600;
+/** Of a bond's packets. LACP and LLDP send a few on any member. */
+const IDLE_SHARE = 0.01;
+const MIN_PACKETS_FOR_IDLE = 100_000;
 /** Where leaves are unknown, one bad port for each leaf that the fleet may have is no sign of a switch. */
 const NODES_A_LEAF = 32;
 /** Overloading a port is the point of this benchmark, and it judges what follows by itself. */
@@ -47,7 +56,7 @@ export const loadCodes = defineCodes({
   },
   'load.port-errors': {
     meaning:
-      'A port dropped its link or counted errors during the benchmarks. An error, not a failure, where many on its leaf did',
+      'A port dropped its link or counted errors during the benchmarks. An error, not a failure, where many on its leaf did. Damaged packets and recoveries only warn',
     remedy:
       'Likely the cable: clean or replace it, and its transceivers. If many ports are affected, check their switch.',
   },
@@ -65,8 +74,12 @@ export interface Counted {
 }
 
 /** From the first reading to the last, and one at least. */
-const hoursOn = (cohort: Cohort, node: string) =>
-  Math.max(1, ((cohort.closingProbeOf(node)?.endedAtMs ?? 0) - (cohort.probeOf(node)?.startedAtMs ?? 0)) / 3_600_000);
+const minutesOn = (cohort: Cohort, node: string) =>
+  Math.max(1, ((cohort.closingProbeOf(node)?.endedAtMs ?? 0) - (cohort.probeOf(node)?.startedAtMs ?? 0)) / 60_000);
+const hoursOn = (cohort: Cohort, node: string) => Math.max(1, minutesOn(cohort, node) / 60);
+
+const interfaceRiseOf = (cohort: Cohort, node: string, name: string, counter: string) =>
+  riseOf(cohort, node, ({ roce }) => roce?.value?.interfaces.find((each) => each.name === name)?.counters?.[counter]);
 
 function gpuFindings(cohort: Cohort, node: string): Counted[] {
   const hours = hoursOn(cohort, node);
@@ -117,8 +130,46 @@ function gpuFindings(cohort: Cohort, node: string): Counted[] {
   });
 }
 
+/** A member that lost its link, even for a moment, or that carried nothing. */
+function bondFaultOf(cohort: Cohort, node: string, { rail, port }: Rail) {
+  if (!port?.bond || memberFaultsOf(port).length > 0) return null;
+  const { name: bond, members, spreads } = port.bond;
+  const portIn = ({ rdma }: Facts) => rdma?.value?.ports.find(({ name }) => name === port.name);
+  for (const { after, facts } of cohort.memo(momentsOf).get(node) ?? []) {
+    const [fault] = memberFaultsOf(portIn(facts) ?? port);
+    if (fault) return { code: 'rdma.bond-member' as const, during: after, details: { ...fault, rail } };
+  }
+  const sent = members.map(({ name }) => interfaceRiseOf(cohort, node, name, 'tx_packets_phy'));
+  const total = sum(sent.map(({ count }) => count));
+  for (const [index, { name: part }] of members.entries()) {
+    const as = (what: string) => ({ part, rail, message: `${part}, a member of ${bond} (${port.name}), ${what}` });
+    const drops = riseOf(
+      cohort,
+      node,
+      (facts) => portIn(facts)?.bond?.members.find(({ name }) => name === part)?.linkFailures,
+    );
+    if (drops.count > 0)
+      return {
+        code: 'rdma.bond-member' as const,
+        during: drops.during.at(-1),
+        details: as(`counted ${describeRise(drops, 'link failures')}`),
+      };
+    const isCounted = cohort
+      .factsOf(node)
+      .roce?.value?.interfaces.some(({ name, counters }) => name === part && counters?.tx_packets_phy);
+    const own = sent[index]?.count ?? 0;
+    if (spreads && isCounted && total > MIN_PACKETS_FOR_IDLE && own < IDLE_SHARE * total)
+      return {
+        code: 'rdma.bond-idle' as const,
+        during: sent.flatMap(({ during }) => during)[0],
+        details: as(`sent ${own} of the bond's ${total} packets`),
+      };
+  }
+  return null;
+}
+
 /** What befell a port during the benchmarks. That it went down explains whatever it counted. */
-function portFaultOf(cohort: Cohort, node: string, { rail, port }: Rail) {
+function portFaultOf(cohort: Cohort, node: string, { rail, port, ways }: Rail) {
   const [down] = outagesOn(cohort, node, rail);
   if (down) {
     const evidence = [`${down.port.name} was active when the run began, and went down during ${down.after}`];
@@ -128,6 +179,8 @@ function portFaultOf(cohort: Cohort, node: string, { rail, port }: Rail) {
       details: { ...inactiveDetails(down.port, rail), evidence },
     };
   }
+  const ofBond = bondFaultOf(cohort, node, { rail, port, ways });
+  if (ofBond) return ofBond;
   const risen = Object.entries(PORT_ALLOWANCES).flatMap(([name, hourly]) => {
     const rise = portRiseOf(cohort, node, rail, name);
     return rise && rise.count > hourly * hoursOn(cohort, node) ? { name, rise } : [];
@@ -142,7 +195,7 @@ function portFaultOf(cohort: Cohort, node: string, { rail, port }: Rail) {
 }
 
 function portFindingsOf(cohort: Cohort): Map<string, Counted[]> {
-  const faults = [...cohort.memo(railsOf)].flatMap(([node, rails]) =>
+  const faults = [...cohort.memo(layoutsOf)].flatMap(([node, { rails }]) =>
     rails.flatMap((each) => {
       const fault = portFaultOf(cohort, node, each);
       return fault ? { node, rail: each.rail, ...fault } : [];
@@ -158,7 +211,7 @@ function portFindingsOf(cohort: Cohort): Map<string, Counted[]> {
       const shared = alike.length >= Math.min(many, Math.max(2, cohort.nodes.length));
       const severity = shared ? 'error' : 'fail';
       const finding =
-        code === 'rdma.port-down' ? portCodes.at(severity, code, details) : loadCodes.at(severity, code, details);
+        code === 'load.port-errors' ? loadCodes.at(severity, code, details) : portCodes.at(severity, code, details);
       append(findings, node, { finding, during });
     }
   }
@@ -167,7 +220,7 @@ function portFindingsOf(cohort: Cohort): Map<string, Counted[]> {
 
 /**
  * A benchmark that loses a port shows errors, hangs or a fall back to TCP, each with a remedy for another fault. Where the port
- * was down when the benchmark ended, that is the finding. Only wrong data is never put down to it.
+ * was down when the benchmark ended, or its bond was a member short, that is the finding. Only wrong data is never put down to it.
  */
 export function unlessPortDown(cohort: Cohort, node: string, benchmark: Benchmark, judged: CheckOutcome): CheckOutcome {
   const { part, findings } = judged;
@@ -175,20 +228,46 @@ export function unlessPortDown(cohort: Cohort, node: string, benchmark: Benchmar
     return judged;
   const rails =
     part.kind === 'rail' ? [part.rail] : benchmark.usesEveryPort?.(part) ? range(fabricPortCount(cohort.profile)) : [];
-  const lost = rails.filter((rail) => outagesOn(cohort, node, rail).some(({ after }) => after === benchmark.id));
-  if (lost.length === 0) return judged;
-  const own = (cohort.memo(portFindingsOf).get(node) ?? []).map(({ finding }) => finding);
-  return {
-    ...judged,
-    ...outcome(
-      own.filter(({ rail = -1 }) => lost.includes(rail)),
-      part,
-    ),
-  };
+  const wasDown = (rail: number) => outagesOn(cohort, node, rail).some(({ after }) => after === benchmark.id);
+  const causes = (cohort.memo(portFindingsOf).get(node) ?? []).flatMap(({ finding, during }) => {
+    const { code, rail = -1 } = finding;
+    const explains =
+      wasDown(rail) || code === 'rdma.bond-idle' || (code === 'rdma.bond-member' && during === benchmark.id);
+    return rails.includes(rail) && explains ? finding : [];
+  });
+  return causes.length > 0 ? { ...judged, ...outcome(causes, part) } : judged;
+}
+
+/** Damaged packets are sent again, so these slow a job and do not end it. */
+function noiseFindings(cohort: Cohort, node: string): MaybeFinding[] {
+  const minutes = minutesOn(cohort, node);
+  return railsOn(cohort, node).map(({ rail, port }) => {
+    const interfaces = cohort.factsOf(node).roce?.value?.interfaces.filter((each) => each.port === port?.name) ?? [];
+    const rises = [
+      ...Object.entries(PORT_WARNINGS).map(([what, most]) => ({
+        what,
+        most,
+        rise: portRiseOf(cohort, node, rail, what),
+      })),
+      ...interfaces.map(({ name }) => ({
+        what: `CRC errors on ${name}`,
+        most: CRC_WARNING,
+        rise: interfaceRiseOf(cohort, node, name, 'rx_crc_errors_phy'),
+      })),
+    ].flatMap(({ what, most, rise }) => (rise && rise.count > most * minutes ? describeRise(rise, what) : []));
+    return (
+      rises.length > 0 &&
+      loadCodes.warn('load.port-errors', {
+        rail,
+        part: port?.name,
+        message: `${port?.name} counted ${rises.join('; ')}`,
+      })
+    );
+  });
 }
 
 function roceFindings(cohort: Cohort, node: string): MaybeFinding[] {
-  return (cohort.memo(railsOf).get(node) ?? []).map(({ rail, port }) => {
+  return railsOn(cohort, node).map(({ rail, port }) => {
     if (port?.linkLayer !== 'Ethernet') return null;
     const rise = (names: RegExp) =>
       riseOf(
@@ -225,7 +304,7 @@ function roceFindings(cohort: Cohort, node: string): MaybeFinding[] {
 export const counterFindings = (cohort: Cohort, node: string): Counted[] => [
   ...gpuFindings(cohort, node),
   ...(cohort.memo(portFindingsOf).get(node) ?? []),
-  ...roceFindings(cohort, node).flatMap((finding) => (finding ? { finding } : [])),
+  ...[...noiseFindings(cohort, node), ...roceFindings(cohort, node)].flatMap((finding) => (finding ? { finding } : [])),
 ];
 
 export function newKernelFindings(cohort: Cohort, node: string): Finding[] {

@@ -3,7 +3,7 @@ import type { FactKind, Facts } from '../../../shared/facts/index.ts';
 import type { RdmaPort } from '../../../shared/facts/rdma.ts';
 import type { Cohort } from '../model/check.ts';
 import type { Attempt, BenchTask } from '../model/run.ts';
-import { railsOf } from './rails.ts';
+import { railsOn } from './layout.ts';
 
 export const GPU_COUNTERS: FactKind[] = ['gpus', 'nvlink', 'bootLog'];
 export const PORT_COUNTERS: FactKind[] = ['rdma', 'roce', 'bootLog'];
@@ -59,7 +59,7 @@ export function riseOf(cohort: Cohort, node: string, counterIn: (facts: Facts) =
 }
 
 export function portRiseOf(cohort: Cohort, node: string, rail: number | undefined, counter: string): Rise | undefined {
-  const port = rail === undefined ? undefined : cohort.memo(railsOf).get(node)?.[rail]?.port;
+  const port = rail === undefined ? undefined : railsOn(cohort, node)[rail]?.port;
   if (!port) return undefined;
   return riseOf(
     cohort,
@@ -84,7 +84,7 @@ export const ratePerSecond = (count: number, elapsedMs: number): number =>
 
 /** The readings at which a port that the probes had found active was not, each with the benchmark before it. */
 export function outagesOn(cohort: Cohort, node: string, rail: number): { after: string; port: RdmaPort }[] {
-  const { name, state } = cohort.memo(railsOf).get(node)?.[rail]?.port ?? {};
+  const { name, state } = railsOn(cohort, node)[rail]?.port ?? {};
   return (state === 'ACTIVE' ? (cohort.memo(momentsOf).get(node) ?? []) : []).flatMap(({ after, facts }) => {
     const port = facts.rdma?.value?.ports.find((each) => each.name === name);
     return port?.state && port.state !== 'ACTIVE' ? { after, port } : [];

@@ -117,14 +117,15 @@ function classify(event: BootEvent): Classed | null {
     fatal: fitsAny(FATAL_EVENTS, event),
     what,
   });
+  const grade = topic === 'previous-boot' ? 'in the previous boot' : (level ?? 'logged');
   if (kind === 'fallen-off-bus') return as('kernel.gpu-off-bus', 'fallen off the bus');
   if (kind === 'gpu-init') return as('kernel.gpu-init', 'RmInitAdapter failed');
   if (kind === 'sxid') return as('kernel.sxid', `SXid ${code}`);
-  if (kind === 'mce') return as('kernel.machine-check', `machine check (${level ?? 'logged'})`);
+  if (kind === 'mce') return as('kernel.machine-check', `machine check (${grade})`);
   if (kind === 'mlx5') return as('kernel.mlx5', `adapter ${topic} event`);
   if (kind === 'aer') {
     const trivial = level === 'corrected' && count < MANY_CORRECTED_PCIE_ERRORS;
-    return trivial ? null : as('kernel.pcie', `PCIe error (${level ?? 'logged'})`);
+    return trivial ? null : as('kernel.pcie', `PCIe error (${grade})`);
   }
   const xid = XIDS.get(code ?? 0);
   return xid?.kind === 'application' ? null : as('kernel.xid', `Xid ${code}${xid ? ` (${xid.meaning})` : ''}`);

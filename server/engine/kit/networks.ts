@@ -3,7 +3,7 @@ import type { Cohort } from '../model/check.ts';
 import { fabricPortCount } from '../model/hardware.ts';
 import { isClear, obstacleIn } from '../model/outcome.ts';
 import { isSamePart, type Part, railName, railPart } from '../model/part.ts';
-import { railsOf } from './rails.ts';
+import { railsOn } from './layout.ts';
 
 /** The checks whose failure on a port keeps that rail, and no other, out of the benchmarks. */
 const PORT_CHECKS = ['rdma.port', 'rdma.address', 'rdma.mtu', 'rdma.pcie', 'pci.acs'];
@@ -15,6 +15,8 @@ export interface Network {
   /** What its outcomes are kept under. */
   part: Part;
   rail?: number;
+  /** Which of the rail's GPUs drives it, where not the first. */
+  way?: number;
   /** The node's port or interface on it. */
   portOf(node: string): string | undefined;
   obstacleOf(node: string): Cause | null;
@@ -26,7 +28,7 @@ export const railNetworks = (cohort: Cohort): Network[] => probedRails(cohort, [
 /** The rails as the probes leave them. */
 export function probedRails(cohort: Cohort, checks = PORT_CHECKS): Network[] {
   return Array.from({ length: fabricPortCount(cohort.profile) }, (_, rail) => {
-    const portOf = (node: string) => cohort.memo(railsOf).get(node)?.[rail]?.port?.name;
+    const portOf = (node: string) => railsOn(cohort, node)[rail]?.port?.name;
     const part = railPart(rail);
     function obstacleOf(node: string): Cause | null {
       if (!portOf(node)) return because('its port was not found');

@@ -1,3 +1,4 @@
+import { unique } from '../../../shared/collections.ts';
 import type { Finding } from '../../../shared/finding.ts';
 import type { PortConclusion, RailConclusions, RailEvidence } from '../locate/rail.ts';
 import { groupKeyOf, isGood } from '../locate/symptom.ts';
@@ -26,6 +27,8 @@ export interface PairBlame {
   /** Plural, such as "collectives". */
   noun: string;
   findingFor(fault: Fault): Finding;
+  /** Where the benchmark's other networks show a better cause than the usual ones. */
+  explain?(fault: Omit<Fault, 'severity'>, network: TestedNetwork): FindingDetails | undefined;
 }
 
 /** A node, and the networks that were measured together. */
@@ -83,15 +86,16 @@ export function pairOutcome(given: NodeCase, network: TestedNetwork, dropped: Fi
 /** One cause gives one finding: what several networks share is said once, of the node. */
 export function placeOf(networks: readonly TestedNetwork[], node: string): Place {
   const [network] = networks;
-  if (!network || networks.length > 1) return {};
+  if (!network || networks.some(({ name }) => name !== network.name)) return {};
   const part = network.portOf(node);
   return { ...(part && { part }), ...(network.rail !== undefined && { rail: network.rail }) };
 }
 
-export const namesOf = (networks: readonly TestedNetwork[]): string =>
-  networks.length > 1 && networks.every(({ rail }) => rail !== undefined)
-    ? `rails ${networks.map(({ rail }) => rail).join(', ')}`
-    : networks.map(({ name }) => name).join(' and ');
+export function namesOf(networks: readonly TestedNetwork[]): string {
+  const names = unique(networks.map(({ name }) => name));
+  const rails = unique(networks.flatMap(({ rail }) => rail ?? [])).sort((a, b) => a - b);
+  return names.length > 1 && rails.length === names.length ? `rails ${rails.join(', ')}` : names.join(' and ');
+}
 
 /** Of all the node's ports that came to the same end as this one. */
 function sharedDetails({ networks, noun, node }: NodeCase, { state }: Port, symptom: Symptom): FindingDetails {
@@ -116,7 +120,11 @@ function guiltFinding(given: NodeCase, network: TestedNetwork, port: Port): Find
     ? { ...placeOf([network], node), ...slow, evidence: evidenceOf(port.readings) }
     : sharedDetails(given, port, symptom);
   const fault = { cohort, node, symptom, readings: port.charges, details };
-  return findingFor({ ...fault, severity: 'fail', details: withLikelyCause(fault, path) });
+  return findingFor({
+    ...fault,
+    severity: 'fail',
+    details: given.explain?.(fault, network) ?? withLikelyCause(fault, path),
+  });
 }
 
 function warningsOn(

@@ -1,4 +1,4 @@
-import { groupBy } from '../../../shared/collections.ts';
+import { groupBy, groupsOf } from '../../../shared/collections.ts';
 import { OPENING_ROUNDS, planOpening } from '../locate/opening.ts';
 import { concludeRail } from '../locate/rail.ts';
 import { type PairTest, planRetests, type RailCase } from '../locate/retests.ts';
@@ -7,9 +7,9 @@ import type { Limit, Measured, Reading } from '../model/reading.ts';
 import { type Attempt, type BenchTask, roundsIn } from '../model/run.ts';
 import { eligibleIn, type History } from './attempts.ts';
 import { fabricFindingsOf } from './fabric-findings.ts';
+import { leafOf } from './layout.ts';
 import type { Network } from './networks.ts';
 import { type PairBlame, pairOutcome, type TestedNetwork } from './pair-outcome.ts';
-import { leafOf } from './rails.ts';
 import { peerFloor, readingOf } from './readings.ts';
 
 // Tests of pairs: opening rounds and retests on each network, until every doubt has a cause.
@@ -21,7 +21,7 @@ const MAX_RETEST_ROUNDS = 64;
 export interface PairGroup<T extends BenchTask> extends History<T> {
   networks: Network[];
   attempts: readonly Attempt<T>[];
-  limits: readonly Limit[];
+  limitsOn(network: Network): readonly Limit[];
   taskFor(test: PairTest): T;
 }
 
@@ -53,7 +53,8 @@ export function pairTest<T extends BenchTask>(test: PairBenchmark<T>) {
       const eligible = eligibleIn(cohort, id, group.dropped);
       const byRail = groupBy(group.usable, ({ attempt }) => attempt.task.rail);
       const networks = group.networks.map((network) => {
-        const readings = (byRail.get(network.rail) ?? []).map((each) => readingOf(each, group.limits));
+        const limits = group.limitsOn(network);
+        const readings = (byRail.get(network.rail) ?? []).map((each) => readingOf(each, limits));
         return concluded(cohort, network, eligible, readings);
       });
       return { ...group, networks };
@@ -85,13 +86,27 @@ export function pairTest<T extends BenchTask>(test: PairBenchmark<T>) {
         stageOf('retest', (cases, roundsDone) => (roundsDone < MAX_RETEST_ROUNDS ? planRetests(cases) : [])),
       ],
       chart: { title, readings: (cohort: Cohort) => networksOf(cohort).flatMap(({ evidence }) => evidence.readings) },
-      judgeFabric: (cohort: Cohort) => networksOf(cohort).flatMap(({ fabric }) => fabric),
-      judge: ({ node, cohort }: Subject<never>) =>
-        cohort
-          .memo(analysisOf)
-          .flatMap(({ networks, dropped }) =>
-            networks.map((network) => pairOutcome({ ...test, cohort, node, networks }, network, dropped.get(node))),
+      // A rail's fault shows with each of its GPUs.
+      judgeFabric: (cohort: Cohort) =>
+        groupsOf(networksOf(cohort), ({ name }) => name).flatMap((ways) =>
+          ways.flatMap(({ fabric }, index) =>
+            fabric.filter(
+              ({ code, leaf }) =>
+                !ways
+                  .slice(0, index)
+                  .some((earlier) => earlier.fabric.some((each) => each.code === code && each.leaf === leaf)),
+            ),
           ),
+        ),
+      judge({ node, cohort }: Subject<never>) {
+        const rails = networksOf(cohort).filter(({ rail }) => rail !== undefined);
+        return cohort.memo(analysisOf).flatMap(({ networks, dropped }) =>
+          networks.map((network) => {
+            const together = network.rail === undefined ? networks : rails;
+            return pairOutcome({ ...test, cohort, node, networks: together }, network, dropped.get(node));
+          }),
+        );
+      },
     },
   };
 }

@@ -3,9 +3,10 @@ import type { PciDevice } from '../../../shared/facts/pci.ts';
 import type { RdmaPort } from '../../../shared/facts/rdma.ts';
 import type { Finding } from '../../../shared/finding.ts';
 import type { Cohort } from '../model/check.ts';
+import type { Way } from '../model/layout.ts';
 import { type CheckOutcome, type MaybeFinding, outcome, skip } from '../model/outcome.ts';
 import { gpuPart, isSamePart, type Part, railPart } from '../model/part.ts';
-import { farEndsOf, type Rail, railsOf } from './rails.ts';
+import { layoutOf, railsOn } from './layout.ts';
 
 // Judging part by part. A part that is missing or down is another check's finding, and is skipped.
 
@@ -23,7 +24,7 @@ export function eachGpu(gpus: readonly Gpu[], judge: (gpu: Gpu, part: string) =>
 
 export interface ActivePort {
   port: RdmaPort;
-  gpuAddress: Rail['gpuAddress'];
+  ways: Way[];
   /** Spread into a finding. */
   place: { part: string; rail: number };
 }
@@ -34,19 +35,17 @@ export function eachActivePort(
   node: string,
   judge: (active: ActivePort) => MaybeFinding[] | string,
 ): CheckOutcome[] {
-  const rails = cohort.memo(railsOf).get(node) ?? [];
+  const rails = railsOn(cohort, node);
   if (rails.length === 0) return [skip('the profile has no fabric ports')];
-  return rails.map(({ rail, port, gpuAddress }) => {
+  return rails.map(({ rail, port, ways }) => {
     const judged =
-      port?.state === 'ACTIVE'
-        ? judge({ port, gpuAddress, place: { part: port.name, rail } })
-        : 'the port is not active';
+      port?.state === 'ACTIVE' ? judge({ port, ways, place: { part: port.name, rail } }) : 'the port is not active';
     return typeof judged === 'string' ? skip(judged, railPart(rail)) : outcome(judged, railPart(rail));
   });
 }
 
 export const fabricPortsOf = (cohort: Cohort, node: string): RdmaPort[] =>
-  (cohort.memo(railsOf).get(node) ?? []).flatMap(({ port }) => port ?? []);
+  railsOn(cohort, node).flatMap(({ port }) => port ?? []);
 
 export const pciDeviceAt = (cohort: Cohort, node: string, address: string | null): PciDevice | undefined =>
   cohort.factsOf(node).pci?.value?.devices.find((device) => device.address === address);
@@ -55,8 +54,13 @@ export const pciDeviceAt = (cohort: Cohort, node: string, address: string | null
 export function withPartDetails(cohort: Cohort, node: string, finding: Finding): Finding {
   const { gpus, rdma } = cohort.factsOf(node);
   const gpu = gpus?.value?.gpus.find((each) => [gpuName(each), each.pciAddress].includes(finding.part ?? ''));
-  const serial = gpu ? (gpu.serial ?? gpu.uuid) : rdma?.value?.ports.find(({ name }) => name === finding.part)?.guid;
-  const { leaf, switchPort } = (finding.rail !== undefined && cohort.memo(farEndsOf).get(node)?.[finding.rail]) || {};
+  const port = rdma?.value?.ports.find(({ name, bond }) =>
+    [name, ...(bond?.members.map((each) => each.name) ?? [])].includes(finding.part ?? ''),
+  );
+  // The two GPUs of a GB200 board share one serial.
+  const isShared = gpus?.value?.gpus.some((other) => other !== gpu && other.serial === gpu?.serial);
+  const serial = gpu ? (!isShared && gpu.serial) || gpu.uuid : port?.guid;
+  const { leaf, switchPort } = (finding.rail !== undefined && layoutOf(cohort, node).farEnds[finding.rail]) || {};
   const farEnd = switchPort && `port ${switchPort} of ${leaf}`;
   return {
     ...finding,

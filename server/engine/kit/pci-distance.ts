@@ -25,3 +25,23 @@ export function createPciDistance(devices: readonly PciDevice[]): PciDistance {
     return a.numaNode !== null && a.numaNode === b.numaNode ? SAME_NUMA_NODE : FAR;
   };
 }
+
+/** Gives each item its nearest taker that has room, the nearest first. Ties go by the order of the lists. */
+export function shareOut<Item, Taker>(
+  items: Item[],
+  takers: Taker[],
+  room: number,
+  distance: (item: Item, taker: Taker) => number,
+): Map<Item, Taker> {
+  const options = items
+    .flatMap((item) => takers.map((taker) => ({ item, taker, distance: distance(item, taker) })))
+    .sort((a, b) => a.distance - b.distance);
+  const given = new Map<Item, Taker>();
+  const loads = new Map<Taker, number>();
+  for (const { item, taker } of options) {
+    if (given.has(item) || (loads.get(taker) ?? 0) >= room) continue;
+    given.set(item, taker);
+    loads.set(taker, (loads.get(taker) ?? 0) + 1);
+  }
+  return given;
+}

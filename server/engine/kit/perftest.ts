@@ -4,7 +4,7 @@ import type { RdmaLink } from '../../../shared/facts/links.ts';
 import type { RdmaPort } from '../../../shared/facts/rdma.ts';
 import type { RdmaSpec } from '../../../shared/gen/gpugate/v1/peer.ts';
 import type { Cohort } from '../model/check.ts';
-import { needsGpus } from '../model/hardware.ts';
+import { FULL_MEMBER, needsGpus, partitionLimits } from '../model/hardware.ts';
 import { type Metric, measuredAs, type Value } from '../model/metric.ts';
 import type { FindingDetails } from '../model/outcome.ts';
 import { defineLimits, shareSchema } from '../model/profile.ts';
@@ -13,14 +13,17 @@ import type { MemberResult } from '../model/run.ts';
 import { type Found, troubled } from './attempts.ts';
 import { linkCodes } from './codes.ts';
 import { PORT_COUNTERS } from './counters.ts';
-import { ncclLimits, requiresGpuDirect } from './nccl/limits.ts';
-import { lineRateGbpsOf, railsOf } from './rails.ts';
+import { lineRateGbpsOf, railsOn } from './layout.ts';
+import { sendersOf } from './links.ts';
+import { requiresGpuDirect } from './nccl/limits.ts';
+import { ncclSettingsOn } from './nccl/task.ts';
 import { profileCeiling, profileFloor } from './readings.ts';
 import { roceLimits, routableGidsOf } from './roce.ts';
 
 // What the benchmarks that run ib_write_bw and ib_write_lat share.
 
 const ECN_CAPABLE = 0b10;
+const QUEUE_PAIRS_A_MEMBER = 8;
 
 const perftestLimits = (where: string) =>
   z
@@ -81,13 +84,15 @@ export interface RdmaEnd {
   gidIndex: number | null;
   trafficClass?: number;
   serviceLevel?: number;
+  pkeyIndex?: number;
+  queuePairs?: number;
   gpuMemory?: { pciAddress: string; dmabuf: boolean };
 }
 
 export type RdmaMember = RdmaEnd & { node: string };
 
 export function rdmaEndOf(cohort: Cohort, node: string, rail: number): RdmaEnd {
-  const port = required(cohort.memo(railsOf).get(node)?.[rail]?.port, "the rail's port");
+  const port = required(railsOn(cohort, node)[rail]?.port, "the rail's port");
   // An IPv4 address for choice, as NCCL takes; a link-local one serves two nodes on one cable.
   const routable = routableGidsOf(port);
   const gid =
@@ -102,22 +107,27 @@ export const rdmaMemberOf = (cohort: Cohort, node: string, rail: number): RdmaMe
   ...rdmaEndOf(cohort, node, rail),
 });
 
-/** NCCL's own, where anything sets them. Otherwise those that the adapter's default tables put on the lossless priority. */
+/** A queue pair sends on one member of a bond, chosen by a hash, so a few may all share one. Every end must ask alike. */
+export function withQueuePairs(cohort: Cohort, rail: number, members: RdmaMember[]): RdmaMember[] {
+  const senders = Math.min(...members.map(({ node }) => sendersOf(railsOn(cohort, node)[rail]?.port?.bond)));
+  return senders > 1 ? members.map((member) => ({ ...member, queuePairs: QUEUE_PAIRS_A_MEMBER * senders })) : members;
+}
+
+/** NCCL's own, where anything sets them. Otherwise the profile's partition, or what the adapter's default tables put on the lossless priority. */
 function priorityOf(
   cohort: Cohort,
   node: string,
-  { linkLayer }: RdmaPort,
-): Pick<RdmaEnd, 'trafficClass' | 'serviceLevel'> {
-  const { fileSettings, agentSettings } = cohort.factsOf(node).ncclSetup?.value ?? {};
-  const settings: Record<string, string | number> = {
-    ...fileSettings,
-    ...agentSettings,
-    ...ncclLimits.of(cohort.profile).env,
-  };
+  { linkLayer, pkeys, pkeyIndexes }: RdmaPort,
+): Pick<RdmaEnd, 'trafficClass' | 'serviceLevel' | 'pkeyIndex'> {
+  const settings = ncclSettingsOn(cohort, node);
   const setting = (name: string, most: number) =>
     [Number(settings[name])].find((value) => Number.isInteger(value) && value >= 0 && value <= most);
   const serviceLevel = setting('NCCL_IB_SL', 15);
-  if (linkLayer !== 'Ethernet') return { serviceLevel };
+  if (linkLayer !== 'Ethernet') {
+    const { partitionKey } = partitionLimits.of(cohort.profile);
+    const stated = partitionKey && pkeyIndexes?.[pkeys?.indexOf(partitionKey | FULL_MEMBER) ?? -1];
+    return { serviceLevel, pkeyIndex: (setting('NCCL_IB_PKEY', 65_535) ?? stated) || undefined };
+  }
   const { priority } = roceLimits.of(cohort.profile);
   const trafficClass =
     setting('NCCL_IB_TC', 255) ?? (priority === undefined ? undefined : (priority << 5) | ECN_CAPABLE);
@@ -127,7 +137,7 @@ function priorityOf(
 /** The rail's GPU, where the profile uses GPUDirect and this node's perftest and driver can. */
 export function gpuMemoryOf(cohort: Cohort, node: string, rail: number): RdmaEnd['gpuMemory'] {
   const { tools, host } = cohort.factsOf(node);
-  const pciAddress = cohort.memo(railsOf).get(node)?.[rail]?.gpuAddress;
+  const pciAddress = railsOn(cohort, node)[rail]?.ways[0]?.gpuAddress;
   const { peermemLoaded, openDriver } = host?.value?.gpuDirect ?? {};
   const { cuda, dmabuf } = tools?.value?.perftest ?? {};
   const wanted = needsGpus(cohort.profile) && requiresGpuDirect(cohort.profile);
@@ -137,7 +147,7 @@ export function gpuMemoryOf(cohort: Cohort, node: string, rail: number): RdmaEnd
 }
 
 export const rdmaSpec = (
-  { port, gidIndex, trafficClass, serviceLevel, gpuMemory }: RdmaEnd,
+  { port, gidIndex, trafficClass, serviceLevel, pkeyIndex, queuePairs, gpuMemory }: RdmaEnd,
   listens: boolean,
   latency: boolean,
 ): RdmaSpec => ({
@@ -147,6 +157,8 @@ export const rdmaSpec = (
   latency,
   trafficClass,
   serviceLevel,
+  pkeyIndex,
+  queuePairs,
   gpuMemory,
   reachOnly: false,
 });

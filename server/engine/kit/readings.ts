@@ -14,6 +14,28 @@ export function profileFloor(profile: Profile, path: string, figure: string, val
   return value === undefined ? [] : [{ figure, value, basis: 'profile', provisional: isProvisional(profile, path) }];
 }
 
+/** A share may be unconfirmed, but no healthy fabric gives less than this part of it. */
+const FIRM_PART = 0.5;
+
+/** A share of what the links carry. Where that is more than `mostGBps`, which the GPUs cannot pass, it is a share of that. */
+export function shareFloors(
+  profile: Profile,
+  path: string,
+  figure: string,
+  share: number | undefined,
+  linksGBps: number,
+  mostGBps = Infinity,
+): Limit[] {
+  if (!share || !linksGBps) return [];
+  const reachable = share * Math.min(linksGBps, mostGBps);
+  const stated = profileFloor(profile, path, figure, share * linksGBps > mostGBps ? reachable : share * linksGBps);
+  return stated.flatMap((limit) =>
+    limit.provisional
+      ? [limit, { ...limit, value: FIRM_PART * reachable, provisional: false, name: 'least floor' }]
+      : limit,
+  );
+}
+
 export const profileCeiling: typeof profileFloor = (...args) =>
   profileFloor(...args).map((limit) => ({ ...limit, ceiling: true }));
 
@@ -62,8 +84,8 @@ export function floorsOf(readings: readonly Reading[]): Pick<CheckOutcome, 'bar'
 
 const rounded = (value: number) => Number(value.toPrecision(4));
 
-export function describeLimit({ basis, builtIn, provisional, ceiling, value }: Limit): string {
-  const kind = ceiling ? 'limit' : 'floor';
+export function describeLimit({ basis, builtIn, provisional, ceiling, value, name }: Limit): string {
+  const kind = name ?? (ceiling ? 'limit' : 'floor');
   const whose =
     basis === 'peers'
       ? `the ${kind} set by the other nodes`

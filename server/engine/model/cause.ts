@@ -10,6 +10,8 @@ export type Cause =
   | { kind: 'fabric'; code: string; message: string }
   /** Its port is down along with all the others of a switch. */
   | { kind: 'outage'; message: string }
+  /** Every node has this fault, so it lies in the set-up or the profile. */
+  | { kind: 'shared'; code: string; message: string }
   | { kind: 'unfinished' }
   /** One that no code tells from another. */
   | { kind: 'other'; text: string };
@@ -25,6 +27,7 @@ export function describeCause(cause: Cause): string {
     case 'failed-test':
       return `not tested because ${cause.test} failed it`;
     case 'fabric':
+    case 'shared':
       return `${cause.code}: ${cause.message}`;
     case 'outage':
       return cause.message;

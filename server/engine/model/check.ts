@@ -30,6 +30,8 @@ export interface Cohort {
   outcomesOf(node: string, check: string): CheckOutcome[];
   /** Why the check cannot run on the node, or null if all that it depends on is well. */
   obstacleTo(node: string, check: string): Cause | null;
+  /** The faults that every node has, each told once, in the checks that have been judged. */
+  sharedFindings(): Finding[];
   /** Works an analysis out once, however many nodes ask. */
   memo<T>(analyse: (cohort: Cohort) => T): T;
 }

@@ -60,6 +60,7 @@ export const inventorySchema = z.object({
       slot: z.string().describe('Its PCI address, where it has one'),
       model: z.string().nullable(),
       serial: z.string().nullable().describe("An adapter's is its GUID"),
+      uuid: z.string().optional().describe("A GPU's. Two GPUs on one board may share a serial"),
     }),
   ),
 });

@@ -3,11 +3,14 @@ import { because, blockedBy, type Cause } from './cause.ts';
 import { type Part, WHOLE_NODE } from './part.ts';
 import type { Basis } from './reading.ts';
 
-export type Result = 'pass' | 'warn' | 'fail' | 'error' | 'skip';
+export const WORST_FIRST = ['fail', 'error', 'warn', 'pass', 'skip'] as const;
+export type Result = (typeof WORST_FIRST)[number];
 
 export interface CodeInfo {
   meaning: string;
   remedy: string;
+  /** What is to blame where every node has it. Without this, the nodes are. */
+  ifShared?: 'set-up' | 'profile';
 }
 
 export type FindingDetails = Omit<Finding, 'code' | 'severity' | 'remedy' | 'evidence'> &
@@ -37,6 +40,8 @@ export interface CheckOutcome {
   cause?: Cause;
   /** A failure that was found during maintenance, and so counts only as an error. */
   inMaintenance?: boolean;
+  /** A failure that is the node's own, however many others have it. */
+  isOwn?: boolean;
   /** The boot that it was judged in. A failure with this clears only in another. */
   bootId?: string;
   /** For a failure: the floor that it missed. It is stored under this name. */

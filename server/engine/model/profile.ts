@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import { cachedBy } from '../../../shared/collections.ts';
 import { required } from '../../../shared/errors.ts';
-import { valueAt } from '../../../shared/formats/json.ts';
+import { isRecord, valueAt } from '../../../shared/formats/json.ts';
 import { parseSizeBytes } from '../../../shared/units.ts';
 import { planSchema } from '../../../shared/verdict.ts';
 
@@ -17,6 +17,14 @@ export const profileHeadShape = {
     .default({})
     .describe("Where each limit comes from, by the limit's dotted path"),
   provisional: z.array(z.string()).default([]).describe('Limits that only warn, by dotted path'),
+  inferred: z
+    .array(z.enum(['gpus.minCount', 'rdma.ports', 'rdma.rateGbps']))
+    .optional()
+    .describe('Limits that are taken from what most nodes of the same model have'),
+  chosen: z
+    .boolean()
+    .optional()
+    .describe("Set by gpugate where nobody named the profile, and it went by the node's GPUs"),
 };
 
 /** Whole, with what it extends merged in, and valid. */
@@ -68,3 +76,14 @@ export const limitAt = (data: unknown, path: string): unknown => valueAt(data, .
 
 /** For any NVIDIA GPU that has no profile of its own. */
 export const GENERIC_PROFILE = 'pcie-gpu';
+/** For a board with NVSwitches that has none. */
+export const UNKNOWN_BOARD_PROFILE = 'nvswitch-gpu';
+
+const limitsIn = cachedBy(({ description: _d, sources: _s, inferred: _i, chosen: _c, ...limits }: Profile): string =>
+  JSON.stringify({ ...limits, provisional: limits.provisional.toSorted() }, (_, value: unknown) =>
+    isRecord(value) ? Object.fromEntries(Object.entries(value).sort(([a], [b]) => (a < b ? -1 : 1))) : value,
+  ),
+);
+
+/** A name proves nothing, since a file may be edited: every limit must be the same. */
+export const isSameProfile = (a: Profile, b: Profile): boolean => limitsIn(a) === limitsIn(b);

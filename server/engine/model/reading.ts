@@ -56,6 +56,8 @@ export interface Limit {
   builtIn?: boolean;
   /** Otherwise it is a floor. */
   ceiling?: boolean;
+  /** In words, where it derives from the one that the profile states. */
+  name?: string;
 }
 
 /** A usable account, held against its limits. */

@@ -3,6 +3,7 @@ import type { FactKind, Facts } from '../../../shared/facts/index.ts';
 import type { RunOptions } from '../../../shared/run-options.ts';
 import type { Cable, SlowLink } from '../../../shared/topology.ts';
 import type { Plan } from '../../../shared/verdict.ts';
+import type { Equipment } from './layout.ts';
 import type { Profile } from './profile.ts';
 
 // A run is a frozen spec plus appended attempts. All of it is plain JSON, and is stored as it is.
@@ -18,6 +19,8 @@ export type Topology = Record<string, string[]>;
 export interface Candidate {
   deviceIds: string[];
   profile: Profile;
+  /** As it is when nobody has named it: its links are left to the fleet. */
+  chosen?: Profile;
 }
 
 export interface RunSpec extends RunOptions {
@@ -32,6 +35,10 @@ export interface RunSpec extends RunOptions {
   candidates: Candidate[];
   /** How many GPUs each node is known to have had, for a profile that states no count. */
   formerGpuCounts: Record<string, number>;
+  /** The most that each node has been seen with. */
+  formerEquipment?: Record<string, Equipment>;
+  /** The rest of the fleet: how many of its nodes have each equipment, and how many are accepted under each profile. */
+  elsewhere?: { equipment: { equipment: Equipment; nodeCount: number }[]; accepted: Record<string, number> };
   topology: Topology;
   cables?: Cable[];
   slowLinks?: SlowLink[];
@@ -66,6 +73,8 @@ export interface BenchTask {
   /** The rail or IP network that it crosses. */
   rail?: number;
   network?: string;
+  /** Which of the rail's GPUs drives it, where not the first. */
+  way?: number;
   /** Whether its nodes ran nothing else at the time; by default they did not. */
   alone?: boolean;
   soloOnUplink?: boolean;

@@ -1,8 +1,11 @@
 import { groupBy, unique } from '../../../shared/collections.ts';
 import type { BootLog } from '../../../shared/facts/boot-log.ts';
 import type { FactKind } from '../../../shared/facts/index.ts';
+import type { Finding } from '../../../shared/finding.ts';
 import { fingerprintWith } from '../judge/fingerprint.ts';
+import { mostOf } from '../judge/infer.ts';
 import type { NodeJudgement } from '../judge/judge-run.ts';
+import { blameIfShared } from '../judge/shared-faults.ts';
 import { kernelFindings } from '../kit/kernel-events.ts';
 import { describeCause } from '../model/cause.ts';
 import type { Catalogue } from '../model/check.ts';
@@ -68,13 +71,20 @@ export function applyLive(
 
   const counted = freshByCheck.get('gpu.count')?.find(isClear)?.figures?.GPUs?.value ?? 0;
   const gpuCount = record.profile.name ? record.gpuCount : Math.max(record.gpuCount, counted);
-  if (news.length === 0 && before === record.outcomes && gpuCount === record.gpuCount) return record;
+  const equipment = mostOf(record.equipment, judged.equipment);
+  const isAsEquipped = gpuCount === record.gpuCount && JSON.stringify(equipment) === JSON.stringify(record.equipment);
+  if (news.length === 0 && before === record.outcomes && isAsEquipped) return record;
   return {
     ...withOutcomes(record, [...before.filter((old) => !beside(news, old)), ...news], atMs),
     fingerprint: fingerprintWith(record.fingerprint, judged.components),
     gpuCount,
+    equipment,
   };
 }
+
+const isOfSetUp = ({ cause, findings }: Outcome) =>
+  cause?.kind === 'shared' ||
+  [cause?.kind === 'finding' && cause.code, ...findings.map(({ code }) => code)].includes('profile.mismatch');
 
 function isNews(
   catalogue: Catalogue,
@@ -90,6 +100,14 @@ function isNews(
   // With no profile, nothing says what a node should have, except the GPUs that it has had.
   if (!record.profile.name)
     return result === 'fail' && record.gpuCount > 0 && ['gpu.driver', 'gpu.count'].includes(check);
+  // One node's probes cannot see that the others are as it is.
+  const isKnown = ({ severity, code }: Finding) => severity !== 'fail' || blameIfShared(catalogue, code);
+  if (
+    !fresh.isOwn &&
+    findings.every(isKnown) &&
+    record.outcomes.some((each) => each.check === check && isOfSetUp(each))
+  )
+    return false;
   if (result === 'fail')
     return (
       isLive(catalogue, check) || (isAfterUpheaval && old !== undefined && (isClear(old) || old.inMaintenance === true))

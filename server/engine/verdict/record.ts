@@ -1,10 +1,12 @@
 import { cachedBy, groupBy } from '../../../shared/collections.ts';
 import { type Component, changesBetween, type Fingerprint, fingerprintWith } from '../judge/fingerprint.ts';
+import { mostOf } from '../judge/infer.ts';
 import type { NodeJudgement } from '../judge/judge-run.ts';
 import type { Catalogue } from '../model/check.ts';
+import type { Equipment } from '../model/layout.ts';
 import type { CheckOutcome } from '../model/outcome.ts';
 import { isSamePart } from '../model/part.ts';
-import { NO_PROFILE, type Profile } from '../model/profile.ts';
+import { isSameProfile, NO_PROFILE, type Profile } from '../model/profile.ts';
 
 export interface Outcome extends CheckOutcome {
   check: string;
@@ -25,6 +27,8 @@ export interface NodeRecord {
   outcomes: Outcome[];
   /** How many GPUs it had when their count was last right, never what a profile asked for. 0 if it never was. */
   gpuCount: number;
+  /** The most that it has been seen with. */
+  equipment?: Equipment;
   /** When its last run finished. */
   testedAtMs: number | null;
   /** Since when it has had a failure without a break, if it has one. */
@@ -62,7 +66,7 @@ export function applyJudgement(
     .filter(({ result }) => !cancelled || result === 'fail')
     .map((each) => ({ ...each, run, atMs }));
   const freshByCheck = groupBy(fresh, ({ check }) => check);
-  const sameProfile = cancelled || JSON.stringify(record.profile) === JSON.stringify(judged.profile);
+  const sameProfile = cancelled || isSameProfile(record.profile, judged.profile);
   const needed = new Set(catalogue.checksIn(judged.profile, 'fleet', judged.profile.plan).map(({ id }) => id));
   const counted = freshByCheck.get('gpu.count')?.[0];
 
@@ -84,6 +88,7 @@ export function applyJudgement(
     profile: cancelled && record.profile.name ? record.profile : judged.profile,
     fingerprint: fingerprintWith(record.fingerprint, judged.components),
     gpuCount: counted?.figures?.GPUs?.value ?? record.gpuCount,
+    equipment: mostOf(record.equipment, judged.equipment),
     testedAtMs: cancelled ? record.testedAtMs : atMs,
     awaitsRetest: cancelled ? record.awaitsRetest : undefined,
   };

@@ -5,6 +5,7 @@ import type { Unmeasured, Waiver } from '../../../shared/operations.ts';
 import { oneLine, plural } from '../../../shared/text.ts';
 import { DAY_MS } from '../../../shared/units.ts';
 import type { NodeVerdict, Status } from '../../../shared/verdict.ts';
+import { describeInferred } from '../judge/infer.ts';
 import { describeCause } from '../model/cause.ts';
 import type { Catalogue } from '../model/check.ts';
 import { partName } from '../model/part.ts';
@@ -45,12 +46,14 @@ export function verdictOf(name: string, found: NodeRecord, context: VerdictConte
   );
   const { status, reason } = statusOf(record, { findings, unmeasured, changes }, context);
   const accepted = status === 'pass';
+  const inferred = describeInferred(record.profile);
   return {
     name,
     status,
     accepted,
     gate: status === 'fail' || (context.gateRequires === 'accepted' && !accepted) ? 'deny' : 'allow',
     profile: record.profile.name || null,
+    ...(inferred && { inferred }),
     findings,
     ...(reason !== undefined && { reason: oneLine(reason) }),
     unmeasured,

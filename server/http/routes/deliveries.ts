@@ -24,11 +24,13 @@ const termsRequestSchema = z.strictObject({
   description: z.string().max(1000).optional().describe('Such as the vendor and the order'),
   nodes: nodesSchema.optional(),
   vendorCsv: z.string().optional().describe("In place of `nodes`: the text of the vendor's CSV, with serials"),
-  profile: profileRequestSchema.optional(),
+  profile: profileRequestSchema
+    .optional()
+    .describe('By default, the one that most of its nodes were last tested under'),
   agreeProvisional: z
     .boolean()
     .optional()
-    .describe("Take the profile's provisional limits as agreed, at their present values"),
+    .describe("Take the profile's provisional and inferred limits as agreed, at their present values"),
   plan: planSchema.optional(),
   durationSeconds: runOptionsSchema.shape.durationSeconds,
   minAccepted: z.int().min(1).nullish().describe('How many nodes must pass; by default all'),
@@ -73,7 +75,6 @@ export function addDeliveryRoutes(app: Api, { tokens, deliveries, documents }: S
         body: jsonBody(
           termsRequestSchema.extend({
             name: z.string().regex(DELIVERY_NAME, 'a name has up to 63 letters, digits, dots, dashes and underscores'),
-            profile: profileRequestSchema,
           }),
         ),
       },

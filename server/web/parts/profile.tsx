@@ -6,7 +6,7 @@ import { Table } from './basics.tsx';
 
 /** Every key of a profile, with where its value comes from. */
 export function ProfileTable({ profile, hostlist }: Report['profiles'][number]) {
-  const { sources, provisional, ...keys } = profile;
+  const { sources, provisional, inferred, chosen: _, ...keys } = profile;
   const marked = Array.isArray(provisional) ? provisional : [];
   const rows = leavesOf(keys).map(([path, value]) => {
     const isProvisional = marked.some((each) => path === each || path.startsWith(`${each}.`));
@@ -14,6 +14,7 @@ export function ProfileTable({ profile, hostlist }: Report['profiles'][number]) 
       path,
       <span>
         {value} {isProvisional && <span class="badge doubt">provisional</span>}
+        {Array.isArray(inferred) && inferred.includes(path) && <span class="badge doubt">inferred</span>}
       </span>,
       <span class="note">{String(valueAt(sources, path) ?? '')}</span>,
     ];

@@ -42,9 +42,9 @@ test.each([
     'warn rdma.pcie',
   ],
   [
-    'every port at another rate, under a guessed profile',
+    'every port at another rate, with no profile',
     { files: Object.assign({}, ...DEVICES.map((device) => port({ rate: '200 Gb/sec' }, device))) },
-    'error profile.mismatch',
+    '',
   ],
   ['a x4 slot', { files: adapter({ current_link_width: '4' }) }, 'fail rdma.pcie'],
   ["a port far from its GPU's NUMA node", { files: adapter({ numa_node: '1' }) }, 'warn rdma.numa'],
@@ -189,7 +189,7 @@ test('a node with no fabric at all fails only under a profile that was named', a
       ).node(1),
     );
   expect([await labels(null), await labels({ extends: 'h800-sxm' })]).toEqual([
-    'error profile.mismatch',
+    'error rdma.ambiguous',
     'fail rdma.count',
   ]);
 });

@@ -34,7 +34,7 @@ test('no remedy repeats advice that is wrong or unsafe', () => {
 
 test.each(BUILT_IN.map(({ profile }) => [profile.name, profile]))(
   'every limit of %s has its source',
-  (_, { name, description, sources, provisional, ...limits }) => {
+  (_, { name, description, sources, provisional, inferred, ...limits }) => {
     const pathsIn = (value, path) =>
       typeof value === 'object'
         ? Object.entries(value).flatMap(([key, inner]) => pathsIn(inner, [...path, key]))

@@ -1,10 +1,10 @@
 import type { Finding } from '../../../../shared/finding.ts';
 import { benchCodes } from '../../kit/codes.ts';
 import { gpuCodes } from '../../kit/gpu-tests.ts';
+import { RAIL_KEYS } from '../../kit/layout.ts';
 import { ncclCodes } from '../../kit/nccl/findings.ts';
 import { ncclKind } from '../../kit/nccl/kind.ts';
-import { type NcclTask, ncclTaskOf, wholeNode } from '../../kit/nccl/task.ts';
-import { RAIL_KEYS } from '../../kit/rails.ts';
+import { type NcclTask, ncclTaskOf, networkSettingsOf, wholeNode } from '../../kit/nccl/task.ts';
 import { circlePairs } from '../../locate/pairing.ts';
 import { because } from '../../model/cause.ts';
 import { type Cohort, defineBenchmark } from '../../model/check.ts';
@@ -42,6 +42,7 @@ function planBurnIn(cohort: Cohort): NcclTask[] {
       cohort,
       group.map((node) => wholeNode(cohort, node)),
       steps,
+      networkSettingsOf(cohort.profile),
     ),
     engine: undefined,
     warmupIterations: 0,

@@ -17,13 +17,21 @@ const HEARTBEAT_MS = 30_000;
 const SECONDS_BY_LEVEL = [10, 180, 1500, 6000];
 const PLAN_LEVELS: Record<Plan, number> = { quick: 1, standard: 2, 'burn-in': 3 };
 
+/** Level 3 lists these even where they need a program or a package that is not part of DCGM, or another GPU. */
+const OPTIONAL_TESTS = ['nccl_tests', 'nvbandwidth', 'eud', 'cpu_eud', 'EUD Test'];
+
 const limits = defineGpuLimits('dcgm', {
   enabled: z
     .boolean()
     .optional()
     .describe('Whether `dcgmi diag` must pass: level 1 in the quick plan, 2 in standard, 3 in burn-in'),
   levels: z.partialRecord(planSchema, z.int().min(1).max(4)).optional().describe('Other levels, by plan'),
-  maySkip: z.array(z.string()).optional().describe('Tests that DCGM may skip, by name. Any other skip prevents a pass'),
+  maySkip: z
+    .array(z.string())
+    .optional()
+    .describe(
+      'Tests that DCGM may skip, by name. Any other skip prevents a pass, but for those of nccl_tests, nvbandwidth and the EUD, which warn',
+    ),
 });
 
 const levelIn = (profile: Profile, plan: Plan) => limits.of(profile).levels?.[plan] ?? PLAN_LEVELS[plan];
@@ -96,7 +104,11 @@ export const dcgm = defineBenchmark({
       const evidence = reports.map(
         ({ id, tests }) => `attempt ${id}: ${tests.find((each) => each.name === name)?.status ?? 'not run'}`,
       );
-      const finding = dcgmFindingOf(test);
+      const found = dcgmFindingOf(test);
+      const finding =
+        found && test.status === 'skip' && OPTIONAL_TESTS.includes(name)
+          ? { ...found, severity: 'warn' as const }
+          : found;
       return [
         finding && { ...finding, evidence },
         failed.length === 1 &&

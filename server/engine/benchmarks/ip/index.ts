@@ -87,7 +87,7 @@ function groupsOf(cohort: Cohort): PairGroup<IpTask>[] {
       ...history,
       networks: [network],
       attempts,
-      limits,
+      limitsOn: () => limits,
       taskFor: ({ pair }) => ({
         kind: 'ip',
         network: name,

@@ -1,19 +1,26 @@
+import { z } from 'zod';
 import type { Finding } from '../../../../shared/finding.ts';
 import { plural } from '../../../../shared/text.ts';
+import { gbpsToGBps } from '../../../../shared/units.ts';
 import { attemptsAt } from '../../kit/attempts.ts';
 import { fabricCodes } from '../../kit/fabric-findings.ts';
-import { ncclCodes, transportFinding } from '../../kit/nccl/findings.ts';
-import { ncclHistoryOf, ncclKind, ncclTools } from '../../kit/nccl/kind.ts';
-import { ranksOf } from '../../kit/nccl/measure.ts';
-import { RAIL_KEYS } from '../../kit/rails.ts';
-import { badnessDetails, evidenceOf, floorsOf, shortfallDetails } from '../../kit/readings.ts';
-import { isBad, isGood } from '../../locate/symptom.ts';
-import { because, behindFabric } from '../../model/cause.ts';
+import { lineRateGbpsOf, RAIL_KEYS } from '../../kit/layout.ts';
+import { ncclCodes } from '../../kit/nccl/findings.ts';
+import { groupTest } from '../../kit/nccl/group-test.ts';
+import { ncclHistoryOf, ncclKind } from '../../kit/nccl/kind.ts';
+import { collectiveFloors, collectiveLimits } from '../../kit/nccl/limits.ts';
+import { P99, ranksOf } from '../../kit/nccl/measure.ts';
+import { ncclTaskOf, networkSettingsOf, stepsOf, wholeNode } from '../../kit/nccl/task.ts';
+import { evidenceOf, profileCeiling, readingOf, shareFloors } from '../../kit/readings.ts';
+import { groupKeyOf, isGood } from '../../locate/symptom.ts';
+import { because } from '../../model/cause.ts';
 import { type Cohort, defineBenchmark } from '../../model/check.ts';
-import { needsGpus } from '../../model/hardware.ts';
-import { defineCodes, outcome, unfinished, unmeasured } from '../../model/outcome.ts';
+import { fabricPortCount, needsGpus, nvlinkGBpsOf } from '../../model/hardware.ts';
+import { defineCodes, unmeasured } from '../../model/outcome.ts';
+import type { Profile } from '../../model/profile.ts';
+import { defineLimits, shareSchema } from '../../model/profile.ts';
+import type { Limit, Reading } from '../../model/reading.ts';
 import { attemptId } from '../../model/run.ts';
-import { allNodesAnalysisOf, allNodesLimits, lastGroupOf, planAllNodes } from './groups.ts';
 
 const codes = defineCodes({
   'nccl.all-rails-bandwidth': {
@@ -30,80 +37,92 @@ const codes = defineCodes({
   },
 });
 
-function fabricFindingsOf(cohort: Cohort): Finding[] {
-  const { passed, next, group, readings } = cohort.memo(allNodesAnalysisOf);
-  const subject = `the group of ${plural(group.length, 'node')}`;
-  const bad = readings.filter(isBad);
-  if (!passed)
-    return bad.length > 0 && next.length === 0
-      ? [codes.fail('fabric.all-nodes', { ...badnessDetails(bad, subject), nodes: group })]
-      : [];
-  const pastProvisional = shortfallDetails(readings.filter(isGood), subject);
-  const last = attemptsAt(ncclKind, cohort).find((attempt) => attemptId(attempt) === readings.at(-1)?.id);
-  const logs = last?.results.flatMap(ranksOf).map(({ log }) => log) ?? [];
-  const wanted = last?.task.settings.NCCL_COLLNET_ENABLE === '1';
-  const unused =
-    wanted && logs.some(({ netTransports }) => netTransports.length > 0) && !logs.some(({ collnet }) => collnet);
+export const allNodesLimits = defineLimits('nccl', {
+  allNodes: z
+    .strictObject({
+      ...collectiveLimits(['all_reduce', 'all_gather', 'reduce_scatter']),
+      minShare: shareSchema
+        .optional()
+        .describe(
+          "The all-reduce floor, as a share of the line rate of all a node's fabric ports, or of its NVLinks where they could not carry that",
+        ),
+      maxP99Us: z.number().positive().optional().describe("The p99 time of an all-reduce at the sweep's smallest size"),
+    })
+    .prefault({}),
+});
+
+export function allNodesFloors(profile: Profile, lineRateGbps: number | null): Limit[] {
+  const { minShare, minBusbwGBps, maxP99Us } = allNodesLimits.of(profile).allNodes;
+  const portsGBps = gbpsToGBps(lineRateGbps ?? 0) * fabricPortCount(profile);
   return [
-    ...(unused
-      ? [codes.warn('fabric.collnet', { message: `${subject} ran without CollNet`, evidence: evidenceOf(readings) })]
-      : []),
-    ...(pastProvisional ? [codes.warn('fabric.all-nodes', pastProvisional)] : []),
-    ...(bad.some(({ symptom }) => symptom !== 'slow')
-      ? [fabricCodes.warn('fabric.transient', badnessDetails(bad, `${subject}, at first,`))]
-      : []),
+    ...collectiveFloors(profile, 'nccl.allNodes.minBusbwGBps', minBusbwGBps),
+    ...shareFloors(profile, 'nccl.allNodes.minShare', 'all_reduce', minShare, portsGBps, nvlinkGBpsOf(profile)),
+    ...profileCeiling(profile, 'nccl.allNodes.maxP99Us', P99.figure, maxP99Us),
   ];
 }
 
-export const ncclAllNodes = defineBenchmark({
+const floorsIn = (cohort: Cohort) => allNodesFloors(cohort.profile, cohort.memo(lineRateGbpsOf));
+
+const together = groupTest({
   id: 'nccl.all-nodes',
-  summary: 'Collectives over every GPU of every surviving node finish, with the right data, fast enough.',
-  scope: 'fleet',
-  plan: 'standard',
+  stage: 'all-nodes',
+  setsOf: (_, nodes) => [{ name: 'the group', nodes }],
+  historyOf: ncclHistoryOf,
+  limitsOn: (cohort) => cohort.memo(floorsIn),
+  taskFor(cohort, nodes, isWhole) {
+    const limits = allNodesLimits.of(cohort.profile).allNodes;
+    // A limit on small messages needs the sweep in the smaller groups too.
+    const steps = stepsOf(cohort, limits, isWhole || limits.maxP99Us !== undefined);
+    const members = nodes.map((node) => wholeNode(cohort, node));
+    return ncclTaskOf(cohort, members, steps, { ...networkSettingsOf(cohort.profile), ...limits.env });
+  },
+  slowNode: (details) => codes.fail('nccl.all-rails-bandwidth', details),
+  badSet: (severity, details) => codes.at(severity, 'fabric.all-nodes', details),
+  alone: () => unmeasured(because('no other node was left to run with')),
+});
+
+function collnetFindings(cohort: Cohort): Finding[] {
+  const readings = together.readingsOf(cohort);
+  const last = readings.filter(isGood).at(-1);
+  const attempt = attemptsAt(ncclKind, cohort).find((each) => attemptId(each) === last?.id);
+  const logs = attempt?.results.flatMap(ranksOf).map(({ log }) => log) ?? [];
+  const wanted = attempt?.task.settings.NCCL_COLLNET_ENABLE === '1';
+  if (!wanted || !logs.some(({ netTransports }) => netTransports.length > 0) || logs.some(({ collnet }) => collnet))
+    return [];
+  const message = `the group of ${plural(attempt.results.length, 'node')} ran without CollNet`;
+  return [codes.warn('fabric.collnet', { message, evidence: evidenceOf(readings) })];
+}
+
+/** The attempts of the group that the run ended with, held to this cohort's limits. */
+function lastGroupOf(cohort: Cohort): Reading[] {
+  const all = cohort.memo(ncclHistoryOf).usable.filter(({ attempt }) => attempt.stage === 'all-nodes');
+  const last = all.at(-1);
+  const isAlone = all.filter(({ attempt }) => attempt.round === last?.attempt.round).length === 1;
+  const own = isAlone ? all.filter(({ nodes }) => groupKeyOf(nodes) === groupKeyOf(last?.nodes ?? [])) : [];
+  return own.map((each) => readingOf(each, cohort.memo(floorsIn)));
+}
+
+export const ncclAllNodes = defineBenchmark({
+  ...together.benchmark,
+  summary:
+    'Over the network, collectives over every GPU of every surviving node finish, with the right data, fast enough.',
   needs: [],
   dependsOn: ['rail'],
   limits: [allNodesLimits],
   codes: [codes, ncclCodes, fabricCodes],
   requiredBy: needsGpus,
   setUpBy: () => ['nccl.env', 'nccl.allNodes.size', 'nccl.allNodes.env', ...RAIL_KEYS],
-  task: ncclKind,
-  stages: [{ stage: 'all-nodes', plan: planAllNodes }],
-  tools: ncclTools,
   seconds: ({ nodes }) => 20 + Math.round(nodes.length / 16),
   chart: null,
   usesEveryPort: () => true,
-  allNodes: { figure: 'all_reduce', readings: (cohort) => cohort.memo(allNodesAnalysisOf).readings, lastGroupOf },
-  judgeFabric: (cohort) => cohort.memo(fabricFindingsOf),
-  toClear: ({ value }) => ({ nodeCount: value }),
-  judge({ node, profile, cohort }) {
-    const dropped = cohort.memo(ncclHistoryOf).dropped.get(node);
-    const { guilty, onSocket, passed, group, readings } = cohort.memo(allNodesAnalysisOf);
-    const socketAttempt = onSocket.get(node);
-    if (socketAttempt) return [outcome([transportFinding([socketAttempt])])];
-    if (dropped) return [outcome([dropped])];
-
-    const guilt = guilty.get(node);
-    if (guilt) {
-      const details = {
-        ...badnessDetails(guilt.readings.filter(isBad), 'any group with it, on all its GPUs,'),
-        evidence: evidenceOf(guilt.readings),
-      };
-      const finding =
-        guilt.symptom === 'slow'
-          ? codes.fail('nccl.all-rails-bandwidth', details)
-          : ncclCodes.fail(`nccl.${guilt.symptom}`, details);
-      // Only a group as large as the smallest that showed the fault can show that it is gone.
-      const value = Math.min(...guilt.readings.filter(isBad).map(({ nodes }) => nodes.length));
-      return [{ ...outcome([finding]), bar: { figure: 'nodes', basis: 'profile', value } }];
-    }
-    if (cohort.spec.engine === 'nccl-tests' && allNodesLimits.of(profile).allNodes.maxP99Us !== undefined)
-      return [
-        unmeasured(because('nccl-tests gives no p99 time: run without --engine, or drop nccl.allNodes.maxP99Us')),
-      ];
-    const figures = { ...floorsOf(readings.filter(isGood)).figures, nodes: { value: group.length, heldTo: [] } };
-    if (passed) return [{ ...outcome([]), figures }];
-    const [cause] = cohort.memo(fabricFindingsOf);
-    if (cause) return [unmeasured(behindFabric(cause))];
-    return [group.length < 2 ? unmeasured(because('no other node was left to run with')) : unfinished()];
+  allNodes: { figure: 'all_reduce', readings: together.readingsOf, lastGroupOf },
+  judgeFabric: (cohort) => [...collnetFindings(cohort), ...together.benchmark.judgeFabric(cohort)],
+  judge(subject) {
+    const { profile, cohort } = subject;
+    const judged = together.benchmark.judge(subject);
+    const lacksP99 = cohort.spec.engine === 'nccl-tests' && allNodesLimits.of(profile).allNodes.maxP99Us !== undefined;
+    return lacksP99 && judged.every(({ findings }) => findings.length === 0)
+      ? [unmeasured(because('nccl-tests gives no p99 time: run without --engine, or drop nccl.allNodes.maxP99Us'))]
+      : judged;
   },
 });

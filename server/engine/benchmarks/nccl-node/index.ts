@@ -1,10 +1,12 @@
 import { z } from 'zod';
+import { groupsOf } from '../../../../shared/collections.ts';
 import { COLLECTIVES } from '../../../../shared/collectives.ts';
 import type { Finding } from '../../../../shared/finding.ts';
 import { benchCodes } from '../../kit/codes.ts';
 import { ncclCodes } from '../../kit/nccl/findings.ts';
 import { ncclHistoryOf, ncclKind, ncclTools, WORKER_START_SECONDS } from '../../kit/nccl/kind.ts';
-import { collectiveFloors, collectiveLimits, ncclLimits } from '../../kit/nccl/limits.ts';
+import { collectiveFloors, collectiveLimits, ncclLimits, withoutNvls } from '../../kit/nccl/limits.ts';
+import { lacksNvls, mostHaveNvls } from '../../kit/nccl/measure.ts';
 import { ncclTaskOf, stepsOf, wholeNode } from '../../kit/nccl/task.ts';
 import { partTest } from '../../kit/part-test.ts';
 import { type Fault, symptomDetails } from '../../kit/readings.ts';
@@ -28,6 +30,11 @@ const codes = defineCodes({
 
 const gpusOf = (cohort: Cohort, node = '') => cohort.factsOf(node).gpus?.value?.gpus ?? [];
 
+function usuallyHasNvls(cohort: Cohort): boolean {
+  const own = cohort.memo(ncclHistoryOf).usable.filter(({ attempt }) => attempt.stage === 'node');
+  return mostHaveNvls(groupsOf(own, ({ nodes }) => nodes[0]).map(([first]) => first));
+}
+
 const nodes = partTest({
   id: 'nccl.node',
   title: 'Within a node',
@@ -45,7 +52,10 @@ const nodes = partTest({
     const comparedBy = Object.fromEntries(COLLECTIVES.map((collective) => [collective, models.join()]));
     return [{ part: WHOLE_NODE, subject: 'the node', comparedBy }];
   },
-  limitsOn: (cohort, { nodes }) => (gpusOf(cohort, nodes[0]).length > 1 ? nodeFloors(cohort.profile) : []),
+  limitsOn(cohort, measured) {
+    const floors = gpusOf(cohort, measured.nodes[0]).length > 1 ? nodeFloors(cohort.profile) : [];
+    return lacksNvls(measured) && !cohort.memo(usuallyHasNvls) ? withoutNvls(cohort.profile, floors) : floors;
+  },
   taskFor(cohort, node, [whole]) {
     const sweep = cohort.spec.plan !== 'quick' && whole?.readings.length === 0;
     const limits = nodeLimits.of(cohort.profile).node;
@@ -57,7 +67,13 @@ const someNodeWorks = (cohort: Cohort) =>
   [...cohort.memo(nodes.analysisOf).parts.values()].flat().some(({ state }) => state === 'good');
 
 function findingFor({ cohort, symptom, severity, details, readings }: Fault): Finding {
-  if (symptom === 'slow') return codes.at(severity, 'nccl.node-bandwidth', details);
+  if (symptom === 'slow') {
+    const isOdd = cohort.memo(usuallyHasNvls) && readings.some(({ measured }) => lacksNvls(measured));
+    const message = `${details.message}; it lacks NVLS, which most nodes have`;
+    const remedy =
+      'Reboot: restarting Fabric Manager without resetting the GPUs breaks NVLS. Remove any NCCL_NVLS_ENABLE=0.';
+    return codes.at(severity, 'nccl.node-bandwidth', { ...details, ...(isOdd && { message, remedy }) });
+  }
   // A hang or an error that no node is free of may come from our settings or the site's software.
   const isOwn = symptom === 'wrong-data' || cohort.memo(someNodeWorks);
   const { message } = symptomDetails(symptom, 'collectives over its own GPUs', readings);

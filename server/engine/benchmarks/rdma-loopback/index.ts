@@ -1,8 +1,11 @@
 import { LINK_DEADLINE_MS } from '../../kit/attempts.ts';
 import { benchCodes, linkCodes } from '../../kit/codes.ts';
+import { RAIL_KEYS } from '../../kit/layout.ts';
 import { withLikelyCause } from '../../kit/likely-cause.ts';
+import { isVerbsPort } from '../../kit/links.ts';
 import { probedRails } from '../../kit/networks.ts';
 import { partTest } from '../../kit/part-test.ts';
+import { fabricPortsOf } from '../../kit/parts.ts';
 import {
   GPU_WRITE,
   gpuMemoryOf,
@@ -14,7 +17,6 @@ import {
   rdmaLimits,
   WRITE,
 } from '../../kit/perftest.ts';
-import { RAIL_KEYS } from '../../kit/rails.ts';
 import { valuesOf } from '../../kit/readings.ts';
 import { type Cohort, defineBenchmark } from '../../model/check.ts';
 import { fabricPortCount, needsRdma } from '../../model/hardware.ts';
@@ -42,6 +44,8 @@ function isDemanded(profile: Profile): boolean {
   return stated.some((key) => !isProvisional(profile, `rdma.loopback.${key}`));
 }
 
+const isEfa = (cohort: Cohort, node: string) => fabricPortsOf(cohort, node).some((port) => !isVerbsPort(port));
+
 const ports = partTest<LoopbackTask>({
   id: 'rdma.loopback',
   title: 'Each port',
@@ -59,7 +63,7 @@ const ports = partTest<LoopbackTask>({
     })),
   limitsOn: (cohort) => perftestLimitsOf(cohort, 'loopback', [WRITE]),
   taskFor(cohort, node, inDoubt) {
-    if (!hasPerftest(cohort, node)) return null;
+    if (!hasPerftest(cohort, node) || isEfa(cohort, node)) return null;
     const ports = inDoubt
       .map(({ key }) => Number(key))
       .map((rail) => ({ rail, ...rdmaEndOf(cohort, node, rail), gpuMemory: gpuMemoryOf(cohort, node, rail) }));
@@ -98,6 +102,7 @@ export const rdmaLoopback = defineBenchmark({
   seconds: ({ profile, spec }) => fabricPortCount(profile) * (spec.plan === 'quick' ? 5 : 6),
 
   judge({ node, profile, cohort }) {
+    if (isEfa(cohort, node)) return [skip('perftest cannot connect over this kind of port')];
     if (!hasPerftest(cohort, node)) {
       const message = 'perftest is not installed';
       return [isDemanded(profile) ? outcome([linkCodes.error('peer.failed', { message })]) : skip(message)];

@@ -3,6 +3,7 @@ import type { Finding } from '../../../../shared/finding.ts';
 import { accountOf, attemptsAt, defineTaskKind, historyOf, LINK_DEADLINE_MS, lacking } from '../../kit/attempts.ts';
 import { benchCodes, linkCodes } from '../../kit/codes.ts';
 import { fabricCodes } from '../../kit/fabric-findings.ts';
+import { RAIL_KEYS } from '../../kit/layout.ts';
 import { railNetworks } from '../../kit/networks.ts';
 import { openingFloor, type PairGroup, pairRoundsOf, pairTest } from '../../kit/pair-test.ts';
 import {
@@ -21,8 +22,8 @@ import {
   rdmaTestsAsked,
   rdmaTestsIn,
   WRITE,
+  withQueuePairs,
 } from '../../kit/perftest.ts';
-import { RAIL_KEYS } from '../../kit/rails.ts';
 import { type Fault, shortMetricOf } from '../../kit/readings.ts';
 import type { PairTest } from '../../locate/retests.ts';
 import { type Cohort, defineBenchmark } from '../../model/check.ts';
@@ -88,13 +89,13 @@ function groupsOf(cohort: Cohort): PairGroup<RdmaTask>[] {
     }));
     return {
       kind: 'rdma',
-      members,
+      members: withQueuePairs(cohort, rail, members),
       latency: measuresLatency(cohort, 'write'),
       deadlineMs: LINK_DEADLINE_MS,
       ...placement,
     };
   }
-  return [{ ...history, networks: railNetworks(cohort), attempts, limits, taskFor }];
+  return [{ ...history, networks: railNetworks(cohort), attempts, limitsOn: () => limits, taskFor }];
 }
 
 function findingFor({ symptom, severity, details, readings }: Fault): Finding {

@@ -2,10 +2,10 @@ import { groupBy, range } from '../../../../shared/collections.ts';
 import type { Finding } from '../../../../shared/finding.ts';
 import { roundTo, sum } from '../../../../shared/stats.ts';
 import { attemptsAt, eligibleIn, historyOf, LINK_DEADLINE_MS } from '../../kit/attempts.ts';
+import { leafOf, lineRateGbpsOf, railsOn } from '../../kit/layout.ts';
 import { type Network, railNetworks } from '../../kit/networks.ts';
 import { hasFailed } from '../../kit/parts.ts';
-import { hasPerftest, rdmaMemberOf } from '../../kit/perftest.ts';
-import { leafOf, lineRateGbpsOf, railsOf } from '../../kit/rails.ts';
+import { hasPerftest, rdmaMemberOf, withQueuePairs } from '../../kit/perftest.ts';
 import { isLossy, ROCE_COUNTERS, roceLimits } from '../../kit/roce.ts';
 import type { Cohort } from '../../model/check.ts';
 import { type CheckOutcome, skip, unmeasured } from '../../model/outcome.ts';
@@ -70,7 +70,7 @@ function readingOfIncast(cohort: Cohort, { id, attempt, nodes, trouble, values }
 
 /** Why a node's port takes no part, as its outcome; null if it does. */
 export function incastObstacleOf(cohort: Cohort, node: string, network: Network): CheckOutcome | null {
-  if (cohort.memo(railsOf).get(node)?.[network.rail ?? 0]?.port?.linkLayer !== 'Ethernet')
+  if (railsOn(cohort, node)[network.rail ?? 0]?.port?.linkLayer !== 'Ethernet')
     return skip('it is not Ethernet', network.part);
   const failed = ['roce', 'rdma.write', 'rail'].find((check) => hasFailed(cohort, node, check, network.part));
   const obstacle = network.obstacleOf(node) ?? (failed && { kind: 'failed-test' as const, test: failed });
@@ -110,5 +110,12 @@ export const planIncast = (cohort: Cohort): IncastTask[] =>
     const target = group.find(({ state }) => state === 'open');
     if (!target) return [];
     const members = [target.node, ...target.senders].map((node) => rdmaMemberOf(cohort, node, target.rail));
-    return [{ kind: 'incast', rail: target.rail, members, deadlineMs: LINK_DEADLINE_MS }];
+    return [
+      {
+        kind: 'incast',
+        rail: target.rail,
+        members: withQueuePairs(cohort, target.rail, members),
+        deadlineMs: LINK_DEADLINE_MS,
+      },
+    ];
   });

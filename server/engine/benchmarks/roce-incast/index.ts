@@ -2,10 +2,10 @@ import { groupBy, naturalOrder, unique } from '../../../../shared/collections.ts
 import type { Finding } from '../../../../shared/finding.ts';
 import { compressHostlist } from '../../../../shared/hostlist.ts';
 import { linkCodes } from '../../kit/codes.ts';
+import { leafOf, RAIL_KEYS } from '../../kit/layout.ts';
 import { railNetworks } from '../../kit/networks.ts';
 import { fabricPortsOf } from '../../kit/parts.ts';
 import { hasPerftest, PERFTEST_TOOLS } from '../../kit/perftest.ts';
-import { leafOf, RAIL_KEYS } from '../../kit/rails.ts';
 import { roceLimits } from '../../kit/roce.ts';
 import { behindFabric } from '../../model/cause.ts';
 import { type Cohort, defineBenchmark } from '../../model/check.ts';

@@ -1,3 +1,4 @@
+import type { NcclLog } from '../../../../shared/facts/nccl.ts';
 import type { Finding } from '../../../../shared/finding.ts';
 import { defineCodes } from '../../model/outcome.ts';
 import type { Profile } from '../../model/profile.ts';
@@ -5,6 +6,7 @@ import type { Measured } from '../../model/reading.ts';
 import type { Place } from '../readings.ts';
 import { requiresGpuDirect, requiresRdma } from './limits.ts';
 import { ranksOf } from './measure.ts';
+import type { NcclTask } from './task.ts';
 
 export const ncclCodes = defineCodes({
   'nccl.hang': {
@@ -24,11 +26,13 @@ export const ncclCodes = defineCodes({
   'nccl.transport': {
     meaning: 'NCCL fell back to TCP where the profile requires RDMA',
     remedy: 'Install libibverbs and its providers, check `ibv_devinfo`, and remove NCCL_IB_DISABLE or NCCL_NET=Socket.',
+    ifShared: 'set-up',
   },
   'nccl.gpudirect': {
     meaning: 'NCCL copied through host memory in place of GPUDirect RDMA',
     remedy:
       'Load nvidia_peermem, or use the open driver with DMA-BUF, and remove any NCCL_NET_GDR_LEVEL that turns it off.',
+    ifShared: 'set-up',
   },
   'nccl.worker': {
     meaning: 'The GPU worker, or nccl-tests, could not start or did not survive, so nothing was measured',
@@ -39,7 +43,10 @@ export const ncclCodes = defineCodes({
 export type PathFault = 'socket' | 'no-gpudirect';
 
 /** What the members' own logs hold against them. No partner can cause these. */
-export function pathFaultsIn(profile: Profile, { attempt, trouble }: Measured): { node: string; fault: PathFault }[] {
+export function pathFaultsIn(
+  profile: Profile,
+  { attempt, trouble }: Measured<NcclTask>,
+): { node: string; fault: PathFault }[] {
   const onSocket = attempt.results.filter((result) =>
     ranksOf(result).some(({ log }) =>
       (log.netTransports.length > 0 ? log.netTransports : log.networks).includes('Socket'),
@@ -49,7 +56,7 @@ export function pathFaultsIn(profile: Profile, { attempt, trouble }: Measured): 
   // With all its GPUs, a node may send through a neighbour's port, so only a rail shows each GPU's own path.
   if (!requiresGpuDirect(profile) || trouble || attempt.task.rail === undefined) return [];
   return attempt.results
-    .filter((result) => ranksOf(result).some(({ log }) => !log.gdrdma))
+    .filter((result, index) => !attempt.task.members[index]?.isDetour && ranksOf(result).some(({ log }) => !log.gdrdma))
     .map(({ node }) => ({ node, fault: 'no-gpudirect' }));
 }
 
@@ -61,4 +68,12 @@ export function transportFinding(attemptIds: readonly string[], place: Place = {
     message: `NCCL used its Socket transport${place.part ? ` in place of ${place.part}` : ''}, and the profile requires RDMA`,
     evidence: attemptIds.map((id) => `attempt ${id}: NCCL's log shows NET/Socket`),
   });
+}
+
+const LACKS = { libibverbs: 'it could not load libibverbs', 'topology-file': 'it could not open its topology file' };
+
+/** NCCL only logs these and goes on, so they explain a wrong path. */
+export function withLack(finding: Finding, logs: readonly NcclLog[]): Finding {
+  const [lack] = logs.flatMap(({ lacks = [] }) => lacks);
+  return lack ? { ...finding, message: `${finding.message}; ${LACKS[lack]}` } : finding;
 }

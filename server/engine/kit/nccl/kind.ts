@@ -24,11 +24,11 @@ export const ncclKind = defineTaskKind<NcclTask>({
   },
 });
 
-/** One for all the stages but the burn-in, since a worker that cannot start in one cannot in the next. */
+/** One for all the stages but the burn-in and the rack, since a worker that cannot start in one cannot in the next. */
 export const ncclHistoryOf = (cohort: Cohort): History<NcclTask> =>
   historyOf(
     ncclKind,
-    attemptsAt(ncclKind, cohort).filter(({ task }) => task.loadSeconds === undefined),
+    attemptsAt(ncclKind, cohort).filter(({ task }) => task.loadSeconds === undefined && !task.overNvlink),
   );
 
 const collectivesOf = ({ steps, warmupIterations, iterations, settings }: NcclTask) => ({

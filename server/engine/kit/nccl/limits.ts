@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import { COLLECTIVES, type Collective } from '../../../../shared/collectives.ts';
 import { refuseNcclSetting } from '../../../../shared/nccl-variables.ts';
-import { needsRdma } from '../../model/hardware.ts';
+import { awaitsPorts, needsRdma, nvlinkGBpsOf } from '../../model/hardware.ts';
 import { defineGpuLimits, type Profile, sizeSchema } from '../../model/profile.ts';
 import type { Limit } from '../../model/reading.ts';
 import { profileFloor } from '../readings.ts';
@@ -41,7 +41,7 @@ export const ncclLimits = defineGpuLimits('nccl', {
 });
 
 export const requiresRdma = (profile: Profile): boolean =>
-  (ncclLimits.of(profile).transport ?? (needsRdma(profile) ? 'rdma' : 'any')) === 'rdma';
+  (ncclLimits.of(profile).transport ?? (needsRdma(profile) || awaitsPorts(profile) ? 'rdma' : 'any')) === 'rdma';
 
 export const requiresGpuDirect = (profile: Profile): boolean =>
   ncclLimits.of(profile).gpuDirect ?? (needsRdma(profile) && requiresRdma(profile));
@@ -68,5 +68,19 @@ export function collectiveLimits(defaults: readonly Collective[]) {
 export function collectiveFloors(profile: Profile, path: string, floors: Partial<Record<Collective, number>>): Limit[] {
   return COLLECTIVES.flatMap((collective) =>
     profileFloor(profile, `${path}.${collective}`, collective, floors[collective]),
+  );
+}
+
+/** Of what a GPU's NVLinks carry each way. Ring reaches 81% on H200 and 76% on B200; only NVLS does better. */
+const RING_REACH = 0.82;
+const RING_FLOOR = 0.7;
+
+/** Without NVLS, a floor that only NVLS can reach gives way to one for Ring. */
+export function withoutNvls(profile: Profile, floors: Limit[]): Limit[] {
+  const nvlinkGBps = nvlinkGBpsOf(profile);
+  return floors.map((floor) =>
+    floor.figure === 'all_reduce' && !floor.ceiling && floor.value > RING_REACH * nvlinkGBps
+      ? { ...floor, value: RING_FLOOR * nvlinkGBps, name: 'floor for Ring' }
+      : floor,
   );
 }

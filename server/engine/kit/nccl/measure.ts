@@ -33,6 +33,14 @@ export const NCCL_METRICS = [...COLLECTIVES.map(busbwOf), P99];
 
 export const ranksOf = (result: MemberResult | undefined): NcclRank[] => result?.facts.nccl?.value?.ranks ?? [];
 
+/** Only where its log says so. */
+export const lacksNvls = ({ attempt }: Measured): boolean =>
+  attempt.results.flatMap(ranksOf).some(({ log }) => log.nvlsChannels === 0);
+
+/** Whether most first attempts had NVLS. A node that lacks it among those is suspect, and keeps their floor. */
+export const mostHaveNvls = (firsts: readonly Measured[]): boolean =>
+  firsts.filter(lacksNvls).length <= firsts.length / 2;
+
 /** Joins the ranks' reports into one account of an attempt. */
 export function measureNccl(attempt: Attempt<NcclTask>): Measured<NcclTask> {
   if (attempt.task.engine !== 'nccl-tests') return measureRanks(attempt);
@@ -47,8 +55,7 @@ function measureRanks(attempt: Attempt<NcclTask>): Measured<NcclTask> {
   const errors = results.flatMap((result, index) =>
     errorOn(
       result,
-      () =>
-        result.facts.nccl?.error?.message ?? flawIn(task, required(task.members[index], 'the member'), ranksOf(result)),
+      () => result.facts.nccl?.error?.message ?? flawIn(task, required(task.members[index], 'the member'), result),
     ),
   );
   const whole = task.members.every((_, index) => ranksOf(results[index]).length > 0);
@@ -115,7 +122,8 @@ function troubleIn(ranks: NcclRank[]): Measured['trouble'] {
   return broken ? troubleOf('error', [broken.message, broken.log.warnings[0]].filter(Boolean).join(': ')) : null;
 }
 
-function flawIn(task: NcclTask, member: NcclMember, ranks: NcclRank[]): string | null {
+function flawIn(task: NcclTask, member: NcclMember, result: MemberResult): string | null {
+  const ranks = ranksOf(result);
   if (ranks.length !== member.gpus.length)
     return `${ranks.length} of its ${plural(member.gpus.length, 'rank')} reported`;
   const stopped = ranks.find(({ ending }) => ending === 'died' || ending === 'local-error');
@@ -130,10 +138,18 @@ function flawIn(task: NcclTask, member: NcclMember, ranks: NcclRank[]): string |
   const transports = ranks.flatMap(({ log }) => log.netTransports);
   // Ranks of one NVLink domain need no network, but a rail's pair is set up so that it must.
   if (task.rail !== undefined && transports.length === 0) return "NCCL's log shows no data crossing the network";
-  // With Data Direct, NCCL calls mlx5_0 mlx5_0_dma. A fall back to TCP is judged as such, not as an error of our tooling.
+  if (task.overNvlink && (transports.length > 0 || !ranks.some(({ log }) => log.mnnvl)))
+    return "NCCL's log does not show its data going over NVLink alone";
+  // A fall back to TCP is judged as such, not as an error of our tooling.
+  if (transports.length === 0 || transports.includes('Socket')) return null;
+  // With Data Direct, NCCL calls mlx5_0 mlx5_0_dma.
   const opened = ranks.flatMap(({ log }) => log.ports ?? []).map((port) => port.replace('_dma:', ':'));
-  const unused = member.ports.find((port) => !opened.includes(port));
-  return unused && transports.length > 0 && !transports.includes('Socket')
-    ? `NCCL's log does not show the port ${unused} in use`
-    : null;
+  // Other plugins, such as EFA's, name no port. Each end of a pair sends its whole buffer each time.
+  const largestBytes = Math.max(...task.steps.map(({ sizeBytes }) => sizeBytes));
+  const leastBytes = (largestBytes * (task.rail === undefined ? 1 / member.ports.length : task.iterations)) / 2;
+  const sentBytes = result.facts.nccl?.value?.sentBytes ?? {};
+  const unused = member.ports.find(
+    (port) => !opened.includes(port) && (opened.length > 0 || (sentBytes[port] ?? 0) < leastBytes),
+  );
+  return unused ? `neither NCCL's log nor its own counter shows the port ${unused} in use` : null;
 }

@@ -2,8 +2,11 @@ import { unique } from '../../../../shared/collections.ts';
 import { COLLECTIVES, type Collective } from '../../../../shared/collectives.ts';
 import type { Gpu } from '../../../../shared/gen/gpugate/v1/peer.ts';
 import type { Cohort } from '../../model/check.ts';
+import { isRack, needsRdma } from '../../model/hardware.ts';
+import type { Profile } from '../../model/profile.ts';
 import { bytesOf } from '../../model/profile.ts';
 import type { BenchTask } from '../../model/run.ts';
+import { sendersOf } from '../links.ts';
 import { fabricPortsOf } from '../parts.ts';
 import { ncclLimits } from './limits.ts';
 
@@ -13,6 +16,8 @@ export interface NcclMember {
   ports: string[];
   /** For a rail: its GPU, counted by PCI address. */
   gpuIndex?: number;
+  /** For a rail: whether that GPU's way to the port is a detour. */
+  isDetour?: boolean;
 }
 
 export interface NcclStep {
@@ -31,17 +36,37 @@ export interface NcclTask extends BenchTask {
   engine?: 'nccl-tests';
   /** For a burn-in: how long the step repeats, beside matrix products. */
   loadSeconds?: number;
+  /** Between nodes of one rack, with no network. */
+  overNvlink?: boolean;
 }
 
-export function ncclTaskOf(
-  { profile, spec }: Cohort,
-  members: NcclMember[],
-  steps: NcclStep[],
-  stageSettings = {},
-): NcclTask {
+/** A queue pair sends on one member of a bond, and NCCL opens one by default. A site's own choice stands. */
+function bondSettingsFor(cohort: Cohort, members: NcclMember[]) {
+  const senders = Math.max(
+    ...members.flatMap(({ node }) => fabricPortsOf(cohort, node).map(({ bond }) => sendersOf(bond))),
+  );
+  const isSet = members.some(({ node }) => 'NCCL_IB_QPS_PER_CONNECTION' in ncclSettingsOn(cohort, node));
+  return senders > 1 && !isSet ? { NCCL_IB_QPS_PER_CONNECTION: 2 * senders } : {};
+}
+
+/** What the site has set, wherever it has. */
+export function ncclSettingsOn(cohort: Cohort, node: string): Record<string, string | number> {
+  const { fileSettings, agentSettings } = cohort.factsOf(node).ncclSetup?.value ?? {};
+  return { ...fileSettings, ...agentSettings, ...ncclLimits.of(cohort.profile).env };
+}
+
+/** In an NVLink rack, NCCL would otherwise leave the network idle. */
+export const networkSettingsOf = (profile: Profile) =>
+  isRack(profile) && needsRdma(profile) ? { NCCL_MNNVL_ENABLE: 0 } : {};
+
+export function ncclTaskOf(cohort: Cohort, members: NcclMember[], steps: NcclStep[], stageSettings = {}): NcclTask {
+  const { profile, spec } = cohort;
   const { iterations, warmupIterations, deadlineSeconds, env } = ncclLimits.of(profile);
   const settings = Object.fromEntries(
-    Object.entries({ ...env, ...stageSettings }).map(([name, value]) => [name, String(value)]),
+    Object.entries({ ...bondSettingsFor(cohort, members), ...env, ...stageSettings }).map(([name, value]) => [
+      name,
+      String(value),
+    ]),
   );
   return {
     kind: 'nccl',

@@ -84,7 +84,15 @@ export interface RdmaSpec {
   reachOnly: boolean;
   /** As NCCL's traffic has them, so that the test runs on the same priority. */
   trafficClass?: number | undefined;
-  serviceLevel?: number | undefined;
+  serviceLevel?:
+    | number
+    | undefined;
+  /** On InfiniBand, the partition's place in the port's table. */
+  pkeyIndex?:
+    | number
+    | undefined;
+  /** For a bond, which needs more than the usual. Both members must be asked alike. */
+  queuePairs?: number | undefined;
 }
 
 export interface GpuMemory {
@@ -601,6 +609,8 @@ function createBaseRdmaSpec(): RdmaSpec {
     reachOnly: false,
     trafficClass: undefined,
     serviceLevel: undefined,
+    pkeyIndex: undefined,
+    queuePairs: undefined,
   };
 }
 
@@ -629,6 +639,12 @@ export const RdmaSpec: MessageFns<RdmaSpec> = {
     }
     if (message.serviceLevel !== undefined) {
       writer.uint32(64).uint32(message.serviceLevel);
+    }
+    if (message.pkeyIndex !== undefined) {
+      writer.uint32(72).uint32(message.pkeyIndex);
+    }
+    if (message.queuePairs !== undefined) {
+      writer.uint32(80).uint32(message.queuePairs);
     }
     return writer;
   },
@@ -708,6 +724,22 @@ export const RdmaSpec: MessageFns<RdmaSpec> = {
             }
 
             message.serviceLevel = reader.uint32();
+            continue;
+          }
+          case 9: {
+            if (tag !== 72) {
+              break;
+            }
+
+            message.pkeyIndex = reader.uint32();
+            continue;
+          }
+          case 10: {
+            if (tag !== 80) {
+              break;
+            }
+
+            message.queuePairs = reader.uint32();
             continue;
           }
         }

@@ -1,8 +1,8 @@
 import { largestGroup, unique } from '../../../../shared/collections.ts';
 import { mean, median } from '../../../../shared/stats.ts';
-import { ranksOf } from '../../kit/nccl/measure.ts';
 import type { Cohort } from '../../model/check.ts';
 import type { Measured } from '../../model/reading.ts';
+import { ranksOf } from './measure.ts';
 
 const PEER_ADDRESS = /(?:peer|[Cc]onnect(?:ion)? to) \[?([0-9a-fA-F.:]{7,45})/g;
 const OWN_FAILURE = /Cuda failure|Got async (?:error )?event/;
