@@ -46,9 +46,9 @@ function oldestGlibc(files: readonly string[]): string {
 }
 
 /** `root` already holds the package's folder under opt/. Returns the file's name. */
-export function writeDeb(daemon: Daemon, root: string, output: string, gzipLevel: number): string {
+export function writeDeb(daemon: Daemon, arch: string, root: string, output: string, gzipLevel: number): string {
   const name = `gpugate-${daemon}`;
-  const architecture = required(ARCHITECTURES[process.arch], `Debian's name for ${process.arch}`);
+  const architecture = required(ARCHITECTURES[arch], `Debian's name for ${arch}`);
   cpSync(`${daemon}/deploy/${name}.service`, join(root, `lib/systemd/system/${name}.service`));
   const files = readdirSync(root, { recursive: true, withFileTypes: true })
     .filter((entry) => entry.isFile())

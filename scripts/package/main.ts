@@ -7,23 +7,42 @@ import { tmpdir } from 'node:os';
 import { join, resolve } from 'node:path';
 import { parseArgs } from 'node:util';
 import { create } from 'tar';
+import { messageOf } from '../../shared/errors.ts';
 import { MiB } from '../../shared/units.ts';
 import { VERSION } from '../../shared/version.ts';
 import { writeDeb } from './deb.ts';
+import { arm64Target, nativeTarget, type Target } from './target.ts';
 import { writeTree } from './tree.ts';
 
 const { values } = parseArgs({
   options: {
-    output: { type: 'string', default: 'build/packages' },
+    output: { type: 'string' },
+    arch: { type: 'string', default: process.arch },
+    node: { type: 'string' },
     only: { type: 'string' },
     fast: { type: 'boolean' },
   },
 });
-const output = resolve(values.output);
+// A folder for each architecture, so that neither build replaces the other's SHA256SUMS.
+const folder = values.output ?? (values.arch === process.arch ? 'build/packages' : `build/packages-${values.arch}`);
+const output = resolve(folder);
 const wanted = (part: string) => values.only?.split(',').includes(part) ?? true;
 const staging = mkdtempSync(join(tmpdir(), 'gpugate-package-'));
 process.once('exit', () => rmSync(staging, { recursive: true, force: true }));
 process.umask(0o022);
+
+function chooseTarget(): Target {
+  try {
+    if (values.arch === process.arch && !values.node) return nativeTarget();
+    if (values.arch !== 'arm64') throw new Error('--arch takes arm64, and --node goes only with that');
+    if (!values.node) throw new Error('--arch arm64 needs --node FOLDER, an unpacked linux-arm64 release of Node');
+    return arm64Target(values.node, join(staging, 'libraries'), wanted('server'));
+  } catch (error) {
+    console.error(`Cannot package: ${messageOf(error)}`);
+    process.exit(2);
+  }
+}
+
 mkdirSync(output, { recursive: true });
 
 const made: string[] = [];
@@ -33,15 +52,18 @@ if (wanted('npm')) {
   });
   made.push(`gpugate-${VERSION}.tgz`);
 }
+let target: Target | undefined;
 for (const daemon of (['agent', 'server'] as const).filter(wanted)) {
   const name = `gpugate-${daemon}`;
   const root = join(staging, daemon);
-  await writeTree(daemon, join(root, 'opt', name));
-  const file = `${name}-${VERSION}-linux-${process.arch}.tar.gz`;
+  target ??= chooseTarget();
+  await writeTree(daemon, target, join(root, 'opt', name));
+  const file = `${name}-${VERSION}-linux-${target.arch}.tar.gz`;
   const gzip = { level: values.fast ? 1 : 9 };
   await create({ file: join(output, file), cwd: join(root, 'opt'), portable: true, gzip }, [name]);
   made.push(file);
-  if (spawnSync('dpkg-deb', ['--version']).status === 0) made.push(writeDeb(daemon, root, output, values.fast ? 1 : 9));
+  if (spawnSync('dpkg-deb', ['--version']).status === 0)
+    made.push(writeDeb(daemon, target.arch, root, output, gzip.level));
   else console.error(`dpkg-deb was not found, so there is no .deb of ${name}.`);
 }
 
@@ -53,4 +75,4 @@ const sums = made.map(
 );
 writeFileSync(join(output, 'SHA256SUMS'), sums.join(''));
 for (const file of made)
-  console.log(`${join(values.output, file)}  ${(statSync(join(output, file)).size / MiB).toFixed(1)} MiB`);
+  console.log(`${join(folder, file)}  ${(statSync(join(output, file)).size / MiB).toFixed(1)} MiB`);

@@ -1,21 +1,12 @@
-import { execFileSync } from 'node:child_process';
-import {
-  copyFileSync,
-  cpSync,
-  existsSync,
-  mkdirSync,
-  readdirSync,
-  readFileSync,
-  realpathSync,
-  writeFileSync,
-} from 'node:fs';
-import { dirname, join } from 'node:path';
+import { copyFileSync, cpSync, mkdirSync, readdirSync, readFileSync, realpathSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
 import { build, type Metafile, type Plugin } from 'esbuild';
 import type { Daemon } from '../../cli/settings.ts';
 import manifest from '../../package.json' with { type: 'json' };
 import { unique } from '../../shared/collections.ts';
 import { VERSION } from '../../shared/version.ts';
 import { copyLibraries, licencesOf } from './libraries.ts';
+import type { Target } from './target.ts';
 
 /** These find native code or protos beside their own files, and so stay out of the bundle. */
 const GRPC = ['@grpc/grpc-js', '@grpc/proto-loader', '@grpc/reflection', 'grpc-health-check'];
@@ -75,8 +66,8 @@ export async function bundle(daemon: Daemon, home: string): Promise<Metafile> {
   return metafile;
 }
 
-/** A folder that runs anywhere: our code, its libraries, and the Node that is running this. */
-export async function writeTree(daemon: Daemon, home: string): Promise<void> {
+/** A folder that runs anywhere: our code, its libraries, and the target's Node. */
+export async function writeTree(daemon: Daemon, target: Target, home: string): Promise<void> {
   const metafile = await bundle(daemon, home);
   const files = manifest.files.filter((each) => each !== 'dist' && (daemon === 'server' || each !== 'server/deploy'));
   for (const file of [...files, 'LICENSE', 'README.md']) cpSync(file, join(home, file), { recursive: true });
@@ -84,7 +75,7 @@ export async function writeTree(daemon: Daemon, home: string): Promise<void> {
     join(home, 'package.json'),
     `${JSON.stringify({ name: `gpugate-${daemon}`, version: VERSION, type: 'module' })}\n`,
   );
-  const copied = copyLibraries(UNBUNDLED[daemon], home);
+  const copied = copyLibraries(UNBUNDLED[daemon], target.libraries, home);
   const bundled = Object.keys(metafile.inputs).flatMap(
     (input) => /^.*node_modules\/(?:@[^/]+\/)?[^/]+/.exec(input) ?? [],
   );
@@ -93,24 +84,9 @@ export async function writeTree(daemon: Daemon, home: string): Promise<void> {
     licencesOf(unique([...copied, ...bundled].map((each) => realpathSync(each)))),
   );
 
-  copyRuntime(join(home, 'runtime'));
+  mkdirSync(join(home, 'runtime'));
+  copyFileSync(target.node, join(home, 'runtime/node'));
+  copyFileSync(target.nodeLicence, join(home, 'runtime/LICENSE'));
   mkdirSync(join(home, 'bin'));
   writeFileSync(join(home, 'bin/gpugate'), LAUNCHER, { mode: 0o755 });
-}
-
-function copyRuntime(folder: string): void {
-  const needed = execFileSync('ldd', [process.execPath], { encoding: 'utf8' }).match(/^\s*\S+(?= =>)/gm) ?? [];
-  const extra = needed
-    .map((name) => name.trim())
-    .filter((name) => !/^(lib(c|m|dl|rt|pthread|gcc_s|stdc\+\+)\.so|.*ld-linux)/.test(name));
-  if (extra.length > 0)
-    throw new Error(
-      `${process.execPath} needs ${extra.join(', ')}: package with a Node from nodejs.org, which stands alone`,
-    );
-  const prefix = dirname(dirname(process.execPath));
-  const licence = ['LICENSE', 'share/doc/nodejs/LICENSE'].map((file) => join(prefix, file)).find(existsSync);
-  if (!licence) throw new Error(`Node's LICENSE, which must travel with it, is not under ${prefix}`);
-  mkdirSync(folder);
-  copyFileSync(process.execPath, join(folder, 'node'));
-  copyFileSync(licence, join(folder, 'LICENSE'));
 }
