@@ -6,7 +6,7 @@ const KINDS = {
   rig: {
     folder: 'test/rigs',
     usual: ['faults', 'soft-roce', 'systemd', 'slurm', 'namespaces', 'launchers', 'browser'],
-    others: ['gpu', 'npm-install'],
+    others: ['gpu', 'npm-install', 'arm64'],
   },
   bench: {
     folder: 'test/bench',
