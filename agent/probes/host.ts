@@ -41,7 +41,7 @@ export const probeHost: Probe<'host'> = async (reader) => {
       uptimeSeconds: numberIn(await reader.text('/proc/uptime')),
       memoryGiB: memoryKiB === null ? null : roundTo(memoryKiB / 2 ** 20, 1),
       clockSynced,
-      cpu: { model: field(cpuinfo, /^model name\s*:(.*)/m), ...cpu },
+      cpu: { model: field(cpuinfo, /^model name\s*:(.*)/m) ?? armModelOf(cpuinfo), ...cpu },
       gpuDirect: {
         peermemLoaded: modules === null ? null : /^(nvidia_peermem|nv_peer_mem) /m.test(modules),
         openDriver: driver === null ? null : driver.includes('Open Kernel Module'),
@@ -49,6 +49,12 @@ export const probeHost: Probe<'host'> = async (reader) => {
     },
   };
 };
+
+/** An arm64 kernel names no model: it gives only the numbers of the core's maker and design. */
+function armModelOf(cpuinfo: string | undefined): string | null {
+  const [maker, part] = [field(cpuinfo, /^CPU implementer\s*:(.*)/m), field(cpuinfo, /^CPU part\s*:(.*)/m)];
+  return maker && part && `arm64 implementer ${maker} part ${part}`;
+}
 
 async function readCpus(reader: Reader): Promise<Omit<HostFacts['cpu'], 'model'>> {
   const listed = (await reader.list(CPUS)).filter((name) => /^cpu\d+$/.test(name));

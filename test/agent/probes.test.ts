@@ -115,3 +115,14 @@ test("a site check's arguments stay out of the facts and the raw output", async 
   expect(openFacts(facts).siteChecks.value.checks).toMatchObject([{ exitCode: 2, output: 'CRITICAL' }]);
   expect(facts[0].json + rawTextOf(facts[0])).not.toContain('hunter2');
 });
+
+test("an arm64 CPU, which has no model name, is known by its maker's and its design's numbers", async () => {
+  const root = scratchDir();
+  mkdirSync(join(root, 'proc'));
+  writeFileSync(
+    join(root, 'proc/cpuinfo'),
+    'processor\t: 0\nFeatures\t: fp asimd sve2\nCPU implementer\t: 0x41\nCPU architecture: 8\nCPU part\t: 0xd4f\n',
+  );
+  const { host } = await agentAt(root).probe('host');
+  expect(host.value).toMatchObject({ cpu: { model: 'arm64 implementer 0x41 part 0xd4f' }, virtual: null });
+});
