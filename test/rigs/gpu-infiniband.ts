@@ -19,6 +19,7 @@ const PAIR_BYTES = RAIL_BYTES * (WARMUP_ITERATIONS + ITERATIONS + 1);
 
 const profileWith = (rdma: object) => ({
   name: 'soft-verbs',
+  inferred: ['rdma.ports', 'rdma.rateGbps'].filter((path) => !('rails' in rdma || path.slice(5) in rdma)),
   gpus: { minCount: 1, matrixSeconds: 1 },
   rdma: { linkLayer: 'InfiniBand', ...rdma },
   nccl: {
@@ -95,7 +96,7 @@ export function infinibandCases(ncclLibrary: string): Cases {
   const onOneRail = (body: (fleet: Fleet) => Promise<void>) => onFleet(['mlx5_0'], { ports: 1 }, body);
   // Not in the adapters' own order, and one name is the start of the other.
   const railDevices = ['mlx5_10', 'mlx5_1'];
-  const rails = railDevices.map((port, gpu) => ({ port, gpu }));
+  const rails = railDevices.map((port) => ({ port, gpu: 0 }));
 
   return {
     'InfiniBand: a healthy fleet is accepted, over NET/IB with GPUDirect': onOneRail(async ({ run }) => {
@@ -131,6 +132,26 @@ export function infinibandCases(ncclLibrary: string): Cases {
       assert.deepEqual([code, verdicts], [1, everyNode('pass', { n3: 'fail rdma.port-down' })]);
       assert.deepEqual(failuresIn(result), ['n3 rdma.port-down mlx5_0:1 rail 0']);
     }),
+
+    'InfiniBand: hosts with two ports for their one GPU are accepted, with no count stated': onFleet(
+      railDevices,
+      {},
+      async ({ run }) => {
+        const { code, result, attempts, pairs, verdicts } = await run();
+        assert.deepEqual(
+          [code, verdicts, result.nodes[0].inferred],
+          [0, everyNode('pass'), '2 fabric ports of 400 Gb/s'],
+        );
+        for (const pair of pairs) assertUsedOnly(railDevices[pair.rail], pair);
+        const roundsOn = (rail: number) => pairs.filter((pair) => pair.rail === rail).map(({ id }) => id.split('.')[0]);
+        assert.ok(
+          roundsOn(1).length >= 4 && roundsOn(0).every((round) => !roundsOn(1).includes(round)),
+          'the rails take turns',
+        );
+        for (const { raw } of attempts.find(({ stage }) => stage === 'all-nodes').facts)
+          assert.match(raw, /NET\/IB : Using \[0\]mlx5_10?:1\/IB \[1\]mlx5_10?:1\/IB/);
+      },
+    ),
 
     'InfiniBand: with two ports, each rail uses its own': onFleet(railDevices, { rails }, async ({ hosts, run }) => {
       hosts.n2.ports.mlx5_1.setRealGbps(SLOW_SHARE * HEALTHY_GBPS);

@@ -141,9 +141,13 @@ const CASES: Cases = {
     await restartAgent('n3');
   },
 
-  async 'a profile that requires RDMA fails on the Socket transport'() {
-    const { code, verdicts } = await run({ transport: 'rdma' });
-    assert.deepEqual([code, verdicts], [1, everyNode('fail nccl.transport')]);
+  async 'where RDMA is required, the Socket transport on every node is one error, and passes none'() {
+    const { code, result, verdicts } = await run({ transport: 'rdma' });
+    assert.deepEqual([code, verdicts], [3, everyNode('inconclusive')]);
+    assert.deepEqual(
+      result.fabric.map(({ severity, code, nodes }) => [severity, code, nodes]),
+      [['error', 'nccl.transport', NODES]],
+    );
   },
 
   async 'a cancel leaves no worker, and a stopped worker dies with its agent'() {

@@ -3,6 +3,7 @@ import { describe, expect, test } from 'vitest';
 import { CATALOGUE } from '../../server/engine/catalogue.ts';
 import { next } from '../../server/engine/plan/next.ts';
 import { AgentError } from '../../shared/agent-api.ts';
+import { MACHINE_NAMES, MACHINES } from '../../sim/models.ts';
 import { nodeName } from '../../sim/scenario.ts';
 import { onWorkersOf, simulate } from '../support/in-process.ts';
 
@@ -321,7 +322,12 @@ test.each([
 
 test('[long] in any fleet, the run ends, no faulty node is accepted, and no healthy one is failed', async () => {
   const scenarios = fc
-    .record({ nodes: fc.integer({ min: 2, max: 14 }), nodesPerLeaf: fc.integer({ min: 1, max: 6 }), seed: fc.nat() })
+    .record({
+      nodes: fc.integer({ min: 2, max: 14 }),
+      nodesPerLeaf: fc.integer({ min: 1, max: 6 }),
+      seed: fc.nat(),
+      machine: fc.constantFrom(...MACHINE_NAMES),
+    })
     .chain((base) => {
       const node = fc.integer({ min: 1, max: base.nodes });
       const rail = fc.nat(1);
@@ -345,7 +351,8 @@ test('[long] in any fleet, the run ends, no faulty node is accepted, and no heal
       const faulty = new Set(scenario.faults.map((fault) => fault.node && nodeName(fault.node)));
       const { nodes, pairRounds } = await simulate(JSON.parse(JSON.stringify(scenario)), { knowsTopology });
       expect(nodes.filter(({ name, status }) => status === (faulty.has(name) ? 'pass' : 'fail'))).toEqual([]);
-      expect(pairRounds).toBeLessThan(30);
+      const { gpus, rails } = MACHINES[scenario.machine];
+      expect(pairRounds).toBeLessThan(30 * Math.max(gpus / rails, rails / gpus));
     }),
     { seed: Number(process.env.GPUGATE_SEED ?? 1), numRuns: Number(process.env.GPUGATE_FLEETS ?? 40) },
   );

@@ -193,7 +193,7 @@ test('an all-node run counts only if it had every node, and nothing since has ca
     together: () => [{ hostlist, nodeCount: 2, busbwGBps: 360, ...group }],
     fabric: () => fabric,
   });
-  const terms = termsAfter({ nodes: ['n1', 'n2', 'n3'], profile: builtInProfile('h800-sxm'), minAllNodesGBps: 160 });
+  const terms = termsAfter({ nodes: ['n1', 'n2', 'n3'], profile: builtInProfile('h800-sxm'), minAllNodesGBps: 330 });
   const accepted = terms.nodes.map(({ name }) => ({ name, keptOut: false }));
   const stateAfter = (...runs) => allNodesOutcomeOf({ terms, runs, accepted, isUnchangedSince: () => true }).state;
   const [all, retest] = [runOf('all', 'n[1-3]'), runOf('retest', 'n[1-2]')];
@@ -246,4 +246,28 @@ test('a repair approves the part that was fitted for it, and no later swap', () 
   expect(check(...repairedOnce, reading('3', 'D000', 'C000')).notFound).toEqual(['A000']);
   expect(check(reading('1', 'X000', 'B000'), reading('2', 'Y000', 'C000')).notFound).toEqual(['A000']);
   expect(check(reading('1', null, null))).toMatchObject({ notFound: [], unreadable: ['A000', 'B000'] });
+});
+
+test('[long] links that were inferred are provisional until agreed, and then hold', async () => {
+  const { call, run, amend, sign, runIt } = await deliveryOn(
+    { machine: 'l40s', nodes: 2 },
+    { nodes: 'gpu[0001-0002]', profile: 'l40s' },
+  );
+  expect((await amend({ agreeProvisional: true })).detail).toContain('have not shown rdma.ports');
+  expect(unmet(await runIt())).toEqual(['limits open']);
+  expect((await sign()).body.detail).toContain('inferred from the fleet: 8 GPUs and 2 fabric ports of 200 Gb/s');
+
+  const { terms } = await amend({ agreeProvisional: true });
+  expect([terms.profile.rdma, terms.profile.inferred]).toEqual([{ ports: 2, rateGbps: 200 }, undefined]);
+  expect(unmet(await runIt())).toEqual([]);
+
+  await amend({
+    profile: { name: 'ordered', extends: 'l40s', rdma: { ports: 2, rateGbps: 400 } },
+    agreeProvisional: true,
+  });
+  expect((await runIt()).accepted).toBe(false);
+
+  await run({ nodes: 'gpu[0001-0002]', profile: 'l40s' });
+  const { body } = await call('POST', '/v1/deliveries', { name: 'unnamed', nodes: 'gpu[0001-0002]' });
+  expect([body.terms.profile.name, unmet(body)]).toEqual(['l40s', ['limits open']]);
 });

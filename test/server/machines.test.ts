@@ -1,4 +1,5 @@
 import { describe, expect, test } from 'vitest';
+import { draftProfile } from '../../server/profiles/draft.ts';
 import { machineOf } from '../../sim/machine.ts';
 import { MACHINE_NAMES, MACHINES } from '../../sim/models.ts';
 import { scenarioSchema } from '../../sim/scenario.ts';
@@ -86,4 +87,40 @@ describe.each(MACHINE_NAMES)('with no profile, %s', (machine) => {
     expect(run.nodes.map(({ status }) => status)).toEqual(Array(4).fill('inconclusive'));
     expect(faultsOf({ findings: run.fabric }).map(({ code }) => code)).toEqual(Array(rails).fill('fabric.rail'));
   });
+});
+
+describe('a profile that is learnt', () => {
+  test.each(
+    MACHINE_NAMES.flatMap((machine) => [
+      [machine, 'with no profile', null],
+      [machine, 'under pcie-gpu', { extends: 'pcie-gpu' }],
+    ]),
+  )('[long] from %s, last run %s, passes those nodes, and not a slow fabric', async (machine, _, former) => {
+    const { spec, attempts } = await simulate({ machine, nodes: 2 }, { profile: former });
+    const facts = new Map(spec.nodes.map((node, index) => [node, attempts[index].results[0].facts]));
+    const profile = JSON.parse(JSON.stringify(draftProfile({ name: 'learnt', spec, facts, attempts })));
+    expect(profile.rdma).toMatchObject({ ports: MACHINES[machine].rails, rateGbps: MACHINES[machine].railGbps });
+    expect(profile.nccl.rails.minBusbwGBps ?? 0).toBeLessThan(profile.rdma.rateGbps / 8);
+    expect((await simulate({ machine, nodes: 2 }, { profile })).notPassed).toEqual({});
+    const slow = await simulate(
+      { machine, nodes: 2, faults: [{ kind: 'slow-fleet', factor: 0.1 }] },
+      { profile, plan: 'quick' },
+    );
+    expect(slow.notPassed.gpu0001).toBe('inconclusive test.unsettled');
+  });
+});
+
+test('a GPU whose own way to a shared port is slow is named, and not the port', async () => {
+  const run = await simulate(
+    { machine: 'h800-4-ports', nodes: 5, faults: [{ kind: 'slow-gpu-path', node: 2, rail: 3, factor: 0.5 }] },
+    { plan: 'quick' },
+  );
+  expect(run.nodes.flatMap(({ name, findings }) => findings.map((finding) => ({ name, ...finding })))).toMatchObject([
+    { name: 'gpu0002', severity: 'fail', code: 'rail.bandwidth', rail: 1, part: expect.stringMatching(/^GPU 3 /) },
+  ]);
+});
+
+test('[long] a hang is one finding, however many turns the rails take', async () => {
+  const run = await simulate({ machine: 'h100-16-ports', nodes: 5, faults: [{ kind: 'hang', node: 2 }] });
+  expect(run.notPassed).toEqual({ gpu0002: 'fail nccl.hang' });
 });

@@ -70,3 +70,19 @@ test('a failure that maintenance excused is marked as that', () => {
   const { after } = migrated('0.1.0', [{ check: 'x', part: '', result: 'error', findings }]);
   expect(after.filter(({ inMaintenance }) => inMaintenance)).toMatchObject([{ check: 'x', inMaintenance: true }]);
 });
+
+test('a built-in profile is marked as chosen, unless some run named it', () => {
+  const chosenIn = (sql) => {
+    const file = join(scratchDir(), 'gpugate.db');
+    writeFileSync(file, gunzipSync(readFileSync('test/fixtures/releases/format-1/gpugate.db.gz')));
+    new Database(file).exec(sql).close();
+    const store = openStore(file, true);
+    const { name, chosen } = store.records.all().get('gpu0001').profile;
+    store.close();
+    return [name, chosen];
+  };
+  expect(chosenIn('')).toEqual(['h800-sxm', true]);
+  const naming =
+    "UPDATE runs SET spec_json = json_set(spec_json, '$.profile', json((SELECT json FROM profiles WHERE json ->> 'name' = 'h800-sxm')))";
+  expect(chosenIn(naming)).toEqual(['h800-sxm', undefined]);
+});

@@ -1,11 +1,17 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
+import { MACHINE_NAMES, MACHINES } from '../../sim/models.ts';
 import { nodeName } from '../../sim/scenario.ts';
 import { simulate } from '../support/in-process.ts';
 
 test('[long] with 2 to 70 nodes and mixed faults, every run ends, and no node with a lasting fault is accepted', async () => {
   const scenarios = fc
-    .record({ nodes: fc.integer({ min: 2, max: 70 }), nodesPerLeaf: fc.integer({ min: 1, max: 20 }), seed: fc.nat() })
+    .record({
+      nodes: fc.integer({ min: 2, max: 70 }),
+      nodesPerLeaf: fc.integer({ min: 1, max: 20 }),
+      seed: fc.nat(),
+      machine: fc.constantFrom(...MACHINE_NAMES),
+    })
     .chain((base) => {
       const [node, rail, factor] = [fc.integer({ min: 1, max: base.nodes }), fc.nat(1), fc.constantFrom(0.3, 0.8)];
       const leaf = fc.nat(Math.ceil(base.nodes / base.nodesPerLeaf) - 1);
@@ -31,7 +37,8 @@ test('[long] with 2 to 70 nodes and mixed faults, every run ends, and no node wi
         .map(({ node }) => nodeName(node));
       const { nodes, pairRounds } = await simulate(JSON.parse(JSON.stringify(scenario)), { knowsTopology });
       expect(nodes.filter(({ name, accepted }) => accepted && lasting.includes(name))).toEqual([]);
-      expect(pairRounds).toBeLessThan(64);
+      const { gpus, rails } = MACHINES[scenario.machine];
+      expect(pairRounds).toBeLessThan(64 * Math.max(gpus / rails, rails / gpus));
     }),
     {
       seed: Number(process.env.GPUGATE_SEED ?? 1),

@@ -16,7 +16,7 @@ const modelOf = ({ deviceId, gpus }: Equipment) => `${deviceId} ${boardSizeOf(gp
 /** A node's old equipment counts until it has other GPUs, or links that carry more. */
 export function mostOf(had: Equipment | undefined, now: Equipment | undefined): Equipment | undefined {
   if (!had || !now || had.deviceId !== now.deviceId) return now ?? had;
-  const links = had.ports && capacityOf(had) > capacityOf(now) ? had : now;
+  const links = had.ports && !had.isShort && (now.isShort || capacityOf(had) > capacityOf(now)) ? had : now;
   return { ...links, gpus: Math.max(had.gpus, now.gpus), clique: now.clique ?? had.clique };
 }
 

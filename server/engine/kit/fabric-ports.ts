@@ -83,11 +83,16 @@ export function guessFabric(facts: Facts, all = physicalPortsOf(facts)): FabricG
   // A replacement may be another board, and a bad link slower. What differs in both is another network.
   const alike = group.filter((port) => port.board === board || atRate.includes(port));
   const closest = Math.min(...alike.map(toNearestGpu));
+  const asFast = alike.filter((port) => (linkGbpsOf(port) ?? rateGbps) === rateGbps);
+  const serveAsWell = (some: RdmaPort[], others: RdmaPort[]) =>
+    gpus.every((gpu) => toNearestPort(gpu, some) <= toNearestPort(gpu, others));
+  // One or two slow links are faults. As many as the fast ones, and beside them, are a second network.
+  const isSecondNetwork = alike.length - asFast.length >= Math.max(2, asFast.length) && serveAsWell(asFast, alike);
   const readings = [
-    alike,
-    alike.filter((port) => (linkGbpsOf(port) ?? rateGbps) === rateGbps),
+    isSecondNetwork ? asFast : alike,
+    asFast,
     alike.filter((port) => port.board === board),
-    group,
+    group.filter((port) => asFast.includes(port) || port.state === 'DOWN'),
     alike.filter((port) => toNearestGpu(port) === closest),
   ];
 
@@ -101,8 +106,7 @@ export function guessFabric(facts: Facts, all = physicalPortsOf(facts)): FabricG
     [gpus.length, boardSizeOf(gpus.length)].some((size) => count <= 2 || size % count === 0 || count % size === 0);
   for (const ports of readings) {
     const used = ports.filter(isInUse);
-    const isEnough = gpus.every((gpu) => toNearestPort(gpu, used) === toNearestPort(gpu, ports));
-    if (isRegular(used.length) && isEnough) {
+    if (isRegular(used.length) && serveAsWell(used, ports)) {
       const polls = ports.some((port) => !used.includes(port) && port.physicalState === 'Polling');
       return { ports: used, count: used.length, ...(polls && used.length < gpus.length && { hasDoubtfulPort: true }) };
     }
@@ -133,6 +137,7 @@ export function equipmentOf(facts: Facts): Equipment | undefined {
     ports: count,
     rateGbps: count ? usualGbpsOf(ports) : null,
     ...(hasDoubtfulPort && { hasDoubtfulPort }),
+    ...(count && ports.filter((port) => linkGbpsOf(port) === usualGbpsOf(ports)).length < count && { isShort: true }),
     ...(count && ports.some(isHardToFill) && { isHardToFill: true }),
     ...(clique && { clique }),
   };

@@ -43,6 +43,8 @@ export interface Equipment {
   rateGbps: number | null;
   /** A like port is down, and may be a spare or a fault. Only other nodes can tell. */
   hasDoubtfulPort?: boolean;
+  /** Some of those ports are down, slow or missing, so it has not been seen to have them all. */
+  isShort?: boolean;
   /** Bonds, EFA, or ports over 400 Gb/s: nothing published shows that NCCL fills one such link. */
   isHardToFill?: boolean;
   clique?: string;

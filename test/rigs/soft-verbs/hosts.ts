@@ -1,11 +1,9 @@
 import { execFileSync } from 'node:child_process';
 import { mkdirSync, readFileSync, renameSync, symlinkSync, writeFileSync } from 'node:fs';
 import { dirname, join, resolve } from 'node:path';
-import { parseNvidiaSmiXml } from '../../../shared/formats/nvidia-smi-xml.ts';
 import { writeTool } from '../../support/host-root.ts';
 
 const HERE = resolve('test/rigs/soft-verbs');
-const SECOND_GPU_ADDRESS = 'ffff:01:00.0';
 
 /** What a healthy port moves: so little that the port sets the pace, and not the GPU's time slices. */
 export const HEALTHY_GBPS = 1;
@@ -44,23 +42,6 @@ function createPort(host: string, device: string, lid: number) {
   };
 }
 
-/** Has `nvidia-smi -q -x` list the GPU again at another address, and gives the variables that make it usable there. */
-function showGpuTwice(host: string, nvidiaSmi: string) {
-  const xml = execFileSync(nvidiaSmi, ['-q', '-x'], { encoding: 'utf8' });
-  const withAddress = (gpu: string) => gpu.replace(/(<gpu id="|<pci_bus_id>)[^"<]+/g, `$1${SECOND_GPU_ADDRESS}`);
-  writeFiles(host, { 'gpus.xml': xml.replace(/<gpu id=.*?<\/gpu>/s, (gpu) => gpu + withAddress(gpu)) });
-  writeTool(
-    join(host, 'bin'),
-    'nvidia-smi',
-    `[ "$*" = '-q -x' ] && exec /bin/cat '${host}/gpus.xml'\nexec '${nvidiaSmi}' "$@"`,
-  );
-  return {
-    NODE_OPTIONS: `--import "${HERE}/second-gpu.mjs"`,
-    SECOND_GPU_ADDRESS,
-    REAL_GPU_ADDRESS: parseNvidiaSmiXml(xml)?.gpus[0].pciAddress ?? '',
-  };
-}
-
 /** Builds the stand-in libibverbs in `dir`, and gives a function that makes a host on its fabric. */
 export function createFabric(dir: string) {
   const sources = ['ports.c', 'memory.c', 'queues.c'];
@@ -69,7 +50,6 @@ export function createFabric(dir: string) {
   const nvidiaSmi = execFileSync('sh', ['-c', 'command -v nvidia-smi'], { encoding: 'utf8' }).trim();
   let lastLid = 0;
 
-  /** Two adapters come with two GPUs, since rails are measured at the same time and each needs its own. */
   return (name: string, devices: string[]) => {
     const host = join(dir, 'hosts', name);
     writeTool(join(host, 'bin'), 'nvidia-smi', `exec '${nvidiaSmi}' "$@"`);
@@ -85,7 +65,6 @@ export function createFabric(dir: string) {
         // Networking that the GPU itself drives needs a real adapter, and NCCL 2.28 crashes in looking for one.
         NCCL_GIN_TYPE: '0',
         NCCL_GIN_ENABLE: '0',
-        ...(devices.length > 1 && showGpuTwice(host, nvidiaSmi)),
       },
     };
   };
