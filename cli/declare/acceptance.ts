@@ -15,7 +15,7 @@ const withTerms = (command: Command): Command =>
     .argument('<NAME>')
     .option('--nodes <HOSTLIST>', 'the nodes expected')
     .option('--csv <FILE>', "in place of --nodes: the vendor's list, with serials")
-    .option('--profile <P>', "a built-in profile's name, or a YAML file")
+    .option('--profile <P>', "a built-in profile's name, or a YAML file (default: that of the nodes' last run)")
     .option('--agree-provisional', "take the profile's provisional limits as agreed, at their present values")
     .option('--plan <PLAN>', 'standard or burn-in')
     .option('--duration <DURATION>', 'of the burn-in, such as 24h')

@@ -1,4 +1,5 @@
 import { raw } from 'hono/html';
+import { unique } from '../../shared/collections.ts';
 import type { Condition } from '../../shared/delivery.ts';
 import { oneLine, plural } from '../../shared/text.ts';
 import { type Report, titleOf } from '../report/model.ts';
@@ -71,6 +72,7 @@ function Summary({ report }: { report: Report }) {
             : [
                 ['Nodes', node ?? oneLine(run?.hostlist ?? '', 120)],
                 ['Profile', report.profiles.map(({ profile }) => profile.name || 'none').join(', ')],
+                ['Inferred from the fleet', unique(report.nodes.flatMap(({ inferred }) => inferred ?? [])).join('; ')],
                 ['Plan', run?.plan],
                 ['Started', run && timeText(run.startedAt)],
                 ['Took', run && tookText(run)],

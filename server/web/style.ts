@@ -22,6 +22,7 @@ a { color: var(--link); }
 :focus-visible { outline: 3px solid var(--link); outline-offset: 1px; }
 code, pre, td.mono { font-family: ui-monospace, Menlo, Consolas, "DejaVu Sans Mono", monospace; font-size: 12px; }
 code { overflow-wrap: anywhere; }
+.prose { white-space: pre-wrap; }
 pre { margin: 6px 0; padding: 10px 12px; background: var(--wash); border-radius: 6px; white-space: pre-wrap; overflow-wrap: anywhere; }
 summary { cursor: pointer; font-weight: 600; margin: 10px 0 4px; }
 .note, figcaption, .legend { color: var(--soft); font-size: 12px; font-weight: 400; }

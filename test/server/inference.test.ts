@@ -61,6 +61,14 @@ describe('with no profile', () => {
     ]);
   });
 
+  test('the report says what was inferred', async () => {
+    const fleet = await fleetOf({ machine: 'h800-4-ports', nodes: 2 });
+    const { id } = await fleet.run({ nodes: 'gpu[0001-0002]', only: ['probe'] });
+    expect(await fleet.get(`/v1/runs/${id}/report`)).toContain(
+      '<dt>Inferred from the fleet</dt><dd>4 fabric ports of 400 Gb/s</dd>',
+    );
+  });
+
   test('nodes that have more than most are held to their own', async () => {
     const run = await simulate({ nodes: 5 }, { editMachine: withPorts(at200, [1, 2, 3]), ...PROBES_ONLY });
     expect([faultsIn(run), run.node(1).inferred, run.node(5).inferred]).toEqual([

@@ -123,7 +123,7 @@ export const FactList = ({ items }: { items: [string, Child][] }) => (
 
 /** Sets `commands` in backticks as code. */
 export const Prose = ({ text }: { text: string }) => (
-  <span>{text.split(/`([^`]+)`/).map((piece, at) => (at % 2 ? <code>{piece}</code> : piece))}</span>
+  <span class="prose">{text.split(/`([^`]+)`/).map((piece, at) => (at % 2 ? <code>{piece}</code> : piece))}</span>
 );
 
 export function Banner({ state, title, reasons }: { state: ShownState; title: string; reasons: readonly string[] }) {
