@@ -7,11 +7,13 @@ import type { Inventory, RunDigest } from '../engine/model/digest.ts';
 import type { RepairItem, Report } from './model.ts';
 
 /** A part is named in full, as in "GPU 3 (0000:...)", or by its port. */
-function serialOf({ serial, part = '' }: Finding, inventory: Inventory | undefined): string | undefined {
+function serialOf({ code, serial, part = '' }: Finding, inventory: Inventory | undefined): string | undefined {
   const named = inventory?.parts.find(
     ({ name, slot }) => part === name || part === slot || part.startsWith(`${name} `),
   );
-  const whole = part === '' ? inventory?.parts.find(({ kind }) => kind === 'system') : undefined;
+  // A GPU that is gone has no serial to read, so the machine's is given.
+  const whole =
+    part === '' || code === 'gpu.count' ? inventory?.parts.find(({ kind }) => kind === 'system') : undefined;
   return serial ?? (named ?? whole)?.serial ?? undefined;
 }
 

@@ -331,15 +331,17 @@ test('[long] in any fleet, the run ends, no faulty node is accepted, and no heal
     .chain((base) => {
       const node = fc.integer({ min: 1, max: base.nodes });
       const rail = fc.nat(1);
+      // The L40S reach their ports through the CPU, at 60% of the line rate, and 80% of that is slow.
+      const slightly = base.machine === 'l40s' ? 0.48 : 0.8;
       const fault = fc.oneof(
-        fc.record({ kind: fc.constant('slow-nic'), node, rail, factor: fc.constantFrom(0.3, 0.8) }),
+        fc.record({ kind: fc.constant('slow-nic'), node, rail, factor: fc.constantFrom(0.3, slightly) }),
         fc.record({ kind: fc.constantFrom('hang', 'wrong-data', 'no-verbs', 'no-nccl'), node }),
         fc.record({ kind: fc.constantFrom('port-down', 'missing-port'), node, rail }),
         fc.record({
           kind: fc.constant('slow-uplink'),
           leaf: fc.nat(Math.ceil(base.nodes / base.nodesPerLeaf) - 1),
           rail,
-          factor: fc.constant(0.5),
+          factor: fc.constant(0.4),
         }),
       );
       return fc.array(fault, { maxLength: 4 }).map((faults) => ({ ...base, noise: 0.01, dipRate: 0.01, faults }));

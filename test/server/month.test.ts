@@ -88,6 +88,8 @@ test(`[long] a month on ${NODES} nodes denies the three that break, and no other
   expect([[...everFailed], alerts]).toEqual([broken.map(nodeName), []]);
 
   await run({ profile: { name: 'wrong', extends: 'h800-sxm', gpus: { model: 'H200' } } });
+  expectOnlyBrokenDenied();
+  await run({ profile: { name: 'greedy', extends: 'h800-sxm', nvlink: { minGBps: 99 } } });
   expect([fleet.statuses(), denied().length, alerts.length]).toEqual([Array(NODES).fill('fail'), CAP, 1]);
   const capped = denied();
   expect(capped).toEqual(expect.arrayContaining(broken.map(nodeName)));
