@@ -40,8 +40,32 @@ export function steadyDigestOf(kind: (typeof POLLED_FACTS)[number], { gpus, rdma
             ...(bond ? [bond] : []),
           ]),
         );
-  return createHash('sha256').update(JSON.stringify(steady)).digest('hex').slice(0, 16);
+  return digestOf(steady);
 }
+
+/** The rise in an hour past which an idle port's counter warns. NVSentinel allows as many symbol and receive errors. */
+export const WATCHED_COUNTERS = {
+  link_downed: 0,
+  local_link_integrity_errors: 0,
+  excessive_buffer_overrun_errors: 0,
+  link_error_recovery: 10,
+  symbol_error: 120,
+  port_rcv_errors: 36_000,
+};
+
+/** The key of its digest in a heartbeat. It changes whenever a counter has risen by half of what it may. */
+export const PORT_ERRORS = 'portErrors';
+
+export const portErrorsDigestOf = ({ rdma }: Facts): string =>
+  digestOf(
+    rdma?.value?.ports.map(({ counters }) =>
+      Object.entries(WATCHED_COUNTERS).map(([name, hourly]) =>
+        Math.floor(Number(counters[name] ?? 0) / Math.max(1, hourly / 2)),
+      ),
+    ) ?? [],
+  );
+
+const digestOf = (value: unknown) => createHash('sha256').update(JSON.stringify(value)).digest('hex').slice(0, 16);
 
 function steadyPart<T>(fact: Observed<T> | undefined, pick: (value: T) => unknown): unknown {
   if (fact?.value !== undefined) return pick(fact.value);

@@ -3,6 +3,7 @@ import { roundTo } from './stats.ts';
 export const KiB = 2 ** 10;
 export const MiB = 2 ** 20;
 export const GiB = 2 ** 30;
+export const HOUR_MS = 3_600_000;
 export const DAY_MS = 86_400_000;
 
 const BINARY_UNITS: Record<string, number> = { GiB, MiB, KiB, B: 1 };

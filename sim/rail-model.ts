@@ -11,6 +11,7 @@ export type RailModel = ReturnType<typeof createRailModel>;
 /** How fast a rail is between some nodes, as a share of a healthy one. */
 export function createRailModel(scenario: Scenario) {
   const { seed, noise, dipRate, nodesPerLeaf } = scenario;
+  const [deepest, shallowest] = scenario.dipDepth ?? [DIP_FACTOR, DIP_FACTOR];
   const onRails = scenario.faults.filter((fault) => 'rail' in fault);
   const byPort = groupBy(onRails, (fault) => ('node' in fault ? fault.node * MAX_RAILS + fault.rail : -1));
   const everywhere = Math.min(
@@ -70,7 +71,8 @@ export function createRailModel(scenario: Scenario) {
     /** With passing dips and congestion. Ask once for each measurement. */
     factor(round: number, numbers: readonly number[], rail: number): number {
       const leaves = unique(numbers.map((number) => leafIndex(scenario, number)));
-      const dip = uniform(seed, round, Math.min(...numbers), rail) < dipRate ? DIP_FACTOR : 1;
+      const keys = [seed, round, Math.min(...numbers), rail];
+      const dip = uniform(...keys) < dipRate ? deepest + (shallowest - deepest) * uniform(...keys, 4) : 1;
       return Math.min(lastingFactor(round, numbers, rail), shareOfUplinks(round, leaves, rail)) * dip;
     },
   };

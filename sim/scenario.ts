@@ -77,6 +77,7 @@ export const scenarioSchema = z
     seed: z.int().default(0),
     noise: z.number().min(0).max(0.5).default(0),
     dipRate: z.number().min(0).max(1).default(0),
+    dipDepth: z.tuple([factor, factor]).optional(),
     faults: z.array(faultSchema).default([]),
   })
   .superRefine(({ nodes, machine = 'h800', nodesPerLeaf, faults }, context) => {

@@ -1,6 +1,8 @@
 import { createHash } from 'node:crypto';
+import { basename } from 'node:path';
 import { messageOf } from '../../shared/errors.ts';
 import type { Facts } from '../../shared/facts/index.ts';
+import { WATCHED_COUNTERS } from '../../shared/live.ts';
 import type { NodeOptions } from '../config.ts';
 import { probeGpus } from '../probes/gpus.ts';
 import { createReader, type Reader } from '../probes/probe.ts';
@@ -10,11 +12,11 @@ import { probeRdma } from '../probes/rdma.ts';
 /** Readings of load and temperature. They differ at every call, and say nothing of a GPU's health or identity. */
 const LOAD =
   />-?[\d.]+ (?:%|C|W|mV|MHz|KB\/s|MiB|us)<|>(?:P\d+|(?:Not )?Active)<|<(?:timestamp|(?:device_)?current_link_gen|\w+_correctable|replay_counter)>[\w :]*/g;
-const STEADY_PORT_FILES = /\/(node_guid|fw_ver|state|rate)$/;
+const PORT_FILES = new Set(['node_guid', 'fw_ver', 'state', 'rate', ...Object.keys(WATCHED_COUNTERS)]);
 
 /**
  * The polled probes, cut down to what tells of a change, since they run beside every job. Their facts are for digests
- * alone: counters and addresses are left out, and readings of load may be old.
+ * alone: addresses and most counters are left out, and readings of load may be old.
  */
 export function createLightProbes(node: NodeOptions) {
   const { files } = node.host;
@@ -56,7 +58,7 @@ export function createLightProbes(node: NodeOptions) {
     rdma: await probeRdma({
       ...reader,
       host: { ...node.host, files: { ...files, resolve: async (path) => ({ value: path }) } },
-      text: async (path) => (STEADY_PORT_FILES.test(path) ? reader.text(path) : null),
+      text: async (path) => (PORT_FILES.has(basename(path)) ? reader.text(path) : null),
     }),
   });
 

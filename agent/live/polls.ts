@@ -1,6 +1,6 @@
 import { every } from '../../shared/clock.ts';
 import type { Facts } from '../../shared/facts/index.ts';
-import { POLLED_FACTS, steadyDigestOf } from '../../shared/live.ts';
+import { POLLED_FACTS, PORT_ERRORS, portErrorsDigestOf, steadyDigestOf } from '../../shared/live.ts';
 import type { NodeOptions } from '../config.ts';
 import type { HostFiles } from '../host/host.ts';
 import { createLightProbes } from './light-probes.ts';
@@ -26,6 +26,7 @@ export function createPolls(node: NodeOptions, isLeased: () => boolean, onNews: 
         !isLeased() &&
         (hasGpuWork(facts) || (await hasJobStep(host.files, await probes.stepDaemonPids())));
     }
+    if (kind === 'rdma') digests[PORT_ERRORS] = portErrorsDigestOf(facts);
     digests[kind] = steadyDigestOf(kind, facts);
     if (JSON.stringify(reading) !== before) onNews();
   }

@@ -13,7 +13,7 @@ import { probeRdma } from './rdma.ts';
 
 const PRIORITIES = 8;
 
-async function activePortsOf(reader: Reader): Promise<RdmaPort[]> {
+export async function activePortsOf(reader: Reader): Promise<RdmaPort[]> {
   return (await reader.resultOf(probeRdma)).value?.ports.filter(({ state }) => state === 'ACTIVE') ?? [];
 }
 

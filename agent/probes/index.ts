@@ -14,6 +14,7 @@ import { probeProcesses } from './processes.ts';
 import { probeRdma } from './rdma.ts';
 import { probeContainer, probeKubernetes, probeSiteChecks, probeSlurm } from './readiness.ts';
 import { probeCublas, probeNcclSetup, probeTools } from './software.ts';
+import { probeSwitchPorts } from './switch-ports.ts';
 
 type Observe = <K extends FactKind>(probe: Probe<K>) => Promise<{ observed: Observed<FactValue<K>>; raw: string }>;
 
@@ -47,6 +48,7 @@ export const PROBES = [
   row('imex', probeImex, 'onRequest'),
   row('mounts', probeMounts, 'onRequest'),
   row('sharp', probeSharp, 'onRequest'),
+  row('switchPorts', probeSwitchPorts, 'onRequest'),
   row('container', probeContainer, 'onRequest'),
   row('slurm', probeSlurm, 'onRequest'),
   row('kubernetes', probeKubernetes, 'onRequest'),

@@ -3,34 +3,37 @@ import { AgentError } from '../../shared/agent-api.ts';
 import type { BootLog } from '../../shared/facts/boot-log.ts';
 import { openFacts } from '../../shared/facts/envelope.ts';
 import type { SetGateRequest, WatchResponse } from '../../shared/gen/gpugate/v1/agent.ts';
-import { eventKeyOf, POLLED_FACTS, steadyDigestOf } from '../../shared/live.ts';
+import { eventKeyOf, POLLED_FACTS, PORT_ERRORS, portErrorsDigestOf, steadyDigestOf } from '../../shared/live.ts';
 import type { Log } from '../../shared/log.ts';
 import type { ServerConfig } from '../config.ts';
 import { CATALOGUE } from '../engine/catalogue.ts';
 import { FATAL_EVENTS } from '../engine/kit/kernel-events.ts';
 import { isClear } from '../engine/model/outcome.ts';
 import { applyBootLog, applyLive, probesCanClear } from '../engine/verdict/live.ts';
-import type { NodeRecord } from '../engine/verdict/record.ts';
 import { gateLineOf } from '../fleet/verdicts.ts';
 import type { RunService } from '../runs/service.ts';
-import { type ProbeContext, probeNode } from './probe.ts';
+import { createPortWatch, type PortWatchContext } from './port-watch.ts';
+import { probeNode } from './probe.ts';
 
 /** A fault that the polls do not cover, such as a stopped service, is probed again this often. */
 const RECHECK_MS = 300_000;
+/** A port that counts errors all the time has its node probed no more often than this. */
+const PORT_ERRORS_MS = 60_000;
 
-export interface WatchContext extends ProbeContext {
+export interface WatchContext extends PortWatchContext {
   runs: Pick<RunService, 'specFor' | 'isTesting'>;
   config: ServerConfig;
   log: Log;
   signal: AbortSignal;
   /** Bounds the probes under way, since every node needs one after a restart. */
   limit: LimitFunction;
-  record(node: string, record: NodeRecord): void;
 }
 
 /** Acts on one agent's heartbeats, for as long as one stream lasts. */
 export function createNodeWatch(node: string, context: WatchContext) {
   const { fleet, runs, config, clock, log, signal } = context;
+  const ports = createPortWatch(node, context);
+  let portErrors = { digest: '', readAtMs: 0 };
   let unjudgedLog: BootLog | null = null;
   let judgedEvents: string[] = [];
   let seen: { digests: Record<string, string>; testedAtMs: number | null } | null = null;
@@ -58,6 +61,9 @@ export function createNodeWatch(node: string, context: WatchContext) {
     const updated = applyLive(CATALOGUE, record, judged, { atMs, isAfterUpheaval, mayClear: !runs.isTesting(node) });
     context.record(node, bootId && bootId !== record.bootId ? { ...updated, bootId } : updated);
     judgedGpus = facts.gpus?.value?.gpus.filter(({ lost }) => !lost).length ?? judgedGpus;
+    // A port that drops during a run is that run's to judge.
+    await ports.read(judged.rails, isAfterUpheaval || runs.isTesting(node) || seen?.testedAtMs !== testedAtMs);
+    portErrors = { digest: portErrorsDigestOf(facts), readAtMs: atMs };
     // Of what was judged, not of the heartbeat, or a fault that came back between the two would never be seen.
     seen = { digests: Object.fromEntries(POLLED_FACTS.map((kind) => [kind, steadyDigestOf(kind, facts)])), testedAtMs };
     if (depth === 'all' || recheckAtMs === 0) recheckAtMs = atMs + RECHECK_MS;
@@ -71,7 +77,11 @@ export function createNodeWatch(node: string, context: WatchContext) {
     const record = fleet.recordOf(node);
     const hasBooted = Boolean(bootId && record.bootId) && bootId !== record.bootId;
     const isAfterUpheaval = hasBooted || wasInMaintenance;
+    const hasCounted =
+      ((digests[PORT_ERRORS] ?? portErrors.digest) !== portErrors.digest || ports.awaitsNeighbours()) &&
+      clock.nowMs() >= portErrors.readAtMs + PORT_ERRORS_MS;
     const hasChanged =
+      hasCounted ||
       seen?.testedAtMs !== record.testedAtMs ||
       Object.entries(digests).some(([kind, digest]) => digest !== (seen?.digests[kind] ?? digest));
     const isRecheck = clock.nowMs() >= recheckAtMs && record.outcomes.some((each) => probesCanClear(CATALOGUE, each));
@@ -132,6 +142,7 @@ export function createNodeWatch(node: string, context: WatchContext) {
       } else {
         if (unjudgedLog) judgeLog(unjudgedLog);
         unjudgedLog = null;
+        if (!probing) ports.judge();
         probeIfDue(heartbeat);
       }
       sendGate();

@@ -2,7 +2,7 @@ import { type Clock, within } from '../../shared/clock.ts';
 import { openFacts } from '../../shared/facts/envelope.ts';
 import type { FactKind, Facts } from '../../shared/facts/index.ts';
 import { CATALOGUE } from '../engine/catalogue.ts';
-import { judgeProbes, type NodeJudgement } from '../engine/judge/judge-run.ts';
+import { judgeProbes } from '../engine/judge/judge-run.ts';
 import { isClear } from '../engine/model/outcome.ts';
 import { GENERIC_PROFILE } from '../engine/model/profile.ts';
 import { liveFactsOf } from '../engine/verdict/live.ts';
@@ -22,14 +22,12 @@ export interface ProbeContext {
 
 /** Probes a node outside any run, and judges it. A port in trouble is judged among its neighbours. */
 export async function probeNode(node: string, depth: 'live' | 'all', { fleet, runs, clock }: ProbeContext) {
-  const probe = async (name: string, kinds: FactKind[]) =>
-    openFacts((await fleet.agentOf(name).probe({ kinds })).facts);
-  const facts = await probe(node, depth === 'live' ? liveFactsOf(CATALOGUE) : []);
+  const facts = await factsOf(fleet, node, depth === 'live' ? liveFactsOf(CATALOGUE) : []);
   const factsByNode = new Map<string, Facts>([[node, facts]]);
   const { profile: own } = fleet.recordOf(node);
   const profileName = own.name;
 
-  function judge(): NodeJudgement {
+  function judge() {
     const profile = profileName ? own : builtInProfile(GENERIC_PROFILE);
     return judgeProbes(
       CATALOGUE,
@@ -46,17 +44,31 @@ export async function probeNode(node: string, depth: 'live' | 'all', { fleet, ru
   )
     return { facts, judged: alone };
 
-  const alike = fleet.names().filter((name) => fleet.recordOf(name).profile.name === profileName);
-  const place = alike.indexOf(node);
-  const neighbours = alike
-    .slice(Math.max(0, place - NEIGHBOURS), place + NEIGHBOURS + 1)
-    .filter((name) => name !== node);
-  await Promise.all(
-    neighbours.map(async (name) => {
-      const reading = probe(name, ['rdma', 'pci']).catch(() => null);
-      const theirs = await within(clock, NEIGHBOUR_DEADLINE_MS, reading, () => null);
-      if (theirs) factsByNode.set(name, theirs);
-    }),
-  );
+  for (const [name, theirs] of await probeNeighbours(node, ['rdma', 'pci'], { fleet, clock }))
+    factsByNode.set(name, theirs);
   return { facts, judged: judge() };
 }
+
+/** The nodes of its profile that are next to it in name. */
+export function neighboursOf(node: string, fleet: Fleet): string[] {
+  const profileOf = (name: string) => fleet.recordOf(name).profile.name;
+  const alike = fleet.names().filter((name) => profileOf(name) === profileOf(node));
+  const place = alike.indexOf(node);
+  return alike.slice(Math.max(0, place - NEIGHBOURS), place + NEIGHBOURS + 1).filter((name) => name !== node);
+}
+
+/** As far as they answer. */
+export async function probeNeighbours(node: string, kinds: FactKind[], { fleet, clock }: Omit<ProbeContext, 'runs'>) {
+  const found = new Map<string, Facts>();
+  await Promise.all(
+    neighboursOf(node, fleet).map(async (name) => {
+      const reading = factsOf(fleet, name, kinds).catch(() => null);
+      const theirs = await within(clock, NEIGHBOUR_DEADLINE_MS, reading, () => null);
+      if (theirs) found.set(name, theirs);
+    }),
+  );
+  return found;
+}
+
+const factsOf = async (fleet: Fleet, name: string, kinds: FactKind[]) =>
+  openFacts((await fleet.agentOf(name).probe({ kinds })).facts);

@@ -4,6 +4,7 @@ import { type Clock, every, sleep } from '../../shared/clock.ts';
 import { messageOf } from '../../shared/errors.ts';
 import type { Log } from '../../shared/log.ts';
 import type { ServerConfig } from '../config.ts';
+import type { PortHistory } from '../engine/verdict/port-errors.ts';
 import type { Fleet } from '../fleet/fleet.ts';
 import type { RunService } from '../runs/service.ts';
 import type { Store } from '../store/store.ts';
@@ -35,6 +36,7 @@ export function startLiveHealth(options: LiveOptions): () => void {
   const recorder = createRecorder(options);
   const streams = new Map<string, { controller: AbortController; watch?: ReturnType<typeof createNodeWatch> }>();
   const dialInTurn = pLimit(MAX_DIALS);
+  const portHistories = new Map<string, PortHistory>();
   const limit = pLimit(MAX_PROBES);
 
   async function follow(node: string): Promise<void> {
@@ -51,7 +53,7 @@ export function startLiveHealth(options: LiveOptions): () => void {
       try {
         if (!agent.isConnected()) await dialInTurn(async () => signal.aborted || agent.describe());
         if (signal.aborted) return;
-        const watch = createNodeWatch(node, { ...options, signal, limit, record: recorder.record });
+        const watch = createNodeWatch(node, { ...options, signal, limit, portHistories, record: recorder.record });
         await agent.watch((heartbeat) => {
           if (signal.aborted) return;
           tries = 0;

@@ -6,6 +6,7 @@ import { tallyOf } from '../engine/judge/infer.ts';
 import type { Profile } from '../engine/model/profile.ts';
 import type { RunSpec, Scope, Topology } from '../engine/model/run.ts';
 import type { Fleet } from '../fleet/fleet.ts';
+import { debtsOf } from './debts.ts';
 import { partnersFor, planNeededBy, type RetestContext } from './retest.ts';
 import { freezeSpec } from './spec.ts';
 
@@ -19,13 +20,15 @@ export interface FleetRunRequest extends RunOptions {
 export function specOf(request: FleetRunRequest, context: RetestContext, scope: Scope = 'fleet'): RunSpec {
   const { fleet, store } = context;
   const stored = store.topology.get();
-  const borrowed = request.retest ? partnersFor(request.nodes, context) : [];
+  const debts = scope === 'fleet' ? debtsOf(request.nodes, fleet) : [];
+  const borrowed = request.retest ? partnersFor(request.nodes, debts, context) : [];
   const nodes = [...request.nodes, ...borrowed];
   const members = new Set(nodes);
   const isOutside = (host = '') => fleet.has(host) && !members.has(host);
   return freezeSpec({
     ...request,
-    ...(request.retest && { ...planNeededBy(request, fleet), borrowed }),
+    ...(request.retest && { ...planNeededBy(request, fleet, context.nowMs), borrowed }),
+    ...(debts.length > 0 && { debts }),
     nodes,
     scope,
     ...(scope === 'fleet' && { elsewhere: restOf(fleet, members) }),

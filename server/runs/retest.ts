@@ -1,12 +1,15 @@
 import { groupsOf, unique } from '../../shared/collections.ts';
+import { expandHostlist } from '../../shared/hostlist.ts';
 import { PLANS, type Plan } from '../../shared/verdict.ts';
 import { leastBurnInSeconds } from '../engine/benchmarks/burn-in/rounds.ts';
 import { CATALOGUE } from '../engine/catalogue.ts';
 import type { RetestNeeds } from '../engine/model/check.ts';
+import type { NodeDebt } from '../engine/model/debt.ts';
 import { isClear } from '../engine/model/outcome.ts';
+import { isSameProfile } from '../engine/model/profile.ts';
 import type { RunSpec } from '../engine/model/run.ts';
 import type { NodeRecord } from '../engine/verdict/record.ts';
-import { outdatedIn } from '../engine/verdict/status.ts';
+import { expiryMsOf, outdatedIn } from '../engine/verdict/status.ts';
 import type { Fleet } from '../fleet/fleet.ts';
 import type { Store } from '../store/store.ts';
 
@@ -21,6 +24,7 @@ const SHORT_BURN_IN_SECONDS = 600;
 export interface RetestContext {
   fleet: Fleet;
   store: Store;
+  nowMs: number;
   /** Whether the node may be borrowed. */
   isFree(node: string): boolean;
 }
@@ -33,12 +37,24 @@ const needsOf = ({ outcomes, profile }: NodeRecord): RetestNeeds[] =>
     floor ? (CATALOGUE.checkWithId(check)?.toClear?.(floor, profile) ?? { plan: planOf(floor.figure) }) : [],
   );
 
-/** A repair may have changed any part, so a retest is a whole plan: the least that holds every check that a node still owes. */
+/**
+ * The least plan that holds every check that a node still owes. Of nodes that are only held up, just those checks are
+ * run; but a repair may have changed any part.
+ */
 export function planNeededBy(
-  { nodes, plan, durationSeconds }: Pick<RunSpec, 'nodes' | 'plan' | 'durationSeconds'>,
+  {
+    nodes,
+    plan,
+    durationSeconds,
+    only,
+    profile,
+  }: Pick<RunSpec, 'nodes' | 'plan' | 'durationSeconds' | 'only' | 'profile'>,
   fleet: Fleet,
-): Pick<RunSpec, 'plan' | 'durationSeconds'> {
+  nowMs: number,
+): Pick<RunSpec, 'plan' | 'durationSeconds' | 'only'> {
   const plans = [plan];
+  const checks = new Set<string>();
+  let owesAll = false;
   let owedSeconds = 0;
   for (const node of nodes) {
     const record = fleet.recordOf(node);
@@ -46,6 +62,10 @@ export function planNeededBy(
     const outdated = outdatedIn(CATALOGUE, record);
     const owed = [...record.outcomes.filter((outcome) => !isClear(outcome)), ...outdated, ...unmeasured];
     plans.push(...owed.map(({ check }) => planOf(check)));
+    for (const { check } of owed) checks.add(check);
+    const isOtherProfile = profile !== null && !isSameProfile(profile, record.profile);
+    const isAged = expiryMsOf(record) <= nowMs;
+    owesAll ||= status !== 'inconclusive' || record.awaitsRetest === true || isOtherProfile || isAged;
     const needs = needsOf(record);
     plans.push(...needs.flatMap((each) => each.plan ?? []));
     if (status === 'untested' || (status === 'expired' && outdated.length === 0)) plans.push(record.profile.plan);
@@ -58,21 +78,37 @@ export function planNeededBy(
   const needed = PLANS.findLast((each) => plans.includes(each)) ?? plan;
   return {
     plan: needed,
+    // A plan that was asked for is run whole.
+    only: only ?? (owesAll || plan !== 'quick' ? undefined : [...checks].filter((id) => CATALOGUE.checkWithId(id))),
     durationSeconds:
       durationSeconds ??
       (needed === 'burn-in' ? owedSeconds || (plan === needed ? undefined : SHORT_BURN_IN_SECONDS) : undefined),
   };
 }
 
-/** Idle accepted nodes of the same profile: the nearest on each leaf and in each NVLink rack, and a few beyond. */
-export function partnersFor(nodes: readonly string[], { fleet, store, isFree }: RetestContext): string[] {
+/** Idle accepted nodes of the same profile: the nearest on each leaf and in each NVLink rack, and a few beyond. Also those that a debt names. */
+export function partnersFor(
+  nodes: readonly string[],
+  debts: readonly NodeDebt[],
+  { fleet, store, isFree }: RetestContext,
+): string[] {
   const tested = new Set(nodes);
   const names = fleet.names();
   const positions = new Map(names.map((name, position) => [name, position]));
   const layout = store.topology.current();
   const leafOfNode = (node: string) => (Object.hasOwn(layout, node) ? layout[node]?.rails[0]?.leaf : undefined);
   const profileOf = (node: string) => fleet.recordOf(node).profile.name;
-  const idle = names.filter((name) => !tested.has(name) && fleet.verdictOf(name).accepted && isFree(name));
+  const isAccepted = (name: string) => fleet.verdictOf(name).accepted;
+  // A node that only the fabric holds up has working ports, and may be all that its leaf has to offer.
+  const isHeldUp = (name: string) =>
+    debts.length > 0 &&
+    fleet.verdictOf(name).status === 'inconclusive' &&
+    fleet.recordOf(name).outcomes.some(({ cause }) => cause?.kind === 'fabric');
+  const idle = names.filter((name) => !tested.has(name) && (isAccepted(name) || isHeldUp(name)) && isFree(name));
+  const named = [
+    ...debts.flatMap(({ partners = [] }) => partners),
+    ...unique(debts.flatMap(({ together }) => together || [])).flatMap((list) => expandHostlist(list)),
+  ].filter((name) => !tested.has(name) && isFree(name));
 
   const partners = groupsOf(
     nodes,
@@ -81,7 +117,7 @@ export function partnersFor(nodes: readonly string[], { fleet, store, isFree }: 
     const gap = (other: string) => Math.abs((positions.get(other) ?? 0) - (positions.get(node) ?? 0));
     const alike = idle
       .filter((other) => !profileOf(node) || profileOf(other) === profileOf(node))
-      .sort((a, b) => gap(a) - gap(b));
+      .sort((a, b) => Number(isAccepted(b)) - Number(isAccepted(a)) || gap(a) - gap(b));
     const near = alike.filter((other) => leafOfNode(other) === leafOfNode(node)).slice(0, PARTNERS_A_LEAF);
     const far = alike.filter((other) => leafOfNode(other) !== leafOfNode(node));
     const clique = fleet.recordOf(node).equipment?.clique;
@@ -96,5 +132,5 @@ export function partnersFor(nodes: readonly string[], { fleet, store, isFree }: 
   const sizes = nodes.flatMap((node) => needsOf(fleet.recordOf(node))).map(({ nodeCount = 0 }) => nodeCount);
   const profiles = new Set(nodes.map(profileOf));
   const chosen = unique([...partners, ...idle.filter((other) => profiles.has(profileOf(other)))]);
-  return chosen.slice(0, Math.max(unique(partners).length, ...sizes.map((size) => size - 1)));
+  return unique([...chosen.slice(0, Math.max(unique(partners).length, ...sizes.map((size) => size - 1))), ...named]);
 }

@@ -147,7 +147,7 @@ export function createRunService(options: RunServiceOptions) {
     const taken = claimed();
     const isFree = (node: string) =>
       !taken.has(node) && !scheduler.isBusy(node) && !fleet.decisions.maintenanceOf(node);
-    return specOf(request, { fleet, store, isFree }, scope);
+    return specOf(request, { fleet, store, isFree, nowMs: clock.nowMs() }, scope);
   }
 
   function newRun(spec: RunSpec): Run {

@@ -9,7 +9,9 @@ import { type RunSpec, SCOPES, type Scope, type Topology } from '../engine/model
 import { EMPTY_RECORD, type NodeRecord } from '../engine/verdict/record.ts';
 import { candidates } from '../profiles/resolve.ts';
 
-export interface RunRequest extends RunOptions, Pick<RunSpec, 'borrowed' | 'cables' | 'slowLinks' | 'elsewhere'> {
+export interface RunRequest
+  extends RunOptions,
+    Pick<RunSpec, 'borrowed' | 'debts' | 'cables' | 'slowLinks' | 'elsewhere'> {
   nodes: readonly string[];
   plan: Plan;
   scope: Scope;

@@ -56,4 +56,18 @@ export const cablesSchema = z.object({
   ports: z.array(z.object({ port: z.string(), link: mlxlinkSchema.nullable() })),
 });
 
+/** The other end of each InfiniBand port's cable. Its counters run from whenever they were last cleared. */
+export const switchPortsSchema = z.object({
+  ports: z.array(
+    z.object({
+      port: z.string(),
+      switch: z.string(),
+      switchPort: z.int(),
+      counters: ethtoolStatsSchema.shape.counters,
+    }),
+  ),
+});
+
+export type SwitchPort = z.infer<typeof switchPortsSchema>['ports'][number];
+
 export type RoceInterface = z.infer<typeof roceSchema>['interfaces'][number];

@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import { bootLogSchema } from './boot-log.ts';
 import { dcgmiDiagSchema } from './dcgmi-diag.ts';
-import { cablesSchema, lldpSchema, roceSchema } from './fabric.ts';
+import { cablesSchema, lldpSchema, roceSchema, switchPortsSchema } from './fabric.ts';
 import { gpuTestsSchema } from './gpu-tests.ts';
 import { gpuTopologySchema } from './gpu-topology.ts';
 import { gpusSchema } from './gpus.ts';
@@ -52,6 +52,7 @@ export const FACTS = {
   roce: { version: 1, schema: roceSchema },
   lldp: { version: 1, schema: lldpSchema },
   cables: { version: 1, schema: cablesSchema },
+  switchPorts: { version: 1, schema: switchPortsSchema },
   sharp: { version: 1, schema: sharpSchema },
   host: { version: 1, schema: hostSchema },
   processes: { version: 1, schema: processesSchema },

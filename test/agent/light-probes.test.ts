@@ -53,7 +53,7 @@ test('the light probes give the digests of the whole ones, whatever changes', as
   expect(digests.slice(1)).not.toContain(digests[0]);
 });
 
-test('a change of load is not parsed again, and no counter or known process is read again', async () => {
+test('a change of load is not parsed again, and no known process, nor any counter of traffic, is read again', async () => {
   const { state, light } = setUp();
   state.processes = { 1: 'systemd', 2: 'slurmd' };
   const first = await light.read('gpus');
@@ -65,5 +65,5 @@ test('a change of load is not parsed again, and no counter or known process is r
   expect((await light.read('gpus')).gpus.value).toBe(first.gpus.value);
   await light.read('rdma');
   expect(await light.stepDaemonPids()).toEqual(['2', '3']);
-  expect(state.reads.filter((path) => /counters|pkeys|^\/proc\/1\//.test(path))).toEqual([]);
+  expect(state.reads.filter((path) => /_data$|_packets$|hw_counters|pkeys|^\/proc\/1\//.test(path))).toEqual([]);
 });

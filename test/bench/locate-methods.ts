@@ -1,10 +1,11 @@
 // Three ways to find slow ports, on one model of a fleet. Google's and NVIDIA's are our own implementations of their
 // published methods, given the same floor and the same advantage of measuring each rail by itself.
 
-import { OPENING_ROUNDS, planOpening } from '../../server/engine/locate/opening.ts';
+import { scoreOf } from '../../server/engine/locate/level.ts';
+import { CHEAP_ROUNDS, planOpening } from '../../server/engine/locate/opening.ts';
 import { outlierFloor } from '../../server/engine/locate/outliers.ts';
-import { concludeRail } from '../../server/engine/locate/rail.ts';
-import { planRetests } from '../../server/engine/locate/retests.ts';
+import type { Rounds } from '../../server/engine/locate/rail.ts';
+import { casesOf, planRetests } from '../../server/engine/locate/retests.ts';
 import { groupBy, range } from '../../shared/collections.ts';
 import { MACHINES } from '../../sim/models.ts';
 import { uniform } from '../../sim/noise.ts';
@@ -13,13 +14,15 @@ import { leafIndex, nodeName, nodeNumbers, type Scenario } from '../../sim/scena
 
 const PORT_GBPS = 46;
 const FLOOR_GBPS = 42.5;
+/** A part that runs at less than this share of a healthy one is under the floor. */
+export const FLOOR_SHARE = FLOOR_GBPS / PORT_GBPS;
 
 export interface Verdicts {
   /** As "NUMBER RAIL". */
   failedPorts: Set<string>;
   inconclusive: Set<number>;
-  /** As "LEAF RAIL". */
-  uplinks: Set<string>;
+  /** The parts of the fabric that were blamed or called marginal, each with the nodes behind it. */
+  fabric: { kind: 'leaf' | 'uplink' | 'path'; rail: number; numbers: number[] }[];
   rounds: number;
   tests: number;
 }
@@ -27,7 +30,7 @@ export interface Verdicts {
 const noVerdicts = (): Verdicts => ({
   failedPorts: new Set(),
   inconclusive: new Set(),
-  uplinks: new Set(),
+  fabric: [],
   rounds: 0,
   tests: 0,
 });
@@ -40,24 +43,25 @@ function meterOf(scenario: Scenario) {
 }
 
 /** The product's own planning and blame, as a run drives them. */
-export function gpugate(scenario: Scenario, openingRounds: number | 'all' = OPENING_ROUNDS.standard): Verdicts {
+export function gpugate(scenario: Scenario, rounds: Rounds = CHEAP_ROUNDS.standard, inspect?): Verdicts {
   const measure = meterOf(scenario);
   const verdicts = noVerdicts();
   const nodes = nodeNumbers(scenario).map(nodeName);
   const numberOf = new Map(nodes.map((node, index) => [node, index + 1]));
   const leaves = new Map(nodes.map((node, index) => [node, `leaf${leafIndex(scenario, index + 1)}`]));
+  const leafOf = (node) => (scenario.topology === false ? null : leaves.get(node));
   const taken = range(MACHINES.h800.rails).map(() => []);
   const opening: number[] = [];
 
   for (let roundsDone = 0; ; verdicts.rounds++) {
     const floor = Math.max(FLOOR_GBPS, outlierFloor(opening));
-    const cases = taken.map((own, rail) => {
-      for (const reading of own) reading.symptom = reading.GBps < floor ? 'slow' : null;
-      const evidence = { nodes, leafOf: (node) => leaves.get(node), readings: own, openingRounds };
-      return { rail, evidence, conclusions: concludeRail(evidence) };
-    });
+    for (const reading of taken.flat()) {
+      reading.symptom = reading.GBps < floor ? 'slow' : null;
+      reading.score = scoreOf(reading.GBps / floor);
+    }
+    const cases = casesOf(taken.map((readings, rail) => ({ rail, evidence: { nodes, leafOf, readings, rounds } })));
     const opens = planOpening(cases, roundsDone);
-    const tests = opens.length > 0 ? opens : planRetests(cases);
+    const tests = opens.length > 0 || verdicts.rounds >= rounds.most ? opens : planRetests(cases);
     roundsDone += Number(opens.length > 0);
     verdicts.tests += tests.length;
     for (const { rail, pair, alone, soloOnUplink } of tests) {
@@ -66,18 +70,26 @@ export function gpugate(scenario: Scenario, openingRounds: number | 'all' = OPEN
         pair.map((node) => numberOf.get(node)),
         rail,
       );
-      taken[rail].push({ id: '', nodes: pair, alone, soloOnUplink, GBps });
+      taken[rail].push({ id: `${verdicts.rounds}`, nodes: pair, alone, soloOnUplink, GBps, symptom: null, score: 0.5 });
       if (opens.length > 0) opening.push(GBps);
     }
     if (tests.length > 0) continue;
 
+    inspect?.(cases);
     for (const { rail, conclusions } of cases) {
-      const blocked = conclusions.uplinks.doubts.filter(({ state }) => state !== 'congested');
-      for (const { leaf, state } of blocked) if (state === 'faulty') verdicts.uplinks.add(`${leaf} ${rail}`);
-      for (const [node, { state }] of conclusions.ports) {
+      const { ports, clusters, uplinks, disputes } = conclusions;
+      const paths = disputes.filter(({ state }) => state === 'faulty');
+      for (const [kind, parts] of Object.entries({ leaf: clusters, uplink: uplinks.doubts, path: paths })) {
+        for (const part of parts) {
+          const numbers = part.nodes.map((node) => numberOf.get(node));
+          // With too few readings to say, its nodes are held up and nothing is blamed.
+          if (part.state !== 'testing') verdicts.fabric.push({ kind, rail, numbers });
+          for (const number of numbers) verdicts.inconclusive.add(number);
+        }
+      }
+      for (const [node, { state }] of ports) {
         if (state === 'guilty') verdicts.failedPorts.add(`${numberOf.get(node)} ${rail}`);
-        else if (state !== 'good' || blocked.some(({ leaf }) => leaf === leaves.get(node)))
-          verdicts.inconclusive.add(numberOf.get(node));
+        else if (state !== 'good') verdicts.inconclusive.add(numberOf.get(node));
       }
     }
     return verdicts;
@@ -137,7 +149,9 @@ export const google = (scenario: Scenario): Verdicts =>
 export const nvidia = (scenario: Scenario): Verdicts =>
   onEachRail(scenario, (run, nodes) => {
     const halves = (group: number[]) => [group.slice(0, group.length >> 1), group.slice(group.length >> 1)];
-    const leaves = [...groupBy(nodes, (node) => leafIndex(scenario, node)).values()];
+    // Without a topology it has one group to start from.
+    const leafOf = (node: number) => (scenario.topology === false ? 0 : leafIndex(scenario, node));
+    const leaves = [...groupBy(nodes, leafOf).values()];
     const passed = run(leaves);
     const envoys = leaves.filter((_, index) => passed[index]).map(([first]) => first);
     const failedEnvoys = envoys.length > 1 && !run([envoys])[0] ? [envoys] : [];
@@ -180,7 +194,7 @@ export const nvidia = (scenario: Scenario): Verdicts =>
       const partner =
         range(2 * nodes.length)
           .map((step) => node + (step % 2 ? -1 : 1) * ((step >> 1) + 1))
-          .find((other) => free.has(other) && leafIndex(scenario, other) === leafIndex(scenario, node)) ?? [...free][0];
+          .find((other) => free.has(other) && leafOf(other) === leafOf(node)) ?? [...free][0];
       free.delete(partner);
       return [node, partner];
     });

@@ -3,6 +3,7 @@
 import assert from 'node:assert/strict';
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { range } from '../../shared/collections.ts';
 import { roundTo } from '../../shared/stats.ts';
 import { gbpsToGBps, MiB } from '../../shared/units.ts';
 import { type Cases, until, verdictsOf } from './cases.ts';
@@ -31,7 +32,7 @@ const profileWith = (rdma: object) => ({
     warmupIterations: WARMUP_ITERATIONS,
     iterations: ITERATIONS,
     node: { size: '1KiB', collectives: ['all_reduce'] },
-    rails: { size: `${RAIL_BYTES / MiB}MiB`, minBusbwGBps: 0.6 * HEALTHY_BUSBW },
+    rails: { size: `${RAIL_BYTES / MiB}MiB`, minBusbwGBps: 0.8 * HEALTHY_BUSBW },
     allNodes: { size: '4MiB' },
     sweep: { from: '1KiB', factor: 4096 },
   },
@@ -120,6 +121,21 @@ export function infinibandCases(ncclLibrary: string): Cases {
       const mended = await retest('n2');
       assert.deepEqual([mended.code, mended.verdicts.n2, await gate()], [0, 'pass', 'allow']);
     }),
+
+    'InfiniBand: in ten runs of each, a port at 70% is named and a healthy fleet fails nobody': onOneRail(
+      async ({ hosts, run }) => {
+        const wrong = [];
+        for (const index of range(20)) {
+          const slow = index % 2 === 0 ? NODES[(index / 2) % NODES.length] : null;
+          for (const node of NODES) hosts[node].ports.mlx5_0.setRealGbps((node === slow ? 0.7 : 1) * HEALTHY_GBPS);
+          const { result } = await run('--only', 'rail');
+          const failures = failuresIn(result).join();
+          console.log(`  run ${index + 1}, ${slow ?? 'none'} slow: ${failures || 'no failure'}`);
+          if (failures !== (slow ? `${slow} rail.bandwidth mlx5_0:1 rail 0` : '')) wrong.push(index + 1);
+        }
+        assert.deepEqual(wrong, []);
+      },
+    ),
 
     'InfiniBand: a port that goes down in mid-run is named as down': onOneRail(async ({ hosts, run }) => {
       const port = hosts.n3.ports.mlx5_0;

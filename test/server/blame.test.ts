@@ -7,7 +7,7 @@ import { MACHINE_NAMES, MACHINES } from '../../sim/models.ts';
 import { nodeName } from '../../sim/scenario.ts';
 import { onWorkersOf, simulate } from '../support/in-process.ts';
 
-const [NODE_ROUND, FIRST_PAIRS, ALL_NODES] = [9, 11, 14];
+const [NODE_ROUND, FIRST_PAIRS, ALL_NODES] = [9, 11, 17];
 const slowNic = (node, rail, factor = 0.5) => ({ kind: 'slow-nic', node, rail, factor });
 const codesOf = (findings) => findings.map(({ code }) => code);
 
@@ -21,12 +21,12 @@ describe('a healthy fleet', () => {
     expect(new Set(measured).size).toBe(nodes * 8);
   });
 
-  test('takes a round in the leaves, one across them, and then all nodes', async () => {
+  test('takes five rounds, in the leaves and across them by turns, and then all nodes', async () => {
     const { attempts, spec } = await simulate({ nodes: 8, nodesPerLeaf: 4 });
     const rounds = [...new Map(attempts.map(({ round, stage }) => [round, stage]))];
     const [inside, across] = rounds.flatMap(([round, stage]) => (stage === 'pairs' ? round : []));
     expect(rounds.map(([, stage]) => stage).join(' ')).toBe(
-      'probe gpu closing gpu closing gpu closing loopback closing node closing pairs pairs closing all-nodes closing',
+      'probe gpu closing gpu closing gpu closing loopback closing node closing pairs pairs pairs pairs pairs closing all-nodes closing',
     );
     const crosses = (round) =>
       new Set(
@@ -52,7 +52,7 @@ describe('a healthy fleet', () => {
   test('[long] is not failed by frequent dips', async () => {
     const run = await simulate({ nodes: 24, nodesPerLeaf: 8, noise: 0.01, dipRate: 0.03, seed: 3 });
     expect(run.notPassed).toEqual({});
-    expect(run.pairRounds).toBeGreaterThan(2);
+    expect(run.pairRounds).toBeGreaterThan(5);
   });
 });
 
@@ -80,12 +80,15 @@ describe('a faulty node is failed alone, with one finding', () => {
     });
   });
 
-  test('a slow port is named with its figures, after four partners, the last with nothing else running', async () => {
+  test('a slow port is named with its figures, after five partners, the last with nothing else running', async () => {
     const run = await simulate({ nodes: 8, nodesPerLeaf: 8, faults: [slowNic(3, 5), slowNic(3, 6, 0.8)] });
     const [finding] = run.node(3).findings;
     expect(finding).toMatchObject({ code: 'rail.bandwidth', part: 'mlx5_9:1', rail: 5, expected: 42.5, unit: 'GB/s' });
     expect(finding.observed).toBeCloseTo(23, 1);
-    expect(new Set(finding.evidence.map((line) => line.split(': ')[1])).size).toBe(4);
+    expect(new Set(finding.evidence.map((line) => line.split(': ')[1])).size).toBe(5);
+    expect(finding.message).toMatch(
+      /: it was slow in 6 of 6 pairs, with 5 partners that reach 4[56][.\d]* with others/,
+    );
     const lastRound = Number(/attempt (\d+)/.exec(finding.evidence.at(-1))[1]);
     expect(
       run.attempts.filter((a) => a.round === lastRound && a.results.some((r) => r.node === 'gpu0003')),
@@ -354,7 +357,7 @@ test('[long] in any fleet, the run ends, no faulty node is accepted, and no heal
       const { nodes, pairRounds } = await simulate(JSON.parse(JSON.stringify(scenario)), { knowsTopology });
       expect(nodes.filter(({ name, status }) => status === (faulty.has(name) ? 'pass' : 'fail'))).toEqual([]);
       const { gpus, rails } = MACHINES[scenario.machine];
-      expect(pairRounds).toBeLessThan(30 * Math.max(gpus / rails, rails / gpus));
+      expect(pairRounds).toBeLessThanOrEqual(12 * Math.max(gpus / rails, rails / gpus));
     }),
     { seed: Number(process.env.GPUGATE_SEED ?? 1), numRuns: Number(process.env.GPUGATE_FLEETS ?? 40) },
   );

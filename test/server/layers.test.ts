@@ -70,8 +70,10 @@ describe('the likely cause', () => {
     ],
   ])('of %j', async (fault, limits, code, message) => {
     const run = await withFault({ ...fault, node: 2, rail: 1 }, { profile: h800(limits) }, 4);
-    expect(run.notPassed).toEqual({ gpu0002: `fail ${code}` });
-    expect(run.node(2).findings).toMatchObject([{ rail: 1, message: expect.stringMatching(message) }]);
+    // So many symbol errors are past the port's allowance too.
+    const counted = fault.kind === 'bad-cable' ? ' load.port-errors' : '';
+    expect(run.notPassed).toEqual({ gpu0002: `fail ${code}${counted}` });
+    expect(run.node(2).findings[0]).toMatchObject({ rail: 1, message: expect.stringMatching(message) });
   });
 
   test('of slow NCCL over fast RDMA is the path to the GPU', async () => {

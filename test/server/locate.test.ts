@@ -1,6 +1,6 @@
 import { readFileSync } from 'node:fs';
 import { describe, expect, test } from 'vitest';
-import { lowReadingsNeeded } from '../../server/engine/locate/dips.ts';
+import { everyPairRounds } from '../../server/engine/locate/opening.ts';
 import { roundsIn } from '../../server/engine/model/run.ts';
 import { parseLldp } from '../../shared/formats/lldp.ts';
 import { nodeName, scenarioSchema } from '../../sim/scenario.ts';
@@ -75,16 +75,19 @@ test('an agent lost in mid-round blames no partner', async () => {
   expect([Object.keys(run.notPassed), run.node(6).status, run.fabric]).toEqual([['gpu0006'], 'inconclusive', []]);
 });
 
-test('[long] the burn-in plan catches an intermittent port that two readings miss', async () => {
-  const faults = [{ kind: 'intermittent-nic', node: 3, rail: 4, factor: 0.5, rate: 0.5 }];
-  const caught = async (plan) => {
-    const runs = [1, 2, 3, 4].map((seed) =>
-      fleet(faults, { nodes: 6, nodesPerLeaf: 6, seed }, { plan, ...RAILS_ONLY }),
+test('[long] a port that is slow half the time is mostly caught, and a burn-in fails one that is slow a fifth of the time', async () => {
+  const statuses = (plan, rate) =>
+    Promise.all(
+      [1, 2, 3, 4].map(async (seed) => {
+        const faults = [{ kind: 'intermittent-nic', node: 3, rail: 4, factor: 0.5, rate }];
+        const run = await fleet(faults, { nodes: 6, nodesPerLeaf: 6, seed }, { plan, ...RAILS_ONLY });
+        const refused = [...run.records].filter(([, { outcomes }]) => outcomes.some(({ owes }) => owes));
+        return refused.map(([name]) => `${name} ${run.nodes.find((node) => node.name === name).status}`).join();
+      }),
     );
-    return (await Promise.all(runs)).flatMap(failedIn);
-  };
-  expect((await caught('standard')).length).toBeLessThan(3);
-  expect(await caught('burn-in')).toEqual(Array(4).fill('gpu0003'));
+  // One standard run in sixteen misses it; the benchmark has the figure.
+  expect((await statuses('standard', 0.5)).filter(Boolean)).toEqual(Array(3).fill('gpu0003 fail'));
+  expect(await statuses('burn-in', 0.2)).toEqual(Array(4).fill('gpu0003 fail'));
 });
 
 describe('every pair', () => {
@@ -118,21 +121,11 @@ describe('every pair', () => {
     expect([failedIn(run), Object.keys(run.notPassed)]).toEqual([['gpu0004'], [2, 4, 7].map(nodeName)]);
   });
 
-  // With seed 0, one pair happens to dip all five times that it is measured, which nothing can tell from a bad path.
-  test.each([
-    [0, [21, 33]],
-    [1, []],
-    [2, []],
-  ])('[long] does not add up passing dips into a failure: seed %d', (seed, unsettled) => {
+  test.each([0, 1, 2])('[long] does not add up passing dips into a failure: seed %d', (seed) => {
     const scenario = scenarioSchema.parse({ nodes: 48, seed, noise: 0.01, dipRate: 0.03, faults: [slowNic(5, 1)] });
-    const { failedPorts, inconclusive } = gpugate(scenario, 'all');
-    expect([[...failedPorts], [...inconclusive]]).toEqual([['5 1'], unsettled]);
+    const { failedPorts, inconclusive } = gpugate(scenario, everyPairRounds(48));
+    expect([[...failedPorts], [...inconclusive]]).toEqual([['5 1'], []]);
   });
-});
-
-test('the low readings needed grow with the number taken, and with how often the fleet dips', () => {
-  expect([4, 8, 18, 100].map((readings) => lowReadingsNeeded(readings, 0.01))).toEqual([4, 4, 5, 10]);
-  expect(lowReadingsNeeded(4, 0.1)).toBeGreaterThan(4);
 });
 
 describe('a fault that shows only at scale', () => {

@@ -16,7 +16,7 @@ test('a run gives verdicts, a gate, metrics, and the raw output behind a finding
     state: 'done',
     accepted: false,
     simulated: true,
-    pairRounds: 4,
+    pairRounds: 9,
     reasons: ['1 node failed: gpu0002'],
   });
   expect((await get('/v1/nodes')).nodes).toEqual(result.nodes);
@@ -132,7 +132,7 @@ test('a restarted server resumes its run, repeats no attempt, and keeps the verd
     startServer({ dataDir: fleet.dataDir, listen: { host: '127.0.0.1', port: 0 }, log: silent, simulated: true });
   const second = await restart();
   const result = await restOf(second).ended(body.id);
-  expect(result).toMatchObject({ state: 'done', pairRounds: 4, reasons: ['1 node failed: gpu0002'] });
+  expect(result).toMatchObject({ state: 'done', pairRounds: 9, reasons: ['1 node failed: gpu0002'] });
   const { attempts } = await restOf(second).get(`/v1/runs/${body.id}/attempts`);
   expect(attempts.filter(({ stage }) => stage === 'node')).toHaveLength(4);
   expect(attempts.filter(({ result }) => result !== 'finished')).toEqual([]);

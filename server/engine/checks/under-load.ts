@@ -1,9 +1,10 @@
 import { agentCodes, portCodes, probeFailure } from '../kit/codes.ts';
-import { counterFindings, loadCodes, newKernelFindings } from '../kit/counter-findings.ts';
+import { BETWEEN_RUNS, counterFindings, loadCodes, newKernelFindings } from '../kit/counter-findings.ts';
 import { lastLoadsOf, momentsOf } from '../kit/counters.ts';
+import { debtOf } from '../kit/debts.ts';
 import { because } from '../model/cause.ts';
 import { defineCheck } from '../model/check.ts';
-import { type MaybeFinding, outcome, skip, unmeasured } from '../model/outcome.ts';
+import { isClear, type MaybeFinding, outcome, skip, unmeasured } from '../model/outcome.ts';
 import { namedPart } from '../model/part.ts';
 import { attemptId } from '../model/run.ts';
 
@@ -41,10 +42,15 @@ export const underLoad = defineCheck({
     const figures = Object.fromEntries(
       cohort.closingProbesOf(node).map(({ task }) => [task.check ?? '', { value: 1, heldTo: [] }]),
     );
+    // What live health held against its ports is lifted by a run in which they count nothing.
+    const isOwed = debtOf(cohort, node, 'load', BETWEEN_RUNS);
     const counters = outcome([...gaps, ...counted.map(({ finding }) => finding)].map(citing));
     return [
       { ...counters, figures, ...(figure && { bar: { figure, basis: 'profile' as const, value: 1 } }) },
       { ...logged, bootId },
+      ...(isOwed && isClear(counters)
+        ? [{ ...outcome([], BETWEEN_RUNS), figures: { ...figures, load: { value: 1, heldTo: [] } } }]
+        : []),
     ];
   },
 });

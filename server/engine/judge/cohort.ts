@@ -3,6 +3,7 @@ import { required } from '../../../shared/errors.ts';
 import type { FactKind, Facts } from '../../../shared/facts/index.ts';
 import { noSuchProbe, probeFailure } from '../kit/codes.ts';
 import { unlessPortDown } from '../kit/counter-findings.ts';
+import { unlessOwed } from '../kit/debts.ts';
 import { layoutsOf, lineRateGbpsOf } from '../kit/layout.ts';
 import { because } from '../model/cause.ts';
 import { type AnyCheck, type Catalogue, type Cohort, isBenchmark, isRequired, type Subject } from '../model/check.ts';
@@ -175,7 +176,7 @@ function judge(cohort: Cohort, node: string, check: AnyCheck): CheckOutcome[] {
   if (obstacle) return [unmeasured(obstacle)];
 
   const outcomes = askCheck(check, cohort, node).map((each) =>
-    isBenchmark(check) ? unlessPortDown(cohort, node, check, each) : each,
+    isBenchmark(check) ? unlessOwed(cohort, node, check.id, unlessPortDown(cohort, node, check, each)) : each,
   );
   return outcomes.length > 0 ? outcomes : [unmeasured(because('there was nothing to judge'))];
 }

@@ -3,9 +3,10 @@ import type { Facts } from '../../../shared/facts/index.ts';
 import type { Finding } from '../../../shared/finding.ts';
 import { atOnce, type Steps } from '../../../shared/steps.ts';
 import { equipmentOf } from '../kit/fabric-ports.ts';
+import { railsOn } from '../kit/layout.ts';
 import { withPartDetails } from '../kit/parts.ts';
 import type { Catalogue, Cohort } from '../model/check.ts';
-import type { Equipment } from '../model/layout.ts';
+import type { Equipment, Rail } from '../model/layout.ts';
 import type { CheckOutcome } from '../model/outcome.ts';
 import type { Profile } from '../model/profile.ts';
 import { type Attempt, attemptId, probeAttempt, type RunSpec } from '../model/run.ts';
@@ -73,12 +74,12 @@ export function judgeProbes(
   spec: RunSpec,
   node: string,
   factsByNode: ReadonlyMap<string, Facts>,
-): NodeJudgement {
+): NodeJudgement & { rails: Rail[] } {
   const attempts = [...factsByNode].map(([each, facts], index) => probeAttempt(each, facts, index));
   const probesOnly = { ...spec, scope: 'probes' as const };
   const cohort = required(
     cohortsOf(catalogue, probesOnly, attempts).find(({ nodes }) => nodes.includes(node)),
     `the cohort of ${node}`,
   );
-  return judgementOf(cohort, node);
+  return { ...judgementOf(cohort, node), rails: railsOn(cohort, node) };
 }

@@ -32,6 +32,11 @@ export function probeFailure(kind: FactKind, error: FactError | undefined): Find
 }
 
 export const benchCodes = defineCodes({
+  'test.marginal': {
+    meaning: 'A port runs so near its limit that the readings cannot put it on either side',
+    remedy:
+      'Compare it with its neighbours. If they are well above it, check its cable and adapter; if not, the limit.',
+  },
   'test.unsettled': {
     meaning: 'Something went wrong, but it could not be confirmed or put down to one node',
     remedy: 'Run again, together with two nodes that have passed.',

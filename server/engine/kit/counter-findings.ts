@@ -3,11 +3,12 @@ import type { Gpu } from '../../../shared/facts/gpus.ts';
 import type { Facts } from '../../../shared/facts/index.ts';
 import type { Finding, Severity } from '../../../shared/finding.ts';
 import { sum } from '../../../shared/stats.ts';
-import { MIN_PORTS_FOR_FABRIC } from '../locate/clusters.ts';
+import { MIN_PORTS_FOR_FABRIC } from '../locate/neighbours.ts';
 import type { Benchmark, Cohort } from '../model/check.ts';
 import { fabricPortCount } from '../model/hardware.ts';
 import type { Rail } from '../model/layout.ts';
 import { type CheckOutcome, defineCodes, isClear, type MaybeFinding, outcome } from '../model/outcome.ts';
+import { namedPart } from '../model/part.ts';
 import { inactiveDetails, portCodes } from './codes.ts';
 import { describeRise, momentsOf, outagesOn, portRiseOf, type Rise, riseOf } from './counters.ts';
 import { kernelFindings } from './kernel-events.ts';
@@ -40,7 +41,18 @@ const NODES_A_LEAF = 32;
 /** Overloading a port is the point of this benchmark, and it judges what follows by itself. */
 const INCAST = 'roce.incast';
 
+/** The part that holds what the ports counted while no run was watching. */
+export const BETWEEN_RUNS = namedPart('ports between runs');
+
 export const loadCodes = defineCodes({
+  'rdma.port-errors': {
+    meaning: 'Between runs, a fabric port dropped its link or counted errors. It warns for an hour',
+    remedy: 'If it comes back, clean or replace the cable, and check the switch port.',
+  },
+  'rdma.flapping': {
+    meaning: "Between runs, a fabric port dropped its link three times within an hour, and its neighbours' did not",
+    remedy: 'Clean or replace the cable, check the switch port, and retest.',
+  },
   'load.ecc': {
     meaning: 'A GPU had an uncorrectable memory error, or a flood of corrected ones, during the benchmarks',
     remedy: 'Reboot and retest. If it happens again, have the GPU replaced.',

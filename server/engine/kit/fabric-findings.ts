@@ -1,12 +1,13 @@
-import { isPresent, unique } from '../../../shared/collections.ts';
+import { unique } from '../../../shared/collections.ts';
 import type { Finding } from '../../../shared/finding.ts';
 import { compressHostlist } from '../../../shared/hostlist.ts';
+import { median } from '../../../shared/stats.ts';
 import type { RailConclusions, RailEvidence } from '../locate/rail.ts';
 import { isBad } from '../locate/symptom.ts';
-import { leavesCrossedBy, type UplinkDoubt } from '../locate/uplinks.ts';
+import type { UplinkDoubt } from '../locate/uplinks.ts';
 import { defineCodes } from '../model/outcome.ts';
 import type { Reading } from '../model/reading.ts';
-import { badnessDetails, evidenceOf, summaryOf } from './readings.ts';
+import { badnessDetails, evidenceOf, figureAt, marginalDetails, summaryOf } from './readings.ts';
 
 export const fabricCodes = defineCodes({
   'fabric.uplink': {
@@ -17,6 +18,12 @@ export const fabricCodes = defineCodes({
     meaning: 'Ports that work with others never work with each other, so the fault lies on the path between them',
     remedy:
       'Trace the route between them. If many pairs are affected, find the leaf that they have in common, and check its links to the spine.',
+  },
+  'fabric.marginal': {
+    meaning:
+      'A leaf, its uplinks or a whole rail runs so near the floor that the readings cannot put it on either side',
+    remedy:
+      "Compare it with the other leaves. If they are well above it, check its links' rates and error counters; if not, the floor.",
   },
   'fabric.congestion': {
     meaning: "A leaf's uplinks are fast for one pair, and slow for many at once",
@@ -43,9 +50,7 @@ interface Analysis {
 
 export function fabricFindingsOf(analysis: Analysis): Finding[] {
   const findings = [
-    ...analysis.conclusions.uplinks.doubts.flatMap((doubt) =>
-      doubt.state === 'congested' ? [] : uplinkFinding(analysis, doubt),
-    ),
+    ...uplinkFindings(analysis),
     ...congestionFindings(analysis),
     ...pathFindings(analysis),
     ...deadGroupFindings(analysis),
@@ -54,62 +59,93 @@ export function fabricFindingsOf(analysis: Analysis): Finding[] {
   return analysis.rail === undefined ? findings : findings.map((finding) => ({ ...finding, rail: analysis.rail }));
 }
 
-function uplinkFinding(
-  { name, evidence, conclusions }: Analysis,
-  { leaf, state, readings }: UplinkDoubt<Reading>,
-): Finding {
-  const through = `through the uplinks of ${leaf} on ${name}`;
+function uplinkFindings(analysis: Analysis): Finding[] {
+  const { doubts } = analysis.conclusions.uplinks;
+  const ends = doubts.filter(({ state }) => state === 'ambiguous');
+  const [first] = ends;
+  const named = doubts.filter(({ state }) => state !== 'ambiguous').map((doubt) => uplinkFinding(analysis, doubt));
+  if (!first) return named;
+  const leaves = ends.flatMap(({ leaf }) => leaf ?? []);
+  const nodes = ends.flatMap((doubt) => doubt.nodes);
+  const between =
+    leaves.length > 1 ? `between ${compressHostlist(leaves)}` : `across the spine among ${compressHostlist(nodes)}`;
+  const details = badnessDetails(
+    unique(ends.flatMap(({ readings }) => readings.filter(isBad))),
+    `a pair ${between} on ${analysis.name}`,
+  );
+  const message = `${details.message}, and no uplink works that could show which end is at fault`;
+  return [...named, fabricCodes.fail(first.leaf ? 'fabric.uplink' : 'fabric.path', { nodes, ...details, message })];
+}
 
-  const crossed = unique(readings.flatMap((reading) => leavesCrossedBy(reading, evidence.leafOf)));
-  const ends =
-    state === 'faulty' ? [leaf] : crossed.filter((end) => end === leaf || !conclusions.uplinks.proven.has(end));
-  return fabricCodes.at(state === 'testing' ? 'error' : 'fail', 'fabric.uplink', {
-    ...(ends.length === 1 && { leaf }),
-    nodes: evidence.nodes.filter((node) => ends.includes(evidence.leafOf(node) ?? '')),
-    ...badnessDetails(readings, `a pair ${ends.length > 1 ? `between ${compressHostlist(ends)} on ${name}` : through}`),
+function uplinkFinding({ name }: Analysis, { leaf, nodes, state, level, readings }: UplinkDoubt<Reading>): Finding {
+  const place = { ...(leaf && { leaf }), nodes };
+  const subject = leaf
+    ? `a pair through the uplinks of ${leaf} on ${name}`
+    : `a pair from ${compressHostlist(nodes)}, which probably share a switch, to distant nodes on ${name}`;
+  if (state !== 'faulty' && level.high >= 0)
+    return fabricCodes.error('fabric.marginal', { ...place, ...marginalDetails(level, readings, subject) });
+  const details = badnessDetails(readings.filter(isBad), subject);
+  const why =
+    state === 'faulty'
+      ? ', even with the uplinks to itself, though the same ports work with their neighbours'
+      : ', but too few pairs had the uplinks to themselves to rule out congestion';
+  const code = leaf ? 'fabric.uplink' : 'fabric.path';
+  return fabricCodes.at(state === 'faulty' ? 'fail' : 'error', code, {
+    ...place,
+    ...details,
+    message: details.message + why,
   });
 }
 
 function congestionFindings({ name, conclusions }: Analysis): Finding[] {
-  const congested = conclusions.uplinks.doubts.filter(({ state }) => state === 'congested');
-  const [first, second] = congested;
-  if (!first) return [];
-  const subject = `a pair among many through the uplinks of ${compressHostlist(congested.map(({ leaf }) => leaf))} on ${name}`;
+  const { congested } = conclusions.uplinks;
+  if (congested.length === 0) return [];
+  const leaves = congested.flatMap(({ leaf }) => leaf ?? []);
+  const where = leaves.length > 0 ? `through the uplinks of ${compressHostlist(leaves)}` : 'across the spine';
   return [
     fabricCodes.warn('fabric.congestion', {
-      ...(!second && { leaf: first.leaf }),
-      ...badnessDetails(
-        congested.flatMap(({ readings }) => readings),
-        subject,
-      ),
+      ...(leaves.length === 1 && { leaf: leaves[0] }),
+      ...badnessDetails(unique(congested.flatMap(({ readings }) => readings)), `a pair among many ${where} on ${name}`),
     }),
   ];
 }
 
 function pathFindings({ name, conclusions }: Analysis): Finding[] {
-  const faulty = conclusions.disputes.filter(
-    ({ confirmed, nodes }) => confirmed && nodes.every((node) => conclusions.trusted.has(node)),
-  );
+  const faulty = conclusions.disputes.filter(({ state }) => state === 'faulty');
   if (faulty.length === 0) return [];
   const nodes = unique(faulty.flatMap((dispute) => dispute.nodes));
   const details = badnessDetails(
     faulty.flatMap(({ readings }) => readings),
     `some pair among ${compressHostlist(nodes)} on ${name}`,
   );
-  return [fabricCodes.fail('fabric.path', { nodes, ...details })];
+  return [
+    fabricCodes.fail('fabric.path', {
+      nodes,
+      ...details,
+      message: `${details.message}, though each works with others`,
+    }),
+  ];
 }
 
-function deadGroupFindings({ name, conclusions }: Analysis): Finding[] {
-  return conclusions.clusters.flatMap(({ leaf, nodes }) => {
-    const unexplained = nodes.map((node) => conclusions.ports.get(node)).filter(isPresent);
-    if (unexplained.some(({ state }) => state === 'guilty')) return [];
+function deadGroupFindings({ name, evidence, conclusions }: Analysis): Finding[] {
+  const elsewhere = [...conclusions.survey.levels.values()].flatMap((level) => (level?.clear ? level.mid : []));
+  return conclusions.clusters.map(({ leaf, nodes, level, readings }) => {
     const where = leaf
       ? ` of ${leaf}`
-      : conclusions.trusted.size > 0
+      : nodes.length < evidence.nodes.length
         ? ` with ${compressHostlist(nodes)}, which probably share a switch,`
         : '';
-    const details = badnessDetails(unique(unexplained.flatMap((port) => port.readings)), `any pair on ${name}${where}`);
-    return fabricCodes.fail('fabric.rail', { ...(leaf && { leaf }), nodes, ...details });
+    const place = { ...(leaf && { leaf }), nodes };
+    const subject = `any pair on ${name}${where}`;
+    const details =
+      level.high < 0 ? badnessDetails(readings.filter(isBad), subject) : marginalDetails(level, readings, subject);
+    const reached = elsewhere.length > 0 && figureAt(median(elsewhere), readings);
+    const told = {
+      ...place,
+      ...details,
+      message: details.message + (reached ? `, where other pairs reach ${reached}` : ''),
+    };
+    return level.high < 0 ? fabricCodes.fail('fabric.rail', told) : fabricCodes.error('fabric.marginal', told);
   });
 }
 

@@ -1,21 +1,22 @@
 import { groupBy, groupsOf } from '../../../shared/collections.ts';
-import { OPENING_ROUNDS, planOpening } from '../locate/opening.ts';
-import { concludeRail } from '../locate/rail.ts';
-import { type PairTest, planRetests, type RailCase } from '../locate/retests.ts';
+import { required } from '../../../shared/errors.ts';
+import type { Plan } from '../../../shared/verdict.ts';
+import { COSTLY_ROUNDS, everyPairRounds, planOpening } from '../locate/opening.ts';
+import { GOOD_READINGS_OWED } from '../locate/paths.ts';
+import type { Owed, RailEvidence, Rounds } from '../locate/rail.ts';
+import { casesOf, type PairTest, planRetests } from '../locate/retests.ts';
 import type { Cohort, Subject, TaskKind } from '../model/check.ts';
 import type { Limit, Measured, Reading } from '../model/reading.ts';
 import { type Attempt, type BenchTask, roundsIn } from '../model/run.ts';
 import { eligibleIn, type History } from './attempts.ts';
+import { debtOf } from './debts.ts';
 import { fabricFindingsOf } from './fabric-findings.ts';
-import { leafOf } from './layout.ts';
+import { leafOf, railsOn } from './layout.ts';
 import type { Network } from './networks.ts';
 import { type PairBlame, pairOutcome, type TestedNetwork } from './pair-outcome.ts';
 import { peerFloor, readingOf } from './readings.ts';
 
 // Tests of pairs: opening rounds and retests on each network, until every doubt has a cause.
-
-/** Far above what any mix of faults needs; it only guarantees an end. */
-const MAX_RETEST_ROUNDS = 64;
 
 /** Networks that are measured at the same time, and all that has been measured on them. */
 export interface PairGroup<T extends BenchTask> extends History<T> {
@@ -26,16 +27,25 @@ export interface PairGroup<T extends BenchTask> extends History<T> {
 }
 
 interface PairBenchmark<T extends BenchTask> extends PairBlame {
-  id: string;
   title: string;
   task: TaskKind<T>;
+  rounds?: Record<Plan, Rounds>;
   /** One group after another. */
   groupsOf(cohort: Cohort): PairGroup<T>[];
 }
 
+/** Counters that a link which fails only now and then leaves behind. */
+const RESTLESS_COUNTERS = [
+  'symbol_error',
+  'link_error_recovery',
+  'port_rcv_errors',
+  'local_ack_timeout_err',
+  'packet_seq_err',
+];
+
 /** With one round of retests, for passing dips. */
-export const pairRoundsOf = ({ spec, nodes }: Cohort): number =>
-  1 + (spec.pairs === 'all' ? nodes.length - 1 : OPENING_ROUNDS[spec.plan]);
+export const pairRoundsOf = ({ spec, nodes }: Cohort, rounds = COSTLY_ROUNDS): number =>
+  1 + (spec.pairs === 'all' ? nodes.length - 1 : Number(rounds[spec.plan].opening));
 
 /** Of the opening rounds alone, so that retests of bad ports do not drag it down. */
 export const openingFloor = (figure: string, usable: readonly Measured[]): Limit =>
@@ -52,23 +62,34 @@ export function pairTest<T extends BenchTask>(test: PairBenchmark<T>) {
     test.groupsOf(cohort).map((group) => {
       const eligible = eligibleIn(cohort, id, group.dropped);
       const byRail = groupBy(group.usable, ({ attempt }) => attempt.task.rail);
-      const networks = group.networks.map((network) => {
-        const limits = group.limitsOn(network);
-        const readings = (byRail.get(network.rail) ?? []).map((each) => readingOf(each, limits));
-        return concluded(cohort, network, eligible, readings);
-      });
-      return { ...group, networks };
+      const cases = casesOf(
+        group.networks.map((network) => {
+          const limits = group.limitsOn(network);
+          const readings = (byRail.get(network.rail) ?? []).map((each) => readingOf(each, limits));
+          return { rail: network.rail ?? 0, evidence: evidenceOn(cohort, test, network, eligible, readings) };
+        }),
+      );
+      return { ...group, cases };
     });
-  const networksOf = (cohort: Cohort) => cohort.memo(analysisOf).flatMap(({ networks }) => networks);
+  const testedIn = (cohort: Cohort) =>
+    cohort.memo(analysisOf).map(({ networks, cases, dropped }) => ({
+      dropped,
+      networks: cases.map(({ evidence, conclusions }, index): TestedNetwork => {
+        const network = { ...required(networks[index], 'the network'), evidence, conclusions };
+        return { ...network, fabric: fabricFindingsOf(network) };
+      }),
+    }));
+  const networksOf = (cohort: Cohort) => cohort.memo(testedIn).flatMap(({ networks }) => networks);
 
-  const stageOf = (stage: string, planRound: (cases: RailCase[], roundsDone: number) => PairTest[]) => ({
+  /** A group's opening rounds, or its retests while it has rounds left. */
+  const stageOf = (stage: 'pairs' | 'retest') => ({
     stage,
     plan(cohort: Cohort): T[] {
-      for (const { networks, attempts, taskFor } of cohort.memo(analysisOf)) {
-        const tests = planRound(
-          networks.map((each) => ({ ...each, rail: each.rail ?? 0 })),
-          roundsIn(attempts, stage),
-        );
+      for (const { cases, attempts, taskFor } of cohort.memo(analysisOf)) {
+        const opened = roundsIn(attempts, 'pairs');
+        const most = Math.max(...cases.map(({ evidence }) => evidence.rounds.most));
+        const isOver = opened + roundsIn(attempts, 'retest') >= most;
+        const tests = stage === 'pairs' ? planOpening(cases, opened) : isOver ? [] : planRetests(cases);
         if (tests.length > 0) return tests.map(taskFor);
       }
       return [];
@@ -81,10 +102,7 @@ export function pairTest<T extends BenchTask>(test: PairBenchmark<T>) {
       id,
       task,
       scope: 'fleet' as const,
-      stages: [
-        stageOf('pairs', planOpening),
-        stageOf('retest', (cases, roundsDone) => (roundsDone < MAX_RETEST_ROUNDS ? planRetests(cases) : [])),
-      ],
+      stages: [stageOf('pairs'), stageOf('retest')],
       chart: { title, readings: (cohort: Cohort) => networksOf(cohort).flatMap(({ evidence }) => evidence.readings) },
       // A rail's fault shows with each of its GPUs.
       judgeFabric: (cohort: Cohort) =>
@@ -100,7 +118,7 @@ export function pairTest<T extends BenchTask>(test: PairBenchmark<T>) {
         ),
       judge({ node, cohort }: Subject<never>) {
         const rails = networksOf(cohort).filter(({ rail }) => rail !== undefined);
-        return cohort.memo(analysisOf).flatMap(({ networks, dropped }) =>
+        return cohort.memo(testedIn).flatMap(({ networks, dropped }) =>
           networks.map((network) => {
             const together = network.rail === undefined ? networks : rails;
             return pairOutcome({ ...test, cohort, node, networks: together }, network, dropped.get(node));
@@ -111,15 +129,41 @@ export function pairTest<T extends BenchTask>(test: PairBenchmark<T>) {
   };
 }
 
-function concluded(cohort: Cohort, network: Network, nodes: readonly string[], readings: Reading[]): TestedNetwork {
-  const { name, rail, obstacleOf } = network;
+function evidenceOn(
+  cohort: Cohort,
+  { id, rounds = COSTLY_ROUNDS }: { id: string; rounds?: Record<Plan, Rounds> },
+  { rail, part, obstacleOf }: Network,
+  eligible: readonly string[],
+  readings: Reading[],
+): RailEvidence<Reading> {
   const { pairs, plan } = cohort.spec;
-  const evidence = {
-    nodes: nodes.filter((node) => !obstacleOf(node)),
-    leafOf: (node: string) => (rail === undefined ? null : leafOf(cohort, node, rail)),
-    readings,
-    openingRounds: pairs === 'all' ? pairs : OPENING_ROUNDS[plan],
+  const nodes = eligible.filter((node) => !obstacleOf(node));
+  const leafOfNode = (node: string) => (rail === undefined ? null : leafOf(cohort, node, rail));
+  const debts = nodes.flatMap((node) => debtOf(cohort, node, id, part) ?? []);
+  const present = new Set(debts.length > 0 ? nodes : []);
+  const owed: Owed = {
+    ports: new Map(debts.flatMap(({ node, readings: count }) => (count ? [[node, count]] : []))),
+    uplinks: new Set(debts.flatMap(({ node, uplink }) => (uplink && leafOfNode(node)) || [])),
+    pairs: debts.flatMap(({ node, partners = [] }) =>
+      partners.filter((partner) => present.has(partner)).map((partner) => [node, partner] as const),
+    ),
   };
-  const conclusions = concludeRail(evidence);
-  return { ...network, evidence, conclusions, fabric: fabricFindingsOf({ name, rail, evidence, conclusions }) };
+  const isRestless = (node: string) => {
+    const counters = rail === undefined ? undefined : railsOn(cohort, node)[rail]?.port?.counters;
+    return RESTLESS_COUNTERS.some((name) => Number(counters?.[name]) > 0);
+  };
+  const { opening, most } = pairs === 'all' ? everyPairRounds(nodes.length) : rounds[plan];
+  // A debt may take more rounds than the plan has.
+  const owedRounds = debts.reduce(
+    (count, debt) => Math.max(count, (debt.readings ?? 0) + GOOD_READINGS_OWED * (debt.partners?.length ?? 0)),
+    0,
+  );
+  return {
+    nodes,
+    leafOf: leafOfNode,
+    readings,
+    rounds: { opening, most: Math.max(most, owedRounds + Math.min(most / 2, owedRounds)) },
+    owed,
+    restless: new Set(nodes.filter(isRestless)),
+  };
 }

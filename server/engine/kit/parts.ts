@@ -1,3 +1,4 @@
+import type { SwitchPort } from '../../../shared/facts/fabric.ts';
 import type { Gpu } from '../../../shared/facts/gpus.ts';
 import type { PciDevice } from '../../../shared/facts/pci.ts';
 import type { RdmaPort } from '../../../shared/facts/rdma.ts';
@@ -61,12 +62,21 @@ export function withPartDetails(cohort: Cohort, node: string, finding: Finding):
   const isShared = gpus?.value?.gpus.some((other) => other !== gpu && other.serial === gpu?.serial);
   const serial = gpu ? (!isShared && gpu.serial) || gpu.uuid : port?.guid;
   const { leaf, switchPort } = (finding.rail !== undefined && layoutOf(cohort, node).farEnds[finding.rail]) || {};
-  const farEnd = switchPort && `port ${switchPort} of ${leaf}`;
+  const asked = cohort
+    .closingProbeOf(node)
+    ?.results[0]?.facts.switchPorts?.value?.ports.find((end) => end.port === port?.name);
+  const farEnd = asked ? `port ${asked.switchPort} of ${asked.switch}` : switchPort && `port ${switchPort} of ${leaf}`;
   return {
     ...finding,
     ...(serial && { serial }),
+    ...(asked && { evidence: [...finding.evidence, `perfquery at its far end, ${farEnd}: ${describeCounts(asked)}`] }),
     ...(farEnd && { farEnd, remedy: `${finding.remedy} Its cable ends at ${farEnd}.` }),
   };
+}
+
+function describeCounts({ counters }: SwitchPort): string {
+  const counts = Object.entries(counters).flatMap(([name, count]) => (Number(count) > 0 ? `${name} ${count}` : []));
+  return `${counts.join(', ') || 'no errors, discards or waits'} since its counters were cleared`;
 }
 
 export const hasFailed = (cohort: Cohort, node: string, check: string, part: Part): boolean =>

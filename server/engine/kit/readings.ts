@@ -1,6 +1,7 @@
 import { isPresent } from '../../../shared/collections.ts';
 import type { Finding, Severity } from '../../../shared/finding.ts';
 import { compressHostlist } from '../../../shared/hostlist.ts';
+import { type Level, scoreOf } from '../locate/level.ts';
 import { outlierFloor } from '../locate/outliers.ts';
 import type { Cohort } from '../model/check.ts';
 import type { Metric, Value } from '../model/metric.ts';
@@ -50,10 +51,11 @@ export const peerFloor = (figure: string, alike: readonly Measured[]): Limit => 
 export const valuesOf = (measured: readonly Measured[], wanted: string): number[] =>
   measured.map(({ values }) => values.find(({ figure }) => figure === wanted)?.value).filter(isPresent);
 
+const share = ({ value: { value }, limit }: { value: Value; limit: Limit }) =>
+  limit.ceiling ? limit.value / value : value / limit.value;
+
 /** The figures that miss a limit: those past a firm one first, and the furthest first among those. */
 export function shortfallsOf(values: readonly Value[], limits: readonly Limit[]): { value: Value; limit: Limit }[] {
-  const share = ({ value: { value }, limit }: { value: Value; limit: Limit }) =>
-    limit.ceiling ? limit.value / value : value / limit.value;
   const missed = [];
   for (const limit of limits)
     for (const value of values)
@@ -61,12 +63,26 @@ export function shortfallsOf(values: readonly Value[], limits: readonly Limit[])
   return missed.sort((a, b) => Number(a.limit.provisional) - Number(b.limit.provisional) || share(a) - share(b));
 }
 
+/** The slowest operations of one measurement, against the usual one. */
+const JITTERY = 1.5;
+
 export function readingOf(measured: Measured, limits: readonly Limit[]): Reading {
   const [shortfall = null] = shortfallsOf(measured.values, limits);
   const { id, nodes, trouble, attempt } = measured;
   const { alone = true, soloOnUplink = false } = attempt.task;
   const symptom = trouble?.symptom ?? (shortfall && !shortfall.limit.provisional ? 'slow' : null);
-  return { id, nodes, symptom, alone, soloOnUplink, measured, shortfall, limits };
+  let nearest: Reading['nearest'] = null;
+  for (const limit of limits)
+    for (const value of measured.values)
+      if (
+        value.figure === limit.figure &&
+        !limit.provisional &&
+        share({ value, limit }) < (nearest ? share(nearest) : Infinity)
+      )
+        nearest = { value, limit };
+  const score = scoreOf(trouble ? 0 : nearest ? share(nearest) : Infinity);
+  const jittery = measured.sizes?.some(({ p50Us, p99Us }) => p99Us > JITTERY * p50Us) ?? false;
+  return { id, nodes, symptom, alone, soloOnUplink, score, jittery, measured, nearest, shortfall, limits };
 }
 
 /** What a later run needs, to tell whether it has cleared this outcome, or whether this one has cleared an earlier. */
@@ -123,6 +139,31 @@ export function shortfallDetails(readings: readonly Reading[], subject: string):
     expected: rounded(middle.limit.value),
     unit,
     message,
+    evidence: evidenceOf(readings),
+  };
+}
+
+/** A score in the unit of the figure that these readings are nearest a limit in. */
+export function figureAt(score: number, readings: readonly Reading[]): number | undefined {
+  const limit = readings.findLast(({ nearest }) => nearest)?.nearest?.limit;
+  return limit && rounded(limit.value * Math.exp(limit.ceiling ? -score : score));
+}
+
+/** Of a part whose range takes in its limit. */
+export function marginalDetails(
+  { low, mid, high }: Level,
+  readings: readonly Reading[],
+  subject: string,
+): FindingDetails {
+  const nearest = readings.findLast((reading) => reading.nearest)?.nearest;
+  if (!nearest) return badnessDetails(readings, subject);
+  const { value, limit } = nearest;
+  const range = [low, high].map((score) => figureAt(score, readings) ?? 0).sort((a, b) => a - b);
+  return {
+    observed: figureAt(mid, readings),
+    expected: rounded(limit.value),
+    unit: value.unit,
+    message: `${subject} reaches ${range.join(' to ')} ${value.unit} in ${value.label}, so it may be ${describeLimit(limit)}`,
     evidence: evidenceOf(readings),
   };
 }

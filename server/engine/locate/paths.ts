@@ -1,29 +1,47 @@
-import { groupsOf } from '../../../shared/collections.ts';
-import { confirmedSymptom, groupKeyOf, isGood, type Trial } from './symptom.ts';
+import { levelOf, type PairReading } from './level.ts';
+import { type Noise, surpriseAt } from './noise.ts';
+import type { Pair } from './pairing.ts';
+import type { Survey } from './survey.ts';
+import { CONFIRMATIONS, confirmedSymptom, groupKeyOf, isBad, isGood } from './symptom.ts';
 
-/** Two ports that each work with another, and have never worked together. */
+/** For one pair, of which a large run has tens of thousands. */
+const FALSE_ALARM_CHANCE = 1e-8;
+/** Of a pair that an earlier run found bad. */
+export const GOOD_READINGS_OWED = 3;
+
+/** Two ports that each work with another, and are not shown to work together. */
 export interface Dispute<R> {
   nodes: readonly string[];
   readings: R[];
-  /** Seen often enough to be no passing dip, so the path between them is at fault. */
-  confirmed: boolean;
+  /** `faulty`: seen too often to be a passing dip. `owed`: an earlier run found it bad, and this one has not cleared it. */
+  state: 'open' | 'owed' | 'faulty';
 }
 
-/** Only running the same pair again tells a dip from a bad path. `readings` are between ports that work. */
-export function disputesIn<R extends Trial>(readings: readonly R[], lowNeeded: number): Dispute<R>[] {
-  return groupsOf(readings, ({ nodes }) => groupKeyOf(nodes))
-    .filter((own) => !own.some((reading) => isGood(reading) || reading.symptom === 'wrong-data'))
-    .map((own) => ({
-      nodes: own[0]?.nodes ?? [],
-      readings: own,
-      confirmed: confirmedSymptom(own) === 'slow' ? own.length >= lowNeeded : confirmedSymptom(own) !== null,
-    }));
-}
-
-/** The working ports next to this one in name, of which at least one most likely shares its leaf. */
-export function neighboursOf(node: string, nodes: readonly string[], trusted: ReadonlySet<string>): string[] {
-  const position = nodes.indexOf(node);
-  const before = nodes.findLast((other, index) => index < position && trusted.has(other));
-  const after = nodes.find((other, index) => index > position && trusted.has(other));
-  return [before, after].filter((other) => other !== undefined);
+/** Only running the same pair again tells a dip from a bad path. */
+export function disputesIn<R extends PairReading>(
+  survey: Survey<R>,
+  noise: Noise,
+  isFair: (reading: R) => boolean,
+  owedPairs: readonly Pair[],
+): Dispute<R>[] {
+  const disputes = new Map<string, Dispute<R>>();
+  for (const nodes of owedPairs) {
+    const readings = survey.readingsOf(nodes[0]).filter((reading) => reading.nodes.includes(nodes[1]));
+    const goods = readings.filter(isGood).length;
+    const isCleared = goods >= GOOD_READINGS_OWED && goods > readings.filter(isBad).length;
+    if (!isCleared || !levelOf(readings, survey.sigma)?.clear)
+      disputes.set(groupKeyOf(nodes), { nodes, readings, state: 'owed' });
+  }
+  for (const readings of survey.disputed.filter((own) => own.some(isFair))) {
+    const nodes = readings[0]?.nodes ?? [];
+    const symptom = confirmedSymptom(readings);
+    const { chance } = surpriseAt(readings.map(survey.depthOf), readings.length, noise, {
+      minCount: CONFIRMATIONS.slow,
+      own: readings.filter((reading, index) => index === 0 && !survey.isFar(reading)).map(survey.depthOf),
+    });
+    const isFaulty = symptom === 'slow' ? chance <= FALSE_ALARM_CHANCE : symptom !== null;
+    const key = groupKeyOf(nodes);
+    disputes.set(key, { nodes, readings, state: isFaulty ? 'faulty' : (disputes.get(key)?.state ?? 'open') });
+  }
+  return [...disputes.values()];
 }

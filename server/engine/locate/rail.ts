@@ -1,153 +1,151 @@
-import { append, unique } from '../../../shared/collections.ts';
-import type { Symptom } from '../model/reading.ts';
-import { type Cluster, clustersIn } from './clusters.ts';
-import { dipRateIn, lowReadingsNeeded } from './dips.ts';
-import type { LeafOf } from './pairing.ts';
-import { type Dispute, disputesIn, neighboursOf } from './paths.ts';
-import { CONFIRMATIONS, confirmedSymptom, isBad, isGood, partnerIn } from './symptom.ts';
-import { concludeUplinks, leavesCrossedBy, type PairReading, type Uplinks } from './uplinks.ts';
+import { groupBy } from '../../../shared/collections.ts';
+import type { Level, PairReading } from './level.ts';
+import { type Group, groupLevelOf, joined, MIN_PORTS_FOR_FABRIC, neighboursIn, touching } from './neighbours.ts';
+import { type Noise, sigmaIn } from './noise.ts';
+import type { LeafOf, Pair } from './pairing.ts';
+import { type Dispute, disputesIn } from './paths.ts';
+import { concludePort, type PortConclusion } from './ports.ts';
+import { type Survey, survey } from './survey.ts';
+import { CONFIRMATIONS, isGood, partnerIn } from './symptom.ts';
+import { concludeUplinks, type Uplinks } from './uplinks.ts';
 
-/** Retests that say something about a port, after which more will not settle it. */
-const MAX_RETESTS = 7;
+// Which explanation fits a rail's readings, from the widest to the narrowest: a leaf, its uplinks, a path, a port, chance.
+
+export interface Rounds {
+  /** With `all`, every pair is measured, and so is answerable by itself. */
+  opening: number | 'all';
+  /** Opening rounds and retests together. */
+  most: number;
+}
+
+/** What earlier runs refused, and this one must measure well before it passes. */
+export interface Owed {
+  /** How many readings each owes. */
+  ports: ReadonlyMap<string, number>;
+  uplinks: ReadonlySet<string>;
+  pairs: readonly Pair[];
+}
 
 export interface RailEvidence<R extends PairReading = PairReading> {
   /** The nodes whose port on this rail can still be tested, in name order. */
   nodes: readonly string[];
   leafOf: LeafOf;
   readings: readonly R[];
-  /** With `all`, every pair is measured, and so is answerable by itself. */
-  openingRounds: number | 'all';
+  rounds: Rounds;
+  owed?: Owed;
+  /** Ports whose error or retransmit counters are rising, and that are therefore measured more. */
+  restless?: ReadonlySet<string>;
 }
 
-export interface PortConclusion<R> {
-  /** `doubt` wants another test; `unsettled` has had all that could help. */
-  state: 'good' | 'guilty' | 'doubt' | 'unsettled';
-  symptom: Symptom | null;
+/** Ports that are all under the floor or at it, and probably share the cause. */
+export interface Cluster<R> extends Group {
+  level: Level;
   readings: R[];
-  /** Bad readings with a partner that is known to work, on a path that is not in doubt. */
-  charges: R[];
-  /** Where only certain partners can settle the doubt. */
-  partners?: string[];
 }
 
 export interface RailConclusions<R extends PairReading = PairReading> {
+  survey: Survey<R>;
   ports: Map<string, PortConclusion<R>>;
-  /** Ports that have had a good reading and are not guilty. */
-  trusted: Set<string>;
   uplinks: Uplinks<R>;
   disputes: Dispute<R>[];
-  clusters: Cluster[];
+  clusters: Cluster<R>[];
 }
 
-/** A good reading clears both of its ports, while a bad one has three suspects: either port, and the path. */
-export function concludeRail<R extends PairReading>(evidence: RailEvidence<R>): RailConclusions<R> {
-  const { nodes, leafOf, readings, openingRounds } = evidence;
-  const everyPair = openingRounds === 'all';
-  const maxReadings = MAX_RETESTS + (everyPair ? 2 * nodes.length : Math.max(2, openingRounds));
-  const byNode = new Map<string, R[]>(nodes.map((node) => [node, []]));
-  for (const reading of readings) for (const node of reading.nodes) append(byNode, node, reading);
-  const readingsOf = (node: string) => byNode.get(node) ?? [];
+const NOTHING_OWED: Owed = { ports: new Map(), uplinks: new Set(), pairs: [] };
 
-  const trusted = new Set(readings.filter(isGood).flatMap((reading) => reading.nodes));
-  const uplinks = concludeUplinks(readings, leafOf, trusted);
-  const doubted = new Set(uplinks.doubts.filter(({ state }) => state !== 'congested').map(({ leaf }) => leaf));
+/** Rails that were measured together share their noise, so each is judged with what all of them show of it. */
+export function concludeRails<R extends PairReading>(rails: readonly RailEvidence<R>[]): RailConclusions<R>[] {
+  const placed = rails.map((evidence) => {
+    const neighbours = neighboursIn(evidence.nodes, evidence.leafOf);
+    const sides = groupBy(evidence.readings, ({ nodes: [a = '', b = ''] }) => neighbours.areNear(a, b));
+    return { evidence, neighbours, near: sides.get(true) ?? [], far: sides.get(false) ?? [] };
+  });
+  const sigma = sigmaIn(placed.map(({ near, far }) => (near.length > 0 ? near : far)));
+  const surveyed = placed.map(({ evidence, neighbours, near, far }) => {
+    const seen = survey(evidence.readings, neighbours, { near, far }, sigma);
+    const isUsual = (reading: R) =>
+      !seen.isFar(reading) && !seen.repeats.has(reading) && !reading.nodes.some((node) => seen.suspects.has(node));
+    return { evidence, seen, isUsual, depths: near.filter(isUsual).map(seen.depthOf) };
+  });
+  const noise = { sigma, depths: Float64Array.from(surveyed.flatMap(({ depths }) => depths)).sort() };
+  return surveyed.map(({ evidence, seen, isUsual }) => concludeRail(evidence, seen, noise, isUsual));
+}
+
+function concludeRail<R extends PairReading>(
+  { nodes, readings, rounds, owed = NOTHING_OWED, restless }: RailEvidence<R>,
+  seen: Survey<R>,
+  noise: Noise,
+  isUsual: (reading: R) => boolean,
+): RailConclusions<R> {
+  const uplinks = concludeUplinks(readings, seen, noise, owed.uplinks);
+  const { held, crowded } = uplinks;
+  function isFair(reading: R): boolean {
+    const [a = '', b = ''] = reading.nodes;
+    if (!seen.isFar(reading)) return held.has(a) === held.has(b) || isGood(reading);
+    return !held.has(a) && !held.has(b) && (reading.soloOnUplink || !(crowded.has(a) || crowded.has(b)));
+  }
+
+  // Each dip is answered by half as many readings again, so that a port which is slow only at times dips once more.
+  const opening = rounds.opening === 'all' ? 1 : rounds.opening;
+  const readingsNeeded = (node: string, dips: number) =>
+    Math.max(
+      owed.ports.get(node) ?? 0,
+      opening + (dips + Number(restless?.has(node) ?? false)) * Math.max(2, Math.ceil(opening / 2)),
+    );
+  const guilty = new Set<string>();
+  const context = { guilty, survey: seen, noise, uplinks, isFair, isUsual, readingsNeeded, owed: owed.ports };
+  const everyNode = new Set([...nodes, ...readings.flatMap((reading) => reading.nodes)]);
+  const ports = new Map([...everyNode].map((node) => [node, concludePort(node, context)]));
+  // A port can be guilty on a few dips of a rare depth, which are then no longer held against its partners.
+  for (const [node, { state }] of ports) if (state === 'guilty') guilty.add(node);
+  const isGuilty = (node: string) => guilty.has(node);
+  for (const [node, { charges }] of ports)
+    if (!isGuilty(node) && charges.some(({ nodes: pair }) => pair.some(isGuilty)))
+      ports.set(node, concludePort(node, context));
+
   const testable = new Set(nodes);
-  const onSuspectUplink = new Set(uplinks.doubts.flatMap((doubt) => doubt.readings));
-  const betweenWorking = readings.filter((reading) =>
-    reading.nodes.every((node) => trusted.has(node) && testable.has(node)),
+  const disputes = disputesIn(seen, noise, isFair, owed.pairs).filter((dispute) =>
+    dispute.nodes.every((node) => testable.has(node) && !isGuilty(node)),
   );
-  const dipRate = dipRateIn(betweenWorking.filter((reading) => leavesCrossedBy(reading, leafOf).length === 0));
-  const disputes = disputesIn(
-    betweenWorking.filter((reading) =>
-      everyPair ? !onSuspectUplink.has(reading) : reading.nodes.some((node) => leafOf(node) === null),
-    ),
-    lowReadingsNeeded(1, dipRate, everyPair ? nodes.length : 1),
-  );
-  const clusters = clustersIn(
-    nodes.filter((node) => readingsOf(node).length > 0),
-    leafOf,
-    (node) => trusted.has(node),
-  );
-  const clustered = new Set(clusters.flatMap((cluster) => cluster.nodes));
-  const onDoubtfulPath = new Set([...uplinks.doubts, ...disputes].flatMap((doubt) => doubt.readings));
-
-  // Wrong data is never put down to a path: the links check their own packets.
-  const pathExplains = (reading: R) =>
-    reading.symptom !== 'wrong-data' &&
-    (onDoubtfulPath.has(reading) || leavesCrossedBy(reading, leafOf).some((leaf) => doubted.has(leaf)));
-  const chargesOf = (node: string) =>
-    readingsOf(node).filter(
-      (reading) => isBad(reading) && trusted.has(partnerIn(reading, node)) && !pathExplains(reading),
-    );
-
-  /** With its leaf unknown, a port that has never worked may only have met partners beyond a slow uplink. */
-  const unmetNeighboursOf = (node: string) =>
-    leafOf(node) !== null || trusted.has(node)
-      ? []
-      : neighboursOf(node, nodes, trusted).filter(
-          (other) => !readingsOf(node).some((reading) => reading.nodes.includes(other)),
-        );
-
-  function guiltOf(node: string): Symptom | null {
-    const charges = chargesOf(node);
-    const symptom = confirmedSymptom(charges);
-    if (!symptom || unique(charges.map((reading) => partnerIn(reading, node))).length < 2) return null;
-    if (symptom !== 'wrong-data' && (clustered.has(node) || unmetNeighboursOf(node).length > 0)) return null;
-    if (symptom !== 'slow') return symptom;
-    if (charges.length < lowReadingsNeeded(charges.length + readingsOf(node).filter(isGood).length, dipRate))
-      return null;
-    // Rails share PCIe switches, and a port that was only ever slow through an unproven uplink may be innocent.
-    const onKnownPath = (reading: R) => leavesCrossedBy(reading, leafOf).every((leaf) => uplinks.proven.has(leaf));
-    return charges.some((reading) => reading.alone) && charges.some(onKnownPath) ? symptom : null;
+  function unsettle(node: string, symptom: PairReading['symptom'], wantsMore: boolean): void {
+    const port = ports.get(node);
+    if (port && port.state !== 'guilty')
+      ports.set(node, { ...port, state: 'unsettled', symptom, wants: wantsMore ? {} : port.wants });
   }
-
-  // The most charged first, since a guilty port's readings stop counting against its partners.
-  const guilty = new Map<string, { symptom: Symptom; charges: R[] }>();
-  const accused = [...byNode.keys()]
-    .map((node) => ({ node, count: chargesOf(node).length }))
-    .filter(({ count }) => count > 1);
-  for (const { node } of accused.sort((a, b) => b.count - a.count)) {
-    const symptom = guiltOf(node);
-    if (!symptom) continue;
-    guilty.set(node, { symptom, charges: chargesOf(node) });
-    trusted.delete(node);
+  // A dip in the last round cannot be repeated, and is taken for chance unless every pair must answer for itself.
+  for (const { nodes: pair, readings: own, state } of disputes) {
+    if (state === 'open' && (rounds.opening === 'all' || own.length >= CONFIRMATIONS.slow - 1))
+      for (const node of pair) unsettle(node, own.at(-1)?.symptom ?? null, false);
   }
+  for (const reading of readings.filter(({ symptom }) => symptom === 'wrong-data'))
+    for (const node of reading.nodes) if (!isGuilty(partnerIn(reading, node))) unsettle(node, 'wrong-data', true);
 
-  /** A slow uplink can hide a good port, until it has been tried often enough within its own leaf. */
-  const triedItsOwn = (node: string, own: R[]) =>
-    leafOf(node) === null
-      ? unmetNeighboursOf(node).length === 0 || own.length > CONFIRMATIONS.slow
-      : own.filter((reading) => leavesCrossedBy(reading, leafOf).length === 0).length >= CONFIRMATIONS.slow - 1;
-
-  function conclude(node: string, own: R[]): PortConclusion<R> {
-    const guilt = guilty.get(node);
-    if (guilt) return { state: 'guilty', readings: own, ...guilt };
-    const charges = chargesOf(node);
-    const open = own.filter((reading) => !guilty.has(partnerIn(reading, node)));
-    const wrongData = open.some((reading) => reading.symptom === 'wrong-data');
-    const goods = own.filter(isGood).length;
-    const disputed = disputes.filter(
-      (dispute) => dispute.nodes.includes(node) && !dispute.nodes.some((each) => guilty.has(each)),
-    );
-    const tooOften = charges.length >= lowReadingsNeeded(goods + charges.length, dipRate);
-    const good = goods > charges.length && !tooOften && !wrongData && disputed.length === 0;
-    const symptom = wrongData ? 'wrong-data' : (open.findLast(isBad)?.symptom ?? null);
-    const spent =
-      disputed.some(({ confirmed }) => confirmed) ||
-      open.length >= maxReadings ||
-      ((trusted.size === 0 || (clustered.has(node) && triedItsOwn(node, own))) &&
-        open.length >= CONFIRMATIONS[symptom ?? 'slow']);
-    if (good || spent) return { state: good ? 'good' : 'unsettled', symptom, readings: own, charges };
-    const rivals = disputed.flatMap((dispute) => dispute.nodes.filter((other) => other !== node));
-    const partners = rivals.length > 0 ? rivals : unmetNeighboursOf(node);
-    return { state: 'doubt', symptom, readings: own, charges, ...(partners.length > 0 && { partners }) };
+  // A port that dips with others too is a likelier cause than the path.
+  const isSteady = (node: string, own: readonly R[]) =>
+    ports.get(node)?.state === 'good' &&
+    !ports.get(node)?.unsteady &&
+    (ports.get(node)?.fair.filter((reading) => !own.includes(reading)).length ?? 0) > 0;
+  for (const dispute of disputes.filter(({ state }) => state === 'faulty')) {
+    if (dispute.nodes.every((node) => isSteady(node, dispute.readings))) continue;
+    dispute.state = 'open';
+    for (const node of dispute.nodes) unsettle(node, dispute.readings.at(-1)?.symptom ?? null, true);
   }
+  return { survey: seen, ports, uplinks, disputes, clusters: clustersIn(nodes, seen, isGuilty) };
+}
 
-  return {
-    ports: new Map([...byNode].map(([node, own]) => [node, conclude(node, own)])),
-    trusted,
-    uplinks,
-    disputes,
-    clusters,
-  };
+function clustersIn<R extends PairReading>(
+  nodes: readonly string[],
+  seen: Survey<R>,
+  isGuilty: (node: string) => boolean,
+): Cluster<R>[] {
+  const low = seen.groups.filter((group) => seen.levels.get(group)?.clear === false);
+  const groups = low.length === seen.groups.length ? [{ leaf: null, nodes: [...nodes] }] : joined(low);
+  return groups.flatMap(({ leaf, nodes: own }) => {
+    const readings = touching({ leaf, nodes: own }, seen.readingsOf);
+    const near = readings.filter((reading) => !seen.isFar(reading));
+    const level = groupLevelOf(near, readings.filter(seen.isFar), seen.sigma);
+    return level && own.filter((node) => !isGuilty(node)).length >= MIN_PORTS_FOR_FABRIC
+      ? { leaf, nodes: own, level, readings }
+      : [];
+  });
 }

@@ -1,13 +1,33 @@
 import { groupBy } from '../../../shared/collections.ts';
+import { required } from '../../../shared/errors.ts';
+import type { PairReading } from './level.ts';
+import { byNode, type Group } from './neighbours.ts';
 import type { Pair } from './pairing.ts';
-import type { PortConclusion, RailConclusions, RailEvidence } from './rail.ts';
+import type { PortConclusion } from './ports.ts';
+import { concludeRails, type RailConclusions, type RailEvidence } from './rail.ts';
 import { CONFIRMATIONS, partnerIn } from './symptom.ts';
-import type { PairReading } from './uplinks.ts';
 
-export interface RailCase {
+/** Where leaves are unknown, two pairs are taken to use other uplinks if their ends are this far apart in name. */
+const SOLO_SPACING = 4;
+
+export interface RailCase<R extends PairReading = PairReading> {
   rail: number;
-  evidence: RailEvidence;
-  conclusions: RailConclusions;
+  evidence: RailEvidence<R>;
+  conclusions: RailConclusions<R>;
+}
+
+/** Most opening rounds need no conclusions, so those are drawn when first asked for. */
+export function casesOf<R extends PairReading>(
+  rails: readonly { rail: number; evidence: RailEvidence<R> }[],
+): RailCase<R>[] {
+  let all: RailConclusions<R>[] | undefined;
+  return rails.map((each, index) => ({
+    ...each,
+    get conclusions() {
+      all ??= concludeRails(rails.map(({ evidence }) => evidence));
+      return required(all[index], 'the conclusions');
+    },
+  }));
 }
 
 export interface PairTest {
@@ -17,115 +37,157 @@ export interface PairTest {
   soloOnUplink: boolean;
 }
 
-/** One round that retests only what is in doubt. Empty when nothing more can be learnt. */
+/** One round that retests only what is in doubt, the gravest doubts first. Empty when nothing more can be learnt. */
 export function planRetests(cases: readonly RailCase[]): PairTest[] {
-  const round = createRound();
-  for (const railCase of cases) planUplinkTests(railCase, round);
-  // Deciding tests need their nodes to themselves, so they choose first.
-  for (const alone of [true, false]) {
-    for (const railCase of cases) {
-      for (const [position, node] of railCase.evidence.nodes.entries()) {
-        const port = railCase.conclusions.ports.get(node);
-        if (port?.state !== 'doubt' || isDeciding(port) !== alone || !round.isFree(railCase.rail, node, alone))
-          continue;
-        const partner = choosePartner(railCase, position, port, round, alone);
-        if (partner !== null) round.add(railCase, { pair: [node, partner], alone, soloOnUplink: false });
-      }
-    }
+  const tests: PairTest[] = [];
+  const nodeUse = new Map<string, 'shared' | 'alone'>();
+  const planners = cases.map((railCase) => plannerOf(railCase, nodeUse, tests));
+  for (const { ports } of planners) ports((port) => port.wants?.alone === true);
+  for (const { uplinks, paths, ports } of planners) {
+    ports((port) => port.state !== 'good' && port.charges.length > 1);
+    paths(2);
+    ports((port, isHeld) => port.state !== 'good' && !isHeld);
+    uplinks();
+    paths(0);
+    ports((port) => port.state !== 'good');
+    ports((port) => port.charges.length > 0);
+    ports(() => true);
   }
-  return round.tests;
+  return tests;
 }
 
-const isDeciding = (port: PortConclusion<PairReading>) =>
-  port.charges.length >= CONFIRMATIONS.slow - 1 && port.charges.some((reading) => reading.symptom === 'slow');
+type Port = PortConclusion<PairReading>;
 
-type Round = ReturnType<typeof createRound>;
+function plannerOf({ rail, evidence, conclusions }: RailCase, nodeUse: Map<string, string>, tests: PairTest[]) {
+  const { nodes, leafOf } = evidence;
+  const { survey, ports, uplinks, disputes } = conclusions;
+  const busy = new Set<string>();
+  /** By leaf, or by position where that is unknown. */
+  const uplinkUse = new Map<string | number, 'shared' | 'solo'>();
 
-function createRound() {
-  const tests: PairTest[] = [];
-  const taken = new Set<string>();
-  const busyNodes = new Set<string>();
-  const aloneNodes = new Set<string>();
+  const isFree = (node: string, alone = false) =>
+    !busy.has(node) && (alone ? !nodeUse.has(node) : nodeUse.get(node) !== 'alone');
+  const uplinkOf = (node: string) => leafOf(node) ?? survey.positionOf(node);
+  const canCross = (node: string, solo: boolean) =>
+    solo ? !uplinkUse.has(uplinkOf(node)) : uplinkUse.get(uplinkOf(node)) !== 'solo';
+  const isTroubled = (node: string) => uplinks.crowded.has(node) || uplinks.held.has(node);
+  /** Where leaves are unknown, even neighbours may meet across the spine, which matters once it is crowded. */
+  const mayCross = (a: string, b: string) =>
+    !survey.areNear(a, b) || [a, b].some((node) => leafOf(node) === null && uplinks.crowded.has(node));
+  const isSound = (node: string) =>
+    !survey.suspects.has(node) && ports.get(node)?.state !== 'guilty' && survey.isWellPlaced(node);
+
+  function add(pair: Pair, alone: boolean, solo: boolean): void {
+    const crosses = mayCross(...pair);
+    tests.push({ rail, pair, alone, soloOnUplink: solo && crosses });
+    for (const node of pair) {
+      busy.add(node);
+      nodeUse.set(node, alone ? 'alone' : 'shared');
+      const uplink = uplinkOf(node);
+      if (!crosses) continue;
+      if (typeof uplink === 'string') uplinkUse.set(uplink, solo ? 'solo' : 'shared');
+      else
+        for (let step = 1 - SOLO_SPACING; step < SOLO_SPACING; step++)
+          uplinkUse.set(uplink + step, solo ? 'solo' : (uplinkUse.get(uplink + step) ?? 'shared'));
+    }
+  }
+
+  const soloOf = byNode(evidence.readings.filter(({ soloOnUplink }) => soloOnUplink));
+  const soloReadingsOf = (node: string) => soloOf(node).length;
+  const canGoSolo = (node: string) => isFree(node) && canCross(node, true) && isSound(node);
+  const envoyOf = (group: Group) => cheapest(group.nodes, (node) => (canGoSolo(node) ? soloReadingsOf(node) : null));
+
+  /** One pair through each doubted uplink, with nothing else on it or on the far one. */
+  function planUplinks(): void {
+    const wanting = new Set(uplinks.wanting.flatMap((group) => group.nodes));
+    const leastTried = uplinks.wanting
+      .map((group) => ({ group, tries: group.nodes.reduce((total, node) => total + soloReadingsOf(node), 0) }))
+      .sort((a, b) => a.tries - b.tries);
+    for (const { group, tries } of leastTried) {
+      const near = envoyOf(group);
+      if (near === null) continue;
+      // Where every uplink is busy, two doubts share their first test. A slow one wants a far end that is known to work.
+      const canShare = tries < 2 && (!uplinks.held.has(near) || uplinks.proven.size === 0);
+      const far = cheapest(nodes, (other, position) => {
+        if (!canGoSolo(other) || !survey.areApart(near, other)) return null;
+        const rank = uplinks.held.has(other) ? 2 : canShare && wanting.has(other) ? 0 : 1;
+        const isSameHalf = position < nodes.length / 2 === survey.positionOf(near) < nodes.length / 2;
+        return 8 * rank + (group.leaf === null && isSameHalf ? 8 : 0) + Math.min(7, soloReadingsOf(other));
+      });
+      if (far !== null) add([near, far], false, true);
+    }
+  }
+
+  function planPaths(leastReadings: number): void {
+    const open = disputes.filter(({ state, readings }) => state !== 'faulty' && readings.length >= leastReadings);
+    for (const {
+      nodes: [a = '', b = ''],
+    } of open.sort((x, y) => y.readings.length - x.readings.length)) {
+      const solo = isTroubled(a) || isTroubled(b);
+      if ([a, b].every((node) => isFree(node) && (!mayCross(a, b) || canCross(node, solo)))) add([a, b], false, solo);
+    }
+  }
+
+  /** Best is a working port that is near, new to this one, and wants a reading itself. */
+  function planPort(node: string, { wants, readings, state, charges }: Port): void {
+    const { alone = false, far = false } = wants ?? {};
+    const met = groupBy(readings, (reading) => partnerIn(reading, node));
+    const isSolo = (other: string) => isTroubled(node) || isTroubled(other);
+    const isDoubtful = state !== 'good' || charges.length > 0;
+
+    function costOf(other: string): number | null {
+      const port = ports.get(other);
+      if (other === node || !port || port.state === 'guilty' || !isFree(other, alone)) return null;
+      const crosses = !survey.areNear(node, other);
+      if (mayCross(node, other) && !(canCross(node, isSolo(other)) && canCross(other, isSolo(other)))) return null;
+      const isComparable =
+        !survey.suspects.has(other) &&
+        (survey.isWellPlaced(other) || !survey.isWellPlaced(node)) &&
+        (crosses
+          ? !uplinks.held.has(node) && !uplinks.held.has(other)
+          : uplinks.held.has(node) === uplinks.held.has(other));
+      // While nothing is known to work, any partner may be the first that does.
+      if (!isComparable && readings.length >= CONFIRMATIONS.slow) return null;
+      const doubt = port.state === 'good' ? (port.charges.length > 0 ? 1 : 0) : 6;
+      const isWanted = port.wants && !isDoubtful;
+      return (
+        (isComparable ? 0 : 100) +
+        (crosses === far ? 0 : 12) +
+        (far && !isSound(other) ? 50 : 0) +
+        2 * Math.min(20, met.get(other)?.length ?? 0) +
+        doubt -
+        (isWanted ? 7 : 0)
+      );
+    }
+    if (leafOf(node) === null && uplinks.crowded.has(node) && !canCross(node, true)) return;
+    const nearby = survey.groupsOf(node).flatMap((group) => group.nodes);
+    const near = far ? null : cheapest(nearby, costOf);
+    // A second partner is needed before a port can be blamed, and its leaf may have none.
+    const isEnough = near !== null && (costOf(near) ?? 0) < 100 && !(isDoubtful && hasOnePartner(node, near, charges));
+    const position = survey.positionOf(node);
+    const partner = isEnough
+      ? near
+      : (cheapest(nodes, (other, index) => {
+          const cost = other === near ? null : costOf(other);
+          return cost === null ? null : cost + Math.abs(index - position) / nodes.length;
+        }) ?? near);
+    if (partner !== null) add([node, partner], alone, isSolo(partner));
+  }
+
   return {
-    tests,
-    isFree: (rail: number, node: string, alone: boolean) =>
-      !taken.has(`${rail} node ${node}`) && !(alone ? busyNodes : aloneNodes).has(node),
-    isUplinkFree: (rail: number, leaf: string | null) => !taken.has(`${rail} leaf ${leaf}`),
-    add({ rail, evidence }: RailCase, test: Omit<PairTest, 'rail'>): void {
-      tests.push({ rail, ...test });
-      for (const node of test.pair) {
-        taken.add(`${rail} node ${node}`);
-        busyNodes.add(node);
-        if (test.alone) aloneNodes.add(node);
-        if (test.soloOnUplink) taken.add(`${rail} leaf ${evidence.leafOf(node)}`);
+    uplinks: planUplinks,
+    paths: planPaths,
+    ports(isDue: (port: Port, isHeld: boolean) => boolean): void {
+      for (const node of nodes) {
+        const port = ports.get(node);
+        if (port?.wants && isDue(port, uplinks.held.has(node)) && isFree(node, port.wants.alone)) planPort(node, port);
       }
     },
   };
 }
 
-/** One pair through each doubted uplink, with nothing else on it or on the far one. */
-function planUplinkTests(railCase: RailCase, round: Round): void {
-  const { rail, evidence, conclusions } = railCase;
-  const { ports, trusted, uplinks } = conclusions;
-  const testing = uplinks.doubts.filter(({ state }) => state === 'testing');
-  if (testing.length === 0) return;
-  const members = groupBy(
-    evidence.nodes.filter((node) => trusted.has(node)),
-    evidence.leafOf,
-  );
-  const doubted = new Set<string | null>(
-    uplinks.doubts.filter(({ state }) => state !== 'congested').map(({ leaf }) => leaf),
-  );
-  const leastTested = (leaf: string | null) =>
-    cheapest(members.get(leaf) ?? [], (node) =>
-      round.isFree(rail, node, false) ? (ports.get(node)?.readings.length ?? 0) : null,
-    );
-
-  for (const { leaf } of testing) {
-    if (!round.isUplinkFree(rail, leaf)) continue;
-    const farLeaf = cheapest([...members.keys()], (other) => {
-      if (other === null || other === leaf || !round.isUplinkFree(rail, other)) return null;
-      return (uplinks.proven.has(other) ? 0 : 2) + (doubted.has(other) ? 1 : 0);
-    });
-    const near = leastTested(leaf);
-    const far = farLeaf === null ? null : leastTested(farLeaf);
-    if (near !== null && far !== null) round.add(railCase, { pair: [near, far], alone: false, soloOnUplink: true });
-  }
-}
-
-/** Best is a good port, new to this one, on the same leaf, and near in name: so likely on the same leaf where that is unknown. */
-function choosePartner(
-  railCase: RailCase,
-  position: number,
-  port: PortConclusion<PairReading>,
-  round: Round,
-  alone: boolean,
-) {
-  const { rail, evidence, conclusions } = railCase;
-  const { nodes, leafOf } = evidence;
-  const node = nodes[position] ?? '';
-  const leaf = leafOf(node);
-  const met = groupBy(port.readings, (reading) => partnerIn(reading, node));
-  const doubted = new Set<string | null>(conclusions.uplinks.doubts.map((doubt) => doubt.leaf));
-  const leafHasTrusted = nodes.some((other) => conclusions.trusted.has(other) && leafOf(other) === leaf);
-
-  const isClustered = conclusions.clusters.some((cluster) => cluster.nodes.includes(node));
-  const costOf = (other: string, otherPosition: number): number | null => {
-    const state = conclusions.ports.get(other)?.state;
-    if (other === node || state === 'guilty' || port.partners?.includes(other) === false) return null;
-    const crosses = leafOf(other) !== leaf;
-    const times = met.get(other)?.length ?? 0;
-    // Where no port of a leaf is known to work, its ports try each other: the uplink may be what hides a good one.
-    const worthTrying = conclusions.trusted.size === 0 || (leaf !== null && !leafHasTrusted && !crosses && times < 2);
-    if (!conclusions.trusted.has(other) && !worthTrying) return null;
-    if (!round.isFree(rail, other, alone)) return null;
-    if (crosses && !(round.isUplinkFree(rail, leaf) && round.isUplinkFree(rail, leafOf(other)))) return null;
-    const throughDoubt = crosses && (isClustered || doubted.has(leaf) || doubted.has(leafOf(other)));
-    const rank = (throughDoubt ? 100 : 0) + 4 * times + (state === 'good' ? 0 : 2) + (crosses ? 1 : 0);
-    return rank + Math.abs(otherPosition - position) / nodes.length;
-  };
-  return cheapest(nodes, costOf);
-}
+const hasOnePartner = (node: string, partner: string, charges: Port['charges']) =>
+  charges.length > 2 && charges.every((reading) => partnerIn(reading, node) === partner);
 
 /** The item of least cost, leaving out those that have none. */
 function cheapest<T>(items: readonly T[], costOf: (item: T, index: number) => number | null): T | null {

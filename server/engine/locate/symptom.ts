@@ -15,6 +15,8 @@ export interface Trial {
 
 export const isGood = (reading: Trial): boolean => reading.symptom === null;
 export const isBad = (reading: Trial): boolean => reading.symptom !== null;
+/** It ran to the end with the right data, however slowly. */
+export const isWhole = ({ symptom }: Trial): boolean => symptom === null || symptom === 'slow';
 
 /** The gravest symptom that these readings confirm. Mixed symptoms add up, so that a varied fault cannot hide. */
 export function confirmedSymptom(readings: readonly Trial[]): Symptom | null {

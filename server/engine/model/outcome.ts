@@ -1,5 +1,6 @@
 import type { Finding, Severity } from '../../../shared/finding.ts';
 import { because, blockedBy, type Cause } from './cause.ts';
+import type { Debt } from './debt.ts';
 import { type Part, WHOLE_NODE } from './part.ts';
 import type { Basis } from './reading.ts';
 
@@ -46,6 +47,8 @@ export interface CheckOutcome {
   bootId?: string;
   /** For a failure: the floor that it missed. It is stored under this name. */
   bar?: Floor;
+  /** For a failure or an error that no easier test may replace. */
+  owes?: Debt;
   /** For a pass: each figure, and whose floors it was held to. */
   figures?: Record<string, { value: number; heldTo: Basis[] }>;
 }

@@ -68,7 +68,12 @@ export interface Reading {
   symptom: Symptom | null;
   alone: boolean;
   soloOnUplink: boolean;
+  /** The logarithm of the figure nearest a firm limit, over that limit. */
+  score: number;
+  jittery: boolean;
   measured: Measured;
+  /** The figure that the score is of. */
+  nearest: { value: Value; limit: Limit } | null;
   /** The figure furthest past a firm limit, or failing that a provisional one. */
   shortfall: { value: Value; limit: Limit } | null;
   limits: readonly Limit[];

@@ -3,6 +3,7 @@ import type { FactKind, Facts } from '../../../shared/facts/index.ts';
 import type { RunOptions } from '../../../shared/run-options.ts';
 import type { Cable, SlowLink } from '../../../shared/topology.ts';
 import type { Plan } from '../../../shared/verdict.ts';
+import type { NodeDebt } from './debt.ts';
 import type { Equipment } from './layout.ts';
 import type { Profile } from './profile.ts';
 
@@ -44,6 +45,8 @@ export interface RunSpec extends RunOptions {
   slowLinks?: SlowLink[];
   /** Those of its nodes that are only partners in a retest. Their own verdicts stay as they are. */
   borrowed?: string[];
+  /** What earlier runs have left its nodes owing. */
+  debts?: NodeDebt[];
 }
 
 export function testedNodesOf(spec: RunSpec, among = spec.nodes): string[] {

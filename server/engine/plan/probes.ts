@@ -1,6 +1,8 @@
 import { groupBy, unique } from '../../../shared/collections.ts';
+import type { FactKind } from '../../../shared/facts/index.ts';
 import { ALL_COUNTERS, lastLoadsOf } from '../kit/counters.ts';
-import type { Benchmark, Cohort } from '../model/check.ts';
+import { fabricPortsOf } from '../kit/parts.ts';
+import { type Benchmark, type Cohort, isBenchmark } from '../model/check.ts';
 import type { Attempt, RunSpec, Task } from '../model/run.ts';
 
 const MAX_TRIES = 2;
@@ -38,10 +40,23 @@ export function planCounterReadings(cohort: Cohort, coming: Benchmark | undefine
   return [...cohort.memo(lastLoadsOf)].flatMap(([node, load]): Task[] => {
     const last = cohort.closingProbeOf(node);
     const reading = { kind: 'probe' as const, node, check: load.task.check };
-    if (!coming) return last?.task.last ? [] : [{ ...reading, kinds: ALL_COUNTERS, last: true }];
+    if (!coming) return last?.task.last ? [] : [{ ...reading, kinds: lastKindsOf(cohort, node), last: true }];
     const roundsSince = load.round - (last?.round ?? 0);
     const due =
       load.task.check === coming.id ? roundsSince >= (coming.roundsBetweenCounters ?? Infinity) : roundsSince > 0;
     return due ? [{ ...reading, kinds: cohort.catalogue.kindOf(load.task).countersOf(load.task) }] : [];
   });
+}
+
+/** The far ends are read only for a node with a port in trouble, since each reading asks a switch. */
+function lastKindsOf(cohort: Cohort, node: string): FactKind[] {
+  const isInTrouble = cohort.checks
+    .filter(isBenchmark)
+    .some(({ id }) =>
+      cohort
+        .outcomesOf(node, id)
+        .some(({ findings }) => findings.some(({ rail, severity }) => rail !== undefined && severity !== 'warn')),
+    );
+  const isInfiniBand = fabricPortsOf(cohort, node).some(({ linkLayer }) => linkLayer === 'InfiniBand');
+  return isInfiniBand && isInTrouble ? [...ALL_COUNTERS, 'switchPorts'] : ALL_COUNTERS;
 }

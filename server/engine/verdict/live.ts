@@ -27,9 +27,9 @@ export interface LiveReading {
 }
 
 /** A fault that a run found by comparing nodes, or under load, is not one that this node's probes can clear. */
-export const probesCanClear = (catalogue: Catalogue, { result, run, check, findings }: Outcome): boolean =>
+export const probesCanClear = (catalogue: Catalogue, { result, run, check, findings, owes }: Outcome): boolean =>
   run === null
-    ? result === 'fail' || result === 'error'
+    ? !owes && (result === 'fail' || result === 'error')
     : result === 'fail' && isLive(catalogue, check) && !findings.some(({ code }) => code === 'rdma.rate');
 
 const isSame = (a: CheckOutcome, b: CheckOutcome): boolean => {

@@ -3,6 +3,7 @@ import { type Component, changesBetween, type Fingerprint, fingerprintWith } fro
 import { mostOf } from '../judge/infer.ts';
 import type { NodeJudgement } from '../judge/judge-run.ts';
 import type { Catalogue } from '../model/check.ts';
+import { joinDebts } from '../model/debt.ts';
 import type { Equipment } from '../model/layout.ts';
 import type { CheckOutcome } from '../model/outcome.ts';
 import { isSamePart } from '../model/part.ts';
@@ -64,7 +65,7 @@ export function applyJudgement(
 ): NodeRecord {
   const fresh = judged.outcomes
     .filter(({ result }) => !cancelled || result === 'fail')
-    .map((each) => ({ ...each, run, atMs }));
+    .map((each) => withDebtsOf(record, { ...each, run, atMs }));
   const freshByCheck = groupBy(fresh, ({ check }) => check);
   const sameProfile = cancelled || isSameProfile(record.profile, judged.profile);
   const needed = new Set(catalogue.checksIn(judged.profile, 'fleet', judged.profile.plan).map(({ id }) => id));
@@ -74,8 +75,14 @@ export function applyJudgement(
     const ofCheck = freshByCheck.get(old.check);
     // Faults alone say nothing of the other parts.
     const retest = cancelled && !ofCheck?.some(({ part }) => isSamePart(part, old.part)) ? undefined : ofCheck;
-    // An error that has a floor is a doubt that only as hard a test can lift.
-    if (old.result === 'fail' || (old.result === 'error' && old.bar))
+    const isFoundAgain =
+      old.result === 'error' &&
+      retest?.some(
+        ({ part, cause, findings, owes }) =>
+          owes && isSamePart(part, old.part) && (cause?.kind === 'fabric' || (findings.length > 0 && !old.cause)),
+      );
+    // An error that has a floor or a debt is a doubt that only as hard a test can lift.
+    if (old.result === 'fail' || (old.result === 'error' && (old.bar || (isOwing(old) && !isFoundAgain))))
       return !retest || (old.run === null && old.atMs > startedAtMs) || !settles(retest, old);
     // One voluntary burn-in must not expire the node later, when nothing else would repeat it.
     return sameProfile && !retest && (cancelled || needed.has(old.check));
@@ -92,6 +99,16 @@ export function applyJudgement(
     testedAtMs: cancelled ? record.testedAtMs : atMs,
     awaitsRetest: cancelled ? record.awaitsRetest : undefined,
   };
+}
+
+/** Those that released versions stored have a cause, and no debt. */
+export const isOwing = ({ owes, cause }: Outcome): boolean => owes !== undefined || cause?.kind === 'fabric';
+
+/** A fault that takes another's place in the record does not pay its debt. */
+function withDebtsOf({ outcomes }: NodeRecord, fresh: Outcome): Outcome {
+  if (fresh.result !== 'fail' && !fresh.owes) return fresh;
+  const old = outcomes.find(({ check, part }) => check === fresh.check && isSamePart(part, fresh.part));
+  return old?.owes ? { ...fresh, owes: joinDebts(old.owes, fresh.owes) } : fresh;
 }
 
 export function withOutcomes(record: NodeRecord, outcomes: Outcome[], atMs: number): NodeRecord {

@@ -6,7 +6,7 @@ import { oneLine, plural } from '../../../shared/text.ts';
 import { DAY_MS } from '../../../shared/units.ts';
 import type { NodeVerdict, Status } from '../../../shared/verdict.ts';
 import { describeInferred } from '../judge/infer.ts';
-import { describeCause } from '../model/cause.ts';
+import { type Cause, describeCause } from '../model/cause.ts';
 import type { Catalogue } from '../model/check.ts';
 import { partName } from '../model/part.ts';
 import type { Profile } from '../model/profile.ts';
@@ -40,7 +40,9 @@ export function verdictOf(name: string, found: NodeRecord, context: VerdictConte
   const waiving = createWaiving(context.waivers ?? []);
   const record = waiving.used.length > 0 ? { ...found, outcomes: found.outcomes.map(waiving.outcome) } : found;
   const findings = findingsOf(record.outcomes);
-  const unmeasured = unmeasuredOf(record, context).filter((gap) => !waiving.excuses(gap));
+  const unmeasured = unmeasuredOf(record, context).flatMap(({ cause, ...gap }) =>
+    waiving.excuses(gap, cause) ? [] : gap,
+  );
   const changes = unique(
     outdatedIn(context.catalogue, record).flatMap(({ outdatedBy = '' }) => outdatedBy.split(CHANGE_SEPARATOR)),
   );
@@ -113,12 +115,14 @@ function findingsOf(outcomes: readonly Outcome[]): Finding[] {
 function unmeasuredOf(
   { outcomes, profile, testedAtMs }: NodeRecord,
   { catalogue, scope }: VerdictContext,
-): Unmeasured[] {
+): (Unmeasured & { cause?: Cause })[] {
   if (testedAtMs === null) return [];
   const blocked = outcomes
     .filter(({ result }) => result === 'error')
     .flatMap(({ check, part, cause }) =>
-      cause ? [{ check, ...(part.kind !== 'node' && { part: partName(part) }), reason: describeCause(cause) }] : [],
+      cause
+        ? [{ check, ...(part.kind !== 'node' && { part: partName(part) }), reason: describeCause(cause), cause }]
+        : [],
     );
   const run = new Set(outcomes.map(({ check }) => check));
   const neverRun = [...requiredChecksOf(catalogue)(profile)[scope]]

@@ -1,5 +1,6 @@
 import type { Finding } from '../../../shared/finding.ts';
 import type { NodeWaiver, Unmeasured, Waiver } from '../../../shared/operations.ts';
+import type { Cause } from '../model/cause.ts';
 import type { Catalogue } from '../model/check.ts';
 import { outcome } from '../model/outcome.ts';
 import { partName } from '../model/part.ts';
@@ -36,9 +37,10 @@ export function createWaiving(waivers: readonly Waiver[]) {
       return { ...found, findings, result: result === 'warn' && found.result === 'error' ? 'skip' : result };
     },
 
-    /** Only a waiver that names the check excuses its absence: waiving a fault says nothing of what it kept untested. */
-    excuses(gap: Unmeasured): boolean {
-      return Boolean(covering([gap.check], [gap.part])?.unmeasured.push(gap));
+    /** It must name the check, or the fabric's fault: waiving a node's own fault says nothing of what it kept untested. */
+    excuses(gap: Unmeasured, cause: Cause | undefined): boolean {
+      const names = cause?.kind === 'fabric' ? [gap.check, cause.code] : [gap.check];
+      return Boolean(covering(names, [gap.part])?.unmeasured.push(gap));
     },
   };
 }

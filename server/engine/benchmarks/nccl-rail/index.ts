@@ -12,6 +12,7 @@ import { namesOf, placeOf } from '../../kit/pair-outcome.ts';
 import { pairRoundsOf, pairTest } from '../../kit/pair-test.ts';
 import { gpuName } from '../../kit/parts.ts';
 import type { Fault } from '../../kit/readings.ts';
+import { CHEAP_ROUNDS } from '../../locate/opening.ts';
 import { type Cohort, defineBenchmark } from '../../model/check.ts';
 import { needsGpus } from '../../model/hardware.ts';
 import type { FindingDetails } from '../../model/outcome.ts';
@@ -47,6 +48,7 @@ const pairs = pairTest({
   id: 'rail',
   title: 'NCCL on each rail',
   task: ncclKind,
+  rounds: CHEAP_ROUNDS,
   path: 'gpu',
   noun: 'collectives',
   groupsOf: railGroupsOf,
@@ -69,7 +71,7 @@ export const rail = defineBenchmark({
   requiredBy: needsGpus,
   setUpBy: () => ['nccl.env', 'nccl.rails.size', ...RAIL_KEYS],
   tools: ncclTools,
-  seconds: (cohort) => cohort.memo(turnsOf).length * (WORKER_START_SECONDS + 2 * pairRoundsOf(cohort)),
+  seconds: (cohort) => cohort.memo(turnsOf).length * (WORKER_START_SECONDS + 2 * pairRoundsOf(cohort, CHEAP_ROUNDS)),
   judge(subject) {
     const { node, cohort } = subject;
     const networks = pairs.networksOf(cohort);

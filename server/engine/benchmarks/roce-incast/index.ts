@@ -2,15 +2,15 @@ import { groupBy, naturalOrder, unique } from '../../../../shared/collections.ts
 import type { Finding } from '../../../../shared/finding.ts';
 import { compressHostlist } from '../../../../shared/hostlist.ts';
 import { linkCodes } from '../../kit/codes.ts';
+import { heldWithOthers } from '../../kit/debts.ts';
 import { leafOf, RAIL_KEYS } from '../../kit/layout.ts';
 import { railNetworks } from '../../kit/networks.ts';
 import { fabricPortsOf } from '../../kit/parts.ts';
 import { hasPerftest, PERFTEST_TOOLS } from '../../kit/perftest.ts';
 import { roceLimits } from '../../kit/roce.ts';
-import { behindFabric } from '../../model/cause.ts';
 import { type Cohort, defineBenchmark } from '../../model/check.ts';
 import { needsRdma } from '../../model/hardware.ts';
-import { defineCodes, outcome, skip, unfinished, unmeasured } from '../../model/outcome.ts';
+import { defineCodes, outcome, skip, unfinished } from '../../model/outcome.ts';
 import type { Profile } from '../../model/profile.ts';
 import {
   type IncastFault,
@@ -124,7 +124,7 @@ export const roceIncast = defineBenchmark({
       const behind = cohort
         .memo(fabricFindingsOf)
         .find((finding) => finding.severity !== 'warn' && finding.rail === rail && finding.nodes?.includes(node));
-      return behind ? unmeasured(behindFabric(behind), network.part) : outcome([], network.part);
+      return behind ? heldWithOthers(behind, network.part) : outcome([], network.part);
     });
   },
 });

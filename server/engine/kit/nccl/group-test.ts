@@ -4,13 +4,13 @@ import { plural } from '../../../../shared/text.ts';
 import type { Narrowing } from '../../locate/narrow.ts';
 import { narrow } from '../../locate/narrow.ts';
 import { isBad, isGood } from '../../locate/symptom.ts';
-import { behindFabric } from '../../model/cause.ts';
 import type { Cohort, Subject } from '../../model/check.ts';
 import type { CheckOutcome, FindingDetails, Floor } from '../../model/outcome.ts';
-import { outcome, unfinished, unmeasured } from '../../model/outcome.ts';
+import { outcome, unfinished } from '../../model/outcome.ts';
 import type { Limit, Measured, Reading } from '../../model/reading.ts';
 import type { History } from '../attempts.ts';
 import { eligibleIn } from '../attempts.ts';
+import { heldWithOthers } from '../debts.ts';
 import { fabricCodes } from '../fabric-findings.ts';
 import { badnessDetails, evidenceOf, floorsOf, readingOf, shortfallDetails } from '../readings.ts';
 import { ncclCodes, pathFaultsIn, transportFinding } from './findings.ts';
@@ -100,7 +100,7 @@ export function groupTest(test: GroupTest) {
     }
     const figures = { ...floorsOf(readings.filter(isGood)).figures, nodes: { value: group.length, heldTo: [] } };
     if (passed) return [{ ...outcome([]), figures }];
-    if (fabric[0]) return [unmeasured(behindFabric(fabric[0]))];
+    if (fabric[0]) return [heldWithOthers(fabric[0])];
     return [group.length < 2 ? test.alone(cohort, node) : unfinished()];
   }
 
