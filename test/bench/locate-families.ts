@@ -108,5 +108,6 @@ export function mark(scenario: Scenario, { failedPorts, inconclusive, fabric }: 
     away: away.length,
     inconclusive: away.filter((node) => inconclusive.has(node) && !failed.has(node)).length,
     fabricBlamed: Number(!fabric.every(isRight)),
+    onlyMarginal: Number(!fabric.every(isRight) && fabric.every((part) => isRight(part) || part.marginal)),
   };
 }

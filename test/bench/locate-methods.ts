@@ -22,7 +22,7 @@ export interface Verdicts {
   failedPorts: Set<string>;
   inconclusive: Set<number>;
   /** The parts of the fabric that were blamed or called marginal, each with the nodes behind it. */
-  fabric: { kind: 'leaf' | 'uplink' | 'path'; rail: number; numbers: number[] }[];
+  fabric: { kind: 'leaf' | 'uplink' | 'path'; rail: number; numbers: number[]; marginal: boolean }[];
   rounds: number;
   tests: number;
 }
@@ -83,7 +83,8 @@ export function gpugate(scenario: Scenario, rounds: Rounds = CHEAP_ROUNDS.standa
         for (const part of parts) {
           const numbers = part.nodes.map((node) => numberOf.get(node));
           // With too few readings to say, its nodes are held up and nothing is blamed.
-          if (part.state !== 'testing') verdicts.fabric.push({ kind, rail, numbers });
+          const marginal = kind === 'leaf' ? part.level.high >= 0 : part.state === 'marginal';
+          if (part.state !== 'testing') verdicts.fabric.push({ kind, rail, numbers, marginal });
           for (const number of numbers) verdicts.inconclusive.add(number);
         }
       }

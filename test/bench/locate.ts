@@ -25,6 +25,7 @@ const HEAD = [
   'HEALTHY FAILED',
   'INCONCLUSIVE',
   'FABRIC BLAMED',
+  'OF THOSE, ONLY MARGINAL',
   'MOST ROUNDS',
 ];
 
@@ -41,6 +42,7 @@ function rowOf(name: string, marks) {
     `${all.failed}/${all.healthy}`,
     `${all.inconclusive}/${all.away}`,
     `${all.fabricBlamed}/${all.fleets}`,
+    `${all.onlyMarginal}`,
     `${Math.max(...marks.map(({ rounds }) => rounds))}`,
   ];
 }

@@ -3,8 +3,8 @@ import { expect, onTestFinished, test } from 'vitest';
 import { range, unique } from '../../shared/collections.ts';
 import { compressHostlist } from '../../shared/hostlist.ts';
 import { startSimFleet } from '../../sim/fleet.ts';
-import { nodeName, scenarioSchema } from '../../sim/scenario.ts';
-import { restOf, silent } from '../support/fleet.ts';
+import { DEMO_SCENARIO, nodeName, scenarioSchema } from '../../sim/scenario.ts';
+import { fleetOf, restOf, silent } from '../support/fleet.ts';
 import { scratchDir } from '../support/scratch.ts';
 
 // Few collectives and sizes, for speed.
@@ -68,6 +68,16 @@ test.each([true, false])(
     expect(unique(attempts.map(({ stage }) => stage))).not.toContain('gpu');
   },
 );
+
+test("[long] a quick run after the demo's own blames the same uplink, and no other", async () => {
+  const { run } = await fleetOf(DEMO_SCENARIO);
+  for (const plan of ['standard', 'quick']) {
+    const { fabric } = await run({ nodes: 'gpu[0001-0016]', profile: 'h800-sxm', plan });
+    expect(fabric.filter(({ severity }) => severity !== 'warn')).toMatchObject([
+      { code: 'fabric.uplink', leaf: 'leaf3' },
+    ]);
+  }
+});
 
 test('[long] a bad path is tested again by any run that has both its ends, and a retest borrows the other', async () => {
   const { run, refused, restart } = await site([PATH]);

@@ -271,3 +271,11 @@ test('[long] links that were inferred are provisional until agreed, and then hol
   const { body } = await call('POST', '/v1/deliveries', { name: 'unnamed', nodes: 'gpu[0001-0002]' });
   expect([body.terms.profile.name, unmet(body)]).toEqual(['l40s', ['limits open']]);
 });
+
+test('[long] a bad path that every pair once showed is not lost by an ordinary run', async () => {
+  const faults = [{ kind: 'bad-path', node: 2, other: 8, rail: 5, factor: 0.5 }];
+  const { runIt } = await deliveryOn({ nodes: 12, nodesPerLeaf: 4, faults }, { nodes: 'gpu[0001-0012]', ...AGREED });
+  const first = await runIt({ pairs: 'all' });
+  expect(first.state).not.toBe('ready');
+  expect((await runIt()).state).toBe(first.state);
+});
