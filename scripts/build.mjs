@@ -7,6 +7,8 @@ await build({
   entryPoints: {
     gpugate: 'cli/main.ts',
     'gpu-worker': 'agent/gpu/main.ts',
+    'gate-worker': 'server/gate-worker.ts',
+    'run-worker': 'server/run-worker.ts',
     'report-worker': 'server/report-worker.ts',
   },
   outdir: 'dist',

@@ -20,7 +20,9 @@ import { listen, tlsNamesFor } from './http/listen.ts';
 import { startLiveHealth } from './live/service.ts';
 import { addMetrics } from './metrics/metrics.ts';
 import { createReporter } from './report/reporter.ts';
+import { createDriver } from './runs/drive.ts';
 import { createRunService } from './runs/service.ts';
+import { createThreadedDriver } from './runs/threads.ts';
 import { createSlurm } from './schedulers/slurm.ts';
 import { startRetention } from './store/retention.ts';
 import { lockDataDir, openStore } from './store/store.ts';
@@ -37,17 +39,20 @@ export interface ServerOptions {
   simulated?: boolean;
   topology?: Topology;
   clock?: Clock;
+  /** Whether runs get worker threads, which follow only the system's clock. */
+  runThreads?: boolean;
 }
 
 export async function startServer(options: ServerOptions) {
-  const { log, clock = systemClock, config = serverConfigSchema.parse({}) } = options;
+  const { log, clock = systemClock, config = serverConfigSchema.parse({}), runThreads = !options.clock } = options;
   const dataDir = openDataDir(options.dataDir);
   const closers = [lockDataDir(dataDir.path('server.lock'), options.dataDir)];
   const closeAll = () => {
     for (const close of closers.splice(0).reverse()) close();
   };
   try {
-    const store = openStore(dataDir.path('gpugate.db'), options.simulated ?? false);
+    const databaseFile = dataDir.path('gpugate.db');
+    const store = openStore(databaseFile, options.simulated ?? false);
     closers.push(store.close);
     if (options.topology) store.topology.assume(options.topology);
     closers.push(startRetention({ store, clock, log, retention: config.retention }));
@@ -65,10 +70,14 @@ export async function startServer(options: ServerOptions) {
     dataDir.write('grpc-client.pem', client.keyPem + client.certificatePem, 'secret');
     const dial = createDialler(authority.caPem, client, pinnedAgentKeys(store));
     const fleet = createFleet({ store, dial, clock, gate: config.gate });
+    closers.push(fleet.close);
     const enrolment = createEnrolment({ store, authority, fleet, dial, log });
     const changes = startChangeLog({ store, fleet, clock, log });
     closers.push(changes.close);
-    const runs = createRunService({ store, fleet, scheduler: createSlurm(fleet), clock, log });
+    const driver = runThreads
+      ? createThreadedDriver({ databaseFile, caPem: authority.caPem, client }, fleet)
+      : createDriver({ store, agentOf: fleet.agentOf, clock });
+    const runs = createRunService({ store, fleet, scheduler: createSlurm(fleet), driver, clock, log });
 
     const { host } = options.listen;
     const tls =
@@ -96,7 +105,6 @@ export async function startServer(options: ServerOptions) {
         await http.close();
         stopLiveHealth();
         await runs.close();
-        fleet.close();
         closeAll();
       },
     };

@@ -5,7 +5,19 @@ import { expect, test } from 'vitest';
 
 /** Each may import those after it, and none before. */
 const SERVER_LAYERS = [
-  ...['server.ts', 'report-worker.ts', 'web/', 'metrics/', 'http/', 'deliveries/', 'doctor/', 'schedulers/', 'report/'],
+  ...[
+    'server.ts',
+    'gate-worker.ts',
+    'run-worker.ts',
+    'report-worker.ts',
+    'web/',
+    'metrics/',
+    'http/',
+    'deliveries/',
+    'doctor/',
+    'schedulers/',
+    'report/',
+  ],
   ...['live/', 'runs/', 'fleet/', 'auth/', 'store/', 'profiles/', 'config.ts', 'refusal.ts'],
   ...[
     'plan/',

@@ -4,7 +4,7 @@ import { messageOf } from '../../shared/errors.ts';
 import type { Store } from '../store/store.ts';
 
 /** The check of an agent's certificate. Only a name's present key passes, so removing a node revokes its certificate. */
-export function pinnedAgentKeys(store: Store) {
+export function pinnedAgentKeys(store: Pick<Store, 'agents'>) {
   return {
     checkServerIdentity(host: string, certificate: PeerCertificate): Error | undefined {
       try {

@@ -1,4 +1,5 @@
 import { randomBytes } from 'node:crypto';
+import { EventEmitter } from 'node:events';
 import type { Clock } from '../../shared/clock.ts';
 import { caPinOf, ROLES, type Role } from '../../shared/enrolment.ts';
 import type { Log } from '../../shared/log.ts';
@@ -26,6 +27,7 @@ export type Tokens = ReturnType<typeof createTokens>;
 /** Stored hashed, and checked from memory. */
 export function createTokens(store: Store, caPem: string, clock: Clock, log?: Log) {
   const byHash = new Map(store.tokens.all().map((row) => [row.hash, row]));
+  const events = new EventEmitter<{ change: [] }>();
   const refuse = createSignInLimit(clock, log);
   const byId = (id: string) => [...byHash.values()].find((row) => idOf(row) === id);
 
@@ -58,6 +60,9 @@ export function createTokens(store: Store, caPem: string, clock: Clock, log?: Lo
 
   return {
     verify,
+    events,
+    readerHashes: (): Set<string> =>
+      new Set([...byHash.values()].flatMap((row) => (lapseOf(row) || roleFaultOf(row, 'read') ? [] : row.hash))),
 
     /** Returns who is asking. A refusal counts against `from`, the client's address. */
     authorise(authorization: string | undefined, needed: Role, from?: string): string {
@@ -78,6 +83,7 @@ export function createTokens(store: Store, caPem: string, clock: Clock, log?: Lo
       const row = { hash: tokenHashOf(token), role, name, createdAtMs, expiresAtMs, revokedAtMs: null };
       store.tokens.add(row);
       byHash.set(row.hash, row);
+      events.emit('change');
       return { token, ...infoOf(row) };
     },
 
@@ -92,6 +98,7 @@ export function createTokens(store: Store, caPem: string, clock: Clock, log?: Lo
         const atMs = clock.nowMs();
         store.tokens.revoke(row.hash, atMs);
         row.revokedAtMs = atMs;
+        events.emit('change');
       }
       return infoOf(row);
     },

@@ -1,6 +1,5 @@
 import { cachedBy, groupBy, unique } from '../../shared/collections.ts';
 import { expandHostlist } from '../../shared/hostlist.ts';
-import type { Steps } from '../../shared/steps.ts';
 import type { InventoryPart } from '../engine/model/digest.ts';
 import { isClear } from '../engine/model/outcome.ts';
 import type { Profile } from '../engine/model/profile.ts';
@@ -36,11 +35,8 @@ const once = <T>(compute: () => T): (() => T) => {
   };
 };
 
-/**
- * Assesses an open delivery, whose finished runs must have their digests. The first step reads all that can change,
- * so the answer is that of one moment however the others are spread.
- */
-export function* gathering(row: DeliveryRow, fleet: Fleet, store: Store): Steps<DeliveryEvidence> {
+/** Assesses an open delivery, whose finished runs must have their digests. */
+export function gather(row: DeliveryRow, fleet: Fleet, store: Store): DeliveryEvidence {
   const { name, createdAt, createdBy } = row;
   const terms = { ...row.terms, profile: profileNow(row.terms, fleet) };
   const { digests, runs: index } = store.acceptance;
@@ -118,11 +114,6 @@ export function* gathering(row: DeliveryRow, fleet: Fleet, store: Store): Steps<
     return !isUpgraded && !isSwapped && serialsIn(latest.parts()) === serialsIn(own[at]?.parts());
   }
 
-  for (const node of names) {
-    yield;
-    // Most of the work: read now, and remembered for the assessment.
-    readings.get(node)?.at(-1)?.inventory();
-  }
   const assessment = assess({ name, terms, nodes, runs, repairs, isUnchangedSince });
   return {
     delivery: { name, ...assessment, terms, signature: null, createdAt, createdBy, simulated: store.simulated },

@@ -3,7 +3,6 @@ import type { Delivery } from '../../shared/delivery.ts';
 import { compressHostlist } from '../../shared/hostlist.ts';
 import type { RunOptions } from '../../shared/run-options.ts';
 import { withoutTokens } from '../../shared/secrets.ts';
-import { atOnce, inSlices } from '../../shared/steps.ts';
 import { oneLine } from '../../shared/text.ts';
 import type { Plan, Run } from '../../shared/verdict.ts';
 import type { Fleet } from '../fleet/fleet.ts';
@@ -12,7 +11,7 @@ import type { Reporter } from '../report/reporter.ts';
 import type { RunService } from '../runs/service.ts';
 import type { DeliveryRow } from '../store/deliveries.ts';
 import type { Store } from '../store/store.ts';
-import { gathering, membersOf } from './gather.ts';
+import { gather, membersOf } from './gather.ts';
 import { changesOfTerms, joinedNamesOf, type TermsChange, termsAfter } from './terms.ts';
 
 export type Deliveries = ReturnType<typeof createDeliveries>;
@@ -47,8 +46,7 @@ export function createDeliveries(
     }
   }
 
-  const evidenceOf = (name: string) =>
-    whenDigested(name, (row) => table.frozen(name) ?? inSlices(gathering(row, fleet, store)));
+  const evidenceOf = (name: string) => whenDigested(name, (row) => table.frozen(name) ?? gather(row, fleet, store));
   const get = async (name: string) => (await evidenceOf(name)).delivery;
 
   return {
@@ -106,7 +104,7 @@ export function createDeliveries(
     /** In one turn, so that nothing can change between the assessment and the signature. */
     sign: (name: string, { by, note, revision }: { by?: string; note?: string; revision?: string }, actor: string) =>
       whenDigested(name, (): Delivery => {
-        const evidence = atOnce(gathering(openRowOf(name), fleet, store));
+        const evidence = gather(openRowOf(name), fleet, store);
         const { accepted, reasons } = evidence.delivery;
         if (!accepted) throw new Refusal(409, `the delivery ${name} cannot be signed: ${reasons.join('; ')}`);
         if (revision !== undefined && revision !== evidence.delivery.revision)

@@ -10,7 +10,7 @@ import { EMPTY_RECORD } from '../engine/verdict/record.ts';
 import type { Store } from '../store/store.ts';
 import type { Fleet } from './fleet.ts';
 
-/** Time alone expires a pass or a waiver, and one node's failure can move another across the cap. No event tells of those. */
+/** The fabric's findings follow from many nodes, and are not worked out again for each. */
 const COMPARE_EVERY_MS = 10_000;
 
 export type ChangeLog = ReturnType<typeof startChangeLog>;
@@ -76,27 +76,26 @@ export function startChangeLog({ store, fleet, clock, log }: { store: Store; fle
     if (!isWaiting) save();
   }
 
-  function compareAll(): void {
-    for (const node of fleet.names()) compareNode(node);
+  function catchUp(): void {
     compareFabric();
     save();
   }
 
-  fleet.events.on('verdict', onNode).on('agent', onNode).on('run-ended', compareAll);
-  compareAll();
-  const stop = every(clock, COMPARE_EVERY_MS, compareAll);
+  fleet.events.on('verdict', onNode).on('agent', onNode).on('run-ended', catchUp);
+  for (const node of fleet.names()) compareNode(node);
+  catchUp();
+  const stop = every(clock, COMPARE_EVERY_MS, catchUp);
 
   return {
     /** Those that keep some node from a pass. */
     fabricFindings(): readonly Finding[] {
-      compareFabric();
-      save();
+      catchUp();
       return fabric;
     },
 
     close(): void {
       stop();
-      fleet.events.off('verdict', onNode).off('agent', onNode).off('run-ended', compareAll);
+      fleet.events.off('verdict', onNode).off('agent', onNode).off('run-ended', catchUp);
       save();
     },
   };

@@ -1,5 +1,5 @@
 import { EventEmitter } from 'node:events';
-import type { Clock } from '../../shared/clock.ts';
+import { type Clock, every } from '../../shared/clock.ts';
 import { naturalOrder } from '../../shared/collections.ts';
 import { required } from '../../shared/errors.ts';
 import { compressHostlist } from '../../shared/hostlist.ts';
@@ -21,6 +21,9 @@ export interface FleetOptions {
   gate: ServerConfig['gate'];
 }
 
+/** Time alone ends a pass, a waiver or a maintenance window. */
+const TIME_CHECK_MS = 1000;
+
 export type Fleet = ReturnType<typeof createFleet>;
 
 /** The nodes that have been reached, with their connections and verdicts. It answers from memory, never from SQLite. */
@@ -36,8 +39,13 @@ export function createFleet({ store, dial, clock, gate }: FleetOptions) {
 
   function changed(names: readonly string[]): void {
     for (const name of names) verdicts.forget(name);
-    for (const name of names) events.emit('verdict', name);
+    for (const name of [...names, ...verdicts.takeMoved()]) events.emit('verdict', name);
   }
+
+  const stopTimeChecks = every(clock, TIME_CHECK_MS, () => {
+    verdicts.forgetStale();
+    changed([]);
+  });
 
   function setRecords(changes: ReadonlyMap<string, NodeRecord>): void {
     for (const [name, record] of changes) records.set(name, record);
@@ -54,6 +62,8 @@ export function createFleet({ store, dial, clock, gate }: FleetOptions) {
     setRecords,
     setRecord: (name: string, record: NodeRecord): void => setRecords(new Map([[name, record]])),
     recordOf: (name: string): NodeRecord => records.get(name) ?? EMPTY_RECORD,
+    /** Also of nodes that have been removed. */
+    recordedNames: (): string[] => [...records.keys()],
     has: (name: string): boolean => agents.has(name),
     assertKnown(name: string): void {
       if (!agents.has(name)) throw new Refusal(404, `no agent has joined as ${oneLine(name, 80)}`);
@@ -83,9 +93,11 @@ export function createFleet({ store, dial, clock, gate }: FleetOptions) {
       presence.forget(name);
       verdicts.forget(name);
       events.emit('agent', name);
+      changed([]);
     },
 
     close(): void {
+      stopTimeChecks();
       for (const agent of agents.values()) agent.close();
     },
   };

@@ -30,8 +30,16 @@ export const gateLineOf = (verdict: NodeVerdict): string =>
 
 /** Each node's verdict, kept until something changes it, and then the site's policy for the gate. */
 export function createVerdicts({ records, members, decisions, gate, simulated, clock }: VerdictOptions) {
-  const cache = new Map<string, { verdict: NodeVerdict; staleAtMs: number }>();
+  const cache = new Map<string, ReturnType<typeof judge>>();
+  const failing = new Set([...members.keys()].filter(hasFailed));
   let cap: { limit: number; failed: number; heldBack: Set<string>; staleAtMs: number } | null = null;
+  /** Those whose verdict time has changed, or the cap, and that nobody has been told of. */
+  const moved = new Set<string>();
+  let heldBack = new Set<string>();
+
+  function hasFailed(name: string): boolean {
+    return members.has(name) && records.get(name)?.failedAtMs !== undefined;
+  }
 
   function judge(name: string, record: NodeRecord) {
     const waivers = decisions.waiversOn(name);
@@ -46,23 +54,37 @@ export function createVerdicts({ records, members, decisions, gate, simulated, c
     };
     const verdict = { ...verdictOf(name, record, context), ...(maintenance && { maintenance }) };
     const ends = [...waivers.map(({ expiresAt }) => expiresAt), ...(maintenance ? [maintenance.until] : [])];
-    return { verdict, staleAtMs: Math.min(verdict.accepted ? expiryMsOf(record) : Infinity, ...ends.map(Date.parse)) };
+    const staleAtMs = Math.min(verdict.accepted ? expiryMsOf(record) : Infinity, ...ends.map(Date.parse));
+    return { verdict, judgedAtMs: context.nowMs, staleAtMs };
+  }
+
+  function forget(name: string): void {
+    cache.delete(name);
+    if (failing.delete(name) || hasFailed(name)) cap = null;
+    if (hasFailed(name)) failing.add(name);
+  }
+
+  /** A clock that goes back has been put right, or has gone wrong. Either way, what was judged by it no longer holds. */
+  function forgetIfStale(name: string, nowMs: number): void {
+    const cached = cache.get(name);
+    if (!cached || (cached.judgedAtMs <= nowMs && nowMs < cached.staleAtMs)) return;
+    forget(name);
+    moved.add(name);
   }
 
   function cachedVerdictOf(name: string) {
-    const cached = cache.get(name);
-    if (cached && clock.nowMs() < cached.staleAtMs) return cached;
-    const judged = judge(name, records.get(name) ?? EMPTY_RECORD);
+    forgetIfStale(name, clock.nowMs());
+    const judged = cache.get(name) ?? judge(name, records.get(name) ?? EMPTY_RECORD);
     // Anyone with a token may ask about any name, and must not fill the memory by it.
-    if (members.has(name)) cache.set(name, judged);
+    if (members.has(name) || records.has(name)) cache.set(name, judged);
     return judged;
   }
 
   function capNow() {
-    if (cap && clock.nowMs() < cap.staleAtMs) return cap;
-    const failed = [...members.keys()]
-      .filter((name) => records.get(name)?.failedAtMs !== undefined)
-      .map(cachedVerdictOf);
+    // A site that denies even untested nodes would not have failed ones let through.
+    const limit = gate.require === 'accepted' ? members.size : denialLimitOf(gate.cap, members.size);
+    if (cap?.limit === limit && clock.nowMs() < cap.staleAtMs) return cap;
+    const failed = [...failing].map(cachedVerdictOf);
     const failures = failed.flatMap(({ verdict: { name, status, findings } }) => {
       // Under a wrong count, the node that has really lost a part differs from the rest in what was found.
       const codes = findings
@@ -70,10 +92,11 @@ export function createVerdicts({ records, members, decisions, gate, simulated, c
         .map(({ code, observed }) => (code.endsWith('.count') ? `${code} ${observed}` : code));
       return status === 'fail' ? [{ node: name, codes, sinceMs: records.get(name)?.failedAtMs ?? 0 }] : [];
     });
-    // A site that denies even untested nodes would not have failed ones let through.
-    const limit = gate.require === 'accepted' ? members.size : denialLimitOf(gate.cap, members.size);
     const staleAtMs = failed.reduce((first, each) => Math.min(first, each.staleAtMs), Infinity);
     cap = { limit, failed: failures.length, heldBack: heldBackOf(failures, limit), staleAtMs };
+    for (const name of [...heldBack, ...cap.heldBack])
+      if (heldBack.has(name) !== cap.heldBack.has(name)) moved.add(name);
+    ({ heldBack } = cap);
     return cap;
   }
 
@@ -87,13 +110,23 @@ export function createVerdicts({ records, members, decisions, gate, simulated, c
     },
 
     cap() {
-      const { limit, failed, heldBack } = capNow();
+      const { limit, failed } = capNow();
       return { limit, failed, heldBack: heldBack.size };
     },
 
-    forget(name: string): void {
-      cache.delete(name);
-      cap = null;
+    forget,
+
+    forgetStale(): void {
+      const nowMs = clock.nowMs();
+      for (const name of cache.keys()) forgetIfStale(name, nowMs);
+    },
+
+    /** The nodes whose answer has changed with no change of their own, since this was last called. */
+    takeMoved(): string[] {
+      capNow();
+      const names = [...moved];
+      moved.clear();
+      return names;
     },
   };
 }

@@ -1,48 +1,40 @@
-import type { RequestListener } from 'node:http';
+import { every } from '../../shared/clock.ts';
 import type { Fleet } from '../fleet/fleet.ts';
 import { gateLineOf } from '../fleet/verdicts.ts';
-import type { TokenRow } from '../store/access.ts';
 import type { Services } from './api.ts';
+import type { GateAnswer, GateNews } from './gate-thread.ts';
 
-export const STATUS_HEADER = 'gpugate-status';
-const GATE_PATH = /^\/v1\/nodes\/(\w[\w.-]*)\/gate$/;
-const MAX_REMEMBERED_TOKENS = 1024;
+/** A token expires with no event. */
+const NEWS_EVERY_MS = 1000;
 
-export function gateAnswerOf(fleet: Fleet, name: string): { text: string; status: string } {
+export function gateAnswerOf(fleet: Fleet, name: string): GateAnswer {
   const verdict = fleet.gateVerdictOf(name);
   return { text: `${gateLineOf(verdict)}\n`, status: fleet.has(name) ? verdict.status : 'unknown' };
 }
 
-/** Every job's start asks the gate, so its plain case skips the router. All else, refusals too, is the app's. */
-export function withFastGate(app: RequestListener, { fleet, tokens, clock }: Services): RequestListener {
-  // Hashing the token would cost more than the answer. Revoking it marks this same row.
-  const rows = new Map<string | undefined, TokenRow>();
+/** Sends every answer of the gate now, and each one again as it changes. Returns how to stop. */
+export function publishGate({ fleet, tokens, clock }: Services, send: (news: GateNews) => void): () => void {
+  // A node that has been removed may still be failed.
+  const changed = new Set([...fleet.names(), ...fleet.recordedNames()]);
 
-  function mayRead(authorization: string | undefined): boolean {
-    const row = rows.get(authorization);
-    if (row) return row.revokedAtMs === null && (row.expiresAtMs === null || clock.nowMs() < row.expiresAtMs);
-    try {
-      if (rows.size >= MAX_REMEMBERED_TOKENS) rows.clear();
-      rows.set(authorization, tokens.verify(authorization, 'read'));
-      return true;
-    } catch {
-      return false;
-    }
+  function publish(): void {
+    const answers = [...changed].map((node): [string, GateAnswer] => [node, gateAnswerOf(fleet, node)]);
+    changed.clear();
+    send({ changed: answers, unknown: gateAnswerOf(fleet, ''), readers: tokens.readerHashes() });
   }
 
-  return (request, response) => {
-    const name = request.method === 'GET' && GATE_PATH.exec(request.url ?? '')?.[1];
-    if (!name || !mayRead(request.headers.authorization)) return app(request, response);
-    const { text, status } = gateAnswerOf(fleet, name);
-    const length = String(Buffer.byteLength(text));
-    response.writeHead(200, [
-      'content-type',
-      'text/plain; charset=UTF-8',
-      'content-length',
-      length,
-      STATUS_HEADER,
-      status,
-    ]);
-    response.end(text);
+  function onChange(node: string): void {
+    if (changed.size === 0) queueMicrotask(publish);
+    changed.add(node);
+  }
+
+  publish();
+  fleet.events.on('verdict', onChange).on('agent', onChange);
+  tokens.events.on('change', publish);
+  const stop = every(clock, NEWS_EVERY_MS, publish);
+  return () => {
+    stop();
+    fleet.events.off('verdict', onChange).off('agent', onChange);
+    tokens.events.off('change', publish);
   };
 }

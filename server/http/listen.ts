@@ -1,14 +1,19 @@
-import { createServer as createHttpServer, type Server } from 'node:http';
-import { createServer as createHttpsServer } from 'node:https';
+import { randomUUID } from 'node:crypto';
+import { once } from 'node:events';
+import { createServer } from 'node:http';
+import type { AddressInfo } from 'node:net';
 import { hostname, networkInterfaces } from 'node:os';
+import { createSecureContext } from 'node:tls';
+import { MessageChannel, Worker } from 'node:worker_threads';
 import { getRequestListener } from '@hono/node-server';
 import { type Address, isWildcard, listenError } from '../../shared/address.ts';
 import { unique } from '../../shared/collections.ts';
 import { InputError, messageOf } from '../../shared/errors.ts';
-import { noteArrival } from '../../shared/steps.ts';
+import { packageFile } from '../../shared/package-files.ts';
 import type { KeyAndCertificate } from '../auth/authority.ts';
 import type { Api, Services } from './api.ts';
-import { withFastGate } from './gate.ts';
+import { publishGate } from './gate.ts';
+import { CLIENT_HEADER, type GateThreadData } from './gate-thread.ts';
 
 /** The names by which clients may reach a server on this address. */
 export function tlsNamesFor({ host }: Address, extra: readonly string[]): string[] {
@@ -24,28 +29,50 @@ export function tlsNamesFor({ host }: Address, extra: readonly string[]): string
   ]);
 }
 
+/** The app, for the requests that the gate's thread passes on. That thread holds their deadlines. */
+async function serveInside(app: Api, encrypted: boolean) {
+  const [socketPath, secret] = [`\0gpugate-${randomUUID()}`, randomUUID()];
+  const handle = getRequestListener(app.fetch, { overrideGlobalObjects: false });
+  const server = createServer(
+    { keepAliveTimeout: 0, requestTimeout: 0, requireHostHeader: false },
+    (request, response) => {
+      const [given, remoteAddress] = String(request.headers[CLIENT_HEADER]).split(' ');
+      if (given !== secret) return request.destroy();
+      // To the app, the connection is the client's own.
+      for (const [name, value] of Object.entries({ remoteAddress, encrypted }))
+        Object.defineProperty(request.socket, name, { value, configurable: true });
+      return handle(request, response);
+    },
+  );
+  await once(server.listen({ path: socketPath, backlog: 4096 }), 'listening');
+  return { server, socketPath, secret };
+}
+
 export async function listen(app: Api, services: Services, address: Address, tls: KeyAndCertificate | null) {
-  const handler = withFastGate(getRequestListener(app.fetch, { overrideGlobalObjects: false }), services);
-  let server: Server;
   try {
-    server = tls
-      ? createHttpsServer({ key: tls.keyPem, cert: tls.certificatePem }, handler)
-      : createHttpServer(handler);
+    if (tls) createSecureContext({ key: tls.keyPem, cert: tls.certificatePem });
   } catch (error) {
     throw new InputError(`the TLS certificate and key cannot be used: ${messageOf(error)}`);
   }
-  server.on('connection', noteArrival);
-  await new Promise<void>((resolve, reject) => {
-    server.once('error', (error) => reject(listenError(address, error)));
-    server.listen({ ...address, backlog: 4096 }, resolve);
-  });
-  const bound = server.address();
-  return {
-    port: typeof bound === 'object' && bound ? bound.port : address.port,
-    close: () =>
-      new Promise<void>((resolve) => {
-        server.close(() => resolve());
-        server.closeAllConnections();
-      }),
-  };
+  const { server, ...inside } = await serveInside(app, tls !== null);
+  const { port1: own, port2: port } = new MessageChannel();
+  const stopPublishing = publishGate(services, (news) => own.postMessage(news));
+  const workerData: GateThreadData = { ...inside, address, tls, port };
+  // Nothing handles this thread's errors, so they end the server, which is of no use without it.
+  const thread = new Worker(packageFile('dist/gate-worker.js'), { workerData, transferList: [port], execArgv: [] });
+
+  async function close(): Promise<void> {
+    stopPublishing();
+    await thread.terminate();
+    own.close();
+    const closed = once(server.close(), 'close');
+    server.closeAllConnections();
+    await closed;
+  }
+
+  const [first] = await once(thread, 'message');
+  const { bound, error }: { bound?: AddressInfo; error?: { code?: string; message: string } } = first;
+  if (bound) return { port: bound.port, close };
+  await close();
+  throw listenError(address, Object.assign(new Error(), error));
 }

@@ -1,24 +1,22 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { createRoute } from '@hono/zod-openapi';
 import { Gauge, Registry } from 'prom-client';
-import { inSlices, type Steps } from '../../shared/steps.ts';
 import type { MeasureInfo } from '../engine/model/digest.ts';
 import { runsBehind } from '../engine/verdict/record.ts';
 import { type Api, needs, type Services, TOKEN_PROBLEMS, text } from '../http/api.ts';
 import { Refusal } from '../refusal.ts';
 import { type LatestFigures, latestFiguresOf } from '../report/figures.ts';
-import { digestsUnderWay } from '../runs/save-digest.ts';
 import { FLEET_SERIES, NODE_SERIES, type NodeState, type Sample } from './series.ts';
 
-/** prom-client renders a registry whole and asynchronously, so it is given this many nodes between the gate's turns. */
-const NODES_PER_TURN = 64;
+/** prom-client renders a registry whole, and a scrape must not keep a node's failure from its agent for long. */
+const NODES_PER_TURN = 512;
 
 function createMetrics(services: Services): () => Promise<string> {
   const { fleet, runs, store, reporter, log } = services;
   const figuresByNode = new Map<string, { key: string; figures: LatestFigures }>();
   const tried = new Set<string>();
 
-  function* statesNow(): Steps<NodeState[]> {
+  function statesNow(): NodeState[] {
     const sections = new Map<string, MeasureInfo[] | null>();
     const measuresOf = (id: string) => {
       if (!sections.has(id))
@@ -27,7 +25,6 @@ function createMetrics(services: Services): () => Promise<string> {
     };
     const states: NodeState[] = [];
     for (const name of fleet.names()) {
-      yield;
       const behind = runsBehind(fleet.recordOf(name)).filter(measuresOf);
       const cached = figuresByNode.get(name);
       const figures =
@@ -65,8 +62,7 @@ function createMetrics(services: Services): () => Promise<string> {
   }
 
   return async () => {
-    await Promise.all(digestsUnderWay(store).values());
-    const nodes = await inSlices(statesNow());
+    const nodes = statesNow();
     const fabric = services.changes.fabricFindings();
     const state = { nodes, fabric, cap: fleet.denialCap(), activeRuns: runs.activeCount() };
     const texts: string[] = [];

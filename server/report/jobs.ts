@@ -17,7 +17,7 @@ import { fileStemOf, type Pages, render } from './renderers.ts';
 
 const MAX_LIVE_JUDGED_NODES = 64;
 
-/** Work that would hold up the gate if the main thread did it. Each writes one file. */
+/** Work that would hold up live health and REST if the main thread did it. Each writes one file. */
 export type Job =
   | { kind: 'report'; subject: ReportSubject; node?: string; format: Exclude<ReportFormat, 'bundle'> }
   | { kind: 'bundle'; subject: ReportSubject; node?: string; signer: KeyAndCertificate; signedAt: string }

@@ -9,7 +9,6 @@ import type { DataDir } from '../../shared/data-dir.ts';
 import { packageFile } from '../../shared/package-files.ts';
 import { KiB } from '../../shared/units.ts';
 import { Refusal } from '../refusal.ts';
-import { digestsUnderWay } from '../runs/save-digest.ts';
 import type { Store } from '../store/store.ts';
 import type { Job } from './jobs.ts';
 
@@ -77,10 +76,7 @@ export function createReporter(store: Store, dataDir: DataDir) {
       (id) => !store.acceptance.digests.has(id) && (store.acceptance.runs.get(id)?.state ?? 'running') !== 'running',
     );
 
-  async function digestOnce(id: string): Promise<void> {
-    await digestsUnderWay(store).get(id);
-    if (closed) throw stopping();
-    if (store.acceptance.digests.has(id)) return;
+  function digestOnce(id: string): Promise<void> {
     const work =
       digesting.get(id) ??
       textOf({ kind: 'digest', id })

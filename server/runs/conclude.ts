@@ -1,45 +1,39 @@
 import type { Clock } from '../../shared/clock.ts';
-import { range } from '../../shared/collections.ts';
 import type { Finding } from '../../shared/finding.ts';
-import type { Steps } from '../../shared/steps.ts';
 import type { Run } from '../../shared/verdict.ts';
 import { CATALOGUE } from '../engine/catalogue.ts';
-import type { Judgement, NodeJudgement } from '../engine/judge/judge-run.ts';
+import type { NodeJudgement } from '../engine/judge/judge-run.ts';
 import { type RunSpec, testedNodesOf } from '../engine/model/run.ts';
 import { applyJudgement, type NodeRecord } from '../engine/verdict/record.ts';
 import { reasonsAgainst } from '../engine/verdict/status.ts';
 import type { Fleet } from '../fleet/fleet.ts';
 import type { Store } from '../store/store.ts';
+import type { Ending } from './drive.ts';
 
-const NODES_A_STEP = 16;
 const BUSY_CODES = ['agent.busy', 'gpu.busy'];
-
-export interface Ending {
-  judgement: Judgement;
-  pairRounds: number;
-  cancelled: boolean;
-  cause?: string;
-}
 
 /**
  * Turns a run's judgement into its nodes' records, a few at a time. The gate changes even if storing fails.
  * The run's own end is stored last: after a crash before it, the same judgement is applied again, which changes nothing.
  */
-export function* concluding(
+export function createConclusion(
   run: Run,
   spec: RunSpec,
-  { judgement, pairRounds, cancelled, cause }: Ending,
   { store, fleet, clock }: { store: Store; fleet: Fleet; clock: Clock },
-): Steps<Run> {
+) {
   const startedAtMs = Date.parse(run.startedAt);
-  const end = { run: run.id, atMs: clock.nowMs(), cancelled, startedAtMs };
+  const borrowed = new Set(spec.borrowed);
   const unfinished = new Map<string, NodeRecord>();
+  let endedAtMs: number | undefined;
+  let storeError: unknown;
 
-  function recordAfter(found: NodeJudgement): NodeRecord {
+  function recordAfter(found: NodeJudgement, cancelled: boolean): NodeRecord {
     const { node } = found;
+    endedAtMs ??= clock.nowMs();
+    const end = { run: run.id, atMs: endedAtMs, cancelled, startedAtMs };
     const judged = fleet.decisions.maintenanceOf(node, startedAtMs) ? withoutFailures(found) : found;
     const faultsOnly = () => applyJudgement(CATALOGUE, fleet.recordOf(node), judged, { ...end, cancelled: true });
-    if (spec.borrowed?.includes(node)) return faultsOnly();
+    if (borrowed.has(node)) return faultsOnly();
     const record = applyJudgement(CATALOGUE, fleet.recordOf(node), judged, end);
     // Giving way to a job costs a node this run, and not the pass that it has.
     if (!wasBusy(judged) || !fleet.verdictOf(node).accepted) return record;
@@ -47,22 +41,28 @@ export function* concluding(
     return faultsOnly();
   }
 
-  const steps = range(Math.ceil(judgement.nodes.length / NODES_A_STEP)).map((step) =>
-    judgement.nodes.slice(step * NODES_A_STEP, (step + 1) * NODES_A_STEP),
-  );
-  for (const some of steps) yield fleet.setRecords(new Map(some.map((found) => [found.node, recordAfter(found)])));
-  for (const some of steps) {
-    yield store.transaction(() => {
-      for (const { node } of some) store.records.put(node, fleet.recordOf(node));
-    });
-  }
+  return {
+    apply(some: readonly NodeJudgement[], cancelled: boolean): void {
+      fleet.setRecords(new Map(some.map((found) => [found.node, recordAfter(found, cancelled)])));
+      try {
+        store.transaction(() => {
+          for (const { node } of some) store.records.put(node, fleet.recordOf(node));
+        });
+      } catch (error) {
+        storeError ??= error;
+      }
+    },
 
-  const nodes = testedNodesOf(spec).map((name) => fleet.verdictOf(name, unfinished.get(name)));
-  const fabric = judgement.fabric.filter(() => !cancelled).map((finding) => ({ ...finding, run: run.id }));
-  const result = endedRun(run, { nodes, fabric, pairRounds, cancelled, causes: cause ? [cause] : [] }, end.atMs);
-  store.runs.update(result);
-  fleet.events.emit('run-ended');
-  return result;
+    end({ pairRounds, cancelled, ...ending }: Ending, causes: string[] = []): Run {
+      if (storeError) throw storeError;
+      const nodes = testedNodesOf(spec).map((name) => fleet.verdictOf(name, unfinished.get(name)));
+      const fabric = ending.fabric.filter(() => !cancelled).map((finding) => ({ ...finding, run: run.id }));
+      const result = endedRun(run, { nodes, fabric, pairRounds, cancelled, causes }, endedAtMs ?? clock.nowMs());
+      store.runs.update(result);
+      fleet.events.emit('run-ended');
+      return result;
+    },
+  };
 }
 
 export function endedRun(

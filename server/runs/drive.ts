@@ -1,57 +1,90 @@
+import type { Agent } from '../../shared/agent-api.ts';
 import type { Clock } from '../../shared/clock.ts';
-import type { Log } from '../../shared/log.ts';
-import { inSlices } from '../../shared/steps.ts';
-import type { Progress, Run } from '../../shared/verdict.ts';
+import { messageOf } from '../../shared/errors.ts';
+import type { Finding } from '../../shared/finding.ts';
+import type { Progress } from '../../shared/verdict.ts';
 import { CATALOGUE } from '../engine/catalogue.ts';
-import { judging } from '../engine/judge/judge-run.ts';
+import { digestOf } from '../engine/digest/digest.ts';
+import { judgeRun, type NodeJudgement } from '../engine/judge/judge-run.ts';
 import { type RunSpec, roundsIn } from '../engine/model/run.ts';
-import type { Fleet } from '../fleet/fleet.ts';
-import type { Store } from '../store/store.ts';
-import { concluding } from './conclude.ts';
+import type { RunStore } from '../store/store.ts';
 import { driveRun, type Journal } from './runner.ts';
-import { saveDigest } from './save-digest.ts';
 
 const RETRY_DELAY_MS = 3000;
+/** So many that the main thread takes them in without keeping live health waiting. */
+const NODES_A_MESSAGE = 32;
 
-export interface DriveContext {
-  store: Store;
-  fleet: Fleet;
-  clock: Clock;
-  log: Log;
+/** What a run tells the server as it goes. All of it can cross between threads. */
+export type RunNews =
+  | { kind: 'round'; round: number; stage: string; tasks: number }
+  | { kind: 'pair-rounds'; count: number }
+  | { kind: 'judged'; nodes: NodeJudgement[]; cancelled: boolean }
+  | { kind: 'no-digest'; cause: string };
+
+export interface Ending {
+  fabric: Finding[];
+  pairRounds: number;
+  cancelled: boolean;
+}
+
+export interface RunOrder {
+  id: string;
+  spec: RunSpec;
   signal: AbortSignal;
   isClosing(): boolean;
   onProgress(progress: () => Progress): void;
+  /** Resolves once the news has been acted on. */
+  tell(news: RunNews): Promise<void>;
 }
 
-/** Carries a stored run on from where it stands, and stores its end. Null at shutdown. */
-export async function driveStored(run: Run, spec: RunSpec, context: DriveContext): Promise<Run | null> {
-  const { store, fleet, clock, log, signal, isClosing } = context;
-  const journal: Journal = {
-    addRound(round) {
-      store.evidence.addRound(run.id, round);
-      log.info({ run: run.id, round: round.index, stage: round.stage, tasks: round.tasks.length }, 'round started');
-      if (round.stage === 'pairs' || round.stage === 'retest') run.pairRounds++;
-    },
-    // What a shutdown cuts short is left out, so that it runs again.
-    addAttempt: (attempt, answers) => isClosing() || store.evidence.addAttempt(run.id, attempt, answers),
-  };
-  const resume = { attempts: store.evidence.attemptsOf(run.id), round: store.evidence.lastRoundOf(run.id) };
-  run.pairRounds = roundsIn(resume.attempts, 'pairs', 'retest');
-  const attempts = await driveRun({
-    spec,
-    lease: { holder: run.id, epoch: store.runs.nextEpoch(run.id) },
-    agentOf: fleet.agentOf,
-    clock,
-    signal,
-    journal,
-    retryDelayMs: RETRY_DELAY_MS,
-    resume,
-    onRound: context.onProgress,
-  });
-  if (isClosing()) return null;
-  const judgement = await inSlices(judging(CATALOGUE, spec, attempts));
-  const pairRounds = roundsIn(attempts, 'pairs', 'retest');
-  const ended = await inSlices(concluding(run, spec, { judgement, pairRounds, cancelled: signal.aborted }, context));
-  saveDigest(store, log, run.id, judgement.cohorts ?? []);
-  return ended;
+/** Carries a stored run on from where it stands. Null at shutdown. */
+export type Driver = (order: RunOrder) => Promise<Ending | null>;
+
+export interface DriverOptions {
+  store: RunStore;
+  agentOf(node: string): Agent;
+  clock: Clock;
 }
+
+/** A driver on the caller's own thread. */
+export const createDriver =
+  ({ store, agentOf, clock }: DriverOptions): Driver =>
+  async ({ id, spec, signal, isClosing, onProgress, tell }) => {
+    // One that a crash left behind may lack what is measured now.
+    store.acceptance.digests.remove(id);
+    const resume = { attempts: store.evidence.attemptsOf(id), round: store.evidence.lastRoundOf(id) };
+    let pairRounds = roundsIn(resume.attempts, 'pairs', 'retest');
+    tell({ kind: 'pair-rounds', count: pairRounds });
+    const journal: Journal = {
+      addRound(round) {
+        store.evidence.addRound(id, round);
+        tell({ kind: 'round', round: round.index, stage: round.stage, tasks: round.tasks.length });
+        if (round.stage === 'pairs' || round.stage === 'retest') tell({ kind: 'pair-rounds', count: ++pairRounds });
+      },
+      // What a shutdown cuts short is left out, so that it runs again.
+      addAttempt: (attempt, answers) => isClosing() || store.evidence.addAttempt(id, attempt, answers),
+    };
+    const attempts = await driveRun({
+      spec,
+      lease: { holder: id, epoch: store.runs.nextEpoch(id) },
+      agentOf,
+      clock,
+      signal,
+      journal,
+      retryDelayMs: RETRY_DELAY_MS,
+      resume,
+      onRound: onProgress,
+    });
+    if (isClosing()) return null;
+
+    const cancelled = signal.aborted;
+    const { nodes, fabric, cohorts } = judgeRun(CATALOGUE, spec, attempts);
+    while (nodes.length > 0) await tell({ kind: 'judged', nodes: nodes.splice(0, NODES_A_MESSAGE), cancelled });
+    try {
+      store.acceptance.digests.put(id, digestOf(cohorts));
+    } catch (error) {
+      // That must not cost the run its verdicts: the first report makes the digest instead.
+      tell({ kind: 'no-digest', cause: messageOf(error) });
+    }
+    return { fabric, pairRounds: roundsIn(attempts, 'pairs', 'retest'), cancelled };
+  };

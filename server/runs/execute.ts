@@ -2,7 +2,6 @@ import { type Agent, AgentError } from '../../shared/agent-api.ts';
 import { messageOf } from '../../shared/errors.ts';
 import { openFacts } from '../../shared/facts/envelope.ts';
 import type { Fact } from '../../shared/gen/gpugate/v1/fact.ts';
-import { createTurns } from '../../shared/steps.ts';
 import { CATALOGUE } from '../engine/catalogue.ts';
 import { type BenchTask, isProbe, type MemberResult, type Task } from '../engine/model/run.ts';
 import type { RunLeases } from './leases.ts';
@@ -21,9 +20,6 @@ export interface Answer extends MemberResult {
   envelopes: Fact[];
 }
 
-/** A round sends thousands of calls and gets their answers together. All runs take turns, since they share one event loop with the gate. */
-const myTurn = createTurns();
-
 const answer = (node: string, envelopes: Fact[]): Answer => ({ node, envelopes, facts: openFacts(envelopes) });
 
 const cancelled = (node: string): Answer => ({
@@ -38,12 +34,10 @@ function interrupted(node: string, error: unknown): Answer {
 
 /** Carries out one task. It never rejects: whatever happened is in the answers, one a member. */
 export async function execute(task: Task, context: TaskContext): Promise<Answer[]> {
-  await myTurn();
   if (!isProbe(task)) return runGroup(task, context);
   const probing = context
     .agentOf(task.node)
     .probe({ kinds: task.kinds ?? [] })
-    .finally(myTurn)
     .then(
       ({ facts }) => answer(task.node, facts),
       (error: unknown) => interrupted(task.node, error),
@@ -90,7 +84,6 @@ async function runGroup(task: BenchTask, context: TaskContext): Promise<Answer[]
         { ...peer, rendezvous, deadlineMs },
         ({ stepsDone, stepsTotal }) => index === 0 && context.onProgress(stepsDone / stepsTotal),
       )
-      .finally(myTurn)
       .then(
         (fact) => answer(node, [fact]),
         (error: unknown) => fail(node, error),

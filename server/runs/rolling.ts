@@ -1,14 +1,16 @@
-import { sleep } from '../../shared/clock.ts';
+import { type Clock, sleep } from '../../shared/clock.ts';
 import { groupBy } from '../../shared/collections.ts';
 import { messageOf, required } from '../../shared/errors.ts';
 import { compressHostlist } from '../../shared/hostlist.ts';
 import { sum } from '../../shared/stats.ts';
 import type { Rolling, Run } from '../../shared/verdict.ts';
 import type { RunSpec } from '../engine/model/run.ts';
+import type { Fleet } from '../fleet/fleet.ts';
 import { Refusal } from '../refusal.ts';
+import type { Store } from '../store/store.ts';
 import { endedRun } from './conclude.ts';
 import type { Drains, Scheduler } from './drains.ts';
-import type { DriveContext } from './drive.ts';
+import type { RunOrder } from './drive.ts';
 
 /** Blame takes two partners. */
 const LEAST_BATCH = 3;
@@ -19,7 +21,10 @@ const GIVE_UP_MS = 300_000;
 const FIRST_POLL_MS = 500;
 const LONGEST_POLL_MS = 15_000;
 
-export interface RollingContext extends DriveContext {
+export interface RollingContext extends Pick<RunOrder, 'signal' | 'isClosing' | 'onProgress'> {
+  store: Store;
+  fleet: Fleet;
+  clock: Clock;
   scheduler: Scheduler;
   drains: Drains;
   isInOtherRun(node: string): boolean;

@@ -3,11 +3,10 @@ import type { Agent } from '../../shared/agent-api.ts';
 import { type Clock, sleep } from '../../shared/clock.ts';
 import type { Lease } from '../../shared/gen/gpugate/v1/agent.ts';
 import { sum } from '../../shared/stats.ts';
-import { inSlices } from '../../shared/steps.ts';
 import type { Progress } from '../../shared/verdict.ts';
 import { CATALOGUE } from '../engine/catalogue.ts';
 import type { Attempt, Round, RunSpec } from '../engine/model/run.ts';
-import { planning } from '../engine/plan/next.ts';
+import { next } from '../engine/plan/next.ts';
 import { type Answer, execute } from './execute.ts';
 import { createRunLeases } from './leases.ts';
 
@@ -85,8 +84,8 @@ export async function driveRun({
   try {
     if (resume?.round && !signal.aborted) await runRound(resume.round);
     while (!signal.aborted) {
-      const round = await inSlices(planning(CATALOGUE, spec, attempts));
-      if (!round || signal.aborted) break;
+      const round = next(CATALOGUE, spec, attempts);
+      if (!round) break;
       const last = attempts.filter((attempt) => attempt.round === round.index - 1).flatMap(({ results }) => results);
       if (
         retryDelayMs > 0 &&

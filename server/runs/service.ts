@@ -1,24 +1,27 @@
 import { createHash, randomBytes } from 'node:crypto';
 import { setMaxListeners } from 'node:events';
 import { type Clock, every, sleep } from '../../shared/clock.ts';
+import { cachedBy } from '../../shared/collections.ts';
 import { messageOf } from '../../shared/errors.ts';
 import { compressHostlist } from '../../shared/hostlist.ts';
 import type { Log } from '../../shared/log.ts';
 import { runOptionsSchema } from '../../shared/run-options.ts';
-import { atOnce } from '../../shared/steps.ts';
 import type { Progress, Run } from '../../shared/verdict.ts';
 import type { Scope } from '../engine/model/run.ts';
 import { type RunSpec, testedNodesOf } from '../engine/model/run.ts';
 import type { Fleet } from '../fleet/fleet.ts';
 import { Refusal } from '../refusal.ts';
 import { isStorageFailure, type Store } from '../store/store.ts';
-import { concluding } from './conclude.ts';
+import { createConclusion } from './conclude.ts';
 import { createDrains, type Scheduler } from './drains.ts';
-import { type DriveContext, driveStored } from './drive.ts';
+import type { Driver, RunNews, RunOrder } from './drive.ts';
 import { type FleetRunRequest, specOf } from './request.ts';
 import { driveRolling } from './rolling.ts';
+import { ThreadLost } from './threads.ts';
 
 const STORE_RETRY_MS = 5000;
+/** With no new round between them, which shows that the run itself is the cause. */
+const MAX_THREADS_LOST = 3;
 const GIVE_BACK_EVERY_MS = 30_000;
 
 interface ActiveRun {
@@ -28,6 +31,7 @@ interface ActiveRun {
   progress?: () => Progress;
   /** Why the run waits for the database. */
   storeError?: unknown;
+  threadsLost: number;
   ended?: Promise<void>;
 }
 
@@ -35,6 +39,7 @@ export interface RunServiceOptions {
   store: Store;
   fleet: Fleet;
   scheduler: Scheduler;
+  driver: Driver;
   clock: Clock;
   log: Log;
 }
@@ -46,6 +51,8 @@ export type RunService = ReturnType<typeof createRunService>;
 /** A rolling run may take days, so it keeps other runs only from the nodes that it has out. */
 const claimsOf = ({ run, spec }: ActiveRun): string[] => run.rolling?.out ?? spec.nodes;
 
+const setOf = cachedBy((nodes: string[]) => new Set(nodes));
+
 /** Starts, resumes, cancels and finishes the server's runs. */
 export function createRunService(options: RunServiceOptions) {
   const { store, fleet, scheduler, clock, log } = options;
@@ -56,6 +63,7 @@ export function createRunService(options: RunServiceOptions) {
   setMaxListeners(0, closing.signal);
 
   const claimed = (by = (_: ActiveRun) => true) => new Set([...active.values()].filter(by).flatMap(claimsOf));
+  const isTesting = (node: string) => [...active.values()].some((entry) => setOf(claimsOf(entry)).has(node));
 
   function get(id: string): Run {
     const entry = active.get(id);
@@ -66,14 +74,14 @@ export function createRunService(options: RunServiceOptions) {
   }
 
   function launch(run: Run, spec: RunSpec): void {
-    const entry: ActiveRun = { run, spec, controller: new AbortController() };
+    const entry: ActiveRun = { run, spec, controller: new AbortController(), threadsLost: 0 };
     active.set(run.id, entry);
     entry.ended = persevere(entry)
       .catch((error: unknown) => abandon(entry, error))
       .finally(() => active.delete(run.id));
   }
 
-  /** A full disk only pauses a run, with its leases released: it goes on from what was stored. */
+  /** A full disk only pauses a run, with its leases released. After that or a lost thread, it goes on from what was stored. */
   async function persevere(entry: ActiveRun): Promise<void> {
     while (!closing.signal.aborted) {
       try {
@@ -81,6 +89,10 @@ export function createRunService(options: RunServiceOptions) {
         if (ended) log.info({ run: ended.id, state: ended.state, accepted: ended.accepted }, 'run ended');
         return;
       } catch (error) {
+        if (error instanceof ThreadLost && ++entry.threadsLost < MAX_THREADS_LOST) {
+          log.error({ run: entry.run.id }, `${error.message}; the run goes on`);
+          continue;
+        }
         if (!isStorageFailure(error)) throw error;
         if (!entry.storeError) log.error({ run: entry.run.id }, `the run waits for the database: ${messageOf(error)}`);
         entry.storeError = error;
@@ -89,18 +101,35 @@ export function createRunService(options: RunServiceOptions) {
     }
   }
 
+  async function driveToEnd(entry: ActiveRun, order: Omit<RunOrder, 'tell'>): Promise<Run | null> {
+    const { run, spec } = entry;
+    const conclusion = createConclusion(run, spec, options);
+    async function tell(news: RunNews): Promise<void> {
+      if (news.kind === 'judged') conclusion.apply(news.nodes, news.cancelled);
+      else if (news.kind === 'pair-rounds') run.pairRounds = news.count;
+      else if (news.kind === 'no-digest') log.error({ run: run.id }, `the digest was not saved: ${news.cause}`);
+      else {
+        entry.threadsLost = 0;
+        log.info({ run: run.id, round: news.round, stage: news.stage, tasks: news.tasks }, 'round started');
+      }
+    }
+    const ending = await options.driver({ ...order, tell });
+    return ending && conclusion.end(ending);
+  }
+
   function drive(entry: ActiveRun): Promise<Run | null> {
     const { run, spec, controller } = entry;
-    const context: DriveContext = {
-      ...options,
+    const order = {
+      id: run.id,
+      spec,
       signal: controller.signal,
       isClosing: () => closing.signal.aborted,
-      onProgress: (progress) => void Object.assign(entry, { progress, storeError: undefined }),
+      onProgress: (progress: () => Progress) => void Object.assign(entry, { progress, storeError: undefined }),
     };
-    if (!run.rolling) return driveStored(run, spec, context);
+    if (!run.rolling) return driveToEnd(entry, order);
     return driveRolling(run, spec, {
-      ...context,
-      scheduler,
+      ...options,
+      ...order,
       drains,
       isInOtherRun: (node) => claimed((other) => other !== entry).has(node),
       startBatch(nodes, withIt) {
@@ -126,9 +155,9 @@ export function createRunService(options: RunServiceOptions) {
   /** Our own failure ends the run and changes no verdict. */
   function abandon({ run, spec }: ActiveRun, error: unknown): void {
     log.error({ run: run.id, err: error }, 'run abandoned');
-    const ending = { judgement: { nodes: [], fabric: [] }, pairRounds: run.pairRounds, cancelled: true };
+    const ending = { fabric: [], pairRounds: run.pairRounds, cancelled: true };
     try {
-      atOnce(concluding(run, spec, { ...ending, cause: `internal error: ${messageOf(error)}` }, options));
+      createConclusion(run, spec, options).end(ending, [`internal error: ${messageOf(error)}`]);
     } catch (storeError) {
       log.error({ run: run.id, err: storeError }, 'the run could not be closed; it resumes at the next start');
     }
@@ -144,9 +173,8 @@ export function createRunService(options: RunServiceOptions) {
   }
 
   function specFor(request: FleetRunRequest, scope?: Scope): RunSpec {
-    const taken = claimed();
     const isFree = (node: string) =>
-      !taken.has(node) && !scheduler.isBusy(node) && !fleet.decisions.maintenanceOf(node);
+      !isTesting(node) && !scheduler.isBusy(node) && !fleet.decisions.maintenanceOf(node);
     return specOf(request, { fleet, store, isFree, nowMs: clock.nowMs() }, scope);
   }
 
@@ -176,7 +204,7 @@ export function createRunService(options: RunServiceOptions) {
     get,
     specFor,
     assertAvailable,
-    isTesting: (node: string): boolean => [...active.values()].some((entry) => claimsOf(entry).includes(node)),
+    isTesting,
     activeCount: (): number => active.size,
 
     start(whole: StartRequest, idempotencyKey?: string): Run {

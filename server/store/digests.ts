@@ -13,6 +13,8 @@ export function digestTables(db: Database) {
   return {
     has: (runId: string): boolean => exists.get(runId) !== undefined,
 
+    remove: (runId: string): void => void db.prepare('DELETE FROM digests WHERE run_id = ?').run(runId),
+
     /** The first digest of a run stands. */
     put: db.transaction((runId: string, { run: { pairMaps, ...run }, nodes }: Digest) => {
       const addRun = db.prepare('INSERT OR IGNORE INTO digests VALUES (?, ?, ?)');

@@ -17,14 +17,21 @@ import { topologyTables } from './topology.ts';
 
 export type Store = ReturnType<typeof openStore>;
 
+/** How long a write waits for another thread's. */
+const BUSY_TIMEOUT_MS = 60_000;
+
+function prepareToWrite(db: Database.Database): void {
+  db.pragma('journal_mode = WAL');
+  // A long backup or report lets the log grow, and it would otherwise keep that size.
+  db.pragma(`journal_size_limit = ${64 * MiB}`);
+  db.pragma('synchronous = NORMAL');
+  db.pragma('foreign_keys = ON');
+}
+
 export function openStore(file: string, simulated: boolean) {
-  const db = new Database(file);
+  const db = new Database(file, { timeout: BUSY_TIMEOUT_MS });
   try {
-    db.pragma('journal_mode = WAL');
-    // A long backup or report lets the log grow, and it would otherwise keep that size.
-    db.pragma(`journal_size_limit = ${64 * MiB}`);
-    db.pragma('synchronous = NORMAL');
-    db.pragma('foreign_keys = ON');
+    prepareToWrite(db);
     migrate(db);
     assertKind(db, simulated ? 'simulated' : 'real');
   } catch (error) {
@@ -45,7 +52,8 @@ export function openStore(file: string, simulated: boolean) {
     audit: auditTable(db),
     changes: changeTable(db),
     housekeeping: housekeeping(db),
-    transaction: (work: () => void): void => db.transaction(work)(),
+    // One that began by reading could not write once a run's thread had.
+    transaction: (work: () => void): void => db.transaction(work).immediate(),
     close: (): void => void db.close(),
   };
 }
@@ -62,7 +70,21 @@ function acceptanceTables(db: Database.Database) {
     deliveries: deliveryTables(db),
     digests: digestTables(db),
     runs: runIndex(db),
-    isOpen: (): boolean => db.open,
+  };
+}
+
+export type RunStore = Pick<Store, 'agents' | 'runs' | 'evidence' | 'acceptance' | 'close'>;
+
+/** A second connection, for a thread that carries out runs. */
+export function openForRuns(file: string): RunStore {
+  const db = new Database(file, { fileMustExist: true, timeout: BUSY_TIMEOUT_MS });
+  prepareToWrite(db);
+  return {
+    agents: agentTable(db),
+    runs: runTable(db),
+    evidence: evidenceTables(db),
+    acceptance: acceptanceTables(db),
+    close: (): void => void db.close(),
   };
 }
 

@@ -1,165 +1,176 @@
-// npm run bench -- scale [--nodes 100,1024]. A server in a process of its own, and simulated agents over real mutual-TLS gRPC.
+// npm run bench -- scale [--nodes 256,4096] [--poll-seconds 15]. The server, the simulated agents and a client that asks
+// the gate each have a process. All but the gate's thread and that client run at the lowest priority, as if on other cores.
 
 import assert from 'node:assert/strict';
-import { fork } from 'node:child_process';
-import { once, setMaxListeners } from 'node:events';
+import { execFile, fork } from 'node:child_process';
+import { once } from 'node:events';
 import { mkdtempSync, rmSync, statSync } from 'node:fs';
-import { tmpdir } from 'node:os';
+import { Agent, get } from 'node:http';
+import { setPriority, tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { monitorEventLoopDelay } from 'node:perf_hooks';
 import { setTimeout as delay } from 'node:timers/promises';
-import { parseArgs } from 'node:util';
-import pLimit from 'p-limit';
-import { defaultAgentConfig } from '../../agent/config.ts';
-import { runAgentDaemon } from '../../agent/daemon.ts';
-import type { Host } from '../../agent/host/host.ts';
+import { parseArgs, promisify } from 'node:util';
 import { createClient } from '../../cli/client.ts';
 import { table } from '../../cli/output/text.ts';
 import { serverConfigSchema } from '../../server/config.ts';
 import { keepHeapTight, startServer } from '../../server/server.ts';
 import { range } from '../../shared/collections.ts';
 import { createLog } from '../../shared/log.ts';
-import { createTurns } from '../../shared/steps.ts';
 import { KiB } from '../../shared/units.ts';
-import { createSimFabric } from '../../sim/fabric.ts';
-import { createSimHost } from '../../sim/host.ts';
-import { type Machine, machineOf } from '../../sim/machine.ts';
-import { MACHINES } from '../../sim/models.ts';
-import { nodeName, nodeNumbers, scenarioSchema, topologyOf } from '../../sim/scenario.ts';
+import { createSimAgents, LOOPBACK } from '../../sim/agents.ts';
+import { nodeName, nodeNumbers, topologyOf } from '../../sim/scenario.ts';
+import { lifelike, scenarioOf } from './scale-fleet.ts';
 
-const LOOPBACK = { host: '127.0.0.1', port: 0 };
-const MAX_GROWTH = 1.5;
+const TARGETS = { cpuMs: 50, peakMiB: 1024, waitMs: 50 };
+const LOWEST_PRIORITY = 19;
+const UPLOAD_NODES = 16_384;
 const log = createLog('warn');
 
-/** One node in twenty has a slow port. */
-const scenarioOf = (nodes: number) =>
-  scenarioSchema.parse({
-    nodes,
-    nodesPerLeaf: 32,
-    seed: 7,
-    noise: 0.01,
-    dipRate: 0.01,
-    faults: range(Math.floor(nodes / 20)).map((index) => ({
-      kind: 'slow-nic',
-      node: 20 * index + 7,
-      rail: index % MACHINES.h800.rails,
-      factor: 0.5,
-    })),
-  });
+const { values: flags } = parseArgs({
+  options: {
+    nodes: { type: 'string', default: '256,4096' },
+    'poll-seconds': { type: 'string', default: '15' },
+    role: { type: 'string' },
+    dir: { type: 'string' },
+  },
+});
 
-/** A thousand agents share one event loop here. Taking turns leaves it time to answer the server's keep-alives. */
-const turn = createTurns();
-function paced(host: Host): Host {
-  const inTurn = (work) => (argument) => turn().then(() => work(argument));
-  return { ...host, run: inTurn(host.run), files: { ...host.files, list: inTurn(host.files.list) } };
-}
+/** Each role answers a message with its figures since the last. */
+const ROLES = {
+  async server() {
+    keepHeapTight();
+    const server = await startServer({
+      dataDir: flags.dir,
+      listen: LOOPBACK,
+      log,
+      config: serverConfigSchema.parse({ live: { pollSeconds: Number(flags['poll-seconds']) } }),
+      simulated: true,
+      topology: topologyOf(scenarioOf(Number(flags.nodes))),
+    });
+    // On Linux that is this thread's, and those that it starts from now on.
+    setPriority(LOWEST_PRIORITY);
+    let before = process.cpuUsage();
+    process.on('message', () => {
+      const { user, system } = process.cpuUsage(before);
+      before = process.cpuUsage();
+      process.send({ cpuMs: (user + system) / 1000, peakMiB: process.resourceUsage().maxRSS / 1024 });
+    });
+    process.send({ url: server.url, token: server.adminToken });
+  },
 
-async function serve(dataDir: string, nodes: number) {
-  keepHeapTight();
-  const config = serverConfigSchema.parse({ live: { pollSeconds: 0 } });
-  const server = await startServer({
-    dataDir,
-    listen: LOOPBACK,
-    log,
-    config,
-    simulated: true,
-    topology: topologyOf(scenarioOf(nodes)),
-  });
-  const stalls = monitorEventLoopDelay();
-  process.send({ url: server.url, token: server.adminToken });
-  await once(process, 'message');
-  const before = process.cpuUsage();
-  stalls.enable();
-  await once(process, 'message');
-  const { user, system } = process.cpuUsage(before);
-  await server.close();
-  const figures = {
-    cpuMs: (user + system) / 1000,
-    peakMiB: process.resourceUsage().maxRSS / 1024,
-    stallMs: stalls.max / 1e6,
-  };
-  process.send(figures, () => process.exit(0));
-}
+  async asker() {
+    const [{ url, token }] = await once(process, 'message');
+    const options = { agent: new Agent({ keepAlive: true }), headers: { authorization: `Bearer ${token}` } };
+    let waitMs = 0;
+    process.on('message', () => {
+      process.send({ waitMs });
+      waitMs = 0;
+    });
+    for (process.send({}); ; await delay(10)) {
+      const startMs = performance.now();
+      const [response] = await once(get(`${url}/v1/nodes/gpu0001/gate`, options), 'response');
+      assert.equal(response.statusCode, 200);
+      await once(response.resume(), 'end');
+      waitMs = Math.max(waitMs, performance.now() - startMs);
+    }
+  },
+
+  async agents() {
+    setPriority(LOWEST_PRIORITY);
+    const [server] = await once(process, 'message');
+    const options = { server, dataDir: flags.dir, log, wrapHost: lifelike };
+    await createSimAgents(scenarioOf(Number(flags.nodes)), options).startAll();
+    process.send({});
+  },
+};
+
+const ask = async (child, message = {}) => child.send(message) && (await once(child, 'message'))[0];
 
 async function measure(nodes: number) {
   const dir = mkdtempSync(join(tmpdir(), 'gpugate-bench-'));
   const scenario = scenarioOf(nodes);
-  const server = fork(process.argv[1], ['--serve', dir, '--nodes', String(nodes)]);
-  const stop = new AbortController();
-  setMaxListeners(0, stop.signal);
+  const shared = ['--dir', dir, '--nodes', `${nodes}`, '--poll-seconds', flags['poll-seconds']];
+  const children = Object.keys(ROLES).map((role) => fork(process.argv[1], ['--role', role, ...shared]));
+  const [server, asker, agents] = children;
   try {
     const [access] = await once(server, 'message');
     const client = createClient(access);
-    const joinToken = await client.createToken('join');
-    const fabric = createSimFabric(scenario);
-    const limit = pLimit(16);
-    const shared = {
-      config: defaultAgentConfig(),
-      listen: LOOPBACK,
-      serverUrl: access.url,
-      readJoinToken: () => joinToken,
-      log,
-      signal: stop.signal,
-    };
-    const startAgent = (machine: Machine) =>
-      new Promise<void>((onListed, reject) => {
-        runAgentDaemon({
-          ...shared,
-          name: machine.name,
-          host: paced(createSimHost(machine, fabric)),
-          dataDir: join(dir, machine.name),
-          onListed,
-        }).catch(reject);
-      });
-    await Promise.all(nodeNumbers(scenario).map((number) => limit(() => startAgent(machineOf(scenario, number)))));
+    await ask(asker, access);
+    await ask(agents, access);
 
-    server.send('start');
-    const startMs = performance.now();
-    let run = await client.startRun({ nodes: nodeNumbers(scenario).map(nodeName), plan: 'standard' });
-    for (; run.state === 'running'; run = await client.run(run.id)) await delay(500);
-    const seconds = (performance.now() - startMs) / 1000;
-    server.send('stop');
-    const [figures] = await once(server, 'message');
+    const rows = [];
+    async function during(task: string, work) {
+      await Promise.all([ask(server), ask(asker)]);
+      const startMs = performance.now();
+      const result = await work();
+      const seconds = (performance.now() - startMs) / 1000;
+      const [{ cpuMs, peakMiB }, { waitMs }] = await Promise.all([ask(server), ask(asker)]);
+      rows.push({ nodes, task, seconds, cpuMs: cpuMs / nodes, peakMiB, waitMs });
+      return result;
+    }
+    async function call(method: string, path: string, body?) {
+      const headers = { authorization: `Bearer ${access.token}`, 'content-type': 'application/json' };
+      const response = await fetch(access.url + path, { method, headers, body });
+      await response.arrayBuffer();
+      assert.equal(response.status, 200, path);
+    }
 
-    const notPassed = run.nodes
-      .filter(({ status }) => status !== 'pass')
-      .map(({ name, status }) => `${name} ${status}`);
+    const run = await during('a run', async () => {
+      const { id } = await client.startRun({ nodes: nodeNumbers(scenario).map(nodeName), plan: 'standard' });
+      while ((await client.run(id)).state === 'running') await delay(1000);
+      return client.run(id);
+    });
+    const failed = run.nodes.flatMap(({ name, status }) => (status === 'fail' ? name : []));
     assert.deepEqual(
-      notPassed,
-      scenario.faults.map(({ node }) => `${nodeName(node)} fail`),
+      failed,
+      scenario.faults.map(({ node }) => nodeName(node)),
       run.reasons.join('\n'),
     );
-    return { nodes, seconds, ...figures, storedKiB: statSync(join(dir, 'gpugate.db')).size / KiB };
+    const undecided = run.nodes.filter(({ accepted }) => !accepted).length - failed.length;
+    const storedKiB = statSync(join(dir, 'gpugate.db')).size / KiB / nodes;
+    console.log(
+      `${nodes} nodes: ${failed.length} failed, ${undecided} inconclusive, ${storedKiB.toFixed(0)} KiB stored for each`,
+    );
+
+    await during('a report', () => call('GET', `/v1/runs/${run.id}/report?format=html`));
+    const backup = [
+      process.execPath,
+      'dist/gpugate.js',
+      'backup',
+      '--data-dir',
+      dir,
+      '--output',
+      join(dir, 'backup.tgz'),
+    ];
+    await during('a backup', () => promisify(execFile)('nice', [`-${LOWEST_PRIORITY}`, ...backup]));
+    const places = range(8 * UPLOAD_NODES).map((index) => ({
+      node: nodeName((index >> 3) + 1),
+      rail: index % 8,
+      leaf: `leaf${index >> 8}-${index % 8}`,
+    }));
+    await during('an upload', () => call('POST', '/v1/topology', JSON.stringify({ places })));
+    return rows;
   } finally {
-    stop.abort();
-    server.kill();
+    for (const child of children.reverse()) {
+      child.kill();
+      await once(child, 'exit');
+    }
     rmSync(dir, { recursive: true, force: true });
   }
 }
 
-const { values: flags } = parseArgs({
-  options: { nodes: { type: 'string', default: '100,1024' }, serve: { type: 'string' } },
-});
-if (flags.serve) {
-  await serve(flags.serve, Number(flags.nodes));
+if (flags.role) {
+  process.on('SIGTERM', () => process.exit()).on('disconnect', () => process.exit());
+  await ROLES[flags.role]();
 } else {
-  const results = [];
-  for (const nodes of flags.nodes.split(',')) results.push(await measure(Number(nodes)));
-  const rows = results.map(({ nodes, seconds, cpuMs, peakMiB, storedKiB, stallMs }) =>
-    [nodes, seconds, cpuMs / nodes, peakMiB, storedKiB / nodes, stallMs].map((value) => value.toFixed(0)),
-  );
-  console.log(
-    table([
-      ['SIMULATED NODES', 'RUN s', 'SERVER CPU ms/NODE', 'PEAK MiB', 'STORED KiB/NODE', 'LONGEST STALL ms'],
-      ...rows,
-    ]).join('\n'),
-  );
-  const [small, large] = [results[0], results.at(-1)];
-  const growth = ['cpuMs', 'storedKiB'].map((key) => large[key] / large.nodes / (small[key] / small.nodes));
-  console.log(
-    `For each node, CPU time grows by a factor of ${growth[0].toFixed(2)}, and storage by ${growth[1].toFixed(2)}.`,
-  );
-  const met = large.peakMiB < 1024 && growth.every((factor) => factor <= MAX_GROWTH);
-  console.log(met ? 'Every target is met.' : 'A target is missed.');
-  process.exit(met ? 0 : 1);
+  const rows = [];
+  for (const nodes of flags.nodes.split(',')) rows.push(...(await measure(Number(nodes))));
+  const head = ['SIMULATED NODES', 'DURING', 's', 'SERVER CPU ms/NODE', 'PEAK MiB SO FAR', "GATE'S LONGEST WAIT ms"];
+  const cells = rows.map((row) => Object.values(row).map((value) => value.toFixed?.(0) ?? value));
+  console.log(table([head, ...cells]).join('\n'));
+  const run = rows.findLast(({ task }) => task === 'a run');
+  const worst = { ...run, waitMs: Math.max(...rows.map(({ waitMs }) => waitMs)) };
+  const missed = Object.keys(TARGETS).filter((key) => worst[key] > TARGETS[key]);
+  console.log(missed.length === 0 ? 'Every target is met.' : `Missed: ${missed.join(', ')}.`);
+  process.exit(Number(missed.length > 0));
 }

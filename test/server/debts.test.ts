@@ -34,7 +34,7 @@ async function site(faults, more = {}) {
       seed: (more.seed ?? 0) + starts++,
       faults: now,
     };
-    fleet = await startSimFleet(scenarioSchema.parse(scenario), { dataDir, log: silent });
+    fleet = await startSimFleet(scenarioSchema.parse(scenario), { dataDir, log: silent, runThreads: false });
   }
   await restart();
   const close = () => fleet.close();

@@ -42,10 +42,15 @@ export function restOf({ url, adminToken }) {
   };
 }
 
-/** A real server and real agents in this process, for the length of one test. */
+/** A real server and real agents in this process, for the length of one test. A thread for each run would take a second to start. */
 export async function fleetOf(scenario, options = {}) {
   const dataDir = scratchDir();
-  const fleet = await startSimFleet(scenarioSchema.parse(scenario), { dataDir, log: silent, ...options });
+  const fleet = await startSimFleet(scenarioSchema.parse(scenario), {
+    dataDir,
+    log: silent,
+    runThreads: false,
+    ...options,
+  });
   onTestFinished(fleet.close);
   return { ...fleet, ...restOf(fleet), dataDir };
 }

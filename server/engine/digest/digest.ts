@@ -1,6 +1,5 @@
 import { groupBy, groupsOf } from '../../../shared/collections.ts';
 import { compressHostlist } from '../../../shared/hostlist.ts';
-import { atOnce, type Steps } from '../../../shared/steps.ts';
 import { plural } from '../../../shared/text.ts';
 import { VERSION } from '../../../shared/version.ts';
 import { describeCause } from '../model/cause.ts';
@@ -11,10 +10,8 @@ import { testedNodesOf } from '../model/run.ts';
 import { chartsIn, limitsAcross, measuresOf, pairMapsOf, sweepsOf } from './measures.ts';
 import { inventoryOf, rdmaRetransmitsOf } from './node.ts';
 
-export const digestOf = (cohorts: readonly Cohort[]): Digest => atOnce(digestSteps(cohorts));
-
-/** Cheap once the cohorts have been judged, since their analyses are then at hand. It pauses often, for the gate's sake. */
-export function* digestSteps(cohorts: readonly Cohort[]): Steps<Digest> {
+/** Cheap once the cohorts have been judged, since their analyses are then at hand. */
+export function digestOf(cohorts: readonly Cohort[]): Digest {
   const run: RunDigest = {
     version: VERSION,
     profiles: [],
@@ -50,13 +47,10 @@ export function* digestSteps(cohorts: readonly Cohort[]): Steps<Digest> {
       for (const { info, values } of measuresOf(cohort, chart)) {
         infos.push(info);
         for (const [node, own] of figures) if (values.has(node)) own.values[info.id] = values.get(node) ?? {};
-        yield;
       }
       run.measures.push(...infos);
       run.pairMaps.push(...pairMapsOf(chart, infos));
-      yield;
       run.sweeps.push(...sweepsOf(ofProfile(chart.title), chart.readings));
-      yield;
     }
 
     for (const { figure, readings } of benchmarks.flatMap(({ allNodes }) => allNodes ?? [])) {
@@ -67,11 +61,9 @@ export function* digestSteps(cohorts: readonly Cohort[]): Steps<Digest> {
     }
     run.profiles.push({ profile: cohort.profile, hostlist: compressHostlist(tested) });
     run.skipped.push(...skippedIn(cohort, tested));
-    yield;
     run.commands.push(...commandsIn(cohort));
     run.unasked.push(...unaskedIn(cohort, tested));
     for (const [node, own] of figures) nodes.push({ inventory: inventoryOf(cohort, node), figures: own });
-    yield;
   }
   return { run, nodes };
 }

@@ -1,7 +1,6 @@
 import { required } from '../../../shared/errors.ts';
 import type { Facts } from '../../../shared/facts/index.ts';
 import type { Finding } from '../../../shared/finding.ts';
-import { atOnce, type Steps } from '../../../shared/steps.ts';
 import { equipmentOf } from '../kit/fabric-ports.ts';
 import { railsOn } from '../kit/layout.ts';
 import { withPartDetails } from '../kit/parts.ts';
@@ -25,28 +24,24 @@ export interface Judgement {
   nodes: NodeJudgement[];
   fabric: Finding[];
   /** With their analyses already worked out. */
-  cohorts?: Cohort[];
+  cohorts: Cohort[];
 }
 
-export const judgeRun = (catalogue: Catalogue, spec: RunSpec, attempts: readonly Attempt[]): Judgement =>
-  atOnce(judging(catalogue, spec, attempts));
-
-export function* judging(catalogue: Catalogue, spec: RunSpec, attempts: readonly Attempt[]): Steps<Judgement> {
+export function judgeRun(catalogue: Catalogue, spec: RunSpec, attempts: readonly Attempt[]): Judgement {
   const cohorts = cohortsOf(catalogue, spec, attempts);
   const judgement: Judgement = { nodes: [], fabric: [], cohorts };
   for (const cohort of cohorts) {
-    const { checks } = cohort;
-    // Check by check, so that no step has more than one benchmark's analysis to work out.
-    for (const { id } of checks) for (const node of cohort.nodes) yield void cohort.outcomesOf(node, id);
     for (const node of cohort.nodes) {
-      yield;
       const isBorrowed = spec.borrowed?.includes(node);
       const judged = judgementOf(cohort, node, cohort.probeOf(node));
       const outcomes = judged.outcomes.filter(({ result }) => !isBorrowed || result === 'fail');
       if (isBorrowed && outcomes.length === 0) continue;
       judgement.nodes.push({ ...judged, outcomes });
     }
-    judgement.fabric.push(...cohort.sharedFindings(), ...checks.flatMap((check) => check.judgeFabric?.(cohort) ?? []));
+    judgement.fabric.push(
+      ...cohort.sharedFindings(),
+      ...cohort.checks.flatMap((check) => check.judgeFabric?.(cohort) ?? []),
+    );
   }
   return judgement;
 }

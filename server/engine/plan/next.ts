@@ -1,14 +1,10 @@
-import { atOnce, type Steps } from '../../../shared/steps.ts';
 import { cohortsOf } from '../judge/cohort.ts';
 import type { Catalogue, Cohort } from '../model/check.ts';
 import { type Attempt, isProbe, type Round, type RunSpec } from '../model/run.ts';
 import { planCounterReadings, planProbes, planRequestedProbes } from './probes.ts';
 
 /** The next round, or null at the end. It is pure, so resuming a run is calling it again. */
-export const next = (catalogue: Catalogue, spec: RunSpec, attempts: readonly Attempt[]): Round | null =>
-  atOnce(planning(catalogue, spec, attempts));
-
-export function* planning(catalogue: Catalogue, spec: RunSpec, attempts: readonly Attempt[]): Steps<Round | null> {
+export function next(catalogue: Catalogue, spec: RunSpec, attempts: readonly Attempt[]): Round | null {
   const index = attempts.reduce((last, { round }) => Math.max(last, round), -1) + 1;
   const probes = planProbes(spec, attempts);
   if (probes.length > 0) return { index, stage: 'probe', tasks: probes };
@@ -17,7 +13,7 @@ export function* planning(catalogue: Catalogue, spec: RunSpec, attempts: readonl
   const requested = cohorts.flatMap(planRequestedProbes);
   if (requested.length > 0) return { index, stage: 'probe', tasks: requested };
 
-  const coming = yield* nextBenchmark(catalogue, cohorts, currentCheckIn(attempts));
+  const coming = nextBenchmark(catalogue, cohorts, currentCheckIn(attempts));
   const readings = cohorts.flatMap((cohort) => planCounterReadings(cohort, coming?.benchmark));
   if (readings.length > 0) return { index, stage: 'closing', tasks: readings };
   if (!coming) settledCohorts.delete(spec);
@@ -48,13 +44,11 @@ function planningCohortsOf(catalogue: Catalogue, spec: RunSpec, attempts: readon
   return cohortsOf(catalogue, spec, attempts, { cohorts, before });
 }
 
-function* nextBenchmark({ benchmarks }: Catalogue, cohorts: readonly Cohort[], current: string | undefined) {
+function nextBenchmark({ benchmarks }: Catalogue, cohorts: readonly Cohort[], current: string | undefined) {
   const reached = benchmarks.findIndex(({ id }) => id === current);
   for (const benchmark of benchmarks.slice(Math.max(0, reached))) {
     const asking = cohorts.filter((cohort) => cohort.checks.includes(benchmark));
-    for (const cohort of asking) for (const node of cohort.nodes) yield void cohort.obstacleTo(node, benchmark.id);
     for (const { stage, plan } of benchmark.stages) {
-      yield;
       const tasks = asking.flatMap(plan);
       if (tasks.length > 0) return { benchmark, stage, tasks };
     }

@@ -2,7 +2,8 @@ import { createRoute } from '@hono/zod-openapi';
 import { z } from 'zod';
 import { nodeSchema, STATUSES } from '../../../shared/verdict.ts';
 import { type Api, json, needs, problem, type Services, TOKEN_PROBLEMS, text } from '../api.ts';
-import { gateAnswerOf, STATUS_HEADER } from '../gate.ts';
+import { gateAnswerOf } from '../gate.ts';
+import { STATUS_HEADER } from '../gate-thread.ts';
 
 const request = { params: z.object({ name: z.string() }) };
 
