@@ -3,6 +3,7 @@ import { type Clock, every } from '../../shared/clock.ts';
 import { naturalOrder } from '../../shared/collections.ts';
 import { required } from '../../shared/errors.ts';
 import { compressHostlist } from '../../shared/hostlist.ts';
+import { createSharer } from '../../shared/sharing.ts';
 import { oneLine } from '../../shared/text.ts';
 import type { NodeVerdict } from '../../shared/verdict.ts';
 import type { ServerConfig } from '../config.ts';
@@ -32,6 +33,7 @@ export function createFleet({ store, dial, clock, gate }: FleetOptions) {
   for (const { name, host, port } of store.agents.all()) if (host && port) agents.set(name, dial(name, { host, port }));
   let inOrder: string[] | null = null;
   const records = store.records.all();
+  const share = createSharer();
   const events = new EventEmitter<{ verdict: [node: string]; agent: [node: string]; 'run-ended': [] }>();
   const presence = createPresence(store, clock);
   const decisions = createDecisions(store, clock, changed);
@@ -48,7 +50,7 @@ export function createFleet({ store, dial, clock, gate }: FleetOptions) {
   });
 
   function setRecords(changes: ReadonlyMap<string, NodeRecord>): void {
-    for (const [name, record] of changes) records.set(name, record);
+    for (const [name, record] of changes) records.set(name, share(record.profile.name, record));
     changed([...changes.keys()]);
   }
 

@@ -5,7 +5,8 @@ import type { Finding } from '../../shared/finding.ts';
 import type { Progress } from '../../shared/verdict.ts';
 import { CATALOGUE } from '../engine/catalogue.ts';
 import { digestOf } from '../engine/digest/digest.ts';
-import { judgeRun, type NodeJudgement } from '../engine/judge/judge-run.ts';
+import { cohortsOf } from '../engine/judge/cohort.ts';
+import { judgeFabric, judgeNodes, type NodeJudgement } from '../engine/judge/judge-run.ts';
 import { type RunSpec, roundsIn } from '../engine/model/run.ts';
 import type { RunStore } from '../store/store.ts';
 import { driveRun, type Journal } from './runner.ts';
@@ -55,6 +56,7 @@ export const createDriver =
     const resume = { attempts: store.evidence.attemptsOf(id), round: store.evidence.lastRoundOf(id) };
     let pairRounds = roundsIn(resume.attempts, 'pairs', 'retest');
     tell({ kind: 'pair-rounds', count: pairRounds });
+    const write = store.evidence.attemptWriter(id);
     const journal: Journal = {
       addRound(round) {
         store.evidence.addRound(id, round);
@@ -62,7 +64,7 @@ export const createDriver =
         if (round.stage === 'pairs' || round.stage === 'retest') tell({ kind: 'pair-rounds', count: ++pairRounds });
       },
       // What a shutdown cuts short is left out, so that it runs again.
-      addAttempt: (attempt, answers) => isClosing() || store.evidence.addAttempt(id, attempt, answers),
+      addAttempt: (attempt, answers) => (isClosing() ? attempt : write(attempt, answers)),
     };
     const attempts = await driveRun({
       spec,
@@ -78,8 +80,14 @@ export const createDriver =
     if (isClosing()) return null;
 
     const cancelled = signal.aborted;
-    const { nodes, fabric, cohorts } = judgeRun(CATALOGUE, spec, attempts);
-    while (nodes.length > 0) await tell({ kind: 'judged', nodes: nodes.splice(0, NODES_A_MESSAGE), cancelled });
+    const cohorts = cohortsOf(CATALOGUE, spec, attempts);
+    for (const cohort of cohorts) {
+      for (let from = 0; from < cohort.nodes.length; from += NODES_A_MESSAGE) {
+        const nodes = judgeNodes(cohort, cohort.nodes.slice(from, from + NODES_A_MESSAGE));
+        await tell({ kind: 'judged', nodes, cancelled });
+      }
+    }
+    const fabric = cohorts.flatMap(judgeFabric);
     try {
       store.acceptance.digests.put(id, digestOf(cohorts));
     } catch (error) {

@@ -3,8 +3,10 @@ import { type Clock, every } from '../../shared/clock.ts';
 import type { Lease } from '../../shared/gen/gpugate/v1/agent.ts';
 
 /** How long a node stays lent, and its workers live, after the server has gone. */
-const LIFETIME_MS = 60_000;
-const RENEW_EVERY_MS = 15_000;
+const LEAST_LIFETIME_MS = 60_000;
+/** Nothing is renewed while a round is planned, which takes longer with each node. */
+const LIFETIME_MS_A_NODE = 40;
+const RENEWALS_A_LIFETIME = 4;
 
 export type RunLeases = ReturnType<typeof createRunLeases>;
 
@@ -14,7 +16,9 @@ export function createRunLeases(
   agentOf: (node: string) => Agent,
   clock: Clock,
   inherited: readonly string[] = [],
+  nodeCount = 0,
 ) {
+  const lifetimeMs = Math.max(LEAST_LIFETIME_MS, nodeCount * LIFETIME_MS_A_NODE);
   const held = new Map<string, Promise<void>>();
   const asked = new Set(inherited);
 
@@ -22,10 +26,10 @@ export function createRunLeases(
   const doubt = (node: string, error: unknown) =>
     error instanceof AgentError && error.reason !== 'invalid' && held.delete(node);
 
-  const stopRenewing = every(clock, RENEW_EVERY_MS, () => {
+  const stopRenewing = every(clock, lifetimeMs / RENEWALS_A_LIFETIME, () => {
     for (const node of held.keys()) {
       agentOf(node)
-        .renewLease({ lease, lifetimeMs: LIFETIME_MS })
+        .renewLease({ lease, lifetimeMs })
         .catch((error: unknown) => doubt(node, error));
     }
   });
@@ -34,7 +38,7 @@ export function createRunLeases(
     lease,
     doubt,
     take(node: string): Promise<void> {
-      const taking = held.get(node) ?? agentOf(node).acquireLease({ lease, lifetimeMs: LIFETIME_MS });
+      const taking = held.get(node) ?? agentOf(node).acquireLease({ lease, lifetimeMs });
       held.set(node, taking);
       asked.add(node);
       return taking;

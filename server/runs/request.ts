@@ -1,6 +1,6 @@
-import { groupBy, groupsOf, range } from '../../shared/collections.ts';
+import { cachedBy, groupBy, groupsOf, range } from '../../shared/collections.ts';
 import type { RunOptions } from '../../shared/run-options.ts';
-import type { NodePlace } from '../../shared/topology.ts';
+import type { Cable, NodePlace } from '../../shared/topology.ts';
 import type { Plan } from '../../shared/verdict.ts';
 import { tallyOf } from '../engine/judge/infer.ts';
 import type { Profile } from '../engine/model/profile.ts';
@@ -15,6 +15,10 @@ export interface FleetRunRequest extends RunOptions {
   profile: Profile | null;
   plan: Plan;
 }
+
+// Live health asks for a spec each time that it probes a node.
+const leavesIn = cachedBy(statedLeaves);
+const cablesByHost = cachedBy((cables: readonly Cable[]) => groupBy(cables, ({ host }) => host));
 
 /** The spec of a run on this fleet. It holds the borrowed partners too. */
 export function specOf(request: FleetRunRequest, context: RetestContext, scope: Scope = 'fleet'): RunSpec {
@@ -32,8 +36,8 @@ export function specOf(request: FleetRunRequest, context: RetestContext, scope: 
     nodes,
     scope,
     ...(scope === 'fleet' && { elsewhere: restOf(fleet, members) }),
-    topology: statedLeaves(stored.places),
-    cables: stored.cables.filter(({ host }) => !isOutside(host)),
+    topology: leavesIn(stored.places),
+    cables: [...cablesByHost(stored.cables)].flatMap(([host, own]) => (isOutside(host) ? [] : own)),
     slowLinks: stored.slowLinks,
     recordOf: fleet.recordOf,
   });

@@ -1,19 +1,24 @@
-import { setMaxListeners } from 'node:events';
+import { setImmediate as nextTurn } from 'node:timers/promises';
+import pLimit from 'p-limit';
 import type { Agent } from '../../shared/agent-api.ts';
 import { type Clock, sleep } from '../../shared/clock.ts';
 import type { Lease } from '../../shared/gen/gpugate/v1/agent.ts';
 import { sum } from '../../shared/stats.ts';
 import type { Progress } from '../../shared/verdict.ts';
 import { CATALOGUE } from '../engine/catalogue.ts';
-import type { Attempt, Round, RunSpec } from '../engine/model/run.ts';
+import { type Attempt, isBenchAttempt, type Round, type RunSpec } from '../engine/model/run.ts';
 import { next } from '../engine/plan/next.ts';
 import { type Answer, execute } from './execute.ts';
 import { createRunLeases } from './leases.ts';
 
+/** A round of thousands reads answers between its calls, or the first would time out before the last were sent. */
+const TASKS_A_TURN = 16;
+
 export interface Journal {
   /** Called before the round is sent. */
   addRound(round: Round): void;
-  addAttempt(attempt: Attempt, answers: readonly Answer[]): void;
+  /** May give it back in a form that takes less memory. */
+  addAttempt(attempt: Attempt, answers: readonly Answer[]): Attempt | undefined;
 }
 
 export interface RunnerOptions {
@@ -44,8 +49,14 @@ export async function driveRun({
   onRound,
 }: RunnerOptions): Promise<Attempt[]> {
   const attempts = [...(resume?.attempts ?? [])];
-  const leases = createRunLeases(lease, agentOf, clock, resume?.round ? spec.nodes : []);
-  setMaxListeners(0, signal);
+  const leases = createRunLeases(lease, agentOf, clock, resume?.round ? spec.nodes : [], spec.nodes.length);
+  const starting = pLimit(TASKS_A_TURN);
+  // A signal keeps its listeners in a list, which is too slow for a task each.
+  const underWay = new Set<AbortController>();
+  const abortTasks = () => {
+    for (const controller of underWay) controller.abort();
+  };
+  signal.addEventListener('abort', abortTasks);
 
   async function runRound({ index: round, stage, tasks }: Round): Promise<void> {
     const done = new Set(attempts.filter((attempt) => attempt.round === round).map(({ index }) => index));
@@ -58,20 +69,21 @@ export async function driveRun({
     const settled = await Promise.allSettled(
       tasks.map(async (task, index) => {
         if (done.has(index)) return;
+        await starting(nextTurn);
         const startedAtMs = clock.nowMs();
         const onProgress = (share: number) => shares.set(index, share);
-        const answers = await execute(task, {
-          agentOf,
-          leases,
-          round,
-          peerId: `${round}.${index}`,
-          signal,
-          onProgress,
-        });
+        const controller = new AbortController();
+        if (signal.aborted) controller.abort();
+        underWay.add(controller);
+        const peerId = `${round}.${index}`;
+        const answers = await execute(task, { agentOf, leases, round, peerId, signal: controller.signal, onProgress });
+        underWay.delete(controller);
         const results = answers.map(({ envelopes: _, ...result }) => result);
         const attempt = { round, index, stage, task, startedAtMs, endedAtMs: clock.nowMs(), results };
-        journal?.addAttempt(attempt, answers);
-        attempts.push(attempt);
+        const kept = journal?.addAttempt(attempt, answers) ?? attempt;
+        // Its readings are taken now, while its facts are at hand.
+        if (isBenchAttempt(kept)) CATALOGUE.kindOf(kept.task).measure(kept);
+        attempts.push(kept);
         shares.delete(index);
         done.add(index);
       }),
@@ -99,6 +111,7 @@ export async function driveRun({
     }
     return attempts;
   } finally {
+    signal.removeEventListener('abort', abortTasks);
     await leases.releaseAll();
   }
 }

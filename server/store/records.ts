@@ -1,7 +1,7 @@
 import { createHash } from 'node:crypto';
 import type { Database } from 'better-sqlite3';
-import { groupBy } from '../../shared/collections.ts';
 import { required } from '../../shared/errors.ts';
+import { createSharer } from '../../shared/sharing.ts';
 import { partName } from '../engine/model/part.ts';
 import type { Profile } from '../engine/model/profile.ts';
 import { type NodeRecord, withOutcomes } from '../engine/verdict/record.ts';
@@ -38,10 +38,10 @@ export function recordTables(db: Database) {
     all(): Map<string, NodeRecord> {
       const profileRows = db.prepare<[], { hash: string; json: string }>('SELECT * FROM profiles').all();
       const profiles = new Map<string, Profile>(profileRows.map(({ hash, json }) => [hash, JSON.parse(json)]));
-      const outcomeRows = db
-        .prepare<[], { node: string; json: string }>('SELECT node, json FROM outcomes ORDER BY rowid')
-        .all();
-      const outcomes = groupBy(outcomeRows, ({ node }) => node);
+      const outcomesOf = db
+        .prepare<[string], string>('SELECT json FROM outcomes WHERE node = ? ORDER BY rowid')
+        .pluck();
+      const share = createSharer();
       const nodes = db
         .prepare<
           [],
@@ -61,11 +61,11 @@ export function recordTables(db: Database) {
             ...JSON.parse(row.life_json),
             profile: required(profiles.get(row.profile_hash), "a node's profile"),
             fingerprint: JSON.parse(row.fingerprint_json),
-            outcomes: (outcomes.get(row.name) ?? []).map(({ json }) => JSON.parse(json)),
+            outcomes: outcomesOf.all(row.name).map((json) => JSON.parse(json)),
             gpuCount: row.gpu_count,
             testedAtMs: row.tested_at_ms,
           };
-          return [row.name, withOutcomes(record, record.outcomes, record.testedAtMs ?? 0)];
+          return [row.name, share(row.profile_hash, withOutcomes(record, record.outcomes, record.testedAtMs ?? 0))];
         }),
       );
     },

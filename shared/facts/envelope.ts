@@ -1,4 +1,3 @@
-import { createHash } from 'node:crypto';
 import { promisify } from 'node:util';
 import { gunzipSync, gzip, gzipSync } from 'node:zlib';
 import { z } from 'zod';
@@ -38,23 +37,10 @@ function compress(raw: string): Buffer | Promise<Buffer> {
 export const rawTextOf = (fact: Pick<Fact, 'rawGzip'>): string =>
   fact.rawGzip.length === 0 ? '' : gunzipSync(fact.rawGzip, { maxOutputLength: MAX_RAW_BYTES }).toString();
 
-/** Much of what is read again after each benchmark has not changed, and is then held once. Facts are never altered. */
-const opened = new Map<string, WeakRef<Observed<unknown>>>();
-const forget = new FinalizationRegistry((key: string) => opened.get(key)?.deref() || opened.delete(key));
-
 /** Validates envelopes. A kind from a newer agent is passed over; a body that does not fit becomes an error. */
 export function openFacts(envelopes: readonly Omit<Fact, 'rawGzip'>[]): Facts {
   const facts: Record<string, Observed<unknown>> = {};
-  for (const { kind, version, json } of envelopes) {
-    if (!isFactKind(kind)) continue;
-    const key = createHash('sha256').update(`${kind} ${version} ${json}`).digest('base64');
-    const known = opened.get(key)?.deref();
-    const observed = known ?? open(kind, version, json);
-    facts[kind] = observed;
-    if (known) continue;
-    opened.set(key, new WeakRef(observed));
-    forget.register(observed, key);
-  }
+  for (const { kind, version, json } of envelopes) if (isFactKind(kind)) facts[kind] = open(kind, version, json);
   return facts;
 }
 

@@ -24,7 +24,7 @@ import { lifelike, scenarioOf } from './scale-fleet.ts';
 const TARGETS = { cpuMs: 50, peakMiB: 1024, waitMs: 50 };
 const LOWEST_PRIORITY = 19;
 const UPLOAD_NODES = 16_384;
-const log = createLog('warn');
+const log = createLog('error');
 
 const { values: flags } = parseArgs({
   options: {

@@ -34,7 +34,7 @@ test('attempts and records come back as they went in', async () => {
   store.runs.add({ id: 'r', state: 'running' }, {}, { idempotencyKey: null, requestHash: '' });
   const journal = {
     addRound: (round) => store.evidence.addRound('r', round),
-    addAttempt: (...args) => store.evidence.addAttempt('r', ...args),
+    addAttempt: store.evidence.attemptWriter('r'),
   };
   const { attempts, records } = await simulate({ nodes: 3, faults: [{ kind: 'hang', node: 1 }] }, { journal });
   for (const [name, record] of [...records, ...records]) store.records.put(name, record);

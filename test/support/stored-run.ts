@@ -19,7 +19,8 @@ export async function storeSimulatedRun(dataDir: string, scenario) {
   const writes = [];
   const journal = {
     addRound: (round) => writes.push((store) => store.evidence.addRound(STORED_RUN, round)),
-    addAttempt: (attempt, answers) => writes.push((store) => store.evidence.addAttempt(STORED_RUN, attempt, answers)),
+    addAttempt: (attempt, answers) =>
+      void writes.push((store) => store.evidence.attemptWriter(STORED_RUN)(attempt, answers)),
   };
   const { spec, attempts, nodes, fabric, records, pairRounds } = await simulate(scenario, { journal, profile: null });
   const reasons = reasonsAgainst(nodes, fabric, false);

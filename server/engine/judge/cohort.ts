@@ -1,6 +1,7 @@
 import { append, groupBy } from '../../../shared/collections.ts';
 import { required } from '../../../shared/errors.ts';
 import type { FactKind, Facts } from '../../../shared/facts/index.ts';
+import { createSharer } from '../../../shared/sharing.ts';
 import { noSuchProbe, probeFailure } from '../kit/codes.ts';
 import { unlessPortDown } from '../kit/counter-findings.ts';
 import { unlessOwed } from '../kit/debts.ts';
@@ -115,9 +116,13 @@ function createCohort(
   const checkOf = (id: string) => required(catalogue.checkWithId(id), `the check ${id}`);
 
   const shared = new Map<string, SharedFaults>();
+  const share = createSharer();
 
   function judgedAlone(node: string, id: string): CheckOutcome[] {
-    const outcomes = judged.get(id)?.get(node) ?? judge(cohort, node, checkOf(id));
+    const known = judged.get(id)?.get(node);
+    if (known) return known;
+    const own = judge(cohort, node, checkOf(id));
+    const outcomes = own.every(isClear) ? share(id, own) : own;
     judged.get(id)?.set(node, outcomes);
     return outcomes;
   }

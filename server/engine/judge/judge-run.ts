@@ -29,22 +29,25 @@ export interface Judgement {
 
 export function judgeRun(catalogue: Catalogue, spec: RunSpec, attempts: readonly Attempt[]): Judgement {
   const cohorts = cohortsOf(catalogue, spec, attempts);
-  const judgement: Judgement = { nodes: [], fabric: [], cohorts };
-  for (const cohort of cohorts) {
-    for (const node of cohort.nodes) {
-      const isBorrowed = spec.borrowed?.includes(node);
-      const judged = judgementOf(cohort, node, cohort.probeOf(node));
-      const outcomes = judged.outcomes.filter(({ result }) => !isBorrowed || result === 'fail');
-      if (isBorrowed && outcomes.length === 0) continue;
-      judgement.nodes.push({ ...judged, outcomes });
-    }
-    judgement.fabric.push(
-      ...cohort.sharedFindings(),
-      ...cohort.checks.flatMap((check) => check.judgeFabric?.(cohort) ?? []),
-    );
-  }
-  return judgement;
+  const nodes = cohorts.flatMap((cohort) => judgeNodes(cohort, cohort.nodes));
+  return { nodes, fabric: cohorts.flatMap(judgeFabric), cohorts };
 }
+
+export function judgeNodes(cohort: Cohort, nodes: readonly string[]): NodeJudgement[] {
+  const borrowed = new Set(cohort.spec.borrowed);
+  return nodes.flatMap((node) => {
+    const judged = judgementOf(cohort, node, cohort.probeOf(node));
+    if (!borrowed.has(node)) return judged;
+    const outcomes = judged.outcomes.filter(({ result }) => result === 'fail');
+    return outcomes.length > 0 ? { ...judged, outcomes } : [];
+  });
+}
+
+/** Once its nodes have been judged, which is how the faults that they share are found. */
+export const judgeFabric = (cohort: Cohort): Finding[] => [
+  ...cohort.sharedFindings(),
+  ...cohort.checks.flatMap((check) => check.judgeFabric?.(cohort) ?? []),
+];
 
 /** A finding that cites nothing else rests on the probes, where those are an attempt of a run. */
 function judgementOf(cohort: Cohort, node: string, probes?: Attempt): NodeJudgement {

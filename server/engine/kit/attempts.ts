@@ -1,6 +1,7 @@
 import { cachedBy, groupBy, unique } from '../../../shared/collections.ts';
 import type { FactKind } from '../../../shared/facts/index.ts';
 import type { Finding } from '../../../shared/finding.ts';
+import { createSharer } from '../../../shared/sharing.ts';
 import type { Cohort, TaskKind } from '../model/check.ts';
 import type { Measured, NodeError } from '../model/reading.ts';
 import { type Attempt, attemptId, type BenchTask, type MemberResult, wasCancelled } from '../model/run.ts';
@@ -20,11 +21,16 @@ export interface History<T extends BenchTask = BenchTask> {
 /** What an attempt showed, once it is known to be usable. */
 export type Found = Pick<Measured, 'trouble' | 'values' | 'warning'>;
 
-/** Every later round asks again, and an attempt never changes. */
-export const defineTaskKind = <T extends BenchTask>(kind: TaskKind<T>): TaskKind<T> => ({
-  ...kind,
-  measure: cachedBy(kind.measure),
-});
+/** Every later round asks again, and an attempt never changes. Its accounts are held for the whole run. */
+export function defineTaskKind<T extends BenchTask>(kind: TaskKind<T>): TaskKind<T> {
+  const share = createSharer();
+  const measure = (attempt: Attempt<T>) =>
+    kind.measure(attempt).map(({ attempt: measured, ...account }) => {
+      const like = `${attempt.stage} ${attempt.task.test} ${attempt.task.rail}`;
+      return Object.assign({ attempt: measured }, share(like, account));
+    });
+  return { ...kind, measure: cachedBy(measure) };
+}
 
 export const attemptsAt = <T extends BenchTask>(
   { kind }: TaskKind<T>,

@@ -1,4 +1,5 @@
 import type { Collective } from '../../../shared/collectives.ts';
+import type { NcclLog } from '../../../shared/facts/nccl.ts';
 import type { Value } from './metric.ts';
 import type { Attempt, BenchTask } from './run.ts';
 
@@ -39,6 +40,8 @@ export interface Measured<T extends BenchTask = BenchTask> {
   warning?: string;
   values: Value[];
   sizes?: SizeRow[];
+  /** What NCCL's logs say, for each member's ranks. */
+  logs?: NcclLog[][];
   /** Set where the site's own binaries ran it. */
   launch?: { commandLines?: string[] };
 }

@@ -5,7 +5,6 @@ import type { Profile } from '../../model/profile.ts';
 import type { Measured } from '../../model/reading.ts';
 import type { Place } from '../readings.ts';
 import { requiresGpuDirect, requiresRdma } from './limits.ts';
-import { ranksOf } from './measure.ts';
 import type { NcclTask } from './task.ts';
 
 export const ncclCodes = defineCodes({
@@ -45,18 +44,16 @@ export type PathFault = 'socket' | 'no-gpudirect';
 /** What the members' own logs hold against them. No partner can cause these. */
 export function pathFaultsIn(
   profile: Profile,
-  { attempt, trouble }: Measured<NcclTask>,
+  { attempt, trouble, logs = [] }: Measured<NcclTask>,
 ): { node: string; fault: PathFault }[] {
-  const onSocket = attempt.results.filter((result) =>
-    ranksOf(result).some(({ log }) =>
-      (log.netTransports.length > 0 ? log.netTransports : log.networks).includes('Socket'),
-    ),
+  const onSocket = attempt.results.filter((_, index) =>
+    logs[index]?.some((log) => (log.netTransports.length > 0 ? log.netTransports : log.networks).includes('Socket')),
   );
   if (onSocket.length > 0) return requiresRdma(profile) ? onSocket.map(({ node }) => ({ node, fault: 'socket' })) : [];
   // With all its GPUs, a node may send through a neighbour's port, so only a rail shows each GPU's own path.
   if (!requiresGpuDirect(profile) || trouble || attempt.task.rail === undefined) return [];
   return attempt.results
-    .filter((result, index) => !attempt.task.members[index]?.isDetour && ranksOf(result).some(({ log }) => !log.gdrdma))
+    .filter((_, index) => !attempt.task.members[index]?.isDetour && logs[index]?.some(({ gdrdma }) => !gdrdma))
     .map(({ node }) => ({ node, fault: 'no-gpudirect' }));
 }
 

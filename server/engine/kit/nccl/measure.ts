@@ -34,8 +34,8 @@ export const NCCL_METRICS = [...COLLECTIVES.map(busbwOf), P99];
 export const ranksOf = (result: MemberResult | undefined): NcclRank[] => result?.facts.nccl?.value?.ranks ?? [];
 
 /** Only where its log says so. */
-export const lacksNvls = ({ attempt }: Measured): boolean =>
-  attempt.results.flatMap(ranksOf).some(({ log }) => log.nvlsChannels === 0);
+export const lacksNvls = ({ logs = [] }: Measured): boolean =>
+  logs.some((own) => own.some(({ nvlsChannels }) => nvlsChannels === 0));
 
 /** Whether most first attempts had NVLS. A node that lacks it among those is suspect, and keeps their floor. */
 export const mostHaveNvls = (firsts: readonly Measured[]): boolean =>
@@ -78,6 +78,7 @@ function measureRanks(attempt: Attempt<NcclTask>): Measured<NcclTask> {
     errors,
     trouble,
     sizes,
+    logs: results.map((result) => ranksOf(result).map(({ log }) => log)),
     values: valuesIn(sizes, ranks.length),
   };
 }
@@ -88,7 +89,8 @@ function rowOf(step: NcclStep, index: number, ranks: NcclRank[]): SizeRow {
   const timeUs = mean(rows.map((row) => row.timeUs));
   const { algbwGBps, busbwGBps } = bandwidths(step.collective, step.sizeBytes, ranks.length, timeUs);
   return {
-    ...step,
+    collective: step.collective,
+    sizeBytes: step.sizeBytes,
     timeUs: roundTo(timeUs, 2),
     algbwGBps: Number(algbwGBps.toPrecision(5)),
     // One rank only copies within its GPU, which the formulas of broadcast, reduce and sendrecv would count as a bus.
