@@ -1,6 +1,9 @@
 import type * as rpc from './gen/gpugate/v1/agent.ts';
 import type { Fact } from './gen/gpugate/v1/fact.ts';
 
+/** `confirm` tells the agent the gate's present answer. An agent that is too old for that has none. */
+export type Heartbeat = rpc.WatchResponse & { confirm?(answer: string): void };
+
 /** An agent as the runner sees it, whether over gRPC or in the same process. Calls reject with AgentError. */
 export interface Agent {
   describe(): Promise<rpc.DescribeResponse>;
@@ -12,7 +15,7 @@ export interface Agent {
   runPeer(request: rpc.RunPeerRequest, onProgress: (progress: rpc.PeerProgress) => void): Promise<Fact>;
   cancelPeer(request: rpc.CancelPeerRequest): Promise<void>;
   /** Resolves when the signal aborts, and rejects when the agent is lost. */
-  watch(onHeartbeat: (heartbeat: rpc.WatchResponse) => void, signal: AbortSignal): Promise<void>;
+  watch(onHeartbeat: (heartbeat: Heartbeat) => void, signal: AbortSignal): Promise<void>;
   setGate(request: rpc.SetGateRequest): Promise<void>;
   markRepair(): Promise<void>;
   drain(request: rpc.DrainRequest): Promise<rpc.DrainResponse>;

@@ -1,4 +1,15 @@
-import { existsSync, mkdirSync, readFileSync, renameSync, writeFileSync } from 'node:fs';
+import {
+  closeSync,
+  constants,
+  existsSync,
+  mkdirSync,
+  openSync,
+  readFileSync,
+  renameSync,
+  rmSync,
+  symlinkSync,
+  writeFileSync,
+} from 'node:fs';
 import { join } from 'node:path';
 import { codeOf, EnvironmentError, InputError, messageOf } from './errors.ts';
 
@@ -29,6 +40,28 @@ export function openDataDir(folder: string) {
         writeFileSync(path(`${name}.new`), text, { mode: access === 'secret' ? 0o600 : 0o644, flush: true });
         renameSync(path(`${name}.new`), path(name));
       });
+    },
+
+    /**
+     * A file of one line that changes often, and need not outlast a crash. It is overwritten in place, which forces
+     * nothing to the disk, and whatever follows the first line means nothing. With `inMemory`, a path on a tmpfs, only a link to it is kept here.
+     */
+    volatileLine(name: string, inMemory?: string): (line: string) => void {
+      let isMade = false;
+      return (line) =>
+        guarded(() => {
+          if (!isMade) {
+            rmSync(path(name), { force: true });
+            if (inMemory) symlinkSync(inMemory, path(name));
+            isMade = true;
+          }
+          const file = openSync(path(name), constants.O_WRONLY | constants.O_CREAT, 0o644);
+          try {
+            writeFileSync(file, `${line}\n`);
+          } finally {
+            closeSync(file);
+          }
+        });
     },
   };
 }

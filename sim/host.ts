@@ -36,5 +36,6 @@ export function createSimHost(machine: Machine, fabric: SimFabric, clock: Clock 
       };
     },
     interfaceWithAddress: () => null,
+    kernelTime: () => ({ bootId: 'simulated', uptimeSeconds: clock.monotonicMs() / 1000 }),
   };
 }

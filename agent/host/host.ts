@@ -19,6 +19,13 @@ export interface Host {
   /** Takes the machine for benchmarks, and returns how to give it back; null if someone else has it. */
   lock(): Promise<(() => Promise<void>) | null>;
   interfaceWithAddress(address: string): string | null;
+  /** Of the kernel that runs the agent and the Slurm hooks, whatever the host root. */
+  kernelTime(): KernelTime;
+}
+
+export interface KernelTime {
+  bootId: string;
+  uptimeSeconds: number;
 }
 
 /** Paths are the machine's own, such as /sys/class, whatever the host root. */

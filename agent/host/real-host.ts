@@ -1,5 +1,5 @@
-import { realpathSync, statSync } from 'node:fs';
-import { networkInterfaces } from 'node:os';
+import { existsSync, readFileSync, realpathSync, statSync } from 'node:fs';
+import { networkInterfaces, uptime } from 'node:os';
 import { join } from 'node:path';
 import { type Clock, systemClock } from '../../shared/clock.ts';
 import { InputError } from '../../shared/errors.ts';
@@ -13,6 +13,7 @@ import { lockMachine } from './machine-lock.ts';
 import { startWorkerProcess } from './worker-process.ts';
 
 const KERNEL_LOG = '/dev/kmsg';
+const BOOT_ID = '/proc/sys/kernel/random/boot_id';
 
 export interface RealHostOptions {
   root: string;
@@ -31,6 +32,7 @@ export function createRealHost(options: RealHostOptions): Host {
   const run = createCommandRunner(clock);
   const files = createHostFiles(root, clock, run);
   const kernelLog = createKernelLog(join(root, KERNEL_LOG), clock);
+  const bootId = existsSync(BOOT_ID) ? readFileSync(BOOT_ID, 'utf8').trim() : 'unknown';
   return {
     simulated: false,
     clock,
@@ -45,6 +47,7 @@ export function createRealHost(options: RealHostOptions): Host {
     run,
     startListener: createListenerStarter(run, clock),
     startWorker: (env) => startWorkerProcess(workerScript, env, clock),
+    kernelTime: () => ({ bootId, uptimeSeconds: uptime() }),
     lock: () => lockMachine(lockScope),
     interfaceWithAddress: (address) =>
       Object.entries(networkInterfaces()).find(([, entries]) =>

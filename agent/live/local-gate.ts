@@ -1,3 +1,4 @@
+import { join } from 'node:path';
 import { z } from 'zod';
 import type { DataDir } from '../../shared/data-dir.ts';
 import { messageOf } from '../../shared/errors.ts';
@@ -8,10 +9,13 @@ import { SetGateRequest } from '../../shared/gen/gpugate/v1/agent.ts';
 import { eventKeyOf, fitsAny } from '../../shared/live.ts';
 import type { Log } from '../../shared/log.ts';
 import { oneLine, plural } from '../../shared/text.ts';
+import type { KernelTime } from '../host/host.ts';
 
 const STATE_FILE = 'live.json';
 /** For the Slurm hooks: a line as from the gate route, and then `unreported BOOT_ID` if it is not the server's. */
 const GATE_FILE = 'gate';
+/** For the prolog: `NODE BOOT_ID UPTIME_SECONDS` of the server's last `allow` while that stands, or else an empty line. */
+const CONFIRMED_FILE = 'confirmed';
 const MAX_LINE_LENGTH = 165;
 
 const stateSchema = z.object({
@@ -47,20 +51,36 @@ function localAnswerOf({ orders, log }: GateState, workingGpus: number | null): 
   return orders.answer;
 }
 
-export function openLocalGate(dataDir: DataDir, log: Log) {
+export function openLocalGate(node: string, dataDir: DataDir, log: Log) {
   const written = new Map([STATE_FILE, GATE_FILE].map((name) => [name, dataDir.read(name)]));
+  // systemd's, in memory.
+  const runtimeFolder = process.env.RUNTIME_DIRECTORY?.split(':')[0];
+  const writeConfirmed = dataDir.volatileLine(
+    CONFIRMED_FILE,
+    runtimeFolder && join(runtimeFolder, `${node}.${CONFIRMED_FILE}`),
+  );
   let lastCause = '';
+  let allows = false;
+  let allowedAt: KernelTime | null = null;
 
   function write(name: string, text: string): void {
     if (written.get(name) === text) return;
     try {
-      dataDir.write(name, text, 'public');
+      if (name === CONFIRMED_FILE) writeConfirmed(text);
+      else dataDir.write(name, text, 'public');
       written.set(name, text);
     } catch (error) {
       if (messageOf(error) !== lastCause) log.error(`the gate's answer is not saved: ${messageOf(error)}`);
       lastCause = messageOf(error);
     }
   }
+
+  const publishConfirmation = () =>
+    write(
+      CONFIRMED_FILE,
+      allows && allowedAt ? `${node} ${allowedAt.bootId} ${Math.floor(allowedAt.uptimeSeconds)}` : '',
+    );
+  publishConfirmation();
 
   const saved: GateState = stateSchema.safeParse(tryParseJson(written.get(STATE_FILE) ?? '')).data ?? {
     orders: SetGateRequest.decode(Buffer.alloc(0)),
@@ -69,10 +89,18 @@ export function openLocalGate(dataDir: DataDir, log: Log) {
 
   return {
     saved,
+    /** When the server is last known to have said `allow`; null if it has since denied, or could no longer tell us. */
+    setAllowedAt(time: KernelTime | null): void {
+      allowedAt = time;
+      publishConfirmation();
+    },
     /** Writes only what has changed, or could not be written before. */
     save(state: GateState, workingGpus: number | null): void {
       if (!state.orders.answer) return;
       const answer = localAnswerOf(state, workingGpus);
+      // First, since it needs no room on a full disk and does not wait for a slow one.
+      allows = answer === 'allow';
+      publishConfirmation();
       write(
         GATE_FILE,
         `${oneLine(answer, MAX_LINE_LENGTH)}\n${answer === state.orders.answer ? '' : `unreported ${state.log?.bootId ?? ''}\n`}`,

@@ -1,4 +1,5 @@
 import pLimit from 'p-limit';
+import type { Heartbeat } from '../../shared/agent-api.ts';
 import { every } from '../../shared/clock.ts';
 import type { DataDir } from '../../shared/data-dir.ts';
 import type { BootLog } from '../../shared/facts/boot-log.ts';
@@ -13,6 +14,7 @@ import { createEventLog, logAtEnrolmentOf } from './events.ts';
 import { openLocalGate } from './local-gate.ts';
 import { createPolls } from './polls.ts';
 
+/** Well within the 15 s for which the prolog trusts a confirmation. */
 const HEARTBEAT_MS = 10_000;
 
 export interface WatcherOptions {
@@ -27,10 +29,10 @@ export interface WatcherOptions {
 export async function startWatcher({ node, dataDir, log, isLeased, hasJoined }: WatcherOptions) {
   const { host } = node;
   let mark: BootLog | null = null;
-  const gate = openLocalGate(dataDir, log);
+  const gate = openLocalGate(node.name, dataDir, log);
   const events = createEventLog(gate.saved.log);
   const polls = createPolls(node, isLeased, () => sendHeartbeat());
-  const listeners = new Set<(heartbeat: rpc.WatchResponse) => void>();
+  const listeners = new Set<(heartbeat: Heartbeat) => void>();
   const inTurn = pLimit(1);
   let { orders } = gate.saved;
   let uptimeSeconds: number | undefined;
@@ -41,7 +43,13 @@ export async function startWatcher({ node, dataDir, log, isLeased, hasJoined }: 
   function sendHeartbeat(bootLog?: Fact): void {
     const { digests, busy } = polls.reading;
     const { bootId } = events.current();
-    for (const listener of listeners) listener({ bootId: bootId ?? '', uptimeSeconds, digests, busy, bootLog });
+    // The reply may be held up anywhere, or read after a freeze, but it cannot have been made before now.
+    const sentAt = host.kernelTime();
+    for (const listener of listeners) {
+      const confirm = (answer: string) =>
+        closed || !listeners.has(listener) || gate.setAllowedAt(answer === 'allow' ? sentAt : null);
+      listener({ bootId: bootId ?? '', uptimeSeconds, digests, busy, bootLog, confirm });
+    }
     save();
   }
 
@@ -72,6 +80,7 @@ export async function startWatcher({ node, dataDir, log, isLeased, hasJoined }: 
 
   function close(): void {
     closed = true;
+    gate.setAllowedAt(null);
     stopFollowing();
     stopHeartbeats();
     polls.setInterval(0);
@@ -91,11 +100,15 @@ export async function startWatcher({ node, dataDir, log, isLeased, hasJoined }: 
     close,
     logMark: () => mark,
 
-    watch(onHeartbeat: (heartbeat: rpc.WatchResponse) => void, signal: AbortSignal): Promise<void> {
+    watch(onHeartbeat: (heartbeat: Heartbeat) => void, signal: AbortSignal): Promise<void> {
       listeners.add(onHeartbeat);
       publishLog();
       return new Promise((resolve) =>
-        signal.addEventListener('abort', () => resolve(void listeners.delete(onHeartbeat))),
+        signal.addEventListener('abort', () => {
+          listeners.delete(onHeartbeat);
+          if (!closed) gate.setAllowedAt(null);
+          resolve();
+        }),
       );
     },
 

@@ -1,8 +1,9 @@
+import type { Writable } from 'node:stream';
 import type { handleUnaryCall, StatusObject } from '@grpc/grpc-js';
-import type { Agent } from '../../shared/agent-api.ts';
+import type { Agent, Heartbeat } from '../../shared/agent-api.ts';
 import { AGENT_ERROR_CODES, AgentError } from '../../shared/agent-api.ts';
 import { messageOf } from '../../shared/errors.ts';
-import type { AgentServiceServer } from '../../shared/gen/gpugate/v1/agent.ts';
+import type { AgentServiceServer, FollowRequest } from '../../shared/gen/gpugate/v1/agent.ts';
 import type { DoctorServiceServer } from '../../shared/gen/gpugate/v1/doctor.ts';
 import type { Log } from '../../shared/log.ts';
 import { RELEASE } from '../../shared/protocol.ts';
@@ -38,6 +39,13 @@ export function createHandlers(agent: Agent, log: Log): AgentServiceServer {
   const { statusOf, unary } = createReplies(log);
   const empty = <In>(work: (request: In) => Promise<void>) => unary((request: In) => work(request).then(() => ({})));
 
+  function watch(call: Writable, send: (heartbeat: Heartbeat) => void): void {
+    const ended = new AbortController();
+    call.once('cancelled', () => ended.abort());
+    // A frozen server reads nothing, and needs only the news when it wakes.
+    agent.watch((heartbeat) => (call.writableNeedDrain && !heartbeat.bootLog) || send(heartbeat), ended.signal);
+  }
+
   return {
     describe: unary(agent.describe),
     probe: unary(agent.probe),
@@ -50,11 +58,17 @@ export function createHandlers(agent: Agent, log: Log): AgentServiceServer {
     markRepair: empty(agent.markRepair),
     drain: unary(agent.drain),
     undrain: empty(agent.undrain),
-    watch(call) {
-      const ended = new AbortController();
-      call.once('cancelled', () => ended.abort());
-      // A frozen server reads nothing, and needs only the news when it wakes.
-      agent.watch((heartbeat) => (call.writableNeedDrain && !heartbeat.bootLog) || call.write(heartbeat), ended.signal);
+    watch: (call) => watch(call, (heartbeat) => call.write(heartbeat)),
+    follow(call) {
+      let last: { serial: number; heartbeat?: Heartbeat } = { serial: 0 };
+      call.on(
+        'data',
+        ({ serial, answer }: FollowRequest) => serial === last.serial && last.heartbeat?.confirm?.(answer),
+      );
+      watch(call, (heartbeat) => {
+        last = { serial: last.serial + 1, heartbeat };
+        call.write({ heartbeat, serial: last.serial });
+      });
     },
     async runPeer(call) {
       // A server that has gone away will never read the result.

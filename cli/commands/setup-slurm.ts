@@ -23,6 +23,7 @@ interface Flags extends SetupFlags {
   tokenFile?: string;
   ca?: string;
   onOutage?: string;
+  ask?: string;
   nextProlog?: string;
   nextHealthCheck?: string;
 }
@@ -68,6 +69,7 @@ export async function setupSlurm(flags: Flags): Promise<ExitCode> {
     GPUGATE_TOKEN_FILE: token && tokenPath,
     GPUGATE_CA: flags.ca && resolve(flags.ca),
     GPUGATE_ON_OUTAGE: flags.onOutage && parseChoice('--on-outage', z.enum(['saved', 'deny']), flags.onOutage),
+    GPUGATE_ASK: flags.ask && parseChoice('--ask', z.enum(['when-stale', 'always']), flags.ask),
     GPUGATE_NEXT_PROLOG: chained('--next-prolog', flags.nextProlog),
     GPUGATE_NEXT_HEALTH_CHECK: chained('--next-health-check', flags.nextHealthCheck),
     SLURM_CONF: agent.config.slurm.conf,

@@ -104,6 +104,10 @@ function declareSetup(setup: Command, action: Action): void {
       "for a server with the site's own certificate; '' for the system's roots (default: the agent's ca.pem)",
     )
     .option('--on-outage <CHOICE>', 'with the server down: saved, for the last known answer, or deny (default: saved)')
+    .option(
+      '--ask <CHOICE>',
+      "when the prolog asks the server: always, or when-stale, if the agent's answer is not current (default: when-stale)",
+    )
     .option('--next-prolog <PROGRAM>', "the site's own prolog, to run after ours")
     .option('--next-health-check <PROGRAM>', "the site's own health check, to run after ours")
     .action(action(async () => (await import('../commands/setup-slurm.ts')).setupSlurm));

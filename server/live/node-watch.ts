@@ -1,5 +1,5 @@
 import type { LimitFunction } from 'p-limit';
-import { AgentError } from '../../shared/agent-api.ts';
+import { AgentError, type Heartbeat } from '../../shared/agent-api.ts';
 import type { BootLog } from '../../shared/facts/boot-log.ts';
 import { openFacts } from '../../shared/facts/envelope.ts';
 import type { SetGateRequest, WatchResponse } from '../../shared/gen/gpugate/v1/agent.ts';
@@ -134,7 +134,7 @@ export function createNodeWatch(node: string, context: WatchContext) {
 
   return {
     sendGate,
-    onHeartbeat(heartbeat: WatchResponse): void {
+    onHeartbeat(heartbeat: Heartbeat): void {
       fleet.presence.heard(node, heartbeat.busy);
       if (heartbeat.bootLog) unjudgedLog = openFacts([heartbeat.bootLog]).bootLog?.value ?? null;
       if (isInMaintenance()) {
@@ -145,6 +145,8 @@ export function createNodeWatch(node: string, context: WatchContext) {
         if (!probing) ports.judge();
         probeIfDue(heartbeat);
       }
+      // Last, so that it takes this heartbeat's events into account.
+      heartbeat.confirm?.(gateLineOf(fleet.gateVerdictOf(node)));
       sendGate();
     },
   };

@@ -1,6 +1,7 @@
 import { execFile, spawnSync } from 'node:child_process';
 import { readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { createServer } from 'node:http';
+import { uptime } from 'node:os';
 import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
 import { createRealHost } from '../../agent/host/real-host.ts';
@@ -12,6 +13,7 @@ import { writeTool } from '../support/host-root.ts';
 import { scratchDir } from '../support/scratch.ts';
 
 const TOKEN = 'gg_read_secret';
+const BOOT_ID = readFileSync('/proc/sys/kernel/random/boot_id', 'utf8').trim();
 const withCurl = test.skipIf(spawnSync('curl', ['--version']).error);
 const says =
   (text, status = 'pass') =>
@@ -111,6 +113,59 @@ withCurl('a fault that the server has not heard of outranks its allow, and a sta
   expect(await run(prolog)).toEqual([0, '']);
   write('gate', `deny kernel: Xid 79\nunreported ${readFileSync('/proc/sys/kernel/random/boot_id', 'utf8')}`);
   expect(await run(prolog)).toEqual([1, 'State=DRAIN Reason=gpugate: kernel: Xid 79']);
+});
+
+/** The server denies, so exit 0 means that the prolog did not ask it. */
+async function confirmedHooksOf() {
+  const hooks = await hooksOf();
+  hooks.state.respond = says('deny x\n');
+  hooks.write('gate', 'allow\n');
+  const confirm = ({ node = 'n1', boot = BOOT_ID, ageSeconds = 0 } = {}) =>
+    hooks.write('confirmed', `${node} ${boot} ${Math.floor(uptime()) - ageSeconds}\n`);
+  confirm();
+  return { ...hooks, confirm, asks: async () => (await hooks.run(hooks.prolog))[0] === 1 };
+}
+
+withCurl('a confirmed allow spares the query, and the prolog then starts no process', async () => {
+  const { run, prolog, configure, dir, state } = await confirmedHooksOf();
+  // exec keeps the process, and with it the count of page faults in the children that it has waited for.
+  writeTool(dir, 'next', 'read -r _ _ _ _ _ _ _ _ _ _ faults _ </proc/$$/stat; echo $faults >&2');
+  configure({ GPUGATE_NEXT_PROLOG: join(dir, 'next') });
+  expect([await run(prolog), state.stderr]).toEqual([[0, ''], '0\n']);
+  state.respond = says('allow\n');
+  configure({ GPUGATE_NEXT_PROLOG: join(dir, 'next'), GPUGATE_ASK: 'always' });
+  await run(prolog);
+  expect(Number(state.stderr)).toBeGreaterThan(0);
+});
+
+withCurl('the prolog asks unless the confirmation is recent, of this boot and node, and of an allow', async () => {
+  const { asks, confirm, write, state } = await confirmedHooksOf();
+  confirm({ ageSeconds: 5 });
+  expect(await asks()).toBe(false);
+  for (const other of [{ ageSeconds: 15 }, { ageSeconds: -60 }, { boot: 'earlier' }, { node: 'n2' }]) {
+    confirm(other);
+    expect(await asks(), JSON.stringify(other)).toBe(true);
+  }
+  for (const text of ['', '\n1 ', `n1 ${BOOT_ID}\n`, `n1 ${BOOT_ID} 1+(\n`, `n1 ${BOOT_ID} ${'9'.repeat(40)}\n`]) {
+    write('confirmed', text);
+    expect([await asks(), state.stderr], text).toEqual([true, 'gpugate: drained n1: x\n']);
+  }
+  confirm();
+  write('gate', 'deny y\n');
+  expect(await asks()).toBe(true);
+});
+
+withCurl('a confirmation spares neither the health check, nor a site that fails closed or always asks', async () => {
+  const { asks, configure, run, healthCheck, state, lease } = await confirmedHooksOf();
+  expect(await run(healthCheck)).toEqual([0, 'State=DRAIN Reason=gpugate: x']);
+  for (const settings of [{ GPUGATE_ON_OUTAGE: 'deny' }, { GPUGATE_ASK: 'always' }, { GPUGATE_ASK: 'Always' }]) {
+    configure(settings);
+    expect(await asks(), JSON.stringify(settings)).toBe(true);
+  }
+  expect(state.stderr).toContain('must be when-stale or always');
+  configure();
+  await lease();
+  expect([await asks(), state.freed]).toEqual([false, 1]);
 });
 
 withCurl('broken settings drain nothing, and those saved on other systems work', async () => {

@@ -109,11 +109,13 @@ test("the hooks get the agent's server and folder, in settings that a shell and 
   await setup(setupAgent, { server: SERVER, joinTokenFile, dataDir: '/data/agent' });
   write(`root${HOOKS_FOLDER}/settings`, 'GPUGATE_AGENT_DIR=/old\rexport GPUGATE_ON_OUTAGE="deny" # ours\r');
   const nextProlog = "/opt/it's a $prolog";
-  await setup(setupSlurm, { tokenFile: write('read', READ_TOKEN), nextProlog });
+  await setup(setupSlurm, { tokenFile: write('read', READ_TOKEN), nextProlog, ask: 'always' });
+  await expect(setup(setupSlurm, { ask: 'never' })).rejects.toThrow('--ask');
   const expected = {
     GPUGATE_URL: SERVER,
     GPUGATE_AGENT_DIR: '/data/agent',
     GPUGATE_ON_OUTAGE: 'deny',
+    GPUGATE_ASK: 'always',
     GPUGATE_NEXT_PROLOG: nextProlog,
   };
   expect(parseHookSettings(read(`${HOOKS_FOLDER}/settings`))).toMatchObject(expected);

@@ -5,6 +5,7 @@ import assert from 'node:assert/strict';
 import { execFileSync } from 'node:child_process';
 import { chmodSync, existsSync, mkdtempSync, readFileSync, rmSync, statSync } from 'node:fs';
 import { dirname, join } from 'node:path';
+import { setTimeout as delay } from 'node:timers/promises';
 import { installHooks } from '../support/hooks.ts';
 import { writeTool } from '../support/host-root.ts';
 import { type Cases, runCases, until, verdictsOf } from './cases.ts';
@@ -35,12 +36,16 @@ const fleet = await startTcpFleet(NODES, async (network, dir) => {
   return { slurm: { enabled: true, conf: slurm.conf } };
 });
 const { dir, write } = fleet.sandbox;
-installHooks(join(dir, 'hooks'), (await fleet.cli('token', 'create', '--role', 'read')).stdout.trim(), {
-  GPUGATE_URL: fleet.url,
-  // The nodes share one file system, so this leaves the quotes to name each one's own folder.
-  GPUGATE_AGENT_DIR: `${dir}/'$SLURMD_NODENAME'`,
-  SLURM_CONF: slurm.conf,
-});
+const installed = installHooks(
+  join(dir, 'hooks'),
+  (await fleet.cli('token', 'create', '--role', 'read')).stdout.trim(),
+  {
+    GPUGATE_URL: fleet.url,
+    // The nodes share one file system, so this leaves the quotes to name each one's own folder.
+    GPUGATE_AGENT_DIR: `${dir}/'$SLURMD_NODENAME'`,
+    SLURM_CONF: slurm.conf,
+  },
+);
 
 const soon = (what: string, condition: () => unknown) => until(what, condition, { seconds: 90, everyMs: 200 });
 const stateIs = (node: string, pattern: RegExp) =>
@@ -95,6 +100,32 @@ const CASES: Cases = {
     const { code, stdout } = await slurm.asUser('srun', '-N4', ...SAY_NODE);
     assert.deepEqual([code, stdout.split('\n').sort()], [0, NODES]);
     assert.doesNotMatch(slurm.logOf('n1'), /gpugate: /);
+  },
+
+  async 'a confirmed allow spares the query, but not for long once the agent or the server is frozen'() {
+    const calls = write('curl-calls', '');
+    writeTool(join(dir, 'hooks/bin'), 'curl', `printf . >>${calls}; exec /usr/bin/curl "$@"`);
+    async function asks() {
+      const before = statSync(calls).size;
+      assert.equal((await slurm.asUser('srun', '-w', 'n1', ...SAY_NODE)).stdout, 'n1');
+      return statSync(calls).size > before;
+    }
+    assert.equal(await asks(), false);
+    installed.configure({ GPUGATE_ASK: 'always' });
+    assert.equal(await asks(), true);
+    installed.configure();
+
+    for (const { pid } of [fleet.agents.get('n1'), fleet.server]) {
+      process.kill(pid, 'SIGSTOP');
+      try {
+        await delay(15_000);
+        assert.equal(await asks(), true);
+      } finally {
+        process.kill(pid, 'SIGCONT');
+      }
+      await soon('the prolog no longer asks', async () => !(await asks()));
+    }
+    rmSync(join(dir, 'hooks/bin/curl'));
   },
 
   async 'a failed node is drained with our reason, and its job runs elsewhere'() {

@@ -64,6 +64,10 @@ function changeableMachine(name, clock) {
   const wrap = (host) => ({
     ...host,
     clock,
+    kernelTime: () => ({
+      bootId: `${name}-${machine.boots}`,
+      uptimeSeconds: (clock.nowMs() - machine.bootedAtMs) / 1000,
+    }),
     followKernelLog(follower) {
       followers.add(follower);
       return () => followers.delete(follower);

@@ -7,6 +7,7 @@ GPUGATE_TOKEN_FILE=${here:?}/token
 GPUGATE_AGENT_DIR=/var/lib/gpugate-agent
 GPUGATE_AGENT_UID=0
 GPUGATE_ON_OUTAGE=saved
+GPUGATE_ASK=when-stale
 GPUGATE_NEXT_PROLOG=
 GPUGATE_NEXT_HEALTH_CHECK=
 
@@ -15,7 +16,8 @@ OURS='gpugate: '
 NO_ANSWER='failing closed: '
 NL='
 '
-CR=$(printf '\r')
+# How long the server's word spares the prolog from asking again.
+CURRENT_SECONDS=15
 
 log() {
   printf 'gpugate: %s\n' "$1" >&2
@@ -23,12 +25,22 @@ log() {
 }
 
 read_settings() {
-  text=
-  while IFS= read -r line || [ -n "$line" ]; do text=$text$line$NL; done <"$here/settings"
-  # Only a file with another system's line ends pays for a process.
-  case $text in *"$CR"*) text=$(tr '\r' '\n' <"$here/settings") ;; esac
+  text='' is_plain=true
+  while IFS= read -r line || [ -n "$line" ]; do
+    text=$text$line$NL
+    case $line in *[[:cntrl:]]*) is_plain=false ;; esac
+  done <"$here/settings"
+  # Only a file that may have another system's line ends pays for a process.
+  $is_plain || text=$(tr '\r' '\n' <"$here/settings")
   # With `command`, a typing error in the file does not end the hook, which would drain the node.
-  command eval "$text" || log "$here/settings cannot be read in full"
+  command eval "$text" || {
+    log "$here/settings cannot be read in full"
+    GPUGATE_ASK=always
+  }
+  case ${GPUGATE_ASK:=when-stale} in when-stale | always) ;; *)
+    log "GPUGATE_ASK in $here/settings must be when-stale or always, and counts as always"
+    ;;
+  esac
   case ${GPUGATE_ON_OUTAGE:-saved} in saved | deny) ;; *)
     log "GPUGATE_ON_OUTAGE in $here/settings must be saved or deny, and counts as saved"
     ;;
@@ -39,8 +51,20 @@ read_settings() {
   export SLURM_CONF
 }
 
+# Whether the server has just told the agent that this node is allowed. It must start no process, not even a subshell.
+is_confirmed() {
+  [ "$GPUGATE_ASK" = when-stale ] && [ "${GPUGATE_ON_OUTAGE:-saved}" = saved ] &&
+    read -r confirmed_node confirmed_boot confirmed_at <"$GPUGATE_AGENT_DIR/confirmed" &&
+    read -r saved <"$GPUGATE_AGENT_DIR/gate" &&
+    read -r boot </proc/sys/kernel/random/boot_id &&
+    IFS=. read -r uptime _ </proc/uptime &&
+    [ "$saved $confirmed_node $confirmed_boot" = "allow $SLURMD_NODENAME $boot" ] &&
+    [ "$confirmed_at" -le "$uptime" ] && [ "$confirmed_at" -gt $((uptime - CURRENT_SECONDS)) ]
+} 2>/dev/null
+
 # Sets $answer and $status from the server, or fails and sets $trouble.
 ask_server() {
+  CR=$(printf '\r')
   token=
   { read -r token <"$GPUGATE_TOKEN_FILE"; } 2>/dev/null
   token=${token%"$CR"}

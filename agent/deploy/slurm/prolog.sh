@@ -22,7 +22,7 @@ is_own_job() {
 }
 
 if ! is_own_job; then
-  decide "$GPUGATE_ON_OUTAGE"
+  if is_confirmed; then answer=allow; else decide "$GPUGATE_ON_OUTAGE"; fi
   if [ "$answer" != allow ]; then
     drain || touch "$UNNAMED_DRAIN"
     exit 1

@@ -7,9 +7,11 @@ import {
   type CallOptions,
   type ChannelCredentials,
   Client,
+  type ClientDuplexStream,
   type ClientOptions,
   type ClientReadableStream,
   type ClientUnaryCall,
+  type handleBidiStreamingCall,
   type handleServerStreamingCall,
   type handleUnaryCall,
   makeGenericClientConstructor,
@@ -137,6 +139,18 @@ export interface WatchResponse {
 export interface WatchResponse_DigestsEntry {
   key: string;
   value: string;
+}
+
+export interface FollowRequest {
+  /** Of the heartbeat that this replies to. The agent dates the answer from when it sent that, not from its arrival. */
+  serial: number;
+  /** "allow", or "deny REASON". */
+  answer: string;
+}
+
+export interface FollowResponse {
+  serial: number;
+  heartbeat: WatchResponse | undefined;
 }
 
 /** An empty list allows any value. An event without a code, level or topic has 0 or "". */
@@ -1311,6 +1325,120 @@ export const WatchResponse_DigestsEntry: MessageFns<WatchResponse_DigestsEntry> 
   },
 };
 
+function createBaseFollowRequest(): FollowRequest {
+  return { serial: 0, answer: "" };
+}
+
+export const FollowRequest: MessageFns<FollowRequest> = {
+  encode(message: FollowRequest, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.serial !== 0) {
+      writer.uint32(8).uint32(message.serial);
+    }
+    if (message.answer !== "") {
+      writer.uint32(18).string(message.answer);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): FollowRequest {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseFollowRequest();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 8) {
+              break;
+            }
+
+            message.serial = reader.uint32();
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.answer = reader.string();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+};
+
+function createBaseFollowResponse(): FollowResponse {
+  return { serial: 0, heartbeat: undefined };
+}
+
+export const FollowResponse: MessageFns<FollowResponse> = {
+  encode(message: FollowResponse, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.serial !== 0) {
+      writer.uint32(8).uint32(message.serial);
+    }
+    if (message.heartbeat !== undefined) {
+      WatchResponse.encode(message.heartbeat, writer.uint32(18).fork()).join();
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): FollowResponse {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseFollowResponse();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 8) {
+              break;
+            }
+
+            message.serial = reader.uint32();
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.heartbeat = WatchResponse.decode(reader, reader.uint32());
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+};
+
 function createBaseEventPattern(): EventPattern {
   return { kind: "", codes: [], levels: [], topics: [] };
 }
@@ -1876,6 +2004,16 @@ export const AgentServiceService = {
     responseSerialize: (value: WatchResponse): Buffer => Buffer.from(WatchResponse.encode(value).finish()),
     responseDeserialize: (value: Buffer): WatchResponse => WatchResponse.decode(value),
   },
+  /** Watch, where the server replies to each heartbeat with the gate's present answer. That keeps a saved `allow` current. */
+  follow: {
+    path: "/gpugate.v1.AgentService/Follow" as const,
+    requestStream: true as const,
+    responseStream: true as const,
+    requestSerialize: (value: FollowRequest): Buffer => Buffer.from(FollowRequest.encode(value).finish()),
+    requestDeserialize: (value: Buffer): FollowRequest => FollowRequest.decode(value),
+    responseSerialize: (value: FollowResponse): Buffer => Buffer.from(FollowResponse.encode(value).finish()),
+    responseDeserialize: (value: Buffer): FollowResponse => FollowResponse.decode(value),
+  },
   /** Saves the gate's answer on the node, and what closes it while the server is away. */
   setGate: {
     path: "/gpugate.v1.AgentService/SetGate" as const,
@@ -1935,6 +2073,8 @@ export interface AgentServiceServer extends UntypedServiceImplementation {
   cancelPeer: handleUnaryCall<CancelPeerRequest, CancelPeerResponse>;
   /** Streams a heartbeat at once, then every 10 s, when a poll finds a change, and at each new kind of kernel event. It never ends. */
   watch: handleServerStreamingCall<WatchRequest, WatchResponse>;
+  /** Watch, where the server replies to each heartbeat with the gate's present answer. That keeps a saved `allow` current. */
+  follow: handleBidiStreamingCall<FollowRequest, FollowResponse>;
   /** Saves the gate's answer on the node, and what closes it while the server is away. */
   setGate: handleUnaryCall<SetGateRequest, SetGateResponse>;
   /** From now on, the events in the kernel log count as from before a repair. */
@@ -2070,6 +2210,10 @@ export interface AgentServiceClient extends Client {
     metadata?: Metadata,
     options?: Partial<CallOptions>,
   ): ClientReadableStream<WatchResponse>;
+  /** Watch, where the server replies to each heartbeat with the gate's present answer. That keeps a saved `allow` current. */
+  follow(): ClientDuplexStream<FollowRequest, FollowResponse>;
+  follow(options: Partial<CallOptions>): ClientDuplexStream<FollowRequest, FollowResponse>;
+  follow(metadata: Metadata, options?: Partial<CallOptions>): ClientDuplexStream<FollowRequest, FollowResponse>;
   /** Saves the gate's answer on the node, and what closes it while the server is away. */
   setGate(
     request: SetGateRequest,
