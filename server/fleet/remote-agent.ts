@@ -7,6 +7,7 @@ import type { Fact } from '../../shared/gen/gpugate/v1/fact.ts';
 import { oneLine } from '../../shared/text.ts';
 import type { KeyAndCertificate } from '../auth/authority.ts';
 import { ask, type Call, causeIn, channelOptionsFor, credentialsOf, isServiceError } from './channel.ts';
+import { streamHeartbeats } from './heartbeats.ts';
 
 /** A thousand handshakes at once stall the event loop until all of them time out. */
 const MAX_DIALS = 32;
@@ -108,16 +109,7 @@ function connect(name: string, target: string, tls: ChannelCredentials, limit: L
     undrain: (request) => perform((client, ...rest) => client.undrain(request, ...rest)),
 
     watch: (onHeartbeat, signal) =>
-      invoke<void>(0, (client, _metadata, _options, done) => {
-        if (signal.aborted) return done(null);
-        const stream = client.watch({});
-        const cancel = () => stream.cancel();
-        signal.addEventListener('abort', cancel);
-        stream.on('data', onHeartbeat);
-        stream.on('status', () => signal.removeEventListener('abort', cancel));
-        stream.on('error', (error: ServiceError) => done(signal.aborted ? null : error));
-        stream.on('end', () => done(null));
-      }),
+      invoke<void>(0, (client, _metadata, _options, done) => streamHeartbeats(client, onHeartbeat, signal, done)),
 
     isConnected: () => connection !== null,
     close() {
