@@ -45,7 +45,14 @@ const figuresSchema = z.object({
   measures: z.array(
     z.object({ title: z.string(), unit: z.string(), values: z.record(z.string(), z.record(z.string(), z.number())) }),
   ),
-  allNodes: z.array(z.object({ nodeCount: z.int(), label: z.string().nullable(), busbwGBps: z.number().nullable() })),
+  allNodes: z.array(
+    z.object({
+      nodeCount: z.int(),
+      group: z.object({ count: z.int() }).optional(),
+      label: z.string().nullable(),
+      busbwGBps: z.number().nullable(),
+    }),
+  ),
 });
 
 /** Over all nodes, ports and GPUs, as the run's report has them. */
@@ -55,9 +62,10 @@ async function figureLines(client: Client, { id }: Run): Promise<string[]> {
     ...measures.flatMap(({ title: label, unit, values }) =>
       Object.values(values).flatMap((byPart) => Object.values(byPart).map((value) => ({ label, value, unit }))),
     ),
-    ...allNodes.flatMap(({ nodeCount, label, busbwGBps: value }) =>
-      value === null ? [] : { label: `${nodeCount} nodes together: ${label}`, value, unit: 'GB/s' },
-    ),
+    ...allNodes.flatMap(({ nodeCount, group, label, busbwGBps: value }) => {
+      const who = group ? `all nodes in ${group.count} groups` : `${nodeCount} nodes together`;
+      return value === null ? [] : { label: `${who}: ${label}`, value, unit: 'GB/s' };
+    }),
   ]);
 }
 

@@ -11,6 +11,9 @@ export const COLLECTIVES = [
 ] as const;
 export type Collective = (typeof COLLECTIVES)[number];
 
+/** In one collective. Up to here, the sum that checks its data is exact in a float. */
+export const MAX_RANKS = 65_536;
+
 export const WIRE_COLLECTIVES: Record<Collective, WireCollective> = {
   all_reduce: WireCollective.COLLECTIVE_ALL_REDUCE,
   all_gather: WireCollective.COLLECTIVE_ALL_GATHER,

@@ -75,7 +75,16 @@ export const deliverySchema = z
       }),
     ),
     allNodes: z
-      .object({ run: z.string(), attempt: z.string().nullable(), nodeCount: z.int(), busbwGBps: z.number().nullable() })
+      .object({
+        run: z.string(),
+        attempt: z.string().nullable(),
+        nodeCount: z.int(),
+        busbwGBps: z.number().nullable(),
+        groups: z
+          .int()
+          .optional()
+          .describe("Set where the nodes ran in several groups. The attempt and the figure are then the worst group's"),
+      })
       .nullable()
       .describe('The run of every accepted node together, since the last repair'),
     runs: z.array(runSchema.omit({ nodes: true, fabric: true })),

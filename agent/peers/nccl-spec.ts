@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { COLLECTIVES, WIRE_COLLECTIVES } from '../../shared/collectives.ts';
+import { COLLECTIVES, MAX_RANKS, WIRE_COLLECTIVES } from '../../shared/collectives.ts';
 import type { NcclSpec } from '../../shared/gen/gpugate/v1/peer.ts';
 import { refuseNcclSetting } from '../../shared/nccl-variables.ts';
 import { PCI_ADDRESS } from '../../shared/pci.ts';
@@ -47,7 +47,7 @@ const specSchema = z
     gpus: gpuListSchema,
     firstRank: z.int(),
     // Beyond this, the test pattern's sums are no longer exact.
-    rankCount: z.int().max(65_536),
+    rankCount: z.int().max(MAX_RANKS),
     ports: portListSchema,
     loadSeconds: z.int().max(86_400).default(0),
     ...collectivesShape,

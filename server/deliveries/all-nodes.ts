@@ -1,3 +1,4 @@
+import { groupsOf } from '../../shared/collections.ts';
 import type { Condition, Delivery } from '../../shared/delivery.ts';
 import type { Finding } from '../../shared/finding.ts';
 import { compressHostlist, expandHostlist } from '../../shared/hostlist.ts';
@@ -29,17 +30,34 @@ export interface AllNodesCase {
 
 type Outcome = Omit<Condition, 'id'> & { allNodes: Delivery['allNodes'] };
 
+/** The last result of each group, the worst first. Most runs have one group. */
+function endingsOf(results: readonly GroupResult[]): GroupResult[] {
+  return groupsOf(results, ({ group }) => group?.number)
+    .flatMap((own) => own.slice(-1))
+    .sort((a, b) => Number(!a.symptom) - Number(!b.symptom) || (a.busbwGBps ?? 0) - (b.busbwGBps ?? 0));
+}
+
 /** Judges the newest run that had every accepted node in it. An older, better one never stands in for it. */
 export function allNodesOutcomeOf({ terms, runs, accepted, lastRepair, isUnchangedSince }: AllNodesCase): Outcome {
   const open = (text: string): Outcome => ({ state: 'open', text, allNodes: null });
   if (accepted.length === 0) return open('no accepted nodes have run together yet');
   const needed = accepted.filter(({ keptOut }) => !keptOut).map(({ name }) => name);
   const hasCollective = needsGpus(terms.profile) && terms.nodes.length > 1;
-  const groupsIn = (run: CountedRun) =>
-    run.together().filter(({ hostlist }) => {
-      const members = new Set(expandHostlist(hostlist));
-      return needed.every((node) => members.has(node));
-    });
+  const names = new Set(accepted.map(({ name }) => name));
+  const membersOf = (groups: GroupResult[]) => new Set(groups.flatMap(({ hostlist }) => expandHostlist(hostlist)));
+  function covers(groups: GroupResult[]): boolean {
+    const members = membersOf(groups);
+    return needed.every((node) => members.has(node));
+  }
+  /** What had every needed node in it: one group, or else all that the run was split into. */
+  function groupsIn(run: CountedRun): GroupResult[] {
+    const whole = run.together().findLast((each) => !each.group && covers([each]));
+    if (whole) return [whole];
+    const parts = endingsOf(
+      run.together().filter(({ group, hostlist }) => group && expandHostlist(hostlist).some((node) => names.has(node))),
+    );
+    return covers(parts) ? parts : [];
+  }
   const faultIn = (run: CountedRun) => run.fabric().find(({ severity }) => severity !== 'warn');
   const run = runs.findLast(
     (each) =>
@@ -58,12 +76,16 @@ export function allNodesOutcomeOf({ terms, runs, accepted, lastRepair, isUnchang
   if (changed.length > 0)
     return open(`no run has had all nodes together since parts or software of ${compressHostlist(changed)} changed`);
 
-  const group = groupsIn(run).at(-1);
+  const groups = groupsIn(run);
+  const [group] = groups;
+  const present = membersOf(groups);
+  const isSplit = groups.length > 1;
   const allNodes = {
     run: id,
     attempt: group?.attempt ?? null,
-    nodeCount: group?.nodeCount ?? accepted.length,
+    nodeCount: group ? present.size : accepted.length,
     busbwGBps: group?.busbwGBps ?? null,
+    ...(isSplit && { groups: groups.length }),
   };
   // A fault in the fabric stands until all nodes run clean again: a retest inside one leaf cannot clear it.
   const since = runs.slice(runs.indexOf(run));
@@ -74,16 +96,16 @@ export function allNodesOutcomeOf({ terms, runs, accepted, lastRepair, isUnchang
   }
   const floor = terms.minAllNodesGBps;
   for (const each of since.slice(1)) {
-    const last = each.together().at(-1);
+    const [last] = endingsOf(each.together());
     if (last && (last.symptom || (each.tested().size > 0 && (last.busbwGBps ?? Infinity) < (floor ?? 0))))
       return open(`since run ${id}, ${plural(last.nodeCount, 'node')} together fell short in run ${each.summary.id}`);
   }
   if (!group)
     return { state: 'met', text: `run ${id} tested all ${plural(accepted.length, 'accepted node')}`, allNodes };
 
-  const present = new Set(expandHostlist(group.hostlist));
   const absent = compressHostlist(accepted.map(({ name }) => name).filter((name) => !present.has(name)));
-  const together = `${plural(group.nodeCount, 'node')} together${absent && ` (without ${absent}, by waiver)`}`;
+  const how = isSplit ? `in ${groups.length} groups (too many GPUs for one collective)` : 'together';
+  const together = `${plural(present.size, 'node')} ${how}${absent && ` (without ${absent}, by waiver)`}`;
   if (group.symptom)
     return { state: 'open', text: `${together} did not finish well in run ${id} (${group.symptom})`, allNodes };
   if (group.busbwGBps === null)
@@ -98,7 +120,7 @@ export function allNodesOutcomeOf({ terms, runs, accepted, lastRepair, isUnchang
   const against = floor === null ? '' : `, ${isLow ? 'below' : 'against'} the agreed floor of ${floor} GB/s`;
   return {
     state: isLow ? 'failed' : 'met',
-    text: `${together} reached ${group.busbwGBps} GB/s in run ${id}${against}`,
+    text: `${together} reached ${group.busbwGBps} GB/s ${isSplit ? 'in the slowest group ' : ''}in run ${id}${against}`,
     allNodes,
   };
 }

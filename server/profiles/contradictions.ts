@@ -1,5 +1,7 @@
 import { unique } from '../../shared/collections.ts';
 import type { Problem } from '../../shared/yaml-file.ts';
+import { MIN_NODES_A_GROUP } from '../engine/benchmarks/nccl-all-nodes/groups.ts';
+import { allNodesLimits } from '../engine/benchmarks/nccl-all-nodes/index.ts';
 import { CATALOGUE } from '../engine/catalogue.ts';
 import { awaitsPorts, gpuHardware, needsGpus, needsRdma, rdmaHardware } from '../engine/model/hardware.ts';
 import { type Limits, limitAt, type Profile } from '../engine/model/profile.ts';
@@ -50,6 +52,12 @@ export function contradictionsIn(profile: Profile): Problem[] {
   }
   const gpus = gpuHardware.of(profile);
   if (gpus.count !== undefined && gpus.count < (gpus.minCount ?? 0)) refuse(['gpus', 'count'], 'it is below minCount');
+  const leastRanks = MIN_NODES_A_GROUP * (gpus.count ?? 1);
+  if ((allNodesLimits.of(profile).allNodes.maxRanks ?? Infinity) < leastRanks)
+    refuse(
+      ['nccl', 'allNodes', 'maxRanks'],
+      `a group needs room for ${MIN_NODES_A_GROUP} nodes: at least ${leastRanks}`,
+    );
 
   const { ports, rails, names } = rdmaHardware.of(profile);
   if (rails && rails.length !== (ports ?? rails.length))

@@ -133,7 +133,7 @@ function correctionsOf(cohort: Cohort) {
 
     // Other nodes would have survived to this stage under this profile, but the group that did run is evidence for its members.
     const last = together.findLast((reading) => members(reading).has(node));
-    if (!last || last !== together.at(-1)) return gap('it was not among the nodes that ran together');
+    if (!last) return gap('it was not among the nodes that ran together');
     return isGood(last) && together.every(({ symptom }) => symptom !== 'wrong-data')
       ? { check, ...outcome([]) }
       : gap(`all nodes together: ${summaryOf(last)}; only a new run can find the cause`);

@@ -123,7 +123,7 @@ export interface Benchmark<T extends BenchTask = BenchTask, K extends FactKind =
     /** The one that a delivery's floor is about. */
     figure: string;
     readings(cohort: Cohort): readonly Reading[];
-    /** Those of the group that the run ended with, whichever nodes this profile would have let take part. */
+    /** Those of each group that the run ended with, whichever nodes this profile would have let take part. */
     lastGroupOf(cohort: Cohort): Reading[];
   };
   /** Whether a part that is no rail is measured over all the node's ports at once. */

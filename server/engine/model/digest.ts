@@ -40,6 +40,10 @@ export const groupResultSchema = z.object({
   attempt: z.string(),
   hostlist: z.string(),
   nodeCount: z.int(),
+  group: z
+    .object({ number: z.int(), count: z.int() })
+    .optional()
+    .describe('Set where the nodes had too many GPUs for one collective, and ran in several groups'),
   label: z.string().nullable(),
   busbwGBps: z.number().nullable().describe('Of the all-reduce'),
   limits: z.array(limitSchema),

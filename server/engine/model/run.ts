@@ -78,6 +78,8 @@ export interface BenchTask {
   network?: string;
   /** Which of the rail's GPUs drives it, where not the first. */
   way?: number;
+  /** Where all nodes are too many to run as one: the group, counted from 1, that its members are from. */
+  group?: { number: number; count: number };
   /** Whether its nodes ran nothing else at the time; by default they did not. */
   alone?: boolean;
   soloOnUplink?: boolean;

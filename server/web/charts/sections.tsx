@@ -104,9 +104,9 @@ function PairTable({ maps, node }: { maps: readonly PairMap[]; node: string }) {
 }
 
 export function Sweeps({ report }: { report: Report }) {
-  const rows = report.allNodes.map(({ attempt, nodeCount, label, busbwGBps, limits, symptom }) => [
+  const rows = report.allNodes.map(({ attempt, nodeCount, group, label, busbwGBps, limits, symptom }) => [
     attempt,
-    `${plural(nodeCount, 'node')} together${label ? `: ${label}` : ''}`,
+    `${plural(nodeCount, 'node')} together${group ? `, as group ${group.number} of ${group.count}` : ''}${label ? `: ${label}` : ''}`,
     <strong class={symptom ? 'bad-text' : undefined}>
       {[busbwGBps !== null && `${figureText(busbwGBps)} GB/s`, symptom].filter(Boolean).join(', ')}
     </strong>,

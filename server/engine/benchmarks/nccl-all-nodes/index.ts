@@ -1,4 +1,6 @@
 import { z } from 'zod';
+import { groupsOf } from '../../../../shared/collections.ts';
+import { MAX_RANKS } from '../../../../shared/collectives.ts';
 import type { Finding } from '../../../../shared/finding.ts';
 import { plural } from '../../../../shared/text.ts';
 import { gbpsToGBps } from '../../../../shared/units.ts';
@@ -19,8 +21,9 @@ import { fabricPortCount, needsGpus, nvlinkGBpsOf } from '../../model/hardware.t
 import { defineCodes, unmeasured } from '../../model/outcome.ts';
 import type { Profile } from '../../model/profile.ts';
 import { defineLimits, shareSchema } from '../../model/profile.ts';
-import type { Limit, Reading } from '../../model/reading.ts';
+import type { Limit, Measured, Reading } from '../../model/reading.ts';
 import { attemptId } from '../../model/run.ts';
+import { allNodesSetsOf } from './groups.ts';
 
 const codes = defineCodes({
   'nccl.all-rails-bandwidth': {
@@ -47,6 +50,12 @@ export const allNodesLimits = defineLimits('nccl', {
           "The all-reduce floor, as a share of the line rate of all a node's fabric ports, or of its NVLinks where they could not carry that",
         ),
       maxP99Us: z.number().positive().optional().describe("The p99 time of an all-reduce at the sweep's smallest size"),
+      maxRanks: z
+        .int()
+        .positive()
+        .max(MAX_RANKS)
+        .optional()
+        .describe(`The most GPUs in one collective; by default ${MAX_RANKS}. More are split into groups`),
     })
     .prefault({}),
 });
@@ -61,12 +70,14 @@ export function allNodesFloors(profile: Profile, lineRateGbps: number | null): L
   ];
 }
 
+const groupNumberOf = ({ attempt }: Measured) => attempt.task.group?.number;
 const floorsIn = (cohort: Cohort) => allNodesFloors(cohort.profile, cohort.memo(lineRateGbpsOf));
 
 const together = groupTest({
   id: 'nccl.all-nodes',
   stage: 'all-nodes',
-  setsOf: (_, nodes) => [{ name: 'the group', nodes }],
+  setsOf: (cohort, nodes) =>
+    allNodesSetsOf(cohort, nodes, allNodesLimits.of(cohort.profile).allNodes.maxRanks ?? MAX_RANKS),
   historyOf: ncclHistoryOf,
   limitsOn: (cohort) => cohort.memo(floorsIn),
   taskFor(cohort, nodes, isWhole) {
@@ -81,8 +92,7 @@ const together = groupTest({
   alone: () => unmeasured(because('no other node was left to run with')),
 });
 
-function collnetFindings(cohort: Cohort): Finding[] {
-  const readings = together.readingsOf(cohort);
+function collnetFindings(cohort: Cohort, readings: Reading[]): Finding[] {
   const last = readings.filter(isGood).at(-1);
   const attempt = attemptsAt(ncclKind, cohort).find((each) => attemptId(each) === last?.id);
   const logs = attempt?.results.flatMap(ranksOf).map(({ log }) => log) ?? [];
@@ -93,13 +103,15 @@ function collnetFindings(cohort: Cohort): Finding[] {
   return [codes.warn('fabric.collnet', { message, evidence: evidenceOf(readings) })];
 }
 
-/** The attempts of the group that the run ended with, held to this cohort's limits. */
+/** The attempts of each group that the run ended with, held to this cohort's limits. */
 function lastGroupOf(cohort: Cohort): Reading[] {
   const all = cohort.memo(ncclHistoryOf).usable.filter(({ attempt }) => attempt.stage === 'all-nodes');
-  const last = all.at(-1);
-  const isAlone = all.filter(({ attempt }) => attempt.round === last?.attempt.round).length === 1;
-  const own = isAlone ? all.filter(({ nodes }) => groupKeyOf(nodes) === groupKeyOf(last?.nodes ?? [])) : [];
-  return own.map((each) => readingOf(each, cohort.memo(floorsIn)));
+  return groupsOf(all, groupNumberOf).flatMap((ofGroup) => {
+    const last = ofGroup.at(-1);
+    const isAlone = ofGroup.filter(({ attempt }) => attempt.round === last?.attempt.round).length === 1;
+    const own = isAlone ? ofGroup.filter(({ nodes }) => groupKeyOf(nodes) === groupKeyOf(last?.nodes ?? [])) : [];
+    return own.map((each) => readingOf(each, cohort.memo(floorsIn)));
+  });
 }
 
 export const ncclAllNodes = defineBenchmark({
@@ -111,12 +123,17 @@ export const ncclAllNodes = defineBenchmark({
   limits: [allNodesLimits],
   codes: [codes, ncclCodes, fabricCodes],
   requiredBy: needsGpus,
-  setUpBy: () => ['nccl.env', 'nccl.allNodes.size', 'nccl.allNodes.env', ...RAIL_KEYS],
+  setUpBy: () => ['nccl.env', 'nccl.allNodes.size', 'nccl.allNodes.env', 'nccl.allNodes.maxRanks', ...RAIL_KEYS],
   seconds: ({ nodes }) => 20 + Math.round(nodes.length / 16),
   chart: null,
   usesEveryPort: () => true,
   allNodes: { figure: 'all_reduce', readings: together.readingsOf, lastGroupOf },
-  judgeFabric: (cohort) => [...collnetFindings(cohort), ...together.benchmark.judgeFabric(cohort)],
+  judgeFabric: (cohort) => [
+    ...groupsOf(together.readingsOf(cohort), ({ measured }) => groupNumberOf(measured)).flatMap((own) =>
+      collnetFindings(cohort, own),
+    ),
+    ...together.benchmark.judgeFabric(cohort),
+  ],
   judge(subject) {
     const { profile, cohort } = subject;
     const judged = together.benchmark.judge(subject);

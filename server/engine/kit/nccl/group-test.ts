@@ -20,11 +20,19 @@ import type { NcclTask } from './task.ts';
 
 // Collectives over every GPU of many nodes, and over smaller groups while a fault is being narrowed down.
 
+export interface NodeSet {
+  /** Such as "the group". */
+  name: string;
+  nodes: string[];
+  /** What its tasks are marked with. */
+  mark?: NcclTask['group'];
+}
+
 interface GroupTest {
   id: string;
   stage: string;
-  /** Each set is tested by itself. `name` is such as "the group". */
-  setsOf(cohort: Cohort, survivors: string[]): { name: string; nodes: string[] }[];
+  /** Each set is tested by itself. */
+  setsOf(cohort: Cohort, survivors: string[]): NodeSet[];
   historyOf(cohort: Cohort): History<NcclTask>;
   limitsOn(cohort: Cohort, measured: Measured): Limit[];
   taskFor(cohort: Cohort, nodes: string[], isWhole: boolean): NcclTask;
@@ -35,7 +43,7 @@ interface GroupTest {
   alone(cohort: Cohort, node: string): CheckOutcome;
 }
 
-type Narrowed = Narrowing<Reading> & { name: string };
+type Narrowed = Narrowing<Reading> & Omit<NodeSet, 'nodes'>;
 
 export function groupTest(test: GroupTest) {
   function analysisOf(cohort: Cohort) {
@@ -49,9 +57,11 @@ export function groupTest(test: GroupTest) {
     }
     const survivors = eligibleIn(cohort, test.id, dropped).filter((node) => !onSocket.has(node));
     const byNode = new Map<string, Narrowed & { fabric: Finding[] }>();
-    const sets = test.setsOf(cohort, survivors).map(({ name, nodes }, _, all) => {
-      const own = all.length > 1 ? readings.filter((reading) => nodes.includes(reading.nodes[0] ?? '')) : readings;
-      const narrowed = { name, ...narrow(nodes, own, ({ measured }) => suspectIn(cohort, measured)) };
+    const sets = test.setsOf(cohort, survivors).map(({ nodes, ...named }, _, all) => {
+      const members = new Set(nodes);
+      const own =
+        all.length > 1 ? readings.filter((reading) => reading.nodes.some((node) => members.has(node))) : readings;
+      const narrowed = { ...named, ...narrow(nodes, own, ({ measured }) => suspectIn(cohort, measured)) };
       const set = { ...narrowed, fabric: fabricFindingsOf(narrowed) };
       for (const node of nodes) byNode.set(node, set);
       return set;
@@ -106,8 +116,11 @@ export function groupTest(test: GroupTest) {
 
   const setsIn = (cohort: Cohort) => cohort.memo(analysisOf).sets;
   const plan = (cohort: Cohort) =>
-    setsIn(cohort).flatMap(({ next, group }) =>
-      next.map((nodes) => test.taskFor(cohort, nodes, nodes.length === group.length)),
+    setsIn(cohort).flatMap(({ next, group, mark }) =>
+      next.map((nodes) => ({
+        ...test.taskFor(cohort, nodes, nodes.length === group.length),
+        ...(mark && { group: mark }),
+      })),
     );
   return {
     /** Of each set's surviving nodes together. */

@@ -43,7 +43,7 @@ export interface NcclTask extends BenchTask {
 /** A queue pair sends on one member of a bond, and NCCL opens one by default. A site's own choice stands. */
 function bondSettingsFor(cohort: Cohort, members: NcclMember[]) {
   const senders = Math.max(
-    ...members.flatMap(({ node }) => fabricPortsOf(cohort, node).map(({ bond }) => sendersOf(bond))),
+    ...new Set(members.flatMap(({ node }) => fabricPortsOf(cohort, node).map(({ bond }) => sendersOf(bond)))),
   );
   const isSet = members.some(({ node }) => 'NCCL_IB_QPS_PER_CONNECTION' in ncclSettingsOn(cohort, node));
   return senders > 1 && !isSet ? { NCCL_IB_QPS_PER_CONNECTION: 2 * senders } : {};
