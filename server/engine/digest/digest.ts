@@ -75,6 +75,7 @@ function groupResultOf(reading: Reading, figure: string): GroupResult {
     attempt: id,
     hostlist: compressHostlist(nodes),
     nodeCount: nodes.length,
+    ...(measured.attempt.task.group && { group: measured.attempt.task.group }),
     label: judged?.label ?? null,
     busbwGBps: judged?.value ?? null,
     limits: limitsAcross(figure, [reading]),
