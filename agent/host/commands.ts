@@ -5,42 +5,33 @@ import { formatSize, MiB } from '../../shared/units.ts';
 import type { Command, CommandOutput, CommandResult, Host } from './host.ts';
 import { createOutstanding, type Started } from './outstanding.ts';
 import { abandon, childEnvironment, killGroup } from './process-group.ts';
+import { endingWithUs } from './reaper.ts';
 
 const MAX_OUTPUT_BYTES = 16 * MiB;
 
 export function createCommandRunner(clock: Clock): Host['run'] {
   const outstanding = createOutstanding<CommandOutput>(clock);
-  const running = new Set<() => void>();
-  const stopAll = () => {
-    for (const stop of running) stop();
-  };
 
-  function startTracked(command: Command): Started<CommandOutput> {
+  function startCancellable(command: Command): Started<CommandOutput> {
     const { result, stop } = start(command, clock);
-    // A detached child would otherwise outlive an interrupted `check`.
-    if (running.add(stop).size === 1) process.once('exit', stopAll);
     command.signal?.addEventListener('abort', stop);
-    const untrack = () => {
-      command.signal?.removeEventListener('abort', stop);
-      if (running.delete(stop) && running.size === 0) process.off('exit', stopAll);
-    };
-    return { result: result.finally(untrack), stop };
+    return { result: result.finally(() => command.signal?.removeEventListener('abort', stop)), stop };
   }
 
   return async (command) => {
     if (command.signal?.aborted) return { error: { cause: 'unreadable', message: `${command.program} was cancelled` } };
     return outstanding(command.label ?? [command.program, ...command.args].join(' '), command.deadlineMs, () =>
-      startTracked(command),
+      startCancellable(command),
     );
   };
 }
 
 function start({ program, args, graceMs }: Command, clock: Clock): Required<Started<CommandOutput>> {
-  const child = spawn(program, args, {
-    detached: true,
-    stdio: ['ignore', 'pipe', 'pipe'],
-    env: childEnvironment({ LC_ALL: 'C' }),
-  });
+  const env = childEnvironment({ LC_ALL: 'C' });
+  const child = endingWithUs(
+    () => spawn(program, args, { detached: true, stdio: ['ignore', 'pipe', 'pipe'], env }),
+    graceMs,
+  );
   const kill = () => {
     killGroup(child);
     abandon(child);
