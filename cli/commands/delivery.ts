@@ -115,7 +115,14 @@ export async function runDelivery(
   const signal = stopSignal();
   const started = await client
     .call('POST', `${deliveryPath(name)}/runs`, runSchema, body, { 'idempotency-key': randomUUID() })
-    .catch(conflictIsNoVerdict);
+    .catch(async (error: unknown) => {
+      const isConflict = error instanceof RefusedError && error.status === 409;
+      const signature = isConflict && (await fetchDelivery(client, name)).signature;
+      if (!signature) return conflictIsNoVerdict(error);
+      throw new InputError(
+        `the delivery ${name} was signed at ${signature.at}, and takes no more runs; to test its nodes again, use \`gpugate run\``,
+      );
+    });
   if (flags.detach) {
     if (flags.json) printJson(started);
     else printLines([started.id]);

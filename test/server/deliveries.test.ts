@@ -1,4 +1,4 @@
-import { expect, test } from 'vitest';
+import { expect, onTestFinished, test } from 'vitest';
 import { allNodesOutcomeOf } from '../../server/deliveries/all-nodes.ts';
 import { checkSerials } from '../../server/deliveries/serials.ts';
 import { termsAfter } from '../../server/deliveries/terms.ts';
@@ -9,6 +9,7 @@ import { DAY_MS, manualClock } from '../support/clock.ts';
 import { printing, vendorCsvOf } from '../support/deliveries.ts';
 import { fleetOf } from '../support/fleet.ts';
 import { checkedRestOf } from '../support/openapi.ts';
+import { createSandbox } from '../support/processes.ts';
 
 const AGREED = { profile: 'h800-sxm', agreeProvisional: true };
 
@@ -19,6 +20,7 @@ async function deliveryOn(scenario, terms, options = {}) {
   expect((await rest.call('POST', '/v1/deliveries', { name: 'd', ...terms })).status).toBe(201);
   return {
     ...rest,
+    env: { GPUGATE_URL: fleet.url, GPUGATE_TOKEN: fleet.adminToken },
     status: () => rest.get(path),
     amend: async (change) => (await rest.call('PATCH', path, change)).body,
     sign: (body = {}) => rest.call('POST', `${path}/sign`, body),
@@ -278,4 +280,21 @@ test('[long] a bad path that every pair once showed is not lost by an ordinary r
   const first = await runIt({ pairs: 'all' });
   expect(first.state).not.toBe('ready');
   expect((await runIt()).state).toBe(first.state);
+});
+
+test('[long] a run of a signed delivery is wrong usage, and one whose nodes have not joined is no verdict', async () => {
+  const sandbox = createSandbox();
+  onTestFinished(sandbox.close);
+  const { env, call, runIt, sign } = await deliveryOn({ nodes: 2 }, { nodes: 'gpu[0001-0002]', ...AGREED });
+  await runIt();
+  expect((await sign()).body.state).toBe('signed');
+  expect(await sandbox.run(['delivery', 'run', 'd'], env)).toMatchObject({
+    code: 2,
+    stderr: expect.stringMatching(/was signed at .* takes no more runs.*gpugate run/),
+  });
+  await call('POST', '/v1/deliveries', { name: 'later', nodes: 'gpu0009', ...AGREED });
+  expect(await sandbox.run(['delivery', 'run', 'later'], env)).toMatchObject({
+    code: 3,
+    stderr: expect.stringContaining('has joined yet'),
+  });
 });
