@@ -1,9 +1,9 @@
 import { type Address, isWildcard } from '../shared/address.ts';
 import { sleep } from '../shared/clock.ts';
 import { openDataDir } from '../shared/data-dir.ts';
-import { EnvironmentError } from '../shared/errors.ts';
+import { EnvironmentError, InputError } from '../shared/errors.ts';
 import type { Log } from '../shared/log.ts';
-import { RefusedError } from '../shared/rest-client.ts';
+import { RefusedError, ServerError } from '../shared/rest-client.ts';
 import { createAgent } from './agent.ts';
 import type { NodeOptions } from './config.ts';
 import { openDaemonServices } from './daemon-services.ts';
@@ -13,6 +13,8 @@ import { assertCanListen, createListener } from './rpc/listener.ts';
 const FIRST_RETRY_MS = 250;
 const LONGEST_RETRY_MS = 10_000;
 const RENEWAL_CHECK_MS = 6 * 3_600_000;
+/** Time for a server that has restarted to call first. Each wait is up to twice this, so that a fleet does not ask at once. */
+const UNCALLED_MS = 60_000;
 
 export interface DaemonOptions extends NodeOptions {
   dataDir: string;
@@ -26,7 +28,7 @@ export interface DaemonOptions extends NodeOptions {
   onListed?(): void;
 }
 
-/** Joins, serves and renews until the signal aborts. Rejects for what retrying cannot mend. */
+/** Joins, serves and renews until the signal aborts. Until it is first listed, rejects for what retrying cannot mend. */
 export async function runAgentDaemon(options: DaemonOptions): Promise<void> {
   const { listen, advertise, log, signal } = options;
   const { clock } = options.host;
@@ -37,51 +39,63 @@ export async function runAgentDaemon(options: DaemonOptions): Promise<void> {
   const agent = createAgent(options, services);
   const listener = createListener(agent, listen, log, options);
 
-  async function persistently<T>(work: () => Promise<T>): Promise<T> {
-    let lastCause = '';
-    for (let delayMs = FIRST_RETRY_MS; ; delayMs = Math.min(delayMs * 2, LONGEST_RETRY_MS)) {
-      signal.throwIfAborted();
-      try {
-        return await work();
-      } catch (error) {
-        if (!(error instanceof EnvironmentError)) throw error;
-        if (error.message !== lastCause) log.warn(`${error.message}; retrying`);
-        lastCause = error.message;
-      }
-      await sleep(clock, delayMs, signal);
-    }
-  }
+  let identity = enrolment.stored();
+  let serving: { identity: Identity; port: number } | null = null;
+  let certifiedAtMs = -Infinity;
+  let wasUnreachable = false;
+  let lastCause = '';
 
-  async function serve(identity: Identity): Promise<void> {
-    const port = await listener.serve(identity);
-    // An agent bound to one address can be reached there alone, wherever its request to join came from.
-    const host = advertise?.host ?? (isWildcard(listen.host) ? undefined : listen.host);
-    const reachedAt = await persistently(() => enrolment.announce(identity, { host, port: advertise?.port || port }));
-    agent.setAddress(reachedAt);
-    log.info({ node: options.name, host: reachedAt, port }, 'listed by the server');
-    options.onListed?.();
-  }
+  const isDue = () => identity !== null && isDueForRenewal(identity, clock.nowMs());
 
-  /** Serves under a fresh certificate: the stored one, a renewed one, or, if the server does not know the key, a first one. */
-  async function establish(stored: Identity | null): Promise<Identity> {
+  /** One try at being listed, under the stored certificate, a renewed one or, if the server does not know the key, a first one. */
+  async function establish(known: Identity | null): Promise<void> {
     try {
-      let identity = stored ?? (await persistently(enrolment.join));
-      if (stored && isDueForRenewal(stored, clock.nowMs()))
-        identity = await persistently(() => enrolment.renew(stored));
-      await serve(identity);
-      return identity;
+      // Either clock may be wrong, so only a new certificate shows whether the old one is what the server refuses.
+      const mayRenew = (wasUnreachable || isDue()) && clock.monotonicMs() - certifiedAtMs >= UNCALLED_MS;
+      identity = known ? (mayRenew ? await enrolment.renew(known) : known) : await enrolment.join();
+      if (identity !== known) certifiedAtMs = clock.monotonicMs();
+      if (serving?.identity !== identity) serving = { identity, port: await listener.serve(identity) };
+      const { port } = serving;
+      // An agent bound to one address can be reached there alone, wherever its request to join came from.
+      const host = advertise?.host ?? (isWildcard(listen.host) ? undefined : listen.host);
+      const reachedAt = await enrolment.announce(identity, { host, port: advertise?.port || port });
+      [wasUnreachable, lastCause] = [false, ''];
+      agent.setAddress(reachedAt);
+      log.info({ node: options.name, host: reachedAt, port }, 'listed by the server');
+      options.onListed?.();
     } catch (error) {
-      if (stored && error instanceof RefusedError && error.status === 401) return establish(null);
+      if (known && error instanceof RefusedError && error.status === 401) return establish(null);
+      wasUnreachable = error instanceof ServerError && error.status === 502;
       throw error;
     }
   }
 
+  async function tryToEstablish(mayPass: (error: unknown) => error is Error): Promise<boolean> {
+    try {
+      await establish(identity);
+      return true;
+    } catch (error) {
+      if (!mayPass(error)) throw error;
+      if (error.message !== lastCause) log.warn(`${error.message}; retrying`);
+      lastCause = error.message;
+      return false;
+    }
+  }
+
   try {
-    let identity = await establish(enrolment.stored());
+    let delayMs = FIRST_RETRY_MS;
+    while (!signal.aborted && !(await tryToEstablish((error) => error instanceof EnvironmentError))) {
+      await sleep(clock, delayMs, signal);
+      delayMs = Math.min(delayMs * 2, LONGEST_RETRY_MS);
+    }
+    // The server may lose the agent's address, or come to refuse its certificate, and has no way to say so.
     for (;;) {
-      await sleep(clock, RENEWAL_CHECK_MS, signal);
+      await sleep(clock, UNCALLED_MS * (1 + Math.random()), signal);
       if (signal.aborted) break;
-      if (isDueForRenewal(identity, clock.nowMs())) identity = await establish(identity);
+      const isRenewalTime = clock.monotonicMs() - certifiedAtMs >= RENEWAL_CHECK_MS && isDue();
+      // A refusal does not end it now: it guards its node meanwhile, and joins once an administrator has let it.
+      if (isRenewalTime || listener.uncalledMs() >= UNCALLED_MS)
+        await tryToEstablish((error) => error instanceof EnvironmentError || error instanceof InputError);
     }
   } catch (error) {
     if (!signal.aborted) throw error;

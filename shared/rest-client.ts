@@ -43,6 +43,16 @@ export class RefusedError extends InputError {
   }
 }
 
+/** The server got the request, and could not carry it out. */
+export class ServerError extends EnvironmentError {
+  readonly status: number;
+
+  constructor(status: number, message: string) {
+    super(message);
+    this.status = status;
+  }
+}
+
 export interface RestOptions {
   url: string;
   token?: string;
@@ -102,7 +112,7 @@ export function createRestClient({
     const detail = problemSchema.safeParse(json).data?.detail;
     if (detail === undefined)
       throw new EnvironmentError(`${base} gave an answer that is not gpugate's (HTTP ${status})`);
-    throw status < 500 ? new RefusedError(status, detail) : new EnvironmentError(detail);
+    throw status < 500 ? new RefusedError(status, detail) : new ServerError(status, detail);
   }
 
   const callWithin =

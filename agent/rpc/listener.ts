@@ -34,7 +34,28 @@ export function assertCanListen(address: Address): Promise<void> {
 }
 
 export function createListener(agent: Agent, address: Address, log: Log, node: Pick<NodeOptions, 'name' | 'host'>) {
-  const server = new Server({ interceptors: [onlyTheServer], 'grpc.max_send_message_length': MAX_MESSAGE_BYTES });
+  let openCalls = 0;
+  let calledAtMs = node.host.clock.monotonicMs();
+  const counting: ServerInterceptor = (_method, call) =>
+    new ServerInterceptingCall(call, {
+      start(next) {
+        openCalls++;
+        next({
+          // gRPC calls this however a call ends.
+          onCancel() {
+            openCalls--;
+            calledAtMs = node.host.clock.monotonicMs();
+          },
+        });
+      },
+    });
+  const server = new Server({
+    interceptors: [onlyTheServer, counting],
+    'grpc.max_send_message_length': MAX_MESSAGE_BYTES,
+    // Or a stream to a server whose machine has gone would seem open for a quarter of an hour.
+    'grpc.keepalive_time_ms': 60_000,
+    'grpc.keepalive_timeout_ms': 120_000,
+  });
   server.addService(AgentServiceService, createHandlers(agent, log));
   server.addService(DoctorServiceService, createDoctorHandlers(node, log));
   new HealthImplementation({ '': 'SERVING', 'gpugate.v1.AgentService': 'SERVING' }).addToServer(server);
@@ -55,6 +76,8 @@ export function createListener(agent: Agent, address: Address, log: Log, node: P
         });
       });
     },
+    /** How long the server has had no call open. One that knows where the agent is always has one. */
+    uncalledMs: (): number => (openCalls > 0 ? 0 : node.host.clock.monotonicMs() - calledAtMs),
     close: (): void => server.forceShutdown(),
   };
 }
