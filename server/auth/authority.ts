@@ -9,9 +9,12 @@ import { generateKeyPem, importKeys, SIGNING, x509 } from '../../shared/x509.ts'
 import { Refusal } from '../refusal.ts';
 
 const CA_DAYS = 30 * 365;
-const SERVER_DAYS = 10 * 365;
 const AGENT_DAYS = 90;
 
+/** The server's own certificates are never renewed, so they must hold whatever its clock said when they were made. */
+const EVER_SINCE = new Date(0);
+
+type Validity = { notBefore: Date; notAfter: Date };
 type Usage = 'serverAuth' | 'clientAuth' | 'codeSigning';
 
 export interface KeyAndCertificate {
@@ -23,11 +26,7 @@ export type Authority = Awaited<ReturnType<typeof openAuthority>>;
 
 /** The server's own small CA, made at the first start. */
 export async function openAuthority(dataDir: DataDir, clock: Clock) {
-  // A day's allowance for a node whose clock is behind.
-  const validity = (days: number) => ({
-    notBefore: new Date(clock.nowMs() - DAY_MS),
-    notAfter: new Date(clock.nowMs() + days * DAY_MS),
-  });
+  const inDays = (days: number) => new Date(clock.nowMs() + days * DAY_MS);
 
   const storedKeyPem = dataDir.read('ca.key');
   const storedCaPem = dataDir.read('ca.pem');
@@ -41,7 +40,8 @@ export async function openAuthority(dataDir: DataDir, clock: Clock) {
         name: 'CN=gpugate CA',
         keys,
         signingAlgorithm: SIGNING,
-        ...validity(CA_DAYS),
+        notBefore: EVER_SINCE,
+        notAfter: inDays(CA_DAYS),
         extensions: [
           new x509.BasicConstraintsExtension(true, 0, true),
           new x509.KeyUsagesExtension(x509.KeyUsageFlags.keyCertSign | x509.KeyUsageFlags.digitalSignature, true),
@@ -54,7 +54,13 @@ export async function openAuthority(dataDir: DataDir, clock: Clock) {
     dataDir.write('ca.pem', caPem, 'public');
   }
 
-  async function issue(publicKey: x509.PublicKeyType, subject: string, usage: Usage, names: string[], days: number) {
+  async function issue(
+    publicKey: x509.PublicKeyType,
+    subject: string,
+    usage: Usage,
+    names: string[],
+    validity: Validity,
+  ) {
     const alternativeNames = names.map((value) => ({ type: isIP(value) ? ('ip' as const) : ('dns' as const), value }));
     const certificate = await x509.X509CertificateGenerator.create({
       subject,
@@ -62,7 +68,7 @@ export async function openAuthority(dataDir: DataDir, clock: Clock) {
       publicKey,
       signingKey: keys.privateKey,
       signingAlgorithm: SIGNING,
-      ...validity(days),
+      ...validity,
       extensions: [
         new x509.BasicConstraintsExtension(false, undefined, true),
         new x509.KeyUsagesExtension(x509.KeyUsageFlags.digitalSignature, true),
@@ -77,7 +83,8 @@ export async function openAuthority(dataDir: DataDir, clock: Clock) {
   async function issueOwn(subject: string, usage: Usage, names: string[]): Promise<KeyAndCertificate> {
     const ownKeyPem = generateKeyPem();
     const { publicKey } = await importKeys(ownKeyPem);
-    return { keyPem: ownKeyPem, certificatePem: await issue(publicKey, subject, usage, names, SERVER_DAYS) };
+    const validity = { notBefore: EVER_SINCE, notAfter: ca.notAfter };
+    return { keyPem: ownKeyPem, certificatePem: await issue(publicKey, subject, usage, names, validity) };
   }
 
   return {
@@ -95,7 +102,11 @@ export async function openAuthority(dataDir: DataDir, clock: Clock) {
       return {
         keyHash: createHash('sha256').update(Buffer.from(publicKey.rawData)).digest('hex'),
         issueFor: (node: string) =>
-          issue(publicKey, `CN=${node}, OU=gpugate agent`, 'serverAuth', [agentTlsName(node)], AGENT_DAYS),
+          issue(publicKey, `CN=${node}, OU=gpugate agent`, 'serverAuth', [agentTlsName(node)], {
+            // A day's allowance for a clock that is behind. Agents renew halfway between the two.
+            notBefore: inDays(-1),
+            notAfter: inDays(AGENT_DAYS),
+          }),
       };
     },
   };

@@ -64,9 +64,8 @@ test("[long] an agent's certificate that has expired, or is dated ahead, is rene
   ]);
 });
 
-test('[long] a server whose clock is far ahead is refused with the cause, and works again once it is set', async () => {
+test('[long] a server whose clock is wrong at its start, even its first, has certificates that hold', async () => {
   const { start, run, at, skewed } = setUp();
-  await openAuthority(openDataDir(at('server')), manualClock());
   async function statusOfServerWith(env) {
     const server = start(['server', '--data-dir', 'server', '--listen', '0.0.0.0:0'], env);
     const [, port] = await server.printed(/"url":"https:[^"]+:(\d+)"/);
@@ -79,16 +78,12 @@ test('[long] a server whose clock is far ahead is refused with the cause, and wo
     await server.stop();
     return result;
   }
-  expect(await statusOfServerWith(skewed(3))).toMatchObject({
-    code: 3,
-    stderr: expect.stringMatching(/not valid yet.*clock/),
-  });
-  expect((await statusOfServerWith({})).code).toBe(0);
+  for (const days of [365, -20 * 365, 0]) expect((await statusOfServerWith(skewed(days))).code).toBe(0);
 });
 
 test("the site's own expired certificate is refused at the start", async () => {
   const { run, write, at } = setUp();
-  const authority = await openAuthority(openDataDir(at('site')), manualClock(Date.now() - 11 * 365 * DAY_MS));
+  const authority = await openAuthority(openDataDir(at('site')), manualClock(Date.now() - 31 * 365 * DAY_MS));
   const { certificatePem, keyPem } = await authority.issueHttps(['localhost']);
   const flags = ['--tls-cert', write('cert', certificatePem), '--tls-key', write('key', keyPem)];
   expect(await run([...SERVER, ...flags])).toMatchObject({ code: 2, stderr: expect.stringMatching(/cert expired at/) });

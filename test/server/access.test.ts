@@ -1,3 +1,4 @@
+import { SERVER_ROLE } from '../../shared/enrolment.ts';
 // The routes come from the OpenAPI document and the RPCs from the protos, so that none can be added untested.
 
 import { readdirSync, readFileSync } from 'node:fs';
@@ -13,7 +14,7 @@ import { openStore } from '../../server/store/store.ts';
 import { range, unique } from '../../shared/collections.ts';
 import { openDataDir } from '../../shared/data-dir.ts';
 import { agentTlsName, ROLES } from '../../shared/enrolment.ts';
-import { rolelessCredentials, signingRequest } from '../support/certificates.ts';
+import { clientCredentials, signingRequest } from '../support/certificates.ts';
 import { DAY_MS, manualClock } from '../support/clock.ts';
 import { fleetOf, restOf, silent } from '../support/fleet.ts';
 import { scratchDir } from '../support/scratch.ts';
@@ -108,8 +109,11 @@ test("every RPC refuses each certificate but the server's own", async () => {
     none: credentials.createSsl(read('ca.pem')),
     agent: credentials.createSsl(read('ca.pem'), read('agents/gpu0001/agent.key'), read('agents/gpu0001/agent.pem')),
     'another CA': await issued(scratchDir(), manualClock()),
-    expired: await issued(dataDir, manualClock(Date.now() - 11 * 365 * DAY_MS)),
-    'no role': await rolelessCredentials(read('ca.pem'), read('ca.key')),
+    expired: await clientCredentials(read('ca.pem'), read('ca.key'), {
+      subject: `CN=gpugate, OU=${SERVER_ROLE}`,
+      notAfter: new Date(Date.now() - DAY_MS / 2),
+    }),
+    'no role': await clientCredentials(read('ca.pem'), read('ca.key')),
     server: await issued(dataDir, manualClock()),
   };
   const paths = [

@@ -18,7 +18,7 @@ import { createSimFabric } from '../../sim/fabric.ts';
 import { createSimHost } from '../../sim/host.ts';
 import { machineOf } from '../../sim/machine.ts';
 import { scenarioSchema } from '../../sim/scenario.ts';
-import { rolelessCredentials, signingRequest } from '../support/certificates.ts';
+import { clientCredentials, signingRequest } from '../support/certificates.ts';
 import { DAY_MS, EVENTUALLY, manualClock } from '../support/clock.ts';
 import { restOf, silent } from '../support/fleet.ts';
 import { scratchDir } from '../support/scratch.ts';
@@ -89,7 +89,7 @@ test("an agent obeys the server's certificate and no other", async () => {
     expect(await callAgent(port, tls)).toEqual({ code: 14 });
   }
 
-  expect(await callAgent(port, await rolelessCredentials(ca, read('ca.key')))).toEqual({ code: 7 });
+  expect(await callAgent(port, await clientCredentials(ca, read('ca.key')))).toEqual({ code: 7 });
 });
 
 test('secrets are private on disk, and tokens are stored only as hashes', async () => {

@@ -7,8 +7,8 @@ export async function signingRequest(keyPem = generateKeyPem()) {
   return (await x509.Pkcs10CertificateRequestGenerator.create({ keys, signingAlgorithm: SIGNING })).toString('pem');
 }
 
-/** One that TLS itself lets in, from the right CA, but without the server's role. */
-export async function rolelessCredentials(caPem: Buffer, caKeyPem: Buffer) {
+/** A client's, from the right CA. By default TLS itself lets it in, but it lacks the server's role. */
+export async function clientCredentials(caPem: Buffer, caKeyPem: Buffer, changes = {}) {
   const keyPem = generateKeyPem();
   const certificate = await x509.X509CertificateGenerator.create({
     subject: 'CN=someone',
@@ -17,6 +17,7 @@ export async function rolelessCredentials(caPem: Buffer, caKeyPem: Buffer) {
     publicKey: (await importKeys(keyPem)).publicKey,
     signingKey: (await importKeys(caKeyPem.toString())).privateKey,
     signingAlgorithm: SIGNING,
+    ...changes,
   });
   return credentials.createSsl(caPem, Buffer.from(keyPem), Buffer.from(certificate.toString('pem')));
 }
