@@ -1,5 +1,7 @@
-import { readdirSync, readFileSync, statSync, writeFileSync } from 'node:fs';
+import { existsSync, readdirSync, readFileSync, statSync, writeFileSync } from 'node:fs';
 import { basename, join } from 'node:path';
+import { pathToFileURL } from 'node:url';
+import { constants, gunzipSync } from 'node:zlib';
 import Database from 'better-sqlite3';
 import { create } from 'tar';
 import { expect, onTestFinished, test } from 'vitest';
@@ -75,4 +77,61 @@ test('a damaged, foreign or newer backup is refused and leaves nothing, and no r
   await expect(backUp(at('server'), at('absent/backup'))).rejects.toThrow(`there is no folder ${at('absent')}`);
   await expect(backUp(at('new'), at('other'))).rejects.toThrow("not a server's data directory");
   await expect(backUp(at('server'), at('server/ca.key'))).rejects.toThrow("the server's own files");
+});
+
+/** A stopped server's folder, and a way to run a command that is killed just before some call to the file system. */
+async function killable() {
+  const sandbox = createSandbox();
+  onTestFinished(sandbox.close);
+  const at = (name) => join(sandbox.dir, name);
+  await (await startServer({ dataDir: at('server'), listen, log: silent })).close();
+  function runKilled(args, call, nth) {
+    const hook = sandbox.write(
+      'kill.mjs',
+      `import fs from 'node:fs';
+      import { syncBuiltinESMExports } from 'node:module';
+      const real = fs.${call};
+      let calls = 0;
+      fs.${call} = (...args) => (++calls === ${nth} ? process.kill(process.pid, 'SIGKILL') : real(...args));
+      syncBuiltinESMExports();`,
+    );
+    return sandbox.run(args, { NODE_OPTIONS: `--import=${pathToFileURL(hook)}` });
+  }
+  return { at, runKilled };
+}
+
+test.each([
+  ['chmodSync', 1],
+  ['renameSync', 2],
+  ['renameSync', 4],
+])('no server starts from a restore that was killed at %s %i, and restoring again mends it', async (call, nth) => {
+  const { at, runKilled } = await killable();
+  await backUp(at('server'), at('good'));
+  expect((await runKilled(['restore', 'good', '--data-dir', 'new'], call, nth)).code).toBeNull();
+  await expect(startServer({ dataDir: at('new'), listen, log: silent })).rejects.toThrow('run `gpugate restore` again');
+
+  await restore(at('good'), at('new'));
+  expect(readdirSync(at('new'))).toEqual(['admin.token', 'ca.key', 'ca.pem', 'gpugate.db']);
+  const server = await startServer({ dataDir: at('new'), listen, log: silent });
+  onTestFinished(server.close);
+  expect(server.adminToken).toBe(readFileSync(at('server/admin.token'), 'utf8').trim());
+});
+
+test('a killed backup leaves no secret, and the next removes what it did leave, but not the draft of one under way', async () => {
+  const { at, runKilled } = await killable();
+  const db = new Database(at('server/gpugate.db'));
+  db.exec('CREATE TABLE bulk AS SELECT randomblob(300000)');
+  db.close();
+  const drafts = () => readdirSync(at('')).filter((name) => name.startsWith('.gpugate'));
+  expect((await runKilled(['backup', '--data-dir', 'server', '--output', 'out'], 'appendFileSync', 1)).code).toBeNull();
+  const [draft] = drafts();
+  const left = readdirSync(at(draft)).map((name) => readFileSync(at(`${draft}/${name}`)));
+  const unpacked = gunzipSync(readFileSync(at(`${draft}/archive`)), { finishFlush: constants.Z_SYNC_FLUSH });
+  expect([existsSync(at('out')), unpacked.length > 250_000]).toEqual([false, true]);
+  for (const secret of ['PRIVATE KEY', 'gg_admin'])
+    expect(Buffer.concat([...left, unpacked]).includes(secret)).toBe(false);
+
+  await Promise.all([backUp(at('server'), at('one')), backUp(at('server'), at('two'))]);
+  expect(drafts()).toEqual([]);
+  for (const name of ['one', 'two']) expect(await restore(at(name), at(`from-${name}`))).toEqual({ nodes: 0, runs: 0 });
 });
