@@ -11,6 +11,7 @@ import { htmlOf } from './web/report-page.tsx';
 const { databaseFile, job, outputFile }: WorkerTask = workerData;
 const store = openReadOnly(databaseFile);
 try {
+  store.freeze();
   await runJob(store, { htmlOf, chartsOf, heatmapsOf }, job, outputFile);
   parentPort?.postMessage(null);
 } catch (error) {

@@ -9,6 +9,7 @@ import { type Attempt, attemptId, isBenchAttempt } from '../engine/model/run.ts'
 import { Refusal } from '../refusal.ts';
 import type { AttemptFilter } from '../store/run-index.ts';
 import type { ReadOnlyStore } from '../store/store.ts';
+import { noSuchRun } from './load.ts';
 
 const figureSchema = z.object({
   collective: z.enum(COLLECTIVES),
@@ -108,8 +109,10 @@ export function placeOfAttempt(attempt: string): { round: number; index: number 
   return round ? { round: Number(round), index: Number(index) } : null;
 }
 
-export const answerOn = (store: Source, query: AttemptsQuery): object =>
-  query.kind === 'attempt' ? oneAttempt(store, query.id, query.attempt) : someAttempts(store, query);
+export function answerOn(store: Source, query: AttemptsQuery): object {
+  if (!store.acceptance.runs.get(query.id)) throw noSuchRun(query.id);
+  return query.kind === 'attempt' ? oneAttempt(store, query.id, query.attempt) : someAttempts(store, query);
+}
 
 function oneAttempt(store: Source, id: string, attempt: string) {
   const place = placeOfAttempt(attempt);

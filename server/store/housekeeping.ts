@@ -43,6 +43,7 @@ export function housekeeping(db: Database) {
     /** One short transaction, since the gate waits for it. Returns whether the run is gone. */
     removeSomeOf: db.transaction((id: string): boolean => {
       change('INSERT OR IGNORE INTO removing_runs VALUES (?)', id);
+      change('UPDATE runs SET idempotency_key = NULL WHERE id = ? AND idempotency_key IS NOT NULL', id);
       change(`DELETE FROM facts WHERE attempt_id IN (${someAttempts})`, id);
       if (change(`DELETE FROM attempts WHERE id IN (${someAttempts})`, id) > 0) return false;
       if (change('DELETE FROM tasks WHERE rowid IN (SELECT rowid FROM tasks WHERE run_id = ? LIMIT 1000)', id) > 0)

@@ -28,18 +28,29 @@ export interface AttemptHead {
   task: Task;
 }
 
+/** To every reader, a run is gone from the moment that retention begins to remove it. */
+export const isWhole = (column: string): string => `${column} NOT IN (SELECT run_id FROM removing_runs)`;
+
+const SUMMARIES = `(SELECT * FROM run_summaries WHERE ${isWhole('run_id')}) AS run_summaries`;
+
+/** A run that began under a clock that was ahead must not count as later than all that followed it. */
+const inOrder = (run: RunSummary): RunSummary =>
+  run.endedAt && run.endedAt < run.startedAt ? { ...run, startedAt: run.endedAt } : run;
+
 /** Searches of runs that never parse a whole one. */
 export function runIndex(db: Database) {
   const summaries = (clauses: string, parameters: object): RunSummary[] =>
     db
-      .prepare<[object], string>(`SELECT json FROM run_summaries ${clauses}`)
+      .prepare<[object], string>(`SELECT json FROM ${SUMMARIES} ${clauses}`)
       .pluck()
       .all(parameters)
-      .map((json) => JSON.parse(json));
+      .map((json) => inOrder(JSON.parse(json)));
   const field = (column: string, path: string, id: string) =>
     JSON.parse(
-      db.prepare<[string, string], string>(`SELECT ${column} -> ? FROM runs WHERE id = ?`).pluck().get(path, id) ??
-        'null',
+      db
+        .prepare<[string, string], string>(`SELECT ${column} -> ? FROM runs WHERE id = ? AND ${isWhole('id')}`)
+        .pluck()
+        .get(path, id) ?? 'null',
     );
   const factsOf = db.prepare<[string, number, number, string], Fact & { node: string }>(
     `SELECT node, kind, version, facts.json, raw_gzip AS rawGzip FROM facts JOIN attempts ON attempts.id = attempt_id
@@ -81,7 +92,7 @@ export function runIndex(db: Database) {
     historyOf: (node: string, limit: number) =>
       db
         .prepare<[string, number], { json: string; status: Status | null; reason: string | null }>(
-          'SELECT json, status, reason FROM run_members JOIN run_summaries USING (run_id) WHERE node = ? ORDER BY position DESC LIMIT ?',
+          `SELECT json, status, reason FROM run_members JOIN ${SUMMARIES} USING (run_id) WHERE node = ? ORDER BY position DESC LIMIT ?`,
         )
         .all(node, limit)
         .map(({ json, status, reason }) => ({ run: JSON.parse(json) as RunSummary, status, reason })),
@@ -114,7 +125,7 @@ export function runIndex(db: Database) {
           { stage: string; started_at_ms: number; ended_at_ms: number; members_json: string; json: string }
         >(
           `SELECT stage, started_at_ms, ended_at_ms, members_json, json FROM attempts JOIN tasks USING (run_id, round, position)
-           WHERE run_id = ? AND round = ? AND position = ?`,
+           WHERE run_id = ? AND round = ? AND position = ? AND ${isWhole('run_id')}`,
         )
         .get(id, round, index);
       if (!row) return null;
