@@ -33,7 +33,7 @@ export interface WatchContext extends PortWatchContext {
 export function createNodeWatch(node: string, context: WatchContext) {
   const { fleet, runs, config, clock, log, signal } = context;
   const ports = createPortWatch(node, context);
-  let portErrors = { digest: '', readAtMs: 0 };
+  let portErrors = { digest: '', readAtMs: -Infinity };
   let unjudgedLog: BootLog | null = null;
   let judgedEvents: string[] = [];
   let seen: { digests: Record<string, string>; testedAtMs: number | null } | null = null;
@@ -54,6 +54,7 @@ export function createNodeWatch(node: string, context: WatchContext) {
 
   async function probe(depth: 'live' | 'all', isAfterUpheaval: boolean, bootId: string): Promise<void> {
     const atMs = clock.nowMs();
+    const beganAtMs = clock.monotonicMs();
     const { testedAtMs } = fleet.recordOf(node);
     const { facts, judged } = await probeNode(node, depth, context);
     const record = fleet.recordOf(node);
@@ -63,10 +64,10 @@ export function createNodeWatch(node: string, context: WatchContext) {
     judgedGpus = facts.gpus?.value?.gpus.filter(({ lost }) => !lost).length ?? judgedGpus;
     // A port that drops during a run is that run's to judge.
     await ports.read(judged.rails, isAfterUpheaval || runs.isTesting(node) || seen?.testedAtMs !== testedAtMs);
-    portErrors = { digest: portErrorsDigestOf(facts), readAtMs: atMs };
+    portErrors = { digest: portErrorsDigestOf(facts), readAtMs: beganAtMs };
     // Of what was judged, not of the heartbeat, or a fault that came back between the two would never be seen.
     seen = { digests: Object.fromEntries(POLLED_FACTS.map((kind) => [kind, steadyDigestOf(kind, facts)])), testedAtMs };
-    if (depth === 'all' || recheckAtMs === 0) recheckAtMs = atMs + RECHECK_MS;
+    if (depth === 'all' || recheckAtMs === 0) recheckAtMs = beganAtMs + RECHECK_MS;
     if (isAfterUpheaval) wasInMaintenance = false;
   }
 
@@ -79,12 +80,13 @@ export function createNodeWatch(node: string, context: WatchContext) {
     const isAfterUpheaval = hasBooted || wasInMaintenance;
     const hasCounted =
       ((digests[PORT_ERRORS] ?? portErrors.digest) !== portErrors.digest || ports.awaitsNeighbours()) &&
-      clock.nowMs() >= portErrors.readAtMs + PORT_ERRORS_MS;
+      clock.monotonicMs() >= portErrors.readAtMs + PORT_ERRORS_MS;
     const hasChanged =
       hasCounted ||
       seen?.testedAtMs !== record.testedAtMs ||
       Object.entries(digests).some(([kind, digest]) => digest !== (seen?.digests[kind] ?? digest));
-    const isRecheck = clock.nowMs() >= recheckAtMs && record.outcomes.some((each) => probesCanClear(CATALOGUE, each));
+    const isRecheck =
+      clock.monotonicMs() >= recheckAtMs && record.outcomes.some((each) => probesCanClear(CATALOGUE, each));
     if (!isAfterUpheaval && !hasChanged && !isRecheck) return;
     probing = true;
     context
