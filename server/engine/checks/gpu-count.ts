@@ -1,12 +1,12 @@
 import { largestGroup, unique } from '../../../shared/collections.ts';
 import { plural } from '../../../shared/text.ts';
 import { unreadable } from '../kit/codes.ts';
-import { gpuAddressesOf } from '../kit/gpu-board.ts';
+import { boardSizeOf, gpuAddressesOf } from '../kit/gpu-board.ts';
 import { gpuName } from '../kit/parts.ts';
 import type { Cohort } from '../model/check.ts';
 import { defineCheck } from '../model/check.ts';
-import { gpuHardware, leastGpus, needsGpus } from '../model/hardware.ts';
-import { type CheckOutcome, defineCodes, outcome } from '../model/outcome.ts';
+import { gpuHardware, leastGpus, needsGpus, neverHadGpus } from '../model/hardware.ts';
+import { type CheckOutcome, defineCodes, isClear, outcome } from '../model/outcome.ts';
 
 const codes = defineCodes({
   'gpu.count': {
@@ -41,6 +41,15 @@ function usualSlotsOf(cohort: Cohort): string[] {
   );
 }
 
+const countsIn = (cohort: Cohort) => new Set(cohort.nodes.map((node) => cohort.factsOf(node).gpus?.value?.gpus.length));
+
+/** Whether a least count still says that these are all the GPUs: it is their very number, or every node has as full a board. */
+function isFullCount(cohort: Cohort, found: number): boolean {
+  const { profile, nodes } = cohort;
+  if (!profile.inferred?.includes('gpus.minCount') && leastGpus(profile) === found) return true;
+  return nodes.length > 1 && cohort.memo(countsIn).size === 1 && boardSizeOf(found) === found;
+}
+
 export const gpuCount = defineCheck({
   id: 'gpu.count',
   summary: 'Every GPU is there, and is the right model.',
@@ -51,6 +60,10 @@ export const gpuCount = defineCheck({
   limits: [gpuHardware],
   codes: [codes],
   requiredBy: needsGpus,
+  retracts: ({ findings, isOwn }, hindsight) =>
+    neverHadGpus(hindsight) ||
+    // The count of a profile for another model says nothing of this one.
+    (!isOwn && findings.some(({ code }) => code === 'gpu.model') && hindsight.retest.some(isClear)),
   judge({ node, profile, cohort }) {
     const { count, model } = gpuHardware.of(profile);
     const facts = cohort.factsOf(node);
@@ -98,15 +111,13 @@ export const gpuCount = defineCheck({
         working.some((gpu) => !gpu.uuid || !gpu.pciAddress || (model && !gpu.model)) &&
         unreadable("a GPU's model, UUID or PCI address"),
     ];
+    const hasShrunk = gpus.length < Math.max(former ?? 0, cohort.spec.formerEquipment?.[node]?.gpus ?? 0);
+    const isVouchedFor = count !== undefined || (!hasShrunk && isFullCount(cohort, gpus.length));
     const figures: Pick<CheckOutcome, 'bar' | 'figures'> = miscounted
       ? { bar: { figure: 'GPUs', basis: 'profile', value: expected } }
-      : { figures: { GPUs: { value: gpus.length, heldTo: count === undefined ? [] : ['profile'] } } };
+      : { figures: { GPUs: { value: gpus.length, heldTo: isVouchedFor ? ['profile'] : [] } } };
     // No machine is built one short.
-    const hasLost =
-      miscounted &&
-      (undriven.length > 0 ||
-        gpus.length < Math.max(former ?? 0, cohort.spec.formerEquipment?.[node]?.gpus ?? 0) ||
-        gpus.length === expected - 1);
+    const hasLost = miscounted && (undriven.length > 0 || hasShrunk || gpus.length === expected - 1);
     return [{ ...outcome(findings), ...figures, ...(hasLost && { isOwn: true }) }];
   },
 });

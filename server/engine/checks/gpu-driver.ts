@@ -1,6 +1,6 @@
 import { probeFailure } from '../kit/codes.ts';
 import { defineCheck } from '../model/check.ts';
-import { needsGpus } from '../model/hardware.ts';
+import { needsGpus, neverHadGpus } from '../model/hardware.ts';
 import { defineCodes, outcome, skip } from '../model/outcome.ts';
 
 /** Slow is not dead: a healthy nvidia-smi can take 30 s. */
@@ -27,6 +27,7 @@ export const gpuDriver = defineCheck({
   dependsOn: [],
   limits: [],
   codes: [codes],
+  retracts: (_, hindsight) => neverHadGpus(hindsight),
   judge({ node, profile, cohort }) {
     if (profile.name && !needsGpus(profile)) return [skip('the profile needs no GPU')];
     const { gpus, pci } = cohort.factsOf(node);

@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import { plural } from '../../../shared/text.ts';
-import { unreadable } from '../kit/codes.ts';
+import { unjudged, unreadable } from '../kit/codes.ts';
 import { eachGpu } from '../kit/parts.ts';
 import { defineCheck } from '../model/check.ts';
 import { gpuHardware, needsGpus } from '../model/hardware.ts';
@@ -73,6 +73,9 @@ export const gpuMemory = defineCheck({
             !mig &&
             (!passedThrough || gpuHardware.of(profile).count) &&
             unreadable(`the ECC counts of ${part}`)),
+        // Only a warning: the built-in profiles state it, and many virtual GPUs hide the counts.
+        (repairs.uncorrectableRows ?? repairs.retiredPages) === null &&
+          unjudged(profile, 'gpus.maxRepairs', `${part} shows no count of repairs`, 'warn'),
         maxRepairs !== undefined &&
           repaired > maxRepairs &&
           codes.at(severityOf(profile, 'gpus.maxRepairs'), 'gpu.memory-worn', {

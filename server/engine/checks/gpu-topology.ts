@@ -21,6 +21,7 @@ export const gpuTopology = defineCheck({
   limits: [],
   codes: [codes],
   requiredBy: (profile) => nvlinkLimits.of(profile).allToAll === true,
+  retracts: (_, { profile }) => nvlinkLimits.of(profile).allToAll === false,
   judge({ node, facts, profile, cohort }) {
     const { gpus, truncated } = facts.gpuTopology;
     if (truncated) return [outcome([unreadable('the whole of the topology matrix')])];

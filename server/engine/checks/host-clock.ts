@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { unreadable } from '../kit/codes.ts';
+import { unjudged, unreadable } from '../kit/codes.ts';
 import { defineCheck } from '../model/check.ts';
 import { defineCodes, outcome, skip } from '../model/outcome.ts';
 import { defineLimits, severityOf } from '../model/profile.ts';
@@ -25,6 +25,8 @@ export const hostClock = defineCheck({
   dependsOn: [],
   limits: [limits],
   codes: [codes],
+  retracts: (_, { profile }) => limits.of(profile).clockSynced === false,
+  withoutFacts: (profile, why) => [limits.of(profile).clockSynced && unjudged(profile, 'host.clockSynced', why)],
   judge({ facts: { host }, profile }) {
     const { clockSynced: required } = limits.of(profile);
     if (required === false) return [skip('the profile does not ask')];

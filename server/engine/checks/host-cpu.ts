@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { unreadable } from '../kit/codes.ts';
+import { unjudged, unreadable } from '../kit/codes.ts';
 import { defineCheck } from '../model/check.ts';
 import { needsRdma } from '../model/hardware.ts';
 import { defineCodes, outcome } from '../model/outcome.ts';
@@ -44,6 +44,7 @@ export const hostCpu = defineCheck({
   dependsOn: [],
   limits: [limits],
   codes: [cpuCodes],
+  withoutFacts: (profile, why) => Object.keys(limits.shape).map((key) => unjudged(profile, `host.${key}`, why)),
   judge({ facts: { host }, profile }) {
     const { governors, limitMHz, maxMHz, wakeLatencyUs, hybrid } = host.cpu;
     const { governor, minCpuMHz, maxWakeLatencyUs } = limits.of(profile);
@@ -53,9 +54,11 @@ export const hostCpu = defineCheck({
     const observed = governors.filter((each) => each !== wanted).join(', ');
     const leastMHz = minCpuMHz ?? Math.round(CAPPED_SHARE * (maxMHz ?? 0));
 
-    // Where the kernel shows no governor or idle state, it manages neither: the firmware or the hypervisor does.
     return [
       outcome([
+        // The firmware or the hypervisor then manages them, and may well be saving power.
+        governors.length === 0 && unjudged(profile, 'host.governor', 'the kernel shows no CPU governor'),
+        wakeLatencyUs === null && unjudged(profile, 'host.maxWakeLatencyUs', 'the kernel shows no idle states'),
         wanted &&
           observed &&
           cpuCodes.at(severity('governor', governor), 'host.governor', {

@@ -31,6 +31,7 @@ export const hostMounts = defineCheck({
   limits: [limits],
   codes: [codes],
   requiredBy: (profile) => Boolean(limits.of(profile).mounts?.length),
+  retracts: (_, { profile }) => limits.of(profile).mounts?.length === 0,
   judge({ facts, profile }) {
     const severity = severityOf(profile, 'host.mounts');
     const findings = (limits.of(profile).mounts ?? []).map(

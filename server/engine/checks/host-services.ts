@@ -26,6 +26,7 @@ export const hostServices = defineCheck({
   limits: [limits],
   codes: [codes],
   requiredBy: (profile) => Boolean(limits.of(profile).services?.length),
+  retracts: (_, { profile }) => limits.of(profile).services?.length === 0,
   judge({ facts, profile }) {
     const { services, programs } = facts.processes;
     if (services === null && programs.length === 0)

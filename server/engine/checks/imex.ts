@@ -2,7 +2,7 @@ import { layoutOf } from '../kit/layout.ts';
 import { gpuName } from '../kit/parts.ts';
 import type { Cohort } from '../model/check.ts';
 import { defineCheck } from '../model/check.ts';
-import { isRack } from '../model/hardware.ts';
+import { isRack, nvlinkLimits } from '../model/hardware.ts';
 import { defineCodes, outcome } from '../model/outcome.ts';
 
 const codes = defineCodes({
@@ -43,6 +43,7 @@ export const imex = defineCheck({
   limits: [],
   codes: [codes],
   requiredBy: isRack,
+  retracts: (_, { profile }) => nvlinkLimits.of(profile).rack === false,
   judge({ node, facts, cohort }) {
     const { daemon, domain, channels } = facts.imex;
     const { clique } = layoutOf(cohort, node);

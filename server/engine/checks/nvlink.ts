@@ -1,7 +1,7 @@
 import type { NvlinkGpu } from '../../../shared/facts/nvlink.ts';
 import { activeCountOf } from '../../../shared/formats/nvidia-smi-nvlink.ts';
 import { plural } from '../../../shared/text.ts';
-import { probeFailure, savedCodes, unreadable } from '../kit/codes.ts';
+import { probeFailure, savedCodes, unjudged, unreadable } from '../kit/codes.ts';
 import { hasNvswitches, reportsFabric } from '../kit/gpu-board.ts';
 import { defineCheck } from '../model/check.ts';
 import { gpuHardware, needsGpus, nvlinkLimits } from '../model/hardware.ts';
@@ -33,6 +33,11 @@ export const nvlink = defineCheck({
   limits: [nvlinkLimits],
   codes: [codes],
   requiredBy: needsGpus,
+  // Cards with no bridge, under a profile that now says so.
+  retracts: ({ findings }, { profile, retest }) =>
+    nvlinkLimits.of(profile).allToAll === false &&
+    retest[0]?.result === 'skip' &&
+    findings.every(({ observed }) => observed === 0),
   judge({ node, profile, cohort }) {
     const facts = cohort.factsOf(node);
     const { links, minGBps } = nvlinkLimits.of(profile);
@@ -52,7 +57,12 @@ export const nvlink = defineCheck({
     return [
       ...gpus.map((gpu) =>
         outcome(
-          [countFault(gpu, most, switched, profile), speedFault(gpu, profile), errorFault(gpu)],
+          [
+            countFault(gpu, most, switched, profile),
+            speedFault(gpu, profile),
+            errorFault(gpu),
+            !isSaved && noSpeed(gpu, profile),
+          ],
           gpuPart(gpu.index),
         ),
       ),
@@ -95,6 +105,13 @@ function speedFault({ index, links }: NvlinkGpu, profile: Profile): MaybeFinding
     unit: 'GB/s',
     message,
   });
+}
+
+function noSpeed(gpu: NvlinkGpu, profile: Profile): MaybeFinding {
+  const hasSpeed = gpu.links.some(({ active, speedGBps }) => active && speedGBps !== null);
+  // One cause gives one finding, and a stated count has its own for a GPU with no link up.
+  const isTold = nvlinkLimits.of(profile).links !== undefined && !activeCountOf(gpu);
+  return !hasSpeed && !isTold && unjudged(profile, 'nvlink.minGBps', `GPU ${gpu.index} shows no NVLink's speed`);
 }
 
 function errorFault({ index, links }: NvlinkGpu): MaybeFinding {

@@ -1,8 +1,9 @@
-import { asProfile } from '../kit/codes.ts';
+import { asProfile, unjudged } from '../kit/codes.ts';
 import { boardSizeOf, gpuAddressesOf, gpuDeviceIdsOf } from '../kit/gpu-board.ts';
 import { defineCheck } from '../model/check.ts';
+import { isRack } from '../model/hardware.ts';
 import { defineCodes, outcome } from '../model/outcome.ts';
-import { UNKNOWN_BOARD_PROFILE } from '../model/profile.ts';
+import { limitAt, UNKNOWN_BOARD_PROFILE } from '../model/profile.ts';
 
 const codes = defineCodes({
   'profile.none': {
@@ -35,6 +36,14 @@ export const profileChosen = defineCheck({
       ];
     }
     const cause = cohort.factsOf(node).gpus?.error?.message ?? 'nvidia-smi lists none';
-    return [outcome([!profile.name && codes.error('profile.none', { message: `no NVIDIA GPU was found (${cause})` })])];
+    const hasRackFloor = Object.keys(limitAt(profile, 'nccl.rack.minBusbwGBps') ?? {}).length > 0;
+    return [
+      outcome([
+        !profile.name && codes.error('profile.none', { message: `no NVIDIA GPU was found (${cause})` }),
+        hasRackFloor &&
+          !isRack(profile) &&
+          unjudged(profile, 'nccl.rack.minBusbwGBps', 'nvlink.rack is not set', 'warn'),
+      ]),
+    ];
   },
 });

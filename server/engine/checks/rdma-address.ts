@@ -1,4 +1,4 @@
-import { unreadable } from '../kit/codes.ts';
+import { unjudged, unreadable } from '../kit/codes.ts';
 import { type ActivePort, eachActivePort } from '../kit/parts.ts';
 import { routableGidsOf } from '../kit/roce.ts';
 import { defineCheck } from '../model/check.ts';
@@ -30,11 +30,12 @@ export const rdmaAddress = defineCheck({
   codes: [codes],
   requiredBy: needsRdma,
   judge: ({ node, profile, cohort }) =>
-    eachActivePort(cohort, node, (active) =>
-      active.port.linkLayer === 'Ethernet'
-        ? judgeGids(active)
-        : judgePkeys(active, partitionLimits.of(profile).partitionKey),
-    ),
+    eachActivePort(cohort, node, (active) => {
+      if (active.port.linkLayer !== 'Ethernet') return judgePkeys(active, partitionLimits.of(profile).partitionKey);
+      const gids = judgeGids(active);
+      const stated = unjudged(profile, 'rdma.partitionKey', 'the fabric is not InfiniBand', 'warn');
+      return stated ? [stated, ...(typeof gids === 'string' ? [] : gids)] : gids;
+    }),
 });
 
 function judgePkeys({ port: { name, pkeys }, place }: ActivePort, wanted?: number): MaybeFinding[] | string {

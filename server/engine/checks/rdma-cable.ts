@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import { isPresent } from '../../../shared/collections.ts';
-import { unreadable } from '../kit/codes.ts';
+import { unjudged, unreadable } from '../kit/codes.ts';
 import { eachActivePort } from '../kit/parts.ts';
 import { defineCheck } from '../model/check.ts';
 import { defineCodes } from '../model/outcome.ts';
@@ -29,6 +29,7 @@ export const rdmaCable = defineCheck({
   dependsOn: [],
   limits: [limits],
   codes: [codes],
+  withoutFacts: (profile, why) => [unjudged(profile, 'rdma.maxBitErrorRate', why, 'warn')],
   judge: ({ node, facts, profile, cohort }) =>
     eachActivePort(cohort, node, ({ port, place }) => {
       const { maxBitErrorRate: expected } = limits.of(profile);

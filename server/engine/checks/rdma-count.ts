@@ -6,7 +6,7 @@ import { railsOn } from '../kit/layout.ts';
 import { capacityGbpsOf, isInUse, physicalPortsOf } from '../kit/links.ts';
 import { fabricPortsOf } from '../kit/parts.ts';
 import { defineCheck } from '../model/check.ts';
-import { awaitsPorts, needsRdma, rdmaHardware } from '../model/hardware.ts';
+import { awaitsPorts, needsRdma, neverHadPorts, rdmaHardware } from '../model/hardware.ts';
 import { defineCodes, outcome } from '../model/outcome.ts';
 import type { Profile } from '../model/profile.ts';
 
@@ -61,6 +61,7 @@ export const rdmaCount = defineCheck({
   limits: [rdmaHardware],
   codes: [codes, sharedCodes],
   requiredBy: needsRdma,
+  retracts: (_, hindsight) => neverHadPorts(hindsight),
   judge({ node, cohort }) {
     const rails = railsOn(cohort, node);
     const missing = rails.filter(({ port }) => !port).map(({ rail }) => rail);

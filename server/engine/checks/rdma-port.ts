@@ -3,12 +3,12 @@ import type { RdmaPort } from '../../../shared/facts/rdma.ts';
 import type { Finding } from '../../../shared/finding.ts';
 import { compressHostlist } from '../../../shared/hostlist.ts';
 import { plural } from '../../../shared/text.ts';
-import { inactiveDetails, portCodes, unreadable } from '../kit/codes.ts';
+import { inactiveDetails, portCodes, unjudged, unreadable } from '../kit/codes.ts';
 import { leafOf, lineRateGbpsOf, railsOn } from '../kit/layout.ts';
 import { capacityGbpsOf, memberFaultsOf, sendersOf } from '../kit/links.ts';
 import { blockedBy } from '../model/cause.ts';
 import { type Cohort, defineCheck } from '../model/check.ts';
-import { fabricPortCount, needsRdma, rdmaHardware } from '../model/hardware.ts';
+import { fabricPortCount, needsRdma, neverHadPorts, rdmaHardware } from '../model/hardware.ts';
 import type { MaybeFinding } from '../model/outcome.ts';
 import { outcome, unmeasured } from '../model/outcome.ts';
 import { railPart } from '../model/part.ts';
@@ -53,6 +53,7 @@ export const rdmaPort = defineCheck({
   limits: [],
   codes: [portCodes],
   requiredBy: needsRdma,
+  retracts: (_, hindsight) => neverHadPorts(hindsight),
   judgeFabric: (cohort) => cohort.memo(outagesOf),
   judge({ node, profile, cohort }) {
     const rails = railsOn(cohort, node);
@@ -103,7 +104,13 @@ export const rdmaPort = defineCheck({
       const outage = cohort.memo(outagesOf).find((finding) => finding.rail === rail && finding.nodes?.includes(node));
       return outage
         ? unmeasured({ kind: 'outage', message: outage.message }, railPart(rail))
-        : outcome([faultOf(port, rail)], railPart(rail));
+        : outcome(
+            [
+              faultOf(port, rail) ||
+                (!port.linkLayer && unjudged(profile, 'rdma.linkLayer', `${port.name} shows none`)),
+            ],
+            railPart(rail),
+          );
     });
   },
 });

@@ -1,5 +1,5 @@
 import type { RoceInterface } from '../../../shared/facts/fabric.ts';
-import { unreadable } from '../kit/codes.ts';
+import { unjudged, unreadable } from '../kit/codes.ts';
 import { type ActivePort, eachActivePort } from '../kit/parts.ts';
 import { roceLimits } from '../kit/roce.ts';
 import { defineCheck } from '../model/check.ts';
@@ -41,7 +41,10 @@ export const roce = defineCheck({
   requiredBy: needsRdma,
   judge: ({ node, facts, profile, cohort }) =>
     eachActivePort(cohort, node, (active) => {
-      if (active.port.linkLayer !== 'Ethernet') return 'it is not Ethernet';
+      if (active.port.linkLayer !== 'Ethernet') {
+        const stated = unjudged(profile, 'roce', 'the fabric is not Ethernet', 'warn');
+        return stated && Object.keys(roceLimits.of(profile)).length > 0 ? [stated] : 'it is not Ethernet';
+      }
       const interfaces = facts.roce.interfaces.filter(({ port }) => port === active.port.name);
       const { priority, trust, ecn } = roceLimits.of(profile);
       return [

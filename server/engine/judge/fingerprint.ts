@@ -12,6 +12,11 @@ export interface Component {
 /** What a pass was earned on: each component's value, by its name. */
 export type Fingerprint = Record<string, string>;
 
+const PREFIXES = { gpu: 'GPU ', adapter: 'adapter ' };
+
+export const holdsAny = (fingerprint: Fingerprint, kind: keyof typeof PREFIXES): boolean =>
+  Object.keys(fingerprint).some((name) => name.startsWith(PREFIXES[kind]));
+
 /** Unknowns are left out. */
 export function componentsOf(facts: Facts): Component[] {
   const { gpus } = facts;
@@ -21,11 +26,11 @@ export function componentsOf(facts: Facts): Component[] {
   return [
     ...software('the GPU driver', gpus?.value?.driver),
     ...(gpus?.value?.gpus ?? []).flatMap(({ pciAddress, uuid, vbios }) => [
-      ...hardware(`GPU ${pciAddress}`, uuid),
+      ...hardware(`${PREFIXES.gpu}${pciAddress}`, uuid),
       ...software(`the VBIOS of GPU ${pciAddress}`, vbios),
     ]),
     ...physicalPortsOf(facts).flatMap(({ pciAddress, name, guid, firmware }) => [
-      ...hardware(`adapter ${pciAddress ?? name}`, guid),
+      ...hardware(`${PREFIXES.adapter}${pciAddress ?? name}`, guid),
       ...software(`the firmware of adapter ${pciAddress ?? name}`, firmware),
     ]),
   ];

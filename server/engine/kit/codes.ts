@@ -3,6 +3,7 @@ import type { RdmaPort } from '../../../shared/facts/rdma.ts';
 import type { Finding, Severity } from '../../../shared/finding.ts';
 import type { Cohort } from '../model/check.ts';
 import { defineCodes, type FindingDetails } from '../model/outcome.ts';
+import { isProvisional, limitAt, type Profile } from '../model/profile.ts';
 
 // The finding codes that any check may give.
 
@@ -53,7 +54,26 @@ export const sharedCodes = defineCodes({
     remedy:
       'If that is how the nodes were ordered, name another profile, or none. If not, check the delivery against the order.',
   },
+  'profile.unjudged': {
+    meaning:
+      'The profile states a limit, and the node shows nothing to hold against it. It only warns where the limit is provisional, or is for hardware or a tool that the node need not have',
+    remedy: 'Make the value readable. If these nodes cannot show it, set the limit to null, or list it as provisional.',
+  },
 });
+
+/** For a limit with nothing to judge, if the profile states it. A provisional one counts a step less. */
+export function unjudged(
+  profile: Profile,
+  path: string,
+  why: string,
+  severity: 'error' | 'warn' = 'error',
+): Finding | null {
+  const isFirm = !isProvisional(profile, path);
+  if (limitAt(profile, path) === undefined || (!isFirm && severity === 'warn')) return null;
+  return sharedCodes.at(isFirm ? severity : 'warn', 'profile.unjudged', {
+    message: `${path} cannot be judged: ${why}`,
+  });
+}
 
 /** For what a whole site may have got wrong: with no other node to compare, it fails none. */
 export const setUpSeverity = ({ nodes }: Cohort): Severity => (nodes.length > 1 ? 'fail' : 'error');

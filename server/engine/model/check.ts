@@ -5,7 +5,7 @@ import type { Plan } from '../../../shared/verdict.ts';
 import type { Cause } from './cause.ts';
 import type { Retransmits } from './digest.ts';
 import type { Metric } from './metric.ts';
-import type { CheckOutcome, CodeInfo, FindingDetails, Floor } from './outcome.ts';
+import type { CheckOutcome, CodeInfo, FindingDetails, Floor, MaybeFinding } from './outcome.ts';
 import type { Part } from './part.ts';
 import type { Limits, Profile } from './profile.ts';
 import type { Measured, Reading } from './reading.ts';
@@ -51,6 +51,15 @@ export interface Subject<K extends FactKind> {
   cohort: Cohort;
 }
 
+/** What a later run, which has probed the node, says of an earlier failure. */
+export interface Hindsight {
+  profile: Profile;
+  /** The check's outcomes in that run, if it ran. */
+  retest: readonly CheckOutcome[];
+  /** Whether the node has ever been seen with any. */
+  hasHad: { gpus: boolean; fabricPorts: boolean };
+}
+
 export interface Check<K extends FactKind = never> {
   id: string;
   summary: string;
@@ -74,6 +83,10 @@ export interface Check<K extends FactKind = never> {
   /** Whether the profile asks for it. A check without this guards every node, but alone earns no pass. */
   requiredBy?(profile: Profile): boolean;
   judge(subject: Subject<K>): CheckOutcome[];
+  /** Whether a profile's statement alone caused the failure, and this one says otherwise. Leaving a key out says nothing. */
+  retracts?(failure: CheckOutcome, hindsight: Hindsight): boolean;
+  /** In place of a skip, where it lacks its facts and the profile states limits on them. */
+  withoutFacts?(profile: Profile, why: string): MaybeFinding[];
   /** What it takes to clear an outcome of its own that missed this floor. */
   toClear?(floor: Floor, profile: Profile): RetestNeeds;
   /** Findings that belong to no single node. */

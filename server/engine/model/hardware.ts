@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import type { Hindsight } from './check.ts';
 import { defineGpuLimits, defineLimits, defineRdmaLimits, type Profile } from './profile.ts';
 
 // What a node must hold. Several checks, and the stages, depend on these.
@@ -42,6 +43,12 @@ export function fabricPortCount(profile: Profile): number {
 
 export const needsGpus = (profile: Profile): boolean => leastGpus(profile) > 0;
 export const needsRdma = (profile: Profile): boolean => fabricPortCount(profile) > 0;
+
+/** The profile states that there are none, and the node has never had any. */
+export const neverHadGpus = ({ profile, hasHad }: Hindsight): boolean =>
+  gpuHardware.of(profile).count === 0 && !hasHad.gpus;
+export const neverHadPorts = ({ profile, hasHad }: Hindsight): boolean =>
+  rdmaHardware.of(profile).ports === 0 && !profile.inferred?.includes('rdma.ports') && !hasHad.fabricPorts;
 
 /** Whether the fleet has yet to show how many fabric ports there are. */
 export const awaitsPorts = (profile: Profile): boolean =>

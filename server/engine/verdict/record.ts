@@ -1,11 +1,11 @@
 import { cachedBy, groupBy } from '../../../shared/collections.ts';
-import { type Component, changesBetween, type Fingerprint, fingerprintWith } from '../judge/fingerprint.ts';
+import { type Component, changesBetween, type Fingerprint, fingerprintWith, holdsAny } from '../judge/fingerprint.ts';
 import { mostOf } from '../judge/infer.ts';
 import type { NodeJudgement } from '../judge/judge-run.ts';
 import type { Catalogue } from '../model/check.ts';
 import { joinDebts } from '../model/debt.ts';
 import type { Equipment } from '../model/layout.ts';
-import type { CheckOutcome } from '../model/outcome.ts';
+import { type CheckOutcome, isClear } from '../model/outcome.ts';
 import { isSamePart } from '../model/part.ts';
 import { isSameProfile, NO_PROFILE, type Profile } from '../model/profile.ts';
 
@@ -70,8 +70,22 @@ export function applyJudgement(
   const sameProfile = cancelled || isSameProfile(record.profile, judged.profile);
   const needed = new Set(catalogue.checksIn(judged.profile, 'fleet', judged.profile.plan).map(({ id }) => id));
   const counted = freshByCheck.get('gpu.count')?.[0];
+  const fingerprint = fingerprintWith(record.fingerprint, judged.components);
+  const equipment = mostOf(record.equipment, judged.equipment);
+
+  const isRetracted = (old: Outcome) =>
+    freshByCheck.get('probe')?.every(isClear) &&
+    catalogue.checkWithId(old.check)?.retracts?.(old, {
+      profile: judged.profile,
+      retest: freshByCheck.get(old.check) ?? [],
+      hasHad: {
+        gpus: equipment !== undefined || holdsAny(fingerprint, 'gpu'),
+        fabricPorts: equipment?.ports !== 0 && (Boolean(equipment?.ports) || holdsAny(fingerprint, 'adapter')),
+      },
+    });
 
   const kept = outdate(record, judged.components).filter((old) => {
+    if (!isClear(old) && isRetracted(old)) return false;
     const ofCheck = freshByCheck.get(old.check);
     // Faults alone say nothing of the other parts.
     const retest = cancelled && !ofCheck?.some(({ part }) => isSamePart(part, old.part)) ? undefined : ofCheck;
@@ -93,9 +107,9 @@ export function applyJudgement(
   return {
     ...withOutcomes(record, [...kept, ...fresh.filter((each) => !stillFailing(each))], atMs),
     profile: cancelled && record.profile.name ? record.profile : judged.profile,
-    fingerprint: fingerprintWith(record.fingerprint, judged.components),
+    fingerprint,
     gpuCount: counted?.figures?.GPUs?.value ?? record.gpuCount,
-    equipment: mostOf(record.equipment, judged.equipment),
+    equipment,
     testedAtMs: cancelled ? record.testedAtMs : atMs,
     awaitsRetest: cancelled ? record.awaitsRetest : undefined,
   };
@@ -149,6 +163,19 @@ function reachesFloor({ figures }: Outcome, { bar: floor }: Outcome): boolean {
 /** A repair lifts the need for a reboot. Every failure still waits for the retest. */
 export function afterRepair(record: NodeRecord): NodeRecord {
   return { ...record, outcomes: record.outcomes.map(({ bootId: _, ...outcome }) => outcome), awaitsRetest: true };
+}
+
+/** With its dates corrected. It is returned as it is if none moves. */
+export function redated(record: NodeRecord, move: (atMs: number) => number): NodeRecord {
+  const { outcomes, testedAtMs, failedAtMs } = record;
+  const stays = (atMs?: number | null) => typeof atMs !== 'number' || move(atMs) === atMs;
+  if (stays(testedAtMs) && stays(failedAtMs) && outcomes.every(({ atMs }) => stays(atMs))) return record;
+  return {
+    ...record,
+    outcomes: outcomes.map((each) => ({ ...each, atMs: move(each.atMs) })),
+    testedAtMs: testedAtMs && move(testedAtMs),
+    failedAtMs: failedAtMs && move(failedAtMs),
+  };
 }
 
 /** The runs that a record's outcomes come from, the oldest first. */

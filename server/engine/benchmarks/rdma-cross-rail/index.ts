@@ -59,6 +59,7 @@ export const rdmaCrossRail = defineBenchmark({
   limits: [limits],
   codes: [codes, linkCodes],
   requiredBy: (profile) => fabricPortCount(profile) > 1 && limits.of(profile).crossRail === true,
+  retracts: (_, { profile }) => limits.of(profile).crossRail === false,
   setUpBy: () => RAIL_KEYS,
   task: crossRailKind,
   stages: [{ stage: 'pairs', plan: planCrossRail }],
