@@ -1,5 +1,6 @@
 import { z } from 'zod';
 import { findingSchema } from './finding.ts';
+import { DAY_MS } from './units.ts';
 
 // What people decide about nodes, as the REST API shows it.
 
@@ -33,6 +34,8 @@ export type NodeWaiver = z.infer<typeof nodeWaiverSchema>;
 
 export const isInForce = ({ expiresAt, revokedAt }: Waiver, nowMs: number): boolean =>
   revokedAt === undefined && nowMs < Date.parse(expiresAt);
+
+export const MAX_MAINTENANCE_MS = 90 * DAY_MS;
 
 export const maintenanceSchema = z.object({ until: z.iso.datetime(), note: z.string().optional() });
 export type Maintenance = z.infer<typeof maintenanceSchema>;

@@ -10,7 +10,7 @@ export type Decisions = ReturnType<typeof createDecisions>;
 export function createDecisions(store: Store, clock: Clock, onChange: (nodes: readonly string[]) => void) {
   const waivers = new Map<string, Waiver>();
   const waiverIds = new Map<string, string[]>();
-  const windows = store.operations.maintenance();
+  let windows = new Map<string, Maintenance>();
 
   function remember(waiver: Waiver): string[] {
     const nodes = expandHostlist(waiver.hostlist);
@@ -18,7 +18,12 @@ export function createDecisions(store: Store, clock: Clock, onChange: (nodes: re
     waivers.set(waiver.id, waiver);
     return nodes;
   }
-  for (const waiver of store.operations.waivers()) remember(waiver);
+
+  function reload(): void {
+    windows = store.operations.maintenance();
+    for (const waiver of store.operations.waivers()) remember(waiver);
+  }
+  reload();
 
   /** Also a window that has ended, if it was still open at that time. */
   function maintenanceOf(node: string, sinceMs = clock.nowMs()): Maintenance | undefined {
@@ -28,6 +33,7 @@ export function createDecisions(store: Store, clock: Clock, onChange: (nodes: re
 
   return {
     maintenanceOf,
+    reload,
     waivers: (): Waiver[] => [...waivers.values()],
     waiversOn: (node: string): Waiver[] =>
       (waiverIds.get(node) ?? []).flatMap((id) => waivers.get(id) ?? []).filter((w) => isInForce(w, clock.nowMs())),

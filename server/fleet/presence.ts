@@ -5,7 +5,7 @@ import type { Store } from '../store/store.ts';
 /** When each agent was last heard, and whether its node had work then. */
 export function createPresence(store: Store, clock: Clock) {
   const heardAtMs = store.operations.sightings();
-  const startedAtMs = clock.nowMs();
+  let startedAtMs = clock.nowMs();
   const silent = new Set<string>();
   const busy = new Set<string>();
   const ageSecondsOf = (node: string) =>
@@ -25,6 +25,11 @@ export function createPresence(store: Store, clock: Clock) {
       silent.delete(node);
       if (isBusy) busy.add(node);
       else busy.delete(node);
+    },
+
+    redate(move: (atMs: number) => number): void {
+      startedAtMs = move(startedAtMs);
+      for (const [node, atMs] of heardAtMs) heardAtMs.set(node, move(atMs));
     },
 
     silentCount: (): number => silent.size,

@@ -3,7 +3,7 @@ import Database from 'better-sqlite3';
 import { expect, onTestFinished, test } from 'vitest';
 import { retentionSchema } from '../../server/config.ts';
 import { sweep } from '../../server/store/retention.ts';
-import { openStore } from '../../server/store/store.ts';
+import { openReadOnly, openStore } from '../../server/store/store.ts';
 import { range } from '../../shared/collections.ts';
 import { DAY_MS, manualClock } from '../support/clock.ts';
 import { fleetOf, silent } from '../support/fleet.ts';
@@ -96,4 +96,31 @@ test("a rolling run's batches go only after it does", async () => {
   db.exec(`INSERT INTO deliveries (name, created_at, created_by, signed_at, terms_json) VALUES ('d', '2000', '', '2001', '{}');
     INSERT INTO delivery_runs VALUES ('d', 'held')`);
   expect(await sweepAfter(2, TINY)).toEqual(['spare', 'spare-1']);
+});
+
+test('a half removed run is gone to every reader, but for one that had begun', async () => {
+  const { test, store, call, get, dataDir } = await setUp();
+  const [id, later] = [await test('gpu0002'), await test('gpu0002')];
+  const reader = openReadOnly(join(dataDir, 'gpugate.db'));
+  onTestFinished(reader.close);
+  reader.freeze();
+  const count = reader.acceptance.runs.attemptCount(id);
+
+  expect(store.housekeeping.removeSomeOf(id)).toBe(false);
+  for (const path of ['', '/report?format=bundle', '/report', '/attempts', '/attempts/0.0', `/diff/${later}`])
+    expect([path, (await call('GET', `/v1/runs/${id}${path}`)).status]).toEqual([path, 404]);
+  expect((await call('POST', `/v1/runs/${id}/judge`, { profile: 'h800-sxm' })).status).toBe(404);
+  expect((await get('/v1/runs')).runs.map((run) => run.id)).toEqual([later]);
+  expect(store.acceptance.runs.historyOf('gpu0002', 9).map(({ run }) => run.id)).toEqual([later]);
+  expect([count > 0, reader.evidence.attemptsOf(id).length]).toEqual([true, count]);
+});
+
+test('a leap of the clock ages no run until it has stood for a month', async () => {
+  const { test, sweepAfter, clock } = await setUp();
+  const spare = await test('gpu0002');
+  await test('gpu0002');
+  clock.leap(365 * DAY_MS);
+  clock.advance(2000);
+  expect(await sweepAfter(0.5, TINY)).toEqual([]);
+  expect(await sweepAfter(31, TINY)).toEqual([spare]);
 });

@@ -2,13 +2,18 @@
 export function manualClock(startMs = Date.now()) {
   const timers = new Set<{ atMs: number; callback(): void }>();
   let elapsedMs = 0;
+  let errorMs = 0;
   return {
-    nowMs: () => startMs + elapsedMs,
+    nowMs: () => startMs + elapsedMs + errorMs,
     monotonicMs: () => elapsedMs,
     after(delayMs: number, callback: () => void) {
       const timer = { atMs: elapsedMs + delayMs, callback };
       timers.add(timer);
       return () => void timers.delete(timer);
+    },
+    /** Sets the time of day, while no time passes. */
+    leap(ms: number) {
+      errorMs += ms;
     },
     advance(ms: number) {
       elapsedMs += ms;

@@ -23,6 +23,9 @@ export interface PortHistory {
   rises: { atMs: number; port: FabricPort; counter: string; count: number }[];
 }
 
+/** Either way, so that what was dated by a clock that was ahead does not linger. */
+const isRecent = (thenMs: number, nowMs: number) => Math.abs(nowMs - thenMs) < HOUR_MS;
+
 /** A counter that was reset, or is of another adapter, has not risen. */
 export function withReading(history: PortHistory | null, ports: FabricPort[], atMs: number): PortHistory {
   const rises = ports.flatMap((port) => {
@@ -32,7 +35,7 @@ export function withReading(history: PortHistory | null, ports: FabricPort[], at
       return count > 0 ? { atMs, port, counter, count } : [];
     });
   });
-  return { ports, rises: [...(history?.rises ?? []).filter((rise) => atMs - rise.atMs < HOUR_MS), ...rises] };
+  return { ports, rises: [...(history?.rises ?? []).filter((rise) => isRecent(rise.atMs, atMs)), ...rises] };
 }
 
 const countIn = (rises: PortHistory['rises'], wanted: string) =>
@@ -51,7 +54,7 @@ export function applyPortErrors(
   sharedRails: readonly number[],
   atMs: number,
 ): NodeRecord {
-  const rises = history.rises.filter((rise) => atMs - rise.atMs < HOUR_MS);
+  const rises = history.rises.filter((rise) => isRecent(rise.atMs, atMs));
   const findings = groupsOf(rises, ({ port }) => port.rail).flatMap((own) => {
     const { name, guid, rail } = own[0].port;
     const risen = Object.entries(WATCHED_COUNTERS).filter(([counter, hourly]) => countIn(own, counter) > hourly);
@@ -73,7 +76,7 @@ export function applyPortErrors(
   const isOwn = ({ check, part }: Outcome) => check === 'load' && isSamePart(part, BETWEEN_RUNS);
   const old = record.outcomes.find(isOwn);
   const gist = (some: Outcome['findings']) => some.map(({ message }) => message).join();
-  const isFromBeforeRestart = findings.length === 0 && atMs - (old?.atMs ?? 0) < HOUR_MS;
+  const isFromBeforeRestart = findings.length === 0 && isRecent(old?.atMs ?? 0, atMs);
   if ((old && !isClear(old)) || gist(old?.findings ?? []) === gist(findings) || isFromBeforeRestart) return record;
 
   const figure = ['rail', 'rdma.write'].find((id) => record.outcomes.some(({ check }) => check === id));

@@ -2,15 +2,12 @@ import { createRoute } from '@hono/zod-openapi';
 import { z } from 'zod';
 import { messageOf } from '../../../shared/errors.ts';
 import { compressHostlist } from '../../../shared/hostlist.ts';
-import { maintenanceSchema, repairSchema } from '../../../shared/operations.ts';
-import { DAY_MS } from '../../../shared/units.ts';
+import { MAX_MAINTENANCE_MS, maintenanceSchema, repairSchema } from '../../../shared/operations.ts';
 import { runSchema } from '../../../shared/verdict.ts';
 import { afterRepair } from '../../engine/verdict/record.ts';
 import { Refusal } from '../../refusal.ts';
 import { type Api, json, jsonBody, needs, problem, type Services, TOKEN_PROBLEMS } from '../api.ts';
 import { futureMoment, momentSchema, namesIn, nodesSchema, wordsSchema } from '../requests.ts';
-
-const MAX_MAINTENANCE_MS = 90 * DAY_MS;
 
 const repairRequestSchema = z.strictObject({
   note: wordsSchema(2000),

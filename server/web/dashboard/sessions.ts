@@ -21,7 +21,7 @@ export function createSessions({ tokens, clock }: Services) {
       const [oldest] = sessions.keys();
       if (oldest && sessions.size >= MAX_SESSIONS) sessions.delete(oldest);
       const id = randomBytes(32).toString('base64url');
-      sessions.set(id, { authorization, endsAtMs: clock.nowMs() + LIFETIME_SECONDS * 1000 });
+      sessions.set(id, { authorization, endsAtMs: clock.monotonicMs() + LIFETIME_SECONDS * 1000 });
       const secure = c.req.url.startsWith('https:');
       setCookie(c, nameIn(c), id, { path: '/ui', httpOnly: true, sameSite: 'Lax', secure, maxAge: LIFETIME_SECONDS });
     },
@@ -30,7 +30,7 @@ export function createSessions({ tokens, clock }: Services) {
       const id = getCookie(c, nameIn(c)) ?? '';
       const session = sessions.get(id);
       const isOpen =
-        session !== undefined && clock.nowMs() < session.endsAtMs && mayRead(tokens, session.authorization);
+        session !== undefined && clock.monotonicMs() < session.endsAtMs && mayRead(tokens, session.authorization);
       if (!isOpen) sessions.delete(id);
       return isOpen;
     },
