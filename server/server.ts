@@ -12,6 +12,7 @@ import { createDocuments } from './deliveries/documents.ts';
 import { createDeliveries } from './deliveries/service.ts';
 import type { Topology } from './engine/model/run.ts';
 import { startChangeLog } from './fleet/changes.ts';
+import { startClockWatch } from './fleet/clock-watch.ts';
 import { createEnrolment } from './fleet/enrolment.ts';
 import { createFleet } from './fleet/fleet.ts';
 import { createDialler } from './fleet/remote-agent.ts';
@@ -24,6 +25,7 @@ import { createDriver } from './runs/drive.ts';
 import { createRunService } from './runs/service.ts';
 import { createThreadedDriver } from './runs/threads.ts';
 import { createSlurm } from './schedulers/slurm.ts';
+import { assertNotHalfRestored } from './store/drafts.ts';
 import { startRetention } from './store/retention.ts';
 import { lockDataDir, openStore } from './store/store.ts';
 import { addDashboard } from './web/dashboard/routes.ts';
@@ -46,6 +48,7 @@ export interface ServerOptions {
 export async function startServer(options: ServerOptions) {
   const { log, clock = systemClock, config = serverConfigSchema.parse({}), runThreads = !options.clock } = options;
   const dataDir = openDataDir(options.dataDir);
+  assertNotHalfRestored(options.dataDir);
   const closers = [lockDataDir(dataDir.path('server.lock'), options.dataDir)];
   const closeAll = () => {
     for (const close of closers.splice(0).reverse()) close();
@@ -71,6 +74,7 @@ export async function startServer(options: ServerOptions) {
     const dial = createDialler(authority.caPem, client, pinnedAgentKeys(store));
     const fleet = createFleet({ store, dial, clock, gate: config.gate });
     closers.push(fleet.close);
+    closers.push(startClockWatch({ store, fleet, tokens, clock, log }));
     const enrolment = createEnrolment({ store, authority, fleet, dial, log });
     const changes = startChangeLog({ store, fleet, clock, log });
     closers.push(changes.close);

@@ -1,6 +1,7 @@
 import type { Database } from 'better-sqlite3';
 import type { Run } from '../../shared/verdict.ts';
 import type { RunSpec } from '../engine/model/run.ts';
+import { isWhole } from './run-index.ts';
 
 export function runTable(db: Database) {
   return {
@@ -19,7 +20,8 @@ export function runTable(db: Database) {
       Number(db.prepare('UPDATE runs SET epoch = epoch + 1 WHERE id = ? RETURNING epoch').pluck().get(id)),
 
     get(id: string): Run | null {
-      const json = db.prepare<[string], string>('SELECT run_json FROM runs WHERE id = ?').pluck().get(id);
+      const sql = `SELECT run_json FROM runs WHERE id = ? AND ${isWhole('id')}`;
+      const json = db.prepare<[string], string>(sql).pluck().get(id);
       return json === undefined ? null : JSON.parse(json);
     },
 

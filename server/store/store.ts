@@ -4,6 +4,7 @@ import { MiB } from '../../shared/units.ts';
 import { agentTable, tokenTable } from './access.ts';
 import { auditTable } from './audit.ts';
 import { changeTable } from './changes.ts';
+import { dateTables } from './dates.ts';
 import { deliveryTables } from './deliveries.ts';
 import { digestTables } from './digests.ts';
 import { evidenceTables } from './evidence.ts';
@@ -51,6 +52,7 @@ export function openStore(file: string, simulated: boolean) {
     acceptance: acceptanceTables(db),
     audit: auditTable(db),
     changes: changeTable(db),
+    dates: dateTables(db),
     housekeeping: housekeeping(db),
     // One that began by reading could not write once a run's thread had.
     transaction: (work: () => void): void => db.transaction(work).immediate(),
@@ -97,6 +99,8 @@ export function openReadOnly(file: string) {
     runs: runTable(db),
     evidence: evidenceTables(db),
     acceptance: acceptanceTables(db),
+    /** From the next read on, it sees one moment, whatever is written or removed meanwhile. */
+    freeze: (): void => void db.exec('BEGIN'),
     close: (): void => void db.close(),
   };
 }

@@ -191,7 +191,12 @@ export function askCheck(check: AnyCheck, cohort: Cohort, node: string): CheckOu
   const observed = cohort.factsOf(node);
   const lacking = check.needs.filter((kind) => observed[kind]?.value === undefined);
   const failures = lacking.map((kind) => probeFailure(kind, observed[kind]?.error));
-  if (failures[0]) return [check.requiredBy ? outcome(failures) : skip(failures[0].message)];
+  if (failures[0]) {
+    const unjudged = outcome(
+      check.requiredBy ? failures : (check.withoutFacts?.(cohort.profile, failures[0].message) ?? []),
+    );
+    return [unjudged.findings.length > 0 ? unjudged : skip(failures[0].message)];
+  }
   const facts = Object.fromEntries(check.needs.map((kind) => [kind, observed[kind]?.value]));
   return check.judge({ node, profile: cohort.profile, facts: facts as Subject<FactKind>['facts'], cohort });
 }
