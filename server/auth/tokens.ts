@@ -87,9 +87,10 @@ export function createTokens(store: Store, caPem: string, clock: Clock, log?: Lo
       return { token, ...infoOf(row) };
     },
 
-    /** After their dates have been corrected in the store. In place, since the gate holds on to the rows. */
+    /** After their dates have been corrected in the store. */
     reload(): void {
-      for (const row of store.tokens.all()) byHash.set(row.hash, Object.assign(byHash.get(row.hash) ?? row, row));
+      for (const row of store.tokens.all()) byHash.set(row.hash, row);
+      events.emit('change');
     },
 
     knows: (token: string): boolean => byHash.get(tokenHashOf(token))?.revokedAtMs === null,

@@ -62,7 +62,7 @@ export function startClockWatch({ store, fleet, tokens, clock, log }: ClockWatch
       moment: (atMs) => Math.min(move(atMs), nowMs),
       end: (atMs) => (move(atMs) > nowMs + MAX_MAINTENANCE_MS ? nowMs : move(atMs)),
     };
-    const names = unique([...store.dates.recordedNodes(), ...fleet.names()]);
+    const names = unique([...fleet.recordedNames(), ...fleet.names()]);
     const records = new Map(names.map((name) => [name, redated(fleet.recordOf(name), redating.moment)]));
     const detail = jump && { from: new Date(jump.fromMs).toISOString(), to: new Date(jump.toMs).toISOString() };
     store.transaction(() => {

@@ -53,9 +53,6 @@ export function dateTables(db: Database) {
     putHistory: (history: ClockHistory): void =>
       void db.prepare("REPLACE INTO settings VALUES ('clock', ?)").run(JSON.stringify(history)),
 
-    /** Also those that have been removed from the fleet. */
-    recordedNodes: (): string[] => db.prepare<[], string>('SELECT name FROM nodes').pluck().all(),
-
     /** Every date that decides something, but for nodes' records. Evidence and logs keep the dates that they were given. */
     redate({ moment, end }: Redating): void {
       define('ms', (text: string) => whole(Date.parse(text)));
