@@ -19,9 +19,12 @@ export const configPathOf = (daemon: Daemon): string => `/etc/gpugate/${daemon}.
 
 const text = z.string().min(1).optional();
 
+const ADDRESS_RULE = 'write HOST:PORT, such as 0.0.0.0:7400';
+
 const address = (defaultPort?: number) =>
   z
-    .string('write HOST:PORT, such as 0.0.0.0:7400')
+    .string(ADDRESS_RULE)
+    .refine((value) => !/^\d+$/.test(value), { error: ADDRESS_RULE, abort: true })
     .superRefine((value, context) => {
       try {
         parseAddress(value, defaultPort);

@@ -1,6 +1,7 @@
 import { closeSync, openSync, readSync } from 'node:fs';
 import { codeOf, InputError, messageOf } from '../shared/errors.ts';
 import { decodeText } from '../shared/formats/clean.ts';
+import { NOT_UNICODE } from '../shared/text.ts';
 import { formatSize, KiB, MiB } from '../shared/units.ts';
 import { type Source, yamlSource } from '../shared/yaml-file.ts';
 
@@ -19,7 +20,7 @@ export function readUserText(file: string, maxBytes = MiB): string {
     throw new InputError(`cannot read ${file}: ${READ_CAUSES[codeOf(error) ?? ''] ?? messageOf(error)}`);
   }
   const text = decodeText(bytes);
-  if (text === null) throw new InputError(`cannot read ${file}: it is not text`);
+  if (text === null) throw new InputError(`cannot read ${file}: ${NOT_UNICODE}`);
   return text;
 }
 

@@ -1,6 +1,6 @@
 import { existsSync } from 'node:fs';
 import { join, resolve } from 'node:path';
-import { parseDocument } from 'yaml';
+import { isMap, parseDocument } from 'yaml';
 import type { z } from 'zod';
 import { InputError } from '../../shared/errors.ts';
 import { plainYaml, yamlSource } from '../../shared/yaml-file.ts';
@@ -33,9 +33,10 @@ export function configFileOf<S extends z.ZodObject>(
     ([key, value]) => JSON.stringify(value) !== JSON.stringify(present[key]),
   );
 
-  const document = parseDocument(plainYaml(before), { merge: true });
+  // With every value as text, those that stay keep their spelling.
+  const document = parseDocument(plainYaml(before), { schema: 'failsafe' });
   // A file of comments alone, or a bare "---", holds no map yet.
-  if (document.toJS() === null) document.contents = null;
+  if (!isMap(document.contents)) document.contents = null;
   for (const [key, value] of changes) document.set(key, value);
   const text = changes.length > 0 ? document.toString({ lineWidth: 0 }) : before;
   return { file: { path, text }, settings: parse(text), before: parse(before) };

@@ -69,6 +69,15 @@ test("setup keeps the site's keys and comments, and changes nothing the second t
     expect(await setup(setupAgent, flags)).not.toMatch(/wrote|restart/);
 });
 
+test('setup keeps the spelling of what it does not change', async () => {
+  const { setup, write, read, joinTokenFile } = setUp();
+  const check = 'siteChecks:\n  - name: firmware\n    command: [ check, 007, 0x1F, 1e3, 12345678901234567890, True ]\n';
+  write('root/etc/gpugate/agent.yaml', check);
+  await setup(setupAgent, { server: SERVER, joinTokenFile });
+  expect(read('etc/gpugate/agent.yaml')).toContain(check);
+  expect(parse(read('etc/gpugate/agent.yaml')).server).toBe(SERVER);
+});
+
 test('a mistake is refused before anything is written', async () => {
   const { root, setup, write, joinTokenFile } = setUp();
   await expect(setup(setupAgent, { joinTokenFile })).rejects.toThrow('--server is required');

@@ -31,9 +31,9 @@ test('list, show, validate and schema', async () => {
     (await run(['profile', 'validate', write('shown.yaml', shown), `${process.cwd()}/docs/roce-three-networks.yaml`]))
       .code,
   ).toBe(0);
-  expect(await run(['profile', 'validate', write('bad.yaml', 'name: x\nversions:\n  driver: 570.10')])).toMatchObject({
+  expect(await run(['profile', 'validate', write('bad.yaml', 'name: x\nversions:\n  driver: <580')])).toMatchObject({
     code: 2,
-    stderr: expect.stringMatching(/bad.yaml:3: versions.driver: .*in quotes/),
+    stderr: expect.stringMatching(/bad.yaml:3: versions.driver: .*a least version/),
   });
   expect(JSON.parse((await run(['profile', 'schema'])).stdout).properties.gpus.additionalProperties).toBe(false);
 });

@@ -7,7 +7,7 @@ import { defineCodes, outcome, skip } from '../model/outcome.ts';
 import { namedPart } from '../model/part.ts';
 import { defineLimits, severityOf } from '../model/profile.ts';
 
-const RULE = 'write a version in quotes, or YAML would read 570.10 as 570.1; or a list of them';
+const RULE = 'write a version in quotes, or a list of them';
 const rule = z
   .string()
   .min(1)
