@@ -29,7 +29,9 @@ export function deliveryLines({
     reason,
   ]);
   const serials = sum(terms.nodes.map((node) => node.serials.length));
+  const removed = Object.keys(terms.profile.removed ?? {});
   const notes = [
+    ...(removed.length > 0 ? [`Inherited limits that the profile removes: ${removed.join(', ')}`] : []),
     ...(terms.uncheckedSerials.length > 0
       ? [`In the vendor's list, but not compared: ${terms.uncheckedSerials.join(', ')}`]
       : []),

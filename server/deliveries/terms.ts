@@ -1,6 +1,7 @@
 import { groupBy, isPresent, largestGroup, unique } from '../../shared/collections.ts';
 import type { Amendment } from '../../shared/delivery.ts';
 import { InputError } from '../../shared/errors.ts';
+import { leavesOf } from '../../shared/formats/json.ts';
 import { compressHostlist } from '../../shared/hostlist.ts';
 import { withoutTokens } from '../../shared/secrets.ts';
 import { PLANS, type Plan } from '../../shared/verdict.ts';
@@ -10,7 +11,7 @@ import { needsGpus, needsRdma } from '../engine/model/hardware.ts';
 import type { Profile } from '../engine/model/profile.ts';
 import { limitAt } from '../engine/model/profile.ts';
 import type { Fleet } from '../fleet/fleet.ts';
-import { changesIn, leavesOf } from '../report/diff.ts';
+import { changesIn } from '../report/diff.ts';
 import type { Terms } from '../store/deliveries.ts';
 import { readVendorList, type VendorList } from './vendor-list.ts';
 
@@ -136,7 +137,7 @@ export function joinedNamesOf(expected: readonly string[], joined: readonly stri
 export function changesOfTerms(before: Terms, after: Terms): Amendment['changes'] {
   const [was, is] = [before, after].map(({ nodes }) => new Set(nodes.map(({ name }) => name)));
   const itemsOf = ({ nodes, profile, uncheckedSerials: _unchecked, amendments: _amendments, ...rest }: Terms) => {
-    const { sources: _sources, ...limits } = profile;
+    const { sources: _sources, removed: _removed, ...limits } = profile;
     const inBoth = nodes.filter(({ name }) => was?.has(name) && is?.has(name));
     return new Map([
       ['nodes', compressHostlist(nodes.map(({ name }) => name))],

@@ -5,6 +5,7 @@ import { limitAt, type Profile } from '../engine/model/profile.ts';
 import type { Candidate } from '../engine/model/run.ts';
 import { BUILT_IN } from './built-in.ts';
 import { contradictionsIn, DEPENDENT_LIMITS } from './contradictions.ts';
+import { withRemovals } from './removals.ts';
 import { profileSchema } from './schema.ts';
 
 export const BUILT_IN_NAMES = BUILT_IN.map(({ profile }) => profile.name);
@@ -30,16 +31,16 @@ export const candidates = (): Candidate[] =>
 export function resolveProfile(source: Source, parentOf: (name: string) => Profile = builtInProfile): Profile {
   if (!isRecord(source.data))
     throw source.refuse([{ path: [], message: 'a profile is a mapping, with a name and its limits' }]);
-  const { extends: parentName, ...own } = source.data;
-  let data: unknown = source.data;
-  if (typeof parentName === 'string') {
-    try {
-      data = inherit(parentOf(parentName), own);
-    } catch (error) {
-      throw error instanceof InputError ? source.refuse([{ path: ['extends'], message: error.message }]) : error;
-    }
+  const { extends: parentName } = parseSource(source, profileSchema.pick({ extends: true }).loose());
+  const { extends: _, ...own } = source.data;
+  let parent: Profile | undefined;
+  try {
+    parent = parentName === undefined ? undefined : parentOf(parentName);
+  } catch (error) {
+    throw error instanceof InputError ? source.refuse([{ path: ['extends'], message: error.message }]) : error;
   }
-  const profile: Profile = parseSource({ ...source, data }, profileSchema);
+  const merged: Profile = parseSource({ ...source, data: parent ? inherit(parent, own) : own }, profileSchema);
+  const profile = parent ? withRemovals(merged, parent, source) : merged;
   const problems = contradictionsIn(profile);
   if (problems.length > 0) throw source.refuse(problems);
   return profile;

@@ -1,5 +1,5 @@
 import { groupsOf, unique } from '../../shared/collections.ts';
-import { isRecord } from '../../shared/formats/json.ts';
+import { leavesOf } from '../../shared/formats/json.ts';
 import { compressHostlist, expandHostlist } from '../../shared/hostlist.ts';
 import type { RunDiff } from '../../shared/reports.ts';
 import { median, roundTo } from '../../shared/stats.ts';
@@ -67,8 +67,12 @@ function inventoryChanges(before: Report, after: Report): RunDiff['inventory'] {
 }
 
 function limitChanges(before: Report, after: Report, inBoth: (node: string) => boolean): RunDiff['limits'] {
-  const keysOf = ({ sources: _sources, description: _description, ...profile }: Record<string, unknown>) =>
-    new Map(leavesOf(profile));
+  const keysOf = ({
+    sources: _sources,
+    description: _description,
+    removed: _removed,
+    ...profile
+  }: Record<string, unknown>) => new Map(leavesOf(profile));
   const changes = before.profiles.flatMap((former) => {
     const nodes = new Set(expandHostlist(former.hostlist).filter(inBoth));
     const later = after.profiles.filter(({ hostlist }) => expandHostlist(hostlist).some((node) => nodes.has(node)));
@@ -102,14 +106,6 @@ function figureChanges(before: Report, after: Report, thresholdPercent: number):
   }
   changes.drifts.sort((a, b) => Number(b.worse) - Number(a.worse) || Math.abs(b.percent) - Math.abs(a.percent));
   return changes;
-}
-
-/** Each value in nested mappings, as text, by its dotted path. */
-export function leavesOf(value: unknown, path = ''): [path: string, text: string][] {
-  if (isRecord(value))
-    return Object.entries(value).flatMap(([key, inner]) => leavesOf(inner, path ? `${path}.${key}` : key));
-  const textOf = (item: unknown) => (typeof item === 'string' ? item : JSON.stringify(item));
-  return [[path, Array.isArray(value) ? value.map(textOf).join(', ') : textOf(value)]];
 }
 
 export function changesIn(before: ReadonlyMap<string, string>, after: ReadonlyMap<string, string>): RunDiff['limits'] {

@@ -34,6 +34,7 @@ function Summary({ report }: { report: Report }) {
       ? 'Not accepted'
       : 'Not accepted: no verdict yet';
   const waived = report.nodes.filter(({ waivers }) => waivers.length > 0).length;
+  const removed = unique(report.profiles.flatMap(({ profile }) => Object.keys(profile.removed ?? {})));
   const grounds = [
     delivery && !node
       ? 'every condition of the terms is met'
@@ -54,6 +55,11 @@ function Summary({ report }: { report: Report }) {
       <h1>{titleOf(report)}</h1>
       {delivery?.terms.description && <p>{delivery.terms.description}</p>}
       {report.simulated && <p class="notice">Simulated. No real hardware was measured.</p>}
+      {removed.length > 0 && (
+        <p class="notice">
+          The profile removes {plural(removed.length, 'inherited limit')}: {oneLine(removed.join(', '), 300)}
+        </p>
+      )}
       {judged && (
         <p class="notice">
           The stored evidence, judged again under the profile {judged.profile}. The run's own verdicts stand;{' '}

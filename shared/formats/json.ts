@@ -84,3 +84,11 @@ export function listAt(value: unknown, ...path: string[]): unknown[] {
   if (found === undefined || found === null) return [];
   return Array.isArray(found) ? found : [found];
 }
+
+/** Each value in nested mappings, as text, by its dotted path. */
+export function leavesOf(value: unknown, path = ''): [path: string, text: string][] {
+  if (isRecord(value))
+    return Object.entries(value).flatMap(([key, inner]) => leavesOf(inner, path ? `${path}.${key}` : key));
+  const textOf = (item: unknown) => (typeof item === 'string' ? item : JSON.stringify(item));
+  return [[path, Array.isArray(value) ? value.map(textOf).join(', ') : textOf(value)]];
+}

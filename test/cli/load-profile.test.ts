@@ -2,6 +2,7 @@ import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { loadProfile } from '../../cli/load-profile.ts';
+import { isSameProfile } from '../../server/engine/model/profile.ts';
 import { BUILT_IN_NAMES, resolveProfile } from '../../server/profiles/resolve.ts';
 import { objectSource } from '../../shared/yaml-file.ts';
 import { scratchDir } from '../support/scratch.ts';
@@ -76,4 +77,61 @@ test('a profile pasted from a web page reads the same', () => {
   expect(load('```yaml\nname:\u00a0x\ngpus:\n\u00a0\u00a0count: 8\n```\n')).toEqual(
     load('name: x\ngpus:\n  count: 8\n'),
   );
+});
+
+test.each([
+  ['nccl:\n  # node:\n  #   size: 1GiB', /p.yaml:3: nccl: it is blank, .*nccl.rails.minShare.*write null/],
+  ['nccl:\n  rails:\n    minShare:   # to be agreed', /p.yaml:5: nccl.rails.minShare: it is blank, .* 1 limit of h800/],
+  ['gpus: {count: 8, minMemoryGBps}', /p.yaml:3: gpus.minMemoryGBps: it is blank/],
+  ['host: &none\nnvlink: *none', /p.yaml:3: host: it is blank/],
+  ['tcp:', /p.yaml:3: tcp: it is blank/],
+])('the blank in %j is refused', (text, message) => {
+  expect(() => load(`name: x\nextends: h800-sxm\n${text}`)).toThrow(message);
+});
+
+test('a blank that removes nothing changes nothing', () => {
+  const head = 'name: x\nextends: h800-sxm\n';
+  expect(load(`${head}nccl:\n  env:\n    # NCCL_IB_TC: 106\n  sweep:\n  rack:`)).toEqual(load(head));
+});
+
+test.each(['null', '~'])('a written %s removes limits, and the profile lists them', (word) => {
+  const profile = load(`name: x\nextends: h800-sxm\nnccl: ${word}`);
+  expect(profile.nccl).toBeUndefined();
+  expect(profile.removed).toEqual({
+    'nccl.node.size': '8GiB',
+    'nccl.node.minBusbwGBps.all_reduce': '190',
+    'nccl.rails.minShare': '0.85',
+    'nccl.allNodes.size': '8GiB',
+    'nccl.allNodes.minShare': '0.75',
+  });
+  expect(resolveProfile(objectSource(JSON.parse(JSON.stringify(profile)), 'sent'))).toEqual(profile);
+  expect(isSameProfile(profile, { ...profile, removed: undefined })).toBe(true);
+});
+
+test('what a parent removed stays listed until it is set again', () => {
+  const base = 'name: base\nextends: h800-sxm\ngpus: {minMemoryGBps: null, minHostCopyGBps: null}';
+  expect(
+    load('name: x\nextends: base.yaml\nremoved: null\ngpus: {minHostCopyGBps: 40}', { 'base.yaml': base }).removed,
+  ).toEqual({ 'gpus.minMemoryGBps': '1920' });
+});
+
+test('text that looks like a number keeps its spelling, and a number stays one', () => {
+  const profile = load(
+    'name: 007\nextends: 2024\nversions: {driver: 570.10, firmware: [28.40, 28.39.1002]}\nnccl: {env: {NCCL_IB_TC: 106, NCCL_IB_PKEY: 0x8001}}',
+    { 2024: 'name: base\ngpus: {count: 08, model: 4090}' },
+  );
+  expect(profile).toMatchObject({
+    name: '007',
+    gpus: { count: 8, model: '4090' },
+    versions: { driver: '570.10', firmware: ['28.40', '28.39.1002'] },
+    nccl: { env: { NCCL_IB_TC: 106, NCCL_IB_PKEY: '0x8001' } },
+  });
+});
+
+test('another encoding is refused in a value, and harmless in a comment', () => {
+  expect(load(Buffer.from('name: x # für das Rechenzentrum im Norden', 'latin1')).name).toBe('x');
+  expect(() => load(Buffer.from('name: x\ndescription: Halle Süd, Reihe 4', 'latin1'))).toThrow(
+    /p.yaml:2: .*save it as UTF-8/,
+  );
+  expect(() => load(Buffer.from('6e616d653a2078202320d6f7bbfac3fb', 'hex'))).toThrow('such as GBK, save it as UTF-8');
 });

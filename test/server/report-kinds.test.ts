@@ -101,3 +101,14 @@ test("a digest has each port's RDMA retransmits, and the command line of nccl-te
   ).run;
   expect(commands).toEqual([{ attempt: attemptId(own), command: 'srun -N1 all_reduce_perf' }]);
 });
+
+test('a report lists the limits that a null removed', async () => {
+  const fleet = await fleetOf({ nodes: 1 });
+  const profile = { name: 'lenient', extends: 'h800-sxm', gpus: { minMemoryGBps: null } };
+  const { id } = await fleet.run({ nodes: 'gpu0001', profile });
+  const report = (format) => fleet.get(`/v1/runs/${id}/report?format=${format}`);
+  expect((await report('json')).profiles[0].profile.removed).toEqual({ 'gpus.minMemoryGBps': '1920' });
+  const html = await report('html');
+  expect(html).toContain('The profile removes 1 inherited limit: gpus.minMemoryGBps');
+  expect(html).toContain('It was 1920 in the profile that this one extends');
+});

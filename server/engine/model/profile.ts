@@ -21,6 +21,10 @@ export const profileHeadShape = {
     .array(z.enum(['gpus.minCount', 'rdma.ports', 'rdma.rateGbps']))
     .optional()
     .describe('Limits that are taken from what most nodes of the same model have'),
+  removed: z
+    .record(z.string(), z.string())
+    .optional()
+    .describe('Set by gpugate: the inherited limits that a null removed, by dotted path, with the values they had'),
   chosen: z
     .boolean()
     .optional()
@@ -79,10 +83,11 @@ export const GENERIC_PROFILE = 'pcie-gpu';
 /** For a board with NVSwitches that has none. */
 export const UNKNOWN_BOARD_PROFILE = 'nvswitch-gpu';
 
-const limitsIn = cachedBy(({ description: _d, sources: _s, inferred: _i, chosen: _c, ...limits }: Profile): string =>
-  JSON.stringify({ ...limits, provisional: limits.provisional.toSorted() }, (_, value: unknown) =>
-    isRecord(value) ? Object.fromEntries(Object.entries(value).sort(([a], [b]) => (a < b ? -1 : 1))) : value,
-  ),
+const limitsIn = cachedBy(
+  ({ description: _d, sources: _s, inferred: _i, removed: _r, chosen: _c, ...limits }: Profile): string =>
+    JSON.stringify({ ...limits, provisional: limits.provisional.toSorted() }, (_, value: unknown) =>
+      isRecord(value) ? Object.fromEntries(Object.entries(value).sort(([a], [b]) => (a < b ? -1 : 1))) : value,
+    ),
 );
 
 /** A name proves nothing, since a file may be edited: every limit must be the same. */

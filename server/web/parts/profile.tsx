@@ -1,12 +1,11 @@
-import { valueAt } from '../../../shared/formats/json.ts';
+import { leavesOf, valueAt } from '../../../shared/formats/json.ts';
 import { oneLine } from '../../../shared/text.ts';
-import { leavesOf } from '../../report/diff.ts';
 import type { Report } from '../../report/model.ts';
 import { Table } from './basics.tsx';
 
 /** Every key of a profile, with where its value comes from. */
 export function ProfileTable({ profile, hostlist }: Report['profiles'][number]) {
-  const { sources, provisional, inferred, chosen: _, ...keys } = profile;
+  const { sources, provisional, inferred, removed = {}, chosen: _, ...keys } = profile;
   const marked = Array.isArray(provisional) ? provisional : [];
   const rows = leavesOf(keys).map(([path, value]) => {
     const isProvisional = marked.some((each) => path === each || path.startsWith(`${each}.`));
@@ -19,12 +18,17 @@ export function ProfileTable({ profile, hostlist }: Report['profiles'][number]) 
       <span class="note">{String(valueAt(sources, path) ?? '')}</span>,
     ];
   });
+  const removedRows = leavesOf(removed).map(([path, value]) => [
+    path,
+    <span class="badge doubt">removed</span>,
+    <span class="note">It was {value} in the profile that this one extends</span>,
+  ]);
   return (
     <div class="profile">
       <h3>
         {profile.name || 'No profile'} <span class="note">{oneLine(hostlist, 200)}</span>
       </h3>
-      <Table head={['Key|mono tight', 'Value', 'Source']} rows={rows} />
+      <Table head={['Key|mono tight', 'Value', 'Source']} rows={[...rows, ...removedRows]} />
     </div>
   );
 }
