@@ -7,24 +7,31 @@ export const NODE_NAME = /^[A-Za-z0-9][A-Za-z0-9._-]{0,62}$/;
 export const NODE_NAME_RULE = 'a node name has up to 63 letters, digits, dots, dashes and underscores';
 
 /** Expands a Slurm hostlist such as `gpu[01-04,9],r[1-2]n[1-2]-ib`, in order and without repeats. */
-export function expandHostlist(hostlist: string): string[] {
+export const expandHostlist = (hostlist: string): string[] => unique(expandWithRepeats(hostlist));
+
+/** For a file of many hostlists, whose cost goes by every name that they spell. */
+export function expandWithRepeats(hostlist: string): string[] {
   const refuse = (why: string) => new InputError(`bad hostlist "${oneLine(hostlist, 80)}": ${why}`);
   const names: string[] = [];
   for (const term of splitTerms(hostlist, refuse)) {
     let expanded = [''];
+    // What all the names end in, so far.
+    let tail = '';
     for (const [index, piece] of term.split(/[[\]]/).entries()) {
       const endings = index % 2 === 0 ? [piece] : expandRanges(piece, refuse);
       if (names.length + expanded.length * endings.length > MAX_HOSTS) throw refuse(`more than ${MAX_HOSTS} nodes`);
-      expanded = expanded.flatMap((start) => endings.map((ending) => start + ending));
-      if ((expanded[0] ?? '').length > 63) throw refuse(NODE_NAME_RULE);
+      if (endings.length > 1) expanded = expanded.flatMap((start) => endings.map((ending) => start + tail + ending));
+      tail = endings.length > 1 ? '' : tail + endings[0];
+      if ((expanded[0] ?? '').length + tail.length > 63) throw refuse(NODE_NAME_RULE);
     }
-    for (const name of expanded) {
+    for (const start of expanded) {
+      const name = start + tail;
       if (!NODE_NAME.test(name)) throw refuse(`"${oneLine(name, 80)}" is not a name: ${NODE_NAME_RULE}`);
       names.push(name);
     }
   }
   if (names.length === 0) throw refuse('it names no node');
-  return unique(names);
+  return names;
 }
 
 function splitTerms(hostlist: string, refuse: (why: string) => Error): string[] {

@@ -2,8 +2,10 @@ import { z } from 'zod';
 import { groupBy, isPresent, naturalOrder, unique } from './collections.ts';
 import { MAX_HOSTS, NODE_NAME, NODE_NAME_RULE } from './hostlist.ts';
 
-const name = z.string().min(1).max(200);
-const MAX_ITEMS = 8 * MAX_HOSTS;
+export const MAX_NAME_LENGTH = 200;
+export const MAX_TOPOLOGY_ITEMS = 8 * MAX_HOSTS;
+
+const name = z.string().min(1).max(MAX_NAME_LENGTH);
 
 /** Where a node is said to be. */
 const placeSchema = z.strictObject({
@@ -37,9 +39,9 @@ const slowLinkSchema = z.strictObject({
 
 export const topologySchema = z
   .strictObject({
-    places: z.array(placeSchema).max(MAX_ITEMS),
-    cables: z.array(cableSchema).max(MAX_ITEMS),
-    slowLinks: z.array(slowLinkSchema).max(MAX_ITEMS).describe('Links that trained below their neighbours'),
+    places: z.array(placeSchema).max(MAX_TOPOLOGY_ITEMS),
+    cables: z.array(cableSchema).max(MAX_TOPOLOGY_ITEMS),
+    slowLinks: z.array(slowLinkSchema).max(MAX_TOPOLOGY_ITEMS).describe('Links that trained below their neighbours'),
   })
   .meta({ id: 'Topology' });
 
@@ -62,7 +64,7 @@ export function layoutOf({
   cables,
 }: StoredTopology): Record<string, { rack?: string; rails: { leaf: string }[] }> {
   const stated = groupBy(places, ({ node }) => node);
-  const seen = groupBy(cables, ({ host }) => host?.split('.')[0]);
+  const seen = groupBy(cables, ({ host }) => (host && stated.has(host) ? host : host?.split('.')[0]));
   return Object.fromEntries(
     unique([...stated.keys(), ...seen.keys()])
       .filter(isPresent)

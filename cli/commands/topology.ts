@@ -12,11 +12,12 @@ import { paint, printJson, printLines, table } from '../output/text.ts';
 import { readTopology } from '../topology/read.ts';
 import { readUserText } from '../user-files.ts';
 
-const MAX_FILE_BYTES = 64 * MiB;
+const MAX_FILE_BYTES = 256 * MiB;
 
 export async function importTopology(file: string | undefined, flags: { lldp?: boolean }): Promise<ExitCode> {
   if ((file === undefined) === !flags.lldp) throw new InputError('give either a file or --lldp');
-  const part = file === undefined ? undefined : readTopology(readUserText(file, MAX_FILE_BYTES), file);
+  const note = (text: string) => console.error(`gpugate: ${text}`);
+  const part = file === undefined ? undefined : readTopology(readUserText(file, MAX_FILE_BYTES), file, note);
   const client = clientFromEnvironment();
   const topology = await client.call('POST', part ? '/v1/topology' : '/v1/topology/lldp', topologySchema, part);
 

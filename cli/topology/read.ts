@@ -2,8 +2,10 @@ import { groupBy, majorityOf, unique } from '../../shared/collections.ts';
 import { InputError } from '../../shared/errors.ts';
 import type { IbLink, IbLinkEnd, Ibnetdiscover } from '../../shared/facts/ibnetdiscover.ts';
 import type { SlurmTopology } from '../../shared/facts/slurm-topology.ts';
-import { readSaved } from '../../shared/formats/saved.ts';
-import { oneLine } from '../../shared/text.ts';
+import { cleanText } from '../../shared/formats/clean.ts';
+import { parseIbnetdiscover } from '../../shared/formats/ibnetdiscover.ts';
+import { parseSlurmTopology } from '../../shared/formats/slurm-topology.ts';
+import { isGarbled, NOT_UNICODE, oneLine } from '../../shared/text.ts';
 import type { Cable, NodePlace, SlowLink, StoredTopology } from '../../shared/topology.ts';
 import { plainGuid } from '../../shared/topology.ts';
 import { readTopologyCsv } from './csv.ts';
@@ -11,24 +13,27 @@ import { readTopologyCsv } from './csv.ts';
 /** Fewer links than this on a switch set no norm. */
 const MIN_NEIGHBOURS = 3;
 
-/** The part of the topology that a file gives. */
-export function readTopology(text: string, file: string): Partial<StoredTopology> {
-  const { facts = [], damaged } = readSaved(text) ?? {};
-  const dump = facts.find((each) => each.ibnetdiscover)?.ibnetdiscover?.value;
-  const slurm = facts.find((each) => each.slurmTopology)?.slurmTopology?.value;
-  const complaint =
-    dump?.errors[0] ?? slurm?.errors[0] ?? (damaged && (dump ?? slurm) ? 'it is cut off or damaged' : undefined);
-  if (complaint && !dump?.links.length) throw new InputError(`cannot read ${file}: ${complaint}`);
+const UNKNOWN_FORMAT =
+  "it is not topology.conf, ibnetdiscover's output, or a CSV with the headings node and leaf or rack";
 
-  const read = dump ? cablingIn(dump) : { places: slurm ? placesIn(slurm) : readTopologyCsv(text, file) };
-  if ('places' in read && !read.places) {
-    throw new InputError(
-      `cannot read ${file}: it is not topology.conf, ibnetdiscover's output, or a CSV with the headings node and leaf or rack`,
-    );
-  }
-  const part = 'places' in read ? { places: read.places ?? [] } : read;
-  if (Object.values(part)[0]?.length === 0) throw new InputError(`${file} places no node`);
-  return part;
+/** The part of the topology that a file gives. `note` is told what was left unread. */
+export function readTopology(text: string, file: string, note = (_text: string) => {}): Partial<StoredTopology> {
+  const refuse = (why: string) => new InputError(`cannot read ${file}: ${why}`);
+  const clean = cleanText(text);
+  const dump = parseIbnetdiscover(clean);
+  const slurm = dump ? null : parseSlurmTopology(clean);
+  const complaint = (dump ?? slurm)?.errors[0];
+  if (complaint && !dump?.links.length) throw refuse(isGarbled(complaint) ? NOT_UNICODE : complaint);
+  const defined = new Set(slurm?.switches.map(({ name }) => name));
+  const missing = unique(slurm?.switches.flatMap(({ switches }) => switches) ?? []).filter(
+    (name) => !defined.has(name),
+  );
+  if (missing.length > 0) note(`${file}: no line gives the members of ${oneLine(missing.join(', '), 200)}`);
+
+  const read = dump ? cablingIn(dump) : slurm ? placesIn(slurm) : readTopologyCsv(text, file, note);
+  if (!read) throw refuse(isGarbled(text) ? NOT_UNICODE : UNKNOWN_FORMAT);
+  if ((Array.isArray(read) ? read : read.cables).length === 0) throw new InputError(`${file} places no node`);
+  return Array.isArray(read) ? { places: read } : read;
 }
 
 /** Slurm may list a node under several switches, such as one for each rail. Nodes that share all of them share a leaf. */

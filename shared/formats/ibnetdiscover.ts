@@ -24,10 +24,11 @@ const toNode = (letters: string, hex: string, name: string): Node => ({
 /** Spares a large file of another format the whole parse. */
 const HINT = /"[SHR]-|\b(?:SW|CA|RT)\s|Topology\sfile|ibnetdiscover/;
 
-export const isIbnetdiscover = (text: string): boolean => HINT.test(text) && parseIbnetdiscover(text) !== null;
+export const isIbnetdiscover = (text: string): boolean => parseIbnetdiscover(text) !== null;
 
 /** Reads the topology file, and the table that `--ports` prints. */
 export function parseIbnetdiscover(text: string): Ibnetdiscover | null {
+  if (!HINT.test(text)) return null;
   const nodes = new Map<string, Node & { ports: number | null }>();
   const links = new Map<string, IbLink>();
   const errors: string[] = [];

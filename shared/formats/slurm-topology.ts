@@ -1,7 +1,7 @@
 import { unique } from '../collections.ts';
 import { messageOf } from '../errors.ts';
 import type { SlurmTopology } from '../facts/slurm-topology.ts';
-import { expandHostlist, MAX_HOSTS } from '../hostlist.ts';
+import { expandWithRepeats, MAX_HOSTS } from '../hostlist.ts';
 import { addMessage, toInteger, wordsOf } from './scan.ts';
 
 /** A few bytes of ranges can name 65,536 nodes, so a whole file gets a bound too. */
@@ -19,9 +19,9 @@ export function parseSlurmTopology(text: string): SlurmTopology | null {
     if (!hostlist || hostlist === '(null)') return [];
     try {
       if (budget <= 0) throw new Error('the file has too many names, or too many bad hostlists');
-      const names = expandHostlist(hostlist);
+      const names = expandWithRepeats(hostlist);
       budget -= names.length;
-      return names;
+      return unique(names);
     } catch (error) {
       budget -= MAX_HOSTS;
       addMessage(topology.errors, messageOf(error));
@@ -43,7 +43,7 @@ export function parseSlurmTopology(text: string): SlurmTopology | null {
       });
     } else if (blockName) {
       topology.blocks.push({ name: blockName, nodes: expand(settings.get('nodes')) });
-    } else if (switchName || settings.has('nodes') || settings.has('switches')) {
+    } else if (['switchname', 'blockname', 'nodes', 'switches'].some((key) => settings.has(key))) {
       addMessage(topology.errors, `this line lacks its name or its members: ${line}`);
     }
     if (sizes) topology.blockSizes = sizes.split(',').flatMap((size) => toInteger(size) ?? []);

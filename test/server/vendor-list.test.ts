@@ -71,3 +71,45 @@ test('a listed name finds its node in capitals or with a domain, but no node is 
   expect(joinedNamesOf(['a.rack1', 'a.rack2'], ['a'])).toEqual(['a.rack1', 'a.rack2']);
   expect(joinedNamesOf(['a.rack1'], ['a.rack2'])).toEqual(['a.rack1']);
 });
+
+test.each([
+  ['closed inside a later cell', '"spare', '19" rack'],
+  ['never closed', '"spare', 'ok'],
+  ['twice', '"spare', '"spare'],
+  ['before a quoted cell', '"spare', '"one, two"'],
+  ['none, but a note of several lines', '"spare,\nsee the order, page 2\nfans, rails, cables"', '"19"" rack"'],
+])('a stray quote, %s, loses no node', (_, first, last) => {
+  expect(serialsOf(`node,serial,note\nn1,A1234,${first}\nn2,B1234,\nn3,C1234,${last}\n`)).toEqual({
+    n1: ['any A1234'],
+    n2: ['any B1234'],
+    n3: ['any C1234'],
+  });
+});
+
+test.each([
+  'node,serial,note\nn1,A1234,"spare\nn2,B1234,\nn3,C1234,rack of 19"\n',
+  'node,serial,note\nn1,A1234,"spare\nn2,B1234,19"\n',
+  'note,node,serial\n"spare,n1,A1234\n19",n2,B1234\n',
+  'node,part,serial,note\nn1,GPU,A1234,"spare\n,GPU,B1234,19"\n',
+  'node,serial\n"n1,A1234\nn2,B1234\nn3,C1234"\n',
+])('two stray quotes that pair up are refused: %j', (text) => {
+  expect(() => readVendorList(text)).toThrow(/line 2: a quote opens a cell .* remove the stray quote/);
+});
+
+test("a sheet's million empty rows are passed over, and counted in line numbers", () => {
+  const text = `Packing list\n${',,\r\n'.repeat(200)}node,serial,note\nn1,A1234,"a\nb"\n${',,\r\n'.repeat(1_000_000)}`;
+  expect(serialsOf(text)).toEqual({ n1: ['any A1234'] });
+  expect(() => readVendorList(`${text}n 2,B1234`)).toThrow('line 1000205:');
+});
+
+test('text in GBK is refused where it would be read, and harmless in a note', () => {
+  const gbk = (hex) => Buffer.from(hex, 'hex').toString();
+  const [hostname, serial, powerSupply] = ['d6f7bbfac3fb', 'd0f2c1d0bac5', 'b5e7d4b4'].map(gbk);
+  for (const text of [
+    `${hostname},${serial}\nn1,A1234`,
+    `node,chassis serial,GPU${serial}\nn1,A1234,B1234`,
+    `node,part,serial\nn1,${powerSupply},A1234`,
+  ])
+    expect(() => readVendorList(text)).toThrow('such as GBK, save it as UTF-8 (in Excel, as "CSV UTF-8")');
+  expect(serialsOf(`node,serial,note\nn1,A1234,${powerSupply}`)).toEqual({ n1: ['any A1234'] });
+});
