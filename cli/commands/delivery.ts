@@ -20,7 +20,7 @@ import { runLines } from '../output/verdicts.ts';
 import { readRunFlags } from '../run-options.ts';
 import { readUserText } from '../user-files.ts';
 
-const MAX_LIST_BYTES = 3 * MiB;
+const MAX_LIST_BYTES = 48 * MiB;
 
 interface Flags {
   json?: boolean;

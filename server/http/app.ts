@@ -1,15 +1,14 @@
 import { STATUS_CODES } from 'node:http';
 import { OpenAPIHono } from '@hono/zod-openapi';
 import type { MiddlewareHandler } from 'hono';
-import { bodyLimit } from 'hono/body-limit';
 import { HTTPException } from 'hono/http-exception';
 import { InputError } from '../../shared/errors.ts';
-import { formatSize, MiB } from '../../shared/units.ts';
 import { objectSource, problemsOf } from '../../shared/yaml-file.ts';
 import { Refusal } from '../refusal.ts';
 import { isStorageFailure } from '../store/store.ts';
 import type { Api, Services } from './api.ts';
 import { auditChanges } from './audit.ts';
+import { limitBodies } from './body-limit.ts';
 import { addAttemptRoutes } from './routes/attempts.ts';
 import { addDeliveryRoutes } from './routes/deliveries.ts';
 import { addDoctorRoutes } from './routes/doctor.ts';
@@ -26,8 +25,6 @@ import { addServiceRoutes } from './routes/service.ts';
 import { addTokenRoutes } from './routes/tokens.ts';
 import { addTopologyRoutes } from './routes/topology.ts';
 import { addWaiverRoutes } from './routes/waivers.ts';
-
-const MAX_BODY_BYTES = 4 * MiB;
 
 function problemResponse(status: number, detail: string): Response {
   const headers = {
@@ -56,15 +53,7 @@ export function createApp(services: Services, mounts: ((app: Api, services: Serv
         throw new Refusal(400, objectSource(null, 'bad request').refuse(problemsOf(result.error)).message);
     },
   });
-  app.on(
-    ['POST', 'PUT', 'PATCH', 'DELETE'],
-    '*',
-    withOwnRequest,
-    bodyLimit({
-      maxSize: MAX_BODY_BYTES,
-      onError: () => problemResponse(413, `the body is over ${formatSize(MAX_BODY_BYTES)}`),
-    }),
-  );
+  app.on(['POST', 'PUT', 'PATCH', 'DELETE'], '*', withOwnRequest, limitBodies(services.tokens));
   app.use('/v1/*', auditChanges(services));
   for (const add of [
     addListRoutes,

@@ -33,6 +33,21 @@ test('[long] YAML is read up to its limits, and refused by line past them', () =
   expect(read('a: &a\n  b: *a')).toThrow('f:2: *a is inside its own anchor');
 });
 
+test('anchors, and what their aliases repeat, are bounded', () => {
+  const read = (text) => () => yamlSource(text, 'f').data;
+  const anchors = (count) => range(count).map((index) => `- &a${index} [${index}]\n- *a${index}\n`);
+  expect(read(anchors(1000).join(''))().at(-1)).toEqual([999]);
+  expect(read(anchors(20_000).join(''))).toThrow('f:2001: it has over 1000 anchors');
+  expect(read(`a: &a [${range(2000)}]\nb: [${Array(60).fill('*a')}]`)).toThrow('repeat over 100000 values');
+  expect(read('- &a [&b 1]\n- &b 2\n- *a\n- *b')()).toEqual([[1], 2, [1], 2]);
+});
+
+test('YAML is refused at its first mistake, however many follow', () => {
+  expect(() => yamlSource(`a: 1\nb: [${','.repeat(100_000)}]`, 'f')).toThrow('f:2: Unexpected , in flow sequence');
+  expect(() => yamlSource(`\n${']'.repeat(MiB)}`, 'f')).toThrow('f:2: Unexpected flow-seq-end');
+  expect(() => yamlSource(`a: 1\n${'---\n'.repeat(100_000)}`, 'f')).toThrow('f:2: a second document');
+});
+
 test('a file over its size is refused, even one without an end', () => {
   expect(() => readUserText('/dev/zero')).toThrow('it is over 1 MiB');
 });
@@ -51,6 +66,8 @@ test('every route with a body refuses one that is too large or too deep, and the
     expect([path, await statusOfClaimedSize(server, method, path, 64 * MiB)]).toEqual([path, 413]);
     expect([path, (await call(method, path, deep)).status]).toEqual([path, expect.toBeOneOf([400, 422])]);
   }
+  expect(await statusOfClaimedSize(server, 'POST', '/v1/runs', 5 * MiB)).toBe(413);
+  expect(await statusOfClaimedSize({ ...server, adminToken: 'none' }, 'POST', '/v1/topology', 5 * MiB)).toBe(401);
   const run = async (body) => (await call('POST', '/v1/runs', body)).body;
   expect(await run(`{"nodes":"n1","profile":${deep}}`)).toMatchObject({ status: expect.toBeOneOf([400, 422]) });
   expect(await run({ nodes: 'n[1-99999999999]' })).toMatchObject({
