@@ -6,54 +6,8 @@ import { builtInProfile } from '../../../server/profiles/resolve.ts';
 import { findingSchema } from '../../../shared/finding.ts';
 import { cleanText, decodeText } from '../../../shared/formats/clean.ts';
 import { readSaved } from '../../../shared/formats/saved.ts';
+import { damaged, FUZZING } from '../../support/damaged.ts';
 import { FORMATS, fixture, fixturesOf, PARSERS } from './formats.ts';
-
-const SETTINGS = { seed: 20_250_303, numRuns: 300 };
-const JUNK = [
-  '\n',
-  ' ',
-  '"',
-  ':',
-  '[',
-  '{',
-  '}',
-  ',',
-  '\\',
-  '-',
-  '0',
-  '9'.repeat(400),
-  '1e999',
-  'nan',
-  'null',
-  'N/A',
-  '__proto__',
-];
-
-const edit = fc.record({
-  at: fc.nat(),
-  remove: fc.nat(30),
-  insert: fc.oneof(fc.constantFrom(...JUNK), fc.string({ unit: 'binary', maxLength: 8 })),
-});
-
-function damaged(samples: string[]): fc.Arbitrary<string> {
-  const sample = fc.constantFrom(...samples);
-  const lines = samples.flatMap((text) => text.split('\n'));
-  return fc.oneof(
-    fc.tuple(sample, fc.nat()).map(([text, at]) => text.slice(0, at % text.length)),
-    fc.tuple(sample, fc.nat()).map(([text, at]) => text.slice(at % text.length)),
-    fc.array(fc.constantFrom(...lines), { maxLength: 80, size: 'max' }).map((picked) => picked.join('\n')),
-    fc.tuple(sample, fc.array(edit)).map(([text, edits]) =>
-      edits.reduce((changed, { at, remove, insert }) => {
-        const from = at % (changed.length + 1);
-        return changed.slice(0, from) + insert + changed.slice(from + remove);
-      }, text),
-    ),
-    fc.tuple(sample, fc.nat(40), fc.constantFrom(...JUNK)).map(([text, nth, junk]) => {
-      let seen = 0;
-      return text.replace(/\d+/g, (digits) => (seen++ % 41 === nth ? junk : digits));
-    }),
-  );
-}
 
 describe('on cut or garbled input', () => {
   it.each(PARSERS)('$name gives nothing, or a fact that fits its schema', ({ name, schema, parse }) => {
@@ -61,7 +15,7 @@ describe('on cut or garbled input', () => {
       fc.property(damaged(fixturesOf(name).map(fixture)), (text) => {
         for (const fact of [parse(text), parse(cleanText(text))]) if (fact !== null) schema.parse(fact);
       }),
-      SETTINGS,
+      FUZZING,
     );
   });
 
@@ -70,7 +24,7 @@ describe('on cut or garbled input', () => {
       fc.property(damaged(PARSERS.flatMap(({ name }) => fixturesOf(name).map(fixture))), (text) => {
         for (const { is, summaryOf } of FORMATS) if (is(text)) expect(summaryOf(text)).not.toBeNull();
       }),
-      SETTINGS,
+      FUZZING,
     );
   });
 
@@ -81,14 +35,14 @@ describe('on cut or garbled input', () => {
         const saved = readSaved(text);
         if (saved) findingSchema.array().parse(judgeSaved(CATALOGUE, saved, profile));
       }),
-      SETTINGS,
+      FUZZING,
     );
   });
 
   it('any bytes can be decoded and cleaned', () => {
     fc.assert(
       fc.property(fc.uint8Array({ maxLength: 200 }), (bytes) => typeof cleanText(decodeText(bytes) ?? '') === 'string'),
-      SETTINGS,
+      FUZZING,
     );
   });
 });
