@@ -20,7 +20,7 @@ export function readUserText(file: string, maxBytes = MiB): string {
     throw new InputError(`cannot read ${file}: ${READ_CAUSES[codeOf(error) ?? ''] ?? messageOf(error)}`);
   }
   const text = decodeText(bytes);
-  if (text === null) throw new InputError(`cannot read ${file}: ${NOT_UNICODE}`);
+  if (text === null) throw new InputError(`cannot read ${file}: ${NOT_UNICODE}. Or else it is not text`);
   return text;
 }
 

@@ -14,8 +14,7 @@ export function oneLine(text: string, maxLength = 400): string {
 /** Whether decoding met bytes that are not UTF-8. */
 export const isGarbled = (text: string): boolean => text.includes('\ufffd');
 
-export const NOT_UNICODE =
-  'it is not text in UTF-8 or UTF-16. If it is in another encoding, such as GBK, save it as UTF-8 (in Excel, as "CSV UTF-8")';
+export const NOT_UNICODE = 'it is in another encoding, such as GBK: save it as UTF-8 (in Excel, as "CSV UTF-8")';
 
 /** Whether the whole text fits a pattern in which * stands for anything. */
 export function matchesWildcard(text: string, pattern: string): boolean {

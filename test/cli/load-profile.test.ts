@@ -133,5 +133,5 @@ test('another encoding is refused in a value, and harmless in a comment', () => 
   expect(() => load(Buffer.from('name: x\ndescription: Halle Süd, Reihe 4', 'latin1'))).toThrow(
     /p.yaml:2: .*save it as UTF-8/,
   );
-  expect(() => load(Buffer.from('6e616d653a2078202320d6f7bbfac3fb', 'hex'))).toThrow('such as GBK, save it as UTF-8');
+  expect(() => load(Buffer.from('6e616d653a2078202320d6f7bbfac3fb', 'hex'))).toThrow('such as GBK: save it as UTF-8');
 });

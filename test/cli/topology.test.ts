@@ -47,7 +47,7 @@ test.each([
   ['node,leaf\ngpu01 spare,a\n', 'has a space'],
   ['node,leaf\nn1,#REF!\n', 'FILE:2: the spreadsheet has left "#REF!"'],
   ['node,leaf\nn1,"a\nn2,b\n', 'FILE:2: the quote in "a is never closed'],
-  ['node,leaf\nn1,\ufffd\ufffd1\n', 'FILE:2: it is not text in UTF-8'],
+  ['node,leaf\nn1,\ufffd\ufffd1\n', 'FILE:2: it is in another encoding'],
   ['SwitchName=a Nodes=n1\nSwitchName=\n', 'lacks its name'],
   ['hello\n', 'it is not topology.conf'],
 ])('%j is refused', (text, message) => expect(() => placesIn(text)).toThrow(message));

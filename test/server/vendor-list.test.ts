@@ -110,6 +110,6 @@ test('text in GBK is refused where it would be read, and harmless in a note', ()
     `node,chassis serial,GPU${serial}\nn1,A1234,B1234`,
     `node,part,serial\nn1,${powerSupply},A1234`,
   ])
-    expect(() => readVendorList(text)).toThrow('such as GBK, save it as UTF-8 (in Excel, as "CSV UTF-8")');
+    expect(() => readVendorList(text)).toThrow('such as GBK: save it as UTF-8 (in Excel, as "CSV UTF-8")');
   expect(serialsOf(`node,serial,note\nn1,A1234,${powerSupply}`)).toEqual({ n1: ['any A1234'] });
 });
