@@ -5,7 +5,7 @@ import { spawnSync } from 'node:child_process';
 const KINDS = {
   rig: {
     folder: 'test/rigs',
-    usual: ['faults', 'soft-roce', 'systemd', 'slurm', 'namespaces', 'launchers', 'ibsim', 'browser'],
+    usual: ['faults', 'soft-roce', 'systemd', 'slurm', 'namespaces', 'launchers', 'ibsim', 'upgrade', 'browser'],
     others: ['gpu', 'npm-install', 'arm64'],
   },
   bench: {
