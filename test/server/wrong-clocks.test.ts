@@ -13,6 +13,7 @@ import { fleetOf, restOf } from '../support/fleet.ts';
 import { scratchDir } from '../support/scratch.ts';
 
 const YEAR_MS = 365 * DAY_MS;
+const NODES = ['gpu0001', 'gpu0002'];
 const LOOK_MS = 2000;
 const PROFILE = { name: 'plain', plan: 'quick', gpus: { count: 0 }, rdma: { ports: 0 }, tcp: { minGbps: 0.3 } };
 
@@ -42,13 +43,10 @@ async function setUp() {
     untilAgents: (isDone) =>
       vi.waitUntil(async () => (await isDone()) || agentClock.advance(120_000), { ...EVENTUALLY, interval: 100 }),
     isReached: () =>
-      server.fleet
-        .agentOf('gpu0001')
-        .describe()
-        .then(
-          () => !node().silent,
-          () => false,
-        ),
+      Promise.all(NODES.map((name) => server.fleet.agentOf(name).describe())).then(
+        () => NODES.every((name) => !server.fleet.verdictOf(name).silent),
+        () => false,
+      ),
   };
 }
 
@@ -163,7 +161,7 @@ test.each([
     const { leap, agentClock, restart, untilAgents, isReached, dataDir, test } = await setUp();
     const validFromMs = (name) =>
       Date.parse(new X509Certificate(readFileSync(join(dataDir, 'agents', name, 'agent.pem'))).validFrom);
-    const areAhead = () => ['gpu0001', 'gpu0002'].map((name) => validFromMs(name) > Date.now());
+    const areAhead = () => NODES.map((name) => validFromMs(name) > Date.now());
     leap(YEAR_MS);
     agentClock.leap(YEAR_MS);
     agentClock.advance(DAY_MS / 4);
@@ -192,10 +190,7 @@ test('an agent that moved after the backup is found by the restored server', asy
 test('an agent that the server calls does not announce itself, and a removed one stays out', async () => {
   const { call, get, untilAgents, server } = await setUp();
   const announced = [];
-  await vi.waitUntil(
-    () => ['gpu0001', 'gpu0002'].every((name) => server.fleet.agentOf(name).isConnected()),
-    EVENTUALLY,
-  );
+  await vi.waitUntil(() => NODES.every((name) => server.fleet.agentOf(name).isConnected()), EVENTUALLY);
   await call('DELETE', '/v1/nodes/gpu0002');
   server.fleet.events.on('agent', (name) => announced.push(name));
   let looks = 0;

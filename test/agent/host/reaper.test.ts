@@ -7,12 +7,15 @@ import { EVENTUALLY } from '../../support/clock.ts';
 import { createSandbox } from '../../support/processes.ts';
 import { isRunning } from '../../support/scratch.ts';
 
+/** More than a pipe holds, so it ends only once the parent is past starting the tool, and has told its reaper. */
+const AWAIT_PARENT = 'head -c 2000000 /dev/zero';
+
 test('a tool, and what it started, end when gpugate is killed', async () => {
   const { dir, start, close } = createSandbox();
   onTestFinished(close);
   const file = join(dir, 'pids');
   mkdirSync(join(dir, 'bin'));
-  const script = `trap '' TERM HUP PIPE; sleep 100 & echo $$ $! > ${file}.$$; mv ${file}.$$ ${file}; wait`;
+  const script = `${AWAIT_PARENT}; trap '' TERM HUP PIPE; sleep 100 & echo $$ $! > ${file}.$$; mv ${file}.$$ ${file}; wait`;
   writeFileSync(join(dir, 'bin/nvidia-smi'), `#!/bin/sh\n${script}\n`, { mode: 0o755 });
   const check = start(['check', '--probes-only', '--host-root', dir], { PATH: `${dir}/bin:${process.env.PATH}` });
   await vi.waitUntil(() => existsSync(file), EVENTUALLY);
@@ -26,7 +29,7 @@ test('a launcher is first asked to end what it started elsewhere', async () => {
   const { dir, close } = createSandbox();
   onTestFinished(close);
   const at = (name) => join(dir, name);
-  const script = `trap 'touch ${at('asked')}' TERM; echo $$ > ${at('new')}; mv ${at('new')} ${at('pid')}; sleep 100 & wait; wait`;
+  const script = `${AWAIT_PARENT}; trap 'touch ${at('asked')}' TERM; echo $$ > ${at('new')}; mv ${at('new')} ${at('pid')}; sleep 100 & wait; wait`;
   const command = { program: 'sh', args: ['-c', script], deadlineMs: 60_000, graceMs: 1000 };
   await build({
     stdin: {
