@@ -15,7 +15,7 @@ import { startChangeLog } from './fleet/changes.ts';
 import { startClockWatch } from './fleet/clock-watch.ts';
 import { createEnrolment } from './fleet/enrolment.ts';
 import { createFleet } from './fleet/fleet.ts';
-import { createDialler } from './fleet/remote-agent.ts';
+import { createDialler, type Dialler } from './fleet/remote-agent.ts';
 import { createApp } from './http/app.ts';
 import { listen, tlsNamesFor } from './http/listen.ts';
 import { startLiveHealth } from './live/service.ts';
@@ -43,10 +43,13 @@ export interface ServerOptions {
   clock?: Clock;
   /** Whether runs get worker threads, which follow only the system's clock. */
   runThreads?: boolean;
+  /** In place of gRPC. Runs then stay on the main thread. */
+  dial?: Dialler;
 }
 
 export async function startServer(options: ServerOptions) {
-  const { log, clock = systemClock, config = serverConfigSchema.parse({}), runThreads = !options.clock } = options;
+  const { log, clock = systemClock, config = serverConfigSchema.parse({}) } = options;
+  const { runThreads = !options.clock && !options.dial } = options;
   const dataDir = openDataDir(options.dataDir);
   assertNotHalfRestored(options.dataDir);
   const closers = [lockDataDir(dataDir.path('server.lock'), options.dataDir)];
@@ -71,7 +74,7 @@ export async function startServer(options: ServerOptions) {
     // On disk only so that grpcurl can speak to an agent as the server does.
     const client = await authority.issueGrpcClient();
     dataDir.write('grpc-client.pem', client.keyPem + client.certificatePem, 'secret');
-    const dial = createDialler(authority.caPem, client, pinnedAgentKeys(store));
+    const dial = options.dial ?? createDialler(authority.caPem, client, pinnedAgentKeys(store));
     const fleet = createFleet({ store, dial, clock, gate: config.gate });
     closers.push(fleet.close);
     closers.push(startClockWatch({ store, fleet, tokens, clock, log }));

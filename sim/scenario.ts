@@ -68,7 +68,7 @@ const ON_A_GPU = [
 
 export const scenarioSchema = z
   .strictObject({
-    nodes: z.int().min(1).max(4096),
+    nodes: z.int().min(1).max(16_384),
     machine: z.enum(MACHINE_NAMES).optional(),
     nodesPerLeaf: z.int().min(1).default(16),
     topology: z.boolean().optional(),

@@ -1,6 +1,7 @@
 // The rules on who imports what. Biome refuses cycles between files, through types too.
 import { readdirSync, readFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
+import { build } from 'esbuild';
 import { expect, test } from 'vitest';
 
 /** Each may import those after it, and none before. */
@@ -89,3 +90,17 @@ test.each([
   ['agent/probes/gpus.ts', 'node:fs/promises'],
   ['cli/main.ts', 'better-sqlite3'],
 ])('%s may not import %s', (from, to) => expect(breachesBy(from, to)).toHaveLength(1));
+
+// Nothing type-checks them, and most run only by hand.
+test('every rig and benchmark finds all that it imports', async () => {
+  const { warnings } = await build({
+    entryPoints: ['test/rigs/*.ts', 'test/bench/*.ts'],
+    bundle: true,
+    format: 'esm',
+    platform: 'node',
+    packages: 'external',
+    outdir: 'build',
+    write: false,
+  });
+  expect(warnings).toEqual([]);
+});

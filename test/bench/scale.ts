@@ -1,5 +1,6 @@
-// npm run bench -- scale [--nodes 256,4096] [--poll-seconds 15]. The server, the simulated agents and a client that asks
-// the gate each have a process. All but the gate's thread and that client run at the lowest priority, as if on other cores.
+// npm run bench -- scale [--nodes 256,4096] [--poll-seconds 15] [--in-process]. The server, the simulated agents and a
+// client that asks the gate each have a process. All but the gate's thread and that client run at the lowest priority, as
+// if on other cores.
 
 import assert from 'node:assert/strict';
 import { execFile, fork } from 'node:child_process';
@@ -14,12 +15,14 @@ import { createClient } from '../../cli/client.ts';
 import { table } from '../../cli/output/text.ts';
 import { serverConfigSchema } from '../../server/config.ts';
 import { keepHeapTight, startServer } from '../../server/server.ts';
+import { openStore } from '../../server/store/store.ts';
 import { range } from '../../shared/collections.ts';
 import { createLog } from '../../shared/log.ts';
 import { KiB } from '../../shared/units.ts';
 import { createSimAgents, LOOPBACK } from '../../sim/agents.ts';
 import { nodeName, nodeNumbers, topologyOf } from '../../sim/scenario.ts';
 import { lifelike, scenarioOf } from './scale-fleet.ts';
+import { diallerOver, serveAgents } from './scale-in-process.ts';
 
 const TARGETS = { cpuMs: 50, peakMiB: 1024, waitMs: 50 };
 const LOWEST_PRIORITY = 19;
@@ -30,10 +33,25 @@ const { values: flags } = parseArgs({
   options: {
     nodes: { type: 'string', default: '256,4096' },
     'poll-seconds': { type: 'string', default: '15' },
+    'in-process': { type: 'boolean', default: false },
     role: { type: 'string' },
     dir: { type: 'string' },
   },
 });
+
+/** Lists every node as joined, and gives the server's way to call them. */
+function startInProcessAgents() {
+  const store = openStore(join(flags.dir, 'gpugate.db'), true);
+  store.transaction(() => {
+    for (const name of nodeNumbers(scenarioOf(Number(flags.nodes))).map(nodeName))
+      store.agents.put({ name, keyHash: name, host: LOOPBACK.host, port: 1 });
+  });
+  store.close();
+  const options = { serialization: 'advanced', execArgv: ['--max-old-space-size=12288'] };
+  const child = fork(process.argv[1], ['--role', 'inProcessAgents', '--nodes', flags.nodes], options);
+  child.once('exit', () => process.exit(1));
+  return diallerOver(child);
+}
 
 /** Each role answers a message with its figures since the last. */
 const ROLES = {
@@ -45,6 +63,7 @@ const ROLES = {
       log,
       config: serverConfigSchema.parse({ live: { pollSeconds: Number(flags['poll-seconds']) } }),
       simulated: true,
+      dial: flags['in-process'] ? startInProcessAgents() : undefined,
       topology: topologyOf(scenarioOf(Number(flags.nodes))),
     });
     // On Linux that is this thread's, and those that it starts from now on.
@@ -82,6 +101,11 @@ const ROLES = {
     await createSimAgents(scenarioOf(Number(flags.nodes)), options).startAll();
     process.send({});
   },
+
+  inProcessAgents() {
+    setPriority(LOWEST_PRIORITY);
+    serveAgents(scenarioOf(Number(flags.nodes)));
+  },
 };
 
 const ask = async (child, message = {}) => child.send(message) && (await once(child, 'message'))[0];
@@ -90,13 +114,15 @@ async function measure(nodes: number) {
   const dir = mkdtempSync(join(tmpdir(), 'gpugate-bench-'));
   const scenario = scenarioOf(nodes);
   const shared = ['--dir', dir, '--nodes', `${nodes}`, '--poll-seconds', flags['poll-seconds']];
-  const children = Object.keys(ROLES).map((role) => fork(process.argv[1], ['--role', role, ...shared]));
+  if (flags['in-process']) shared.push('--in-process');
+  const roles = ['server', 'asker', ...(flags['in-process'] ? [] : ['agents'])];
+  const children = roles.map((role) => fork(process.argv[1], ['--role', role, ...shared]));
   const [server, asker, agents] = children;
   try {
     const [access] = await once(server, 'message');
     const client = createClient(access);
     await ask(asker, access);
-    await ask(agents, access);
+    if (agents) await ask(agents, access);
 
     const rows = [];
     async function during(task: string, work) {
