@@ -1,6 +1,6 @@
 import type { NewChange } from '../../shared/changes.ts';
 import { type Clock, every } from '../../shared/clock.ts';
-import { groupBy, unique } from '../../shared/collections.ts';
+import { groupBy, groupsOf, unique } from '../../shared/collections.ts';
 import { messageOf } from '../../shared/errors.ts';
 import type { Finding } from '../../shared/finding.ts';
 import { compressHostlist } from '../../shared/hostlist.ts';
@@ -61,8 +61,8 @@ export function startChangeLog({ store, fleet, clock, log }: { store: Store; fle
     if (!present) return;
     const note = (state: 'found' | 'cleared', findings: Finding[], others: Finding[]) => {
       const known = new Set(others.map(placeOf));
-      for (const [subject, [finding]] of groupBy(findings, placeOf))
-        if (finding && !known.has(subject)) unsaved.push({ subject, change: { at: now(), fabric: state, finding } });
+      for (const finding of findings.filter((each) => !known.has(placeOf(each))))
+        unsaved.push({ subject: placeOf(finding), change: { at: now(), fabric: state, finding } });
     };
     note('cleared', fabric, present);
     note('found', present, fabric);
@@ -113,10 +113,12 @@ function fabricFindingsOf(fleet: Fleet, store: Store): Finding[] | null {
   });
   const byRun = [...groupBy(heldUp, ({ run }) => run)];
   if (byRun.some(([run]) => store.acceptance.runs.get(run)?.state === 'running')) return null;
-  return byRun.flatMap(([run, own]) => {
+  const findings = byRun.flatMap(([run, own]) => {
     const nodes = new Set(own.map(({ node }) => node));
     return store.acceptance.runs
       .fabricOf(run)
       .filter((finding) => finding.severity !== 'warn' && finding.nodes?.some((node) => nodes.has(node)));
   });
+  // A retest of some of the nodes behind a fault finds it again, while the others still name the earlier run.
+  return groupsOf(findings, placeOf).map(([first]) => first);
 }

@@ -15,7 +15,7 @@ import type { Store } from '../store/store.ts';
 
 /** A failure takes two good partners to confirm; a third spares a round when one of them dips. */
 const PARTNERS_A_LEAF = 3;
-/** So that the leaf's uplinks are tested too. */
+/** So that the leaf's uplinks are tested too. They share a leaf, where each shows that the other's port works. */
 const PARTNERS_ELSEWHERE = 2;
 
 /** Where the burn-in plan is needed only for another of its checks. */
@@ -110,6 +110,7 @@ export function partnersFor(
     ...unique(debts.flatMap(({ together }) => together || [])).flatMap((list) => expandHostlist(list)),
   ].filter((name) => !tested.has(name) && isFree(name));
 
+  const owesUplink = debts.some(({ uplink }) => uplink);
   const partners = groupsOf(
     nodes,
     (node) => `${profileOf(node)} ${leafOfNode(node)} ${fleet.recordOf(node).equipment?.clique}`,
@@ -120,11 +121,18 @@ export function partnersFor(
       .sort((a, b) => Number(isAccepted(b)) - Number(isAccepted(a)) || gap(a) - gap(b));
     const near = alike.filter((other) => leafOfNode(other) === leafOfNode(node)).slice(0, PARTNERS_A_LEAF);
     const far = alike.filter((other) => leafOfNode(other) !== leafOfNode(node));
+    // With one other leaf, a slow pair could be the fault of either end.
+    const witnesses = owesUplink
+      ? groupsOf(far, leafOfNode)
+          .slice(0, 2)
+          .flatMap((own) => own.slice(0, PARTNERS_ELSEWHERE))
+      : [];
     const clique = fleet.recordOf(node).equipment?.clique;
     const inRack = alike.filter((other) => clique && fleet.recordOf(other).equipment?.clique === clique);
     return [
       ...inRack.slice(0, PARTNERS_A_LEAF),
       ...near,
+      ...witnesses,
       ...far.slice(0, Math.max(PARTNERS_ELSEWHERE, PARTNERS_A_LEAF - near.length)),
     ];
   });

@@ -57,7 +57,8 @@ test.each([true, false])(
     const code = topology ? 'fabric.uplink' : 'fabric.path';
     await run(ALL);
     expect((await run([4, 5, 6])).reasons).toEqual(['3 nodes inconclusive: gpu[0004-0006]']);
-    await run([4], { retest: true, plan: 'quick' });
+    const again = await run([4], { retest: true, plan: 'quick' });
+    if (topology) expect(again.fabric).toMatchObject([{ code, leaf: 'leaf1' }]);
     await restart();
     expect([refused(), await fabric()]).toEqual([[4, 5, 6], [code]]);
 
@@ -162,10 +163,10 @@ test('[long] while a fault is there, no node that was refused for it is accepted
         else {
           faults = faults.filter((_, index) => index !== mend);
           await restart(faults);
-          const repair = { note: 'reseated', author: 'ops' };
+          const repair = { note: 'reseated' };
           if (declaredOn)
             await rest().ended(
-              (await rest().call('POST', `/v1/nodes/${nodeName(declaredOn)}/repairs`, repair)).body.run.id,
+              (await rest().call('POST', `/v1/nodes/${nodeName(declaredOn)}/repaired`, repair)).body.run.id,
             );
         }
         expect(refused()).toEqual(
@@ -173,14 +174,17 @@ test('[long] while a fault is there, no node that was refused for it is accepted
         );
       }
       // Nothing is held for ever, either.
-      await restart([]);
-      for (const _ of range(2)) if (refused().length > 0) await run(refused(), { retest: true, plan: 'quick' });
+      for (const _ of range(2)) {
+        // The simulator would otherwise dip in the same pairs again.
+        await restart([]);
+        if (refused().length > 0) await run(refused(), { retest: true, plan: 'quick' });
+      }
       expect(refused()).toEqual([]);
       await close();
     }),
     {
       seed: Number(process.env.GPUGATE_SEED ?? 1),
-      numRuns: Number(process.env.GPUGATE_FLEETS ?? 3),
+      numRuns: Number(process.env.GPUGATE_FLEETS ?? 4),
       endOnFailure: true,
     },
   );
