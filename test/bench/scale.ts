@@ -26,6 +26,7 @@ import { diallerOver, serveAgents } from './scale-in-process.ts';
 
 const TARGETS = { cpuMs: 50, peakMiB: 1024, waitMs: 50 };
 const LOWEST_PRIORITY = 19;
+const AGENTS_FLAGS = ['--max-old-space-size=12288'];
 const UPLOAD_NODES = 16_384;
 const log = createLog('error');
 
@@ -47,7 +48,7 @@ function startInProcessAgents() {
       store.agents.put({ name, keyHash: name, host: LOOPBACK.host, port: 1 });
   });
   store.close();
-  const options = { serialization: 'advanced', execArgv: ['--max-old-space-size=12288'] };
+  const options = { serialization: 'advanced', execArgv: AGENTS_FLAGS };
   const child = fork(process.argv[1], ['--role', 'inProcessAgents', '--nodes', flags.nodes], options);
   child.once('exit', () => process.exit(1));
   return diallerOver(child);
@@ -116,7 +117,9 @@ async function measure(nodes: number) {
   const shared = ['--dir', dir, '--nodes', `${nodes}`, '--poll-seconds', flags['poll-seconds']];
   if (flags['in-process']) shared.push('--in-process');
   const roles = ['server', 'asker', ...(flags['in-process'] ? [] : ['agents'])];
-  const children = roles.map((role) => fork(process.argv[1], ['--role', role, ...shared]));
+  const children = roles.map((role) =>
+    fork(process.argv[1], ['--role', role, ...shared], { execArgv: role === 'agents' ? AGENTS_FLAGS : [] }),
+  );
   const [server, asker, agents] = children;
   try {
     const [access] = await once(server, 'message');
@@ -132,6 +135,7 @@ async function measure(nodes: number) {
       const seconds = (performance.now() - startMs) / 1000;
       const [{ cpuMs, peakMiB }, { waitMs }] = await Promise.all([ask(server), ask(asker)]);
       rows.push({ nodes, task, seconds, cpuMs: cpuMs / nodes, peakMiB, waitMs });
+      console.error(JSON.stringify(rows.at(-1)));
       return result;
     }
     async function call(method: string, path: string, body?) {
