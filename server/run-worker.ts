@@ -13,9 +13,9 @@ import { openForRuns } from './store/store.ts';
 
 const PROGRESS_MS = 100;
 
-const { databaseFile, caPem, client }: RunThreadData = workerData;
+const { databaseFile, caPem, client, slackMs }: RunThreadData = workerData;
 const store = openForRuns(databaseFile);
-const dial = createDialler(caPem, client, pinnedAgentKeys(store));
+const dial = createDialler(caPem, client, pinnedAgentKeys(store), slackMs);
 const agents = new Map<string, RemoteAgent>();
 
 function agentOf(node: string): RemoteAgent {

@@ -6,12 +6,18 @@ import type { KeyAndCertificate } from '../auth/authority.ts';
 export const credentialsOf = (caPem: string, { keyPem, certificatePem }: KeyAndCertificate, verify?: VerifyOptions) =>
   credentials.createSsl(Buffer.from(caPem), Buffer.from(keyPem), Buffer.from(certificatePem), verify);
 
-export const channelOptionsFor = (node: string) => ({
+/** Planning a round, and reading its answers when they come all at once, keep a run's thread busy for longer with each node. */
+const BUSY_MS_A_NODE = 40;
+
+/** What a run of this size adds to every deadline, so that the server's own delay is not taken for an agent's silence. */
+export const slackMsFor = (nodeCount: number): number => nodeCount * BUSY_MS_A_NODE;
+
+export const channelOptionsFor = (node: string, slackMs = 0) => ({
   'grpc.ssl_target_name_override': agentTlsName(node),
   'grpc.max_receive_message_length': MAX_MESSAGE_BYTES,
   // Notices a frozen or cut-off agent in mid-benchmark.
   'grpc.keepalive_time_ms': 15_000,
-  'grpc.keepalive_timeout_ms': 20_000,
+  'grpc.keepalive_timeout_ms': 20_000 + slackMs,
   // So that a new client really dials, and does not inherit another's back-off.
   'grpc.use_local_subchannel_pool': 1,
   'grpc.enable_http_proxy': 0,

@@ -24,15 +24,21 @@ export interface RemoteAgent extends Agent {
 
 export type Dialler = (name: string, address: Address) => RemoteAgent;
 
-export function createDialler(caPem: string, client: KeyAndCertificate, verify?: VerifyOptions): Dialler {
+export function createDialler(caPem: string, client: KeyAndCertificate, verify?: VerifyOptions, slackMs = 0): Dialler {
   const shared = credentialsOf(caPem, client, verify);
   const limit = pLimit(MAX_DIALS);
-  return (name, address) => connect(name, formatAddress(address), shared, limit);
+  return (name, address) => connect(name, formatAddress(address), shared, limit, slackMs);
 }
 
 type AgentCall<T> = Call<AgentServiceClient, T>;
 
-function connect(name: string, target: string, tls: ChannelCredentials, limit: LimitFunction): RemoteAgent {
+function connect(
+  name: string,
+  target: string,
+  tls: ChannelCredentials,
+  limit: LimitFunction,
+  slackMs: number,
+): RemoteAgent {
   let connection: Promise<AgentServiceClient> | null = null;
   let closed = false;
 
@@ -42,13 +48,13 @@ function connect(name: string, target: string, tls: ChannelCredentials, limit: L
   }
 
   const send = <T>(client: AgentServiceClient, deadlineMs: number, call: AgentCall<T>): Promise<T> =>
-    ask(client, deadlineMs, call).catch((error: unknown) => {
+    ask(client, deadlineMs && deadlineMs + slackMs, call).catch((error: unknown) => {
       throw isServiceError(error) ? toAgentError(error, target) : error;
     });
 
   async function dial(): Promise<AgentServiceClient> {
     if (closed) throw new AgentError('unreachable', `the agent at ${target} has been replaced or removed`);
-    const client = new AgentServiceClient(target, tls, channelOptionsFor(name));
+    const client = new AgentServiceClient(target, tls, channelOptionsFor(name, slackMs));
     try {
       const description = await send<DescribeResponse>(client, DIAL_DEADLINE_MS, (c, ...rest) =>
         c.describe({}, ...rest),
@@ -88,7 +94,7 @@ function connect(name: string, target: string, tls: ChannelCredentials, limit: L
       const fact = await invoke<Fact | undefined>(0, (client, _metadata, _options, done) => {
         const stream = client.runPeer(request);
         // The agent's deadline starts again at each step, and so does this one, which only backs it up.
-        const watchdog = setTimeout(() => stream.cancel(), request.deadlineMs + SHORT_DEADLINE_MS);
+        const watchdog = setTimeout(() => stream.cancel(), request.deadlineMs + SHORT_DEADLINE_MS + slackMs);
         let result: Fact | undefined;
         stream.on('data', ({ event }: RunPeerResponse) => {
           watchdog.refresh();

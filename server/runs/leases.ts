@@ -1,11 +1,10 @@
 import { type Agent, AgentError } from '../../shared/agent-api.ts';
 import { type Clock, every } from '../../shared/clock.ts';
 import type { Lease } from '../../shared/gen/gpugate/v1/agent.ts';
+import { slackMsFor } from '../fleet/channel.ts';
 
 /** How long a node stays lent, and its workers live, after the server has gone. */
 const LEAST_LIFETIME_MS = 60_000;
-/** Nothing is renewed while a round is planned, which takes longer with each node. */
-const LIFETIME_MS_A_NODE = 40;
 const RENEWALS_A_LIFETIME = 4;
 
 export type RunLeases = ReturnType<typeof createRunLeases>;
@@ -18,7 +17,7 @@ export function createRunLeases(
   inherited: readonly string[] = [],
   nodeCount = 0,
 ) {
-  const lifetimeMs = Math.max(LEAST_LIFETIME_MS, nodeCount * LIFETIME_MS_A_NODE);
+  const lifetimeMs = Math.max(LEAST_LIFETIME_MS, slackMsFor(nodeCount));
   const held = new Map<string, Promise<void>>();
   const asked = new Set(inherited);
 

@@ -6,6 +6,7 @@ import { MiB } from '../../shared/units.ts';
 import type { Progress } from '../../shared/verdict.ts';
 import type { KeyAndCertificate } from '../auth/authority.ts';
 import type { RunSpec } from '../engine/model/run.ts';
+import { slackMsFor } from '../fleet/channel.ts';
 import type { Fleet } from '../fleet/fleet.ts';
 import type { Driver, Ending, RunNews } from './drive.ts';
 
@@ -16,6 +17,7 @@ export interface RunThreadData {
   databaseFile: string;
   caPem: string;
   client: KeyAndCertificate;
+  slackMs: number;
 }
 
 export type ToThread = { kind: 'run'; id: string; spec: RunSpec; port: MessagePort } | { kind: 'agent'; node: string };
@@ -30,13 +32,14 @@ export type FromRun =
 export class ThreadLost extends Error {}
 
 /** A driver whose runs live on worker threads. A thread ends with its last run, which returns its memory. */
-export function createThreadedDriver(workerData: RunThreadData, fleet: Fleet): Driver {
+export function createThreadedDriver(access: Omit<RunThreadData, 'slackMs'>, fleet: Fleet): Driver {
   const threads = new Map<string, { worker: Worker; runs: number; lost: Promise<string> }>();
   fleet.events.on('agent', (node) => {
     for (const { worker } of threads.values()) worker.postMessage({ kind: 'agent', node } satisfies ToThread);
   });
 
-  function start(key: string) {
+  function start(key: string, slackMs: number) {
+    const workerData: RunThreadData = { ...access, slackMs };
     const resourceLimits = { maxOldGenerationSizeMb: Math.floor((0.75 * totalmem()) / MiB) };
     const worker = new Worker(packageFile('dist/run-worker.js'), { workerData, resourceLimits, execArgv: [] });
     const lost = new Promise<string>((resolve) => {
@@ -56,7 +59,7 @@ export function createThreadedDriver(workerData: RunThreadData, fleet: Fleet): D
 
   return async ({ id, spec, signal, isClosing, onProgress, tell }) => {
     const key = spec.nodes.length > MAX_SHARING_NODES ? id : '';
-    const thread = threads.get(key) ?? start(key);
+    const thread = threads.get(key) ?? start(key, key ? slackMsFor(spec.nodes.length) : 0);
     const { port1: own, port2: port } = new MessageChannel();
     const send = (message: ToRun) => own.postMessage(message);
     const stop = () => send(isClosing() ? 'close' : 'cancel');

@@ -43,9 +43,17 @@ const XML_PADDING = filler(XML_BYTES).replace(/[<>-]/g, ' ');
 const limit = pLimit(8);
 const turn = () => limit(nextTurn);
 
+/** It is also too slow for all their polls and deadlines, so every timer but the heartbeat's is stretched. */
+const HEARTBEAT_MS = 10_000;
+const STRETCH = 100;
+
 export function lifelike(host: Host): Host {
   return {
     ...host,
+    clock: {
+      ...host.clock,
+      after: (ms, callback) => host.clock.after(ms > HEARTBEAT_MS ? STRETCH * ms : ms, callback),
+    },
     files: { ...host.files, list: (path) => turn().then(() => host.files.list(path)) },
     async run(command) {
       await turn();

@@ -1,4 +1,4 @@
-// npm run bench -- scale [--nodes 256,4096] [--poll-seconds 15] [--in-process]. The server, the simulated agents and a
+// npm run bench -- scale [--nodes 256,4096] [--in-process]. The server, the simulated agents and a
 // client that asks the gate each have a process. All but the gate's thread and that client run at the lowest priority, as
 // if on other cores.
 
@@ -13,7 +13,6 @@ import { setTimeout as delay } from 'node:timers/promises';
 import { parseArgs, promisify } from 'node:util';
 import { createClient } from '../../cli/client.ts';
 import { table } from '../../cli/output/text.ts';
-import { serverConfigSchema } from '../../server/config.ts';
 import { keepHeapTight, startServer } from '../../server/server.ts';
 import { openStore } from '../../server/store/store.ts';
 import { range } from '../../shared/collections.ts';
@@ -33,7 +32,6 @@ const log = createLog('error');
 const { values: flags } = parseArgs({
   options: {
     nodes: { type: 'string', default: '256,4096' },
-    'poll-seconds': { type: 'string', default: '15' },
     'in-process': { type: 'boolean', default: false },
     role: { type: 'string' },
     dir: { type: 'string' },
@@ -62,7 +60,6 @@ const ROLES = {
       dataDir: flags.dir,
       listen: LOOPBACK,
       log,
-      config: serverConfigSchema.parse({ live: { pollSeconds: Number(flags['poll-seconds']) } }),
       simulated: true,
       dial: flags['in-process'] ? startInProcessAgents() : undefined,
       topology: topologyOf(scenarioOf(Number(flags.nodes))),
@@ -114,7 +111,7 @@ const ask = async (child, message = {}) => child.send(message) && (await once(ch
 async function measure(nodes: number) {
   const dir = mkdtempSync(join(tmpdir(), 'gpugate-bench-'));
   const scenario = scenarioOf(nodes);
-  const shared = ['--dir', dir, '--nodes', `${nodes}`, '--poll-seconds', flags['poll-seconds']];
+  const shared = ['--dir', dir, '--nodes', `${nodes}`];
   if (flags['in-process']) shared.push('--in-process');
   const roles = ['server', 'asker', ...(flags['in-process'] ? [] : ['agents'])];
   const children = roles.map((role) =>
