@@ -1,7 +1,12 @@
 import { execFileSync } from 'node:child_process';
 import { once } from 'node:events';
+import { readFileSync } from 'node:fs';
 import { get, Server } from 'node:http';
+import { join } from 'node:path';
 import { expect, onTestFinished, test, vi } from 'vitest';
+import { slackMsFor } from '../../server/fleet/channel.ts';
+import { createDialler } from '../../server/fleet/remote-agent.ts';
+import { openStore } from '../../server/store/store.ts';
 import { fleetOf, pairGate } from '../support/fleet.ts';
 
 const ALL = 'gpu[0001-0004]';
@@ -81,4 +86,28 @@ test('[long] small runs share a thread, which ends with them, and a cancel reach
   open();
   expect([(await ended(second)).reasons, threads.length]).toEqual([[], 1]);
   await exited;
+});
+
+test.each([
+  [16, 'unreachable'],
+  [4096, 'gpu0001'],
+])('in a run of %i nodes, a call that spans a minute of our own work gives %s', async (nodes, expected) => {
+  const { dataDir } = await fleetOf({ nodes: 1 });
+  const [caPem, pem] = ['ca.pem', 'grpc-client.pem'].map((name) => readFileSync(join(dataDir, name), 'utf8'));
+  const store = openStore(join(dataDir, 'gpugate.db'), true);
+  onTestFinished(store.close);
+  const dial = createDialler(caPem, { keyPem: pem, certificatePem: pem }, undefined, slackMsFor(nodes));
+  const agent = dial('gpu0001', store.agents.get('gpu0001'));
+  onTestFinished(agent.close);
+  await agent.describe();
+
+  vi.useFakeTimers({ toFake: ['setTimeout'] });
+  const answer = agent.describe().then(
+    ({ name }) => name,
+    ({ reason }) => reason,
+  );
+  // Once the call is made, and before any answer can be read.
+  await new Promise(process.nextTick);
+  vi.advanceTimersByTime(60_000).useRealTimers();
+  expect(await answer).toBe(expected);
 });
