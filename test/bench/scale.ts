@@ -1,4 +1,4 @@
-// npm run bench -- scale [--nodes 256,4096] [--in-process]. The server, the simulated agents and a
+// npm run bench -- scale [--nodes 512,4096] [--in-process]. The server, the simulated agents and a
 // client that asks the gate each have a process. All but the gate's thread and that client run at the lowest priority, as
 // if on other cores.
 
@@ -31,7 +31,7 @@ const log = createLog('error');
 
 const { values: flags } = parseArgs({
   options: {
-    nodes: { type: 'string', default: '256,4096' },
+    nodes: { type: 'string', default: '512,4096' },
     'in-process': { type: 'boolean', default: false },
     role: { type: 'string' },
     dir: { type: 'string' },
