@@ -1,4 +1,4 @@
-// What the reports and pages of a large simulated run cost, and whether the gate waits for them.
+// What the reports and pages of a large simulated run cost.
 
 import { existsSync, mkdtempSync, rmSync } from 'node:fs';
 import { Agent, get } from 'node:http';
@@ -9,7 +9,6 @@ import { parseArgs } from 'node:util';
 import Database from 'better-sqlite3';
 import { z } from 'zod';
 import { createRestClient } from '../../shared/rest-client.ts';
-import { percentile } from '../../shared/stats.ts';
 import { nodeName } from '../../sim/scenario.ts';
 import { openBrowserOn, saveScreenshots } from '../support/browser.ts';
 import { vendorCsvOf } from '../support/deliveries.ts';
@@ -80,23 +79,9 @@ const sizeOf = (path: string) =>
     }).on('error', reject);
   });
 
-/** Asks the gate all the while. The client shares the server's thread, so any stall of that shows as a slow answer. */
 async function measured(name: string, work: () => Promise<number>) {
-  const waitsMs: number[] = [];
-  let working = true;
-  const asking = (async () => {
-    while (working) {
-      const { seconds } = await timed(() => sizeOf('/v1/nodes/gpu0001/gate').then(() => delay(2)));
-      waitsMs.push(Math.max(0, seconds * 1000 - 2));
-    }
-  })();
   const { value: bytes, seconds } = await timed(work);
-  working = false;
-  await asking;
-  const [p50, p99, worst] = [0.5, 0.99, 1].map((share) => percentile(waitsMs, share).toFixed(1).padStart(6));
-  console.log(
-    `${name.padEnd(34)} ${seconds.toFixed(2).padStart(6)} s ${(bytes / 1e6).toFixed(2).padStart(7)} MB   gate ms: p50 ${p50} p99 ${p99} worst ${worst}`,
-  );
+  console.log(`${name.padEnd(34)} ${seconds.toFixed(2).padStart(6)} s ${(bytes / 1e6).toFixed(2).padStart(7)} MB`);
   return { seconds, bytes };
 }
 
@@ -124,7 +109,6 @@ if (flags.screenshots) {
 const report = (format: string) => () => sizeOf(`/v1/runs/${STORED_RUN}/report?format=${format}`);
 // The server has only just started, and is dialling every node.
 await delay(3000);
-await measured('nothing', () => delay(3000, 0));
 const results = [];
 for (const format of ['html', 'json', 'junit', 'csv'])
   results.push(await measured(`report, ${format}`, report(format)));
