@@ -66,6 +66,11 @@ test.each([
   expect(run.pairRounds).toBeLessThanOrEqual(12);
 });
 
+test('with no topology, nodes that read well by luck amid those behind a slow uplink are held with them', () => {
+  const scenario = fleetOf('an uplink at 0.85-0.95', 1_100_034, 128, false);
+  expect(mark(scenario, gpugate(scenario))).toMatchObject({ behind: 16, acceptedBehind: 0, failed: 0 });
+});
+
 describe('a part that sits at the floor is marginal, with its range', () => {
   const RANGE = /reaches 4[12][.\d]* to 4[23][.\d]* GB\/s .* may be below the profile's floor of 42.5/;
   const atFloor = (fault) =>

@@ -51,6 +51,19 @@ export function neighboursIn(nodes: readonly string[], leafOf: LeafOf): Neighbou
   };
 }
 
+/** With the rows that bridge two of them: a gap too short to be a leaf of its own lies behind the same switch. */
+export function withoutGaps(some: readonly Group[], { groups, positionOf }: Neighbours): Group[] {
+  const given = new Set(some);
+  const taken = new Set(some.flatMap(({ leaf, nodes }) => (leaf === null ? nodes.map(positionOf) : [])));
+  const stepsFrom = (position: number, way: number) =>
+    range(MIN_PORTS_FOR_FABRIC).findIndex((steps) => taken.has(position + way * steps));
+  function isInGap(node: string): boolean {
+    const [before, after] = [stepsFrom(positionOf(node), -1), stepsFrom(positionOf(node), 1)];
+    return before > 0 && after > 0 && before + after <= MIN_PORTS_FOR_FABRIC;
+  }
+  return groups.filter((group) => given.has(group) || (taken.size > 0 && !group.leaf && group.nodes.some(isInGap)));
+}
+
 /** Leaves as they are, and rows that overlap as one stretch. Each comes with the groups that make it up. */
 export function joined(groups: readonly Group[]): (Group & { parts: Group[] })[] {
   const stretches: (Group & { parts: Group[] })[] = [];

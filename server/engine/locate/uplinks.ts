@@ -1,6 +1,6 @@
 import { unique } from '../../../shared/collections.ts';
 import { type Level, levelOf, type PairReading } from './level.ts';
-import { byGroup, type Group, joined } from './neighbours.ts';
+import { byGroup, type Group, joined, withoutGaps } from './neighbours.ts';
 import { type Noise, surpriseAt } from './noise.ts';
 import type { Survey } from './survey.ts';
 import { CONFIRMATIONS, isGood } from './symptom.ts';
@@ -90,7 +90,7 @@ export function concludeUplinks<R extends PairReading>(
     CHANCE.tested,
   );
   const working: { group: Group; shared: R[]; crowding: number }[] = [];
-  const doubted: Group[] = [];
+  const low: Group[] = [];
   for (const group of survey.groups) {
     const own = ownCrossingsOf(group);
     const solo = own.filter(({ soloOnUplink }) => soloOnUplink);
@@ -113,7 +113,7 @@ export function concludeUplinks<R extends PairReading>(
     const isLow = level && !level.clear && (level.mid < 0 || level.high + (level.high - level.mid) < inside);
     if (level && (isLow || soloChance <= CHANCE.told)) {
       // Only a port that works within its leaf can show that the uplinks, and not its own cable, are slow.
-      if (group.nodes.some(worksNear)) doubted.push(group);
+      if (group.nodes.some(worksNear)) low.push(group);
     } else if (solo.filter((reading) => !isDip(reading)).length < soloNeeded) uplinks.wanting.push(group);
     else if (level) {
       if (level.clear) mark(uplinks.proven, group);
@@ -132,6 +132,7 @@ export function concludeUplinks<R extends PairReading>(
       uplinks.congested.push({ ...group, readings: dips });
   }
 
+  const doubted = withoutGaps(low, survey);
   for (const group of doubted) mark(uplinks.held, group);
   for (const node of uplinks.held) uplinks.proven.delete(node);
 
