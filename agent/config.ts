@@ -1,11 +1,20 @@
 import { dirname, join } from 'node:path';
 import { z } from 'zod';
 import type { BootLog } from '../shared/facts/boot-log.ts';
+import { configNameSchema } from '../shared/facts/storage.ts';
 import type { Host } from './host/host.ts';
 
 const variables = z.record(z.string().regex(/^[A-Za-z_]\w*$/), z.union([z.string(), z.number()]).transform(String));
 
 const word = z.string().min(1);
+
+const commandSchema = z.tuple([word], z.union([z.string(), z.number()]).transform(String));
+const namesDiffer = (all: { name: string }[]) => new Set(all.map(({ name }) => name)).size === all.length;
+
+export const storageFoldersSchema = z.record(
+  configNameSchema,
+  z.string().startsWith('/', 'write the whole path, from /'),
+);
 
 const ncclTestsConfigSchema = z.strictObject({
   /** Where all_reduce_perf and the others are, on every node or inside the image. */
@@ -57,23 +66,34 @@ export const agentConfigSchema = z.strictObject({
     .array(
       z.strictObject({
         name: z.string().min(1),
-        command: z.tuple([z.string().min(1)], z.union([z.string(), z.number()]).transform(String)),
+        command: commandSchema,
         deadlineSeconds: z.number().positive().max(240).default(60),
         /** NHC exits 1 for a failure, where Nagios means a warning. */
         warningFails: z.boolean().default(false),
       }),
     )
-    .refine(
-      (checks) => new Set(checks.map(({ name }) => name)).size === checks.length,
-      'each check needs a name of its own',
-    )
+    .refine(namesDiffer, 'each check needs a name of its own')
     .default([]),
+  siteBenchmarks: z
+    .array(
+      z.strictObject({
+        name: configNameSchema,
+        command: commandSchema,
+        deadlineSeconds: z.number().positive().max(14_400).default(600),
+      }),
+    )
+    .refine(namesDiffer, 'each benchmark needs a name of its own')
+    .default([]),
+  /** The folders that fio may test, by the names that profiles use. */
+  storage: storageFoldersSchema.default({}),
   test: z
     .strictObject({
       /** Several agents on one machine pose as separate hosts on one GPU. */
       sharedGpu: z.boolean().default(false),
       /** Spoils one value that this node sends to other nodes. */
       corruptBuffer: z.boolean().default(false),
+      /** Spoils its GPUs' matrix products, the same way each time. */
+      steadilyWrong: z.boolean().default(false),
     })
     .prefault({}),
 });

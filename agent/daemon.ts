@@ -8,6 +8,7 @@ import { createAgent } from './agent.ts';
 import type { NodeOptions } from './config.ts';
 import { openDaemonServices } from './daemon-services.ts';
 import { createEnrolment, type Identity, isDueForRenewal } from './enrolment.ts';
+import { removeLeftovers } from './peers/storage-folder.ts';
 import { assertCanListen, createListener } from './rpc/listener.ts';
 
 const FIRST_RETRY_MS = 250;
@@ -37,6 +38,7 @@ export async function runAgentDaemon(options: DaemonOptions): Promise<void> {
   await assertCanListen(listen);
   const services = await openDaemonServices({ node: options, dataDir, log, hasJoined: enrolment.stored() !== null });
   const agent = createAgent(options, services);
+  void removeLeftovers(options);
   const listener = createListener(agent, listen, log, options);
 
   let identity = enrolment.stored();

@@ -13,6 +13,13 @@ const POLL_MS = 200;
 /** A restarted server resumes its runs, so a short outage is waited out. */
 const OUTAGE_MS = 30_000;
 
+export function warnOfDiscards({ discards, id }: Run): void {
+  if (discards)
+    console.error(
+      `gpugate: when it ends, this run discards ${discards}. To keep that, cancel it: gpugate cancel ${id}`,
+    );
+}
+
 /** Shows a run's progress until it ends. The signal cancels it. */
 export async function followRun(
   client: Client,

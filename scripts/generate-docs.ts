@@ -38,7 +38,7 @@ ${table(['Check', 'What it establishes', 'Part of', 'Depends on'], checks)}
 
 ## Finding codes
 
-Codes are stable. Those that start with \`fabric.\` belong to a run, not to a node.
+Codes are stable. Those that start with \`fabric.\` belong to a run, not to a node, and so may \`nccl.scale\` and \`storage.*\`.
 
 ${table(['Code', 'Meaning', 'Remedy'], codes)}
 `,
@@ -66,6 +66,12 @@ function typeOf(schema: unknown): string {
 function keysOf(schema: unknown, prefix = ''): string[][] {
   return propertiesOf(schema).flatMap(([name, key]) => {
     if (propertiesOf(key).length > 0) return keysOf(key, `${prefix}${name}.`);
+    const named = valueAt(key, 'additionalProperties');
+    const ofNamed = keysOf(
+      { properties: named && valueAt(named, 'type') === 'object' ? { NAME: named } : {} },
+      `${prefix}${name}.`,
+    );
+    if (ofNamed.length > 0) return ofNamed;
     const fallback = [valueAt(key, 'default')]
       .flat()
       .filter((value) => value !== undefined && typeof value !== 'object');

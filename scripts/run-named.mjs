@@ -11,7 +11,7 @@ const KINDS = {
   bench: {
     folder: 'test/bench',
     usual: ['scale', 'gate', 'locate', 'report', 'prolog', 'probes', 'agent'],
-    others: ['gpu'],
+    others: ['gpu', 'memory'],
   },
 };
 

@@ -37,6 +37,16 @@ export function within<T>(clock: Clock, deadlineMs: number, work: Promise<T>, la
   });
 }
 
+/** The same, until the signal aborts. */
+export function untilAborted<T>(work: Promise<T>, signal: AbortSignal, otherwise: () => T): Promise<T> {
+  return new Promise((resolve) => {
+    const onAbort = () => resolve(otherwise());
+    if (signal.aborted) onAbort();
+    signal.addEventListener('abort', onAbort);
+    work.then(resolve).finally(() => signal.removeEventListener('abort', onAbort));
+  });
+}
+
 /** Calls back at each interval, and returns a function that stops the calls. */
 export function every(clock: Clock, intervalMs: number, callback: () => void): () => void {
   const tick = () => {

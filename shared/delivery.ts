@@ -3,6 +3,7 @@ import { z } from 'zod';
 import { groupsOf } from './collections.ts';
 import { compressHostlist } from './hostlist.ts';
 import { repairSchema, waiverSchema } from './operations.ts';
+import { pairsSchema } from './run-options.ts';
 import { planSchema, runSchema } from './verdict.ts';
 
 export const DELIVERY_NAME = /^[A-Za-z0-9][\w.-]{0,62}$/;
@@ -28,6 +29,7 @@ const termsSchema = z
     profile: z.looseObject({ name: z.string() }),
     plan: planSchema,
     durationSeconds: z.int().optional().describe('Of a burn-in'),
+    pairs: pairsSchema.optional().describe("With all, every pair must have been measured. By default the profile's"),
     minAccepted: z.int().nullable().describe('How many nodes must pass; null for all'),
     minAllNodesGBps: z.number().nullable().describe('The floor of the all-reduce bus bandwidth of all nodes together'),
   })
@@ -44,7 +46,7 @@ const substitutionSchema = z.object({
 });
 
 const conditionSchema = z.object({
-  id: z.enum(['nodes', 'all-nodes', 'limits', 'idle']),
+  id: z.enum(['nodes', 'all-nodes', 'pairs', 'limits', 'idle']),
   state: z.enum(['met', 'failed', 'open']),
   text: z.string(),
 });
@@ -87,6 +89,15 @@ export const deliverySchema = z
       })
       .nullable()
       .describe('The run of every accepted node together, since the last repair'),
+    burnIn: z
+      .object({
+        nodeCount: z.int().describe('Those whose burn-in counts'),
+        failedCount: z.int(),
+        leastSeconds: z.int().nullable(),
+        mostErrors: z.int().describe('Of one node, since its clock last started'),
+        allowedErrors: z.int(),
+      })
+      .optional(),
     runs: z.array(runSchema.omit({ nodes: true, fabric: true })),
     repairs: z.array(repairSchema),
     substitutions: z.array(substitutionSchema),

@@ -2,6 +2,10 @@ import { z } from 'zod';
 
 export const ENGINES = ['worker', 'nccl-tests'] as const;
 export const DEFAULT_BURN_IN_SECONDS = 24 * 3600;
+export const MAX_ALLOWED_ERRORS = 100;
+
+export const pairsSchema = z.enum(['needed', 'all']);
+export const allowedErrorsSchema = z.int().min(0).max(MAX_ALLOWED_ERRORS);
 
 /** What a run may be asked beyond its nodes, profile and plan. */
 export const runOptionsSchema = z.object({
@@ -18,7 +22,10 @@ export const runOptionsSchema = z.object({
     .optional()
     .describe('Of a burn-in; by default a day'),
   engine: z.enum(ENGINES).optional().describe("What runs the collectives: gpugate's worker, or the site's nccl-tests"),
-  pairs: z.enum(['needed', 'all']).optional().describe('all measures every pair of nodes, in N-1 rounds'),
+  allowedErrors: allowedErrorsSchema
+    .optional()
+    .describe("In a burn-in, in place of the profile's burnIn.allowedErrors. A delivery's burn-in always has it"),
+  pairs: pairsSchema.optional().describe('all measures every pair of nodes, in N-1 rounds'),
   retest: z
     .boolean()
     .optional()
@@ -40,6 +47,7 @@ export const previewSchema = z
     missing: z.array(z.object({ tool: z.string(), hostlist: z.string(), checks: z.array(z.string()) })),
     unreachable: z.array(z.string()),
     borrowed: z.array(z.string()),
+    discards: z.string().optional().describe('The evidence that it would discard, in words'),
     estimateSeconds: z.number().describe('For healthy nodes. Retests add to it'),
   })
   .meta({ id: 'Preview' });

@@ -67,6 +67,7 @@ export const runSchema = z
     startedAt: z.iso.datetime(),
     endedAt: z.iso.datetime().optional(),
     progress: progressSchema.optional(),
+    discards: z.string().optional().describe('The evidence that it discards unless it is cancelled, in words'),
     rolling: rollingSchema.optional().describe('Set for a rolling run, whose measurements are in its batches'),
     batchOf: z.string().optional().describe('The rolling run that this is a batch of'),
   })

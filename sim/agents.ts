@@ -11,7 +11,7 @@ import { createSimFabric } from './fabric.ts';
 import { createSimHost } from './host.ts';
 import { machineOf } from './machine.ts';
 import type { Scenario } from './scenario.ts';
-import { nodeName, nodeNumbers } from './scenario.ts';
+import { nodeName, nodeNumbers, storageOf } from './scenario.ts';
 
 export const LOOPBACK = { host: '127.0.0.1', port: 0 };
 const MAX_JOINING = 16;
@@ -42,7 +42,7 @@ export function createSimAgents(
       const ended = runAgentDaemon({
         name,
         host: wrapHost(createSimHost(machine, fabric), name),
-        config: defaultAgentConfig(),
+        config: { ...defaultAgentConfig(), storage: storageOf(scenario) },
         dataDir: join(dataDir, 'agents', name),
         listen: LOOPBACK,
         serverUrl: server.url,

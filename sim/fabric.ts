@@ -7,6 +7,7 @@ import { RACK_GBps } from './models.ts';
 import type { RailModel } from './rail-model.ts';
 import { createRailModel } from './rail-model.ts';
 import type { Scenario } from './scenario.ts';
+import { createSimStorage } from './storage.ts';
 
 /** Of a link's rate. */
 const NCCL_SHARE = 0.92;
@@ -28,6 +29,8 @@ export interface SimRank {
   mayUseRack: boolean;
   /** To each partner, over all its channels. */
   queuePairs: number;
+  /** Whether its GPU crashes, or its link drops for a moment, in this collective. */
+  mishap?: 'crash' | 'flap';
 }
 
 export interface SimListener {
@@ -42,7 +45,7 @@ export type Fate =
   | { kind: 'hang' }
   | { kind: 'refused' }
   | { kind: 'cut' }
-  | { kind: 'broken'; culprit: Machine }
+  | { kind: 'broken'; culprit: Machine; gpu?: SimGpu }
   | { kind: 'finish'; busbwGBps: number; wrongData: boolean; route: 'node' | 'rack' | 'network' };
 
 export type SimFabric = ReturnType<typeof createSimFabric>;
@@ -57,6 +60,7 @@ export function createSimFabric(scenario: Scenario) {
   return {
     scenario,
     model,
+    storage: createSimStorage(scenario, model),
     listeners: { byPort: new Map<number, SimListener>(), freePort: () => (lastPort++ % 65_535) + 1 },
     /** Whoever runs the agents sets this, to cut one off. */
     loseAgent: (_node: string): void => {},
@@ -102,6 +106,9 @@ function fateOf(model: RailModel, round: number, ranks: SimRank[]): Fate {
   const wrongData = machines.some((machine) => machine.fault('wrong-data'));
   const onNvlink = (GBps: number) =>
     (machines.every(hasNvls) ? GBps : Math.min(GBps, gpu.ringGBps)) * nvlinkFactor * jitter(WITHIN_NODE);
+  const crashed = ranks.find(({ mishap }) => mishap === 'crash');
+  if (crashed) return { kind: 'broken', culprit: crashed.machine, gpu: crashed.gpu };
+  if (nodes.length > 1 && ranks.some(({ mishap }) => mishap === 'flap')) return { kind: 'cut' };
   if (nodes.length === 1) return { kind: 'finish', busbwGBps: onNvlink(gpu.nodeGBps), wrongData: false, route: 'node' };
   if (
     nodes.every(

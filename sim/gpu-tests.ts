@@ -1,4 +1,4 @@
-import type { GpuResult, GpuTest } from '../shared/facts/gpu-tests.ts';
+import type { BurnInLoad, GpuResult, GpuTest } from '../shared/facts/gpu-tests.ts';
 import { roundTo } from '../shared/stats.ts';
 import type { Machine } from './machine.ts';
 import type { RailModel } from './rail-model.ts';
@@ -12,7 +12,7 @@ export function gpuResultOf(
   pciAddress: string,
   test: GpuTest,
   round: number,
-  burnInRounds = 0,
+  burnIn?: { rounds: number; load: BurnInLoad },
 ): GpuResult {
   const rail = machine.gpus.find(({ address }) => address === pciAddress)?.rail ?? 0;
   const { gpu } = machine.model;
@@ -35,6 +35,7 @@ export function gpuResultOf(
     return { figures: { ...rates, pcieGeneration, pcieMaxGeneration: gpu.pcieGeneration }, wrongValues: 0 };
   }
 
+  const burnInRounds = burnIn?.rounds ?? 0;
   const hot = machine.fault('hot-gpu', rail);
   const decay = machine.fault('decaying-gpu', rail) ? Math.max(0.5, 1 - DECAY_PER_ROUND * burnInRounds) : 1;
   const share = (machine.fault('slow-gpu', rail)?.factor ?? (hot ? 0.7 : 1)) * decay;
@@ -43,6 +44,8 @@ export function gpuResultOf(
     figures: {
       burstTFLOPS: noisy(((gpu.TFLOPS * 780) / 680) * share, 5),
       sustainedTFLOPS: noisy(gpu.TFLOPS * share, 6),
+      ...(burnIn?.load === 'fp16' && { fp16TFLOPS: noisy(0.96 * gpu.TFLOPS * share, 7) }),
+      ...(burnIn?.load === 'fp8' && { fp8TFLOPS: noisy(1.95 * gpu.TFLOPS * share, 8) }),
       smMHz: Math.round(1700 * share),
       temperatureC: hot ? 89 : 62,
       memoryTemperatureC: hot ? 91 : 68,
@@ -50,5 +53,12 @@ export function gpuResultOf(
       throttledPercent: hot ? 80 : 0,
     },
     wrongValues: corrupt && burnInRounds >= corrupt.afterRounds ? 4096 : 0,
+    products: [
+      {
+        recipe: `bf16, seed ${burnIn ? round : 0}, simulated`,
+        checksum: machine.fault('steady-wrong-gpu', rail) ? `bad${machine.number}f${rail}` : '600d',
+        offReference: 0,
+      },
+    ],
   };
 }

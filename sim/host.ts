@@ -23,7 +23,8 @@ export function createSimHost(machine: Machine, fabric: SimFabric, clock: Clock 
       const stdout = TOOLS[[program, ...args].join(' ')]?.(machine);
       return isPresent(stdout)
         ? { value: { exitCode: 0, stdout, stderr: '' } }
-        : (linkTools.run(command) ?? { error: { cause: 'missing', message: `${program} was not found` } });
+        : (linkTools.run(command) ??
+            fabric.storage(machine, command) ?? { error: { cause: 'missing', message: `${program} was not found` } });
     },
     startWorker: (env) => startSimWorker(machine, fabric, env),
     // A simulated machine stays as it booted.

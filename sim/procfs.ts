@@ -24,6 +24,9 @@ export function systemFilesOf({ number, model, gpus, fault }: Machine): Tree['fi
   return {
     ...Object.fromEntries(cpuFiles),
     '/sys/devices/system/cpu/online': `0-${CPUS - 1}`,
+    '/sys/devices/system/node/has_cpu': '0-1',
+    '/sys/devices/system/node/node0/cpulist': '0-1',
+    '/sys/devices/system/node/node1/cpulist': '2-3',
     '/sys/class/dmi/id/bios_version': '1.6.7',
     '/etc/os-release': 'PRETTY_NAME="Ubuntu 22.04.5 LTS"',
     '/proc/sys/kernel/osrelease': '5.15.0-130-generic',

@@ -33,6 +33,13 @@ const faultSchema = z.discriminatedUnion('kind', [
   onNode('hot-gpu').extend({ rail }),
   onNode('decaying-gpu').extend({ rail }),
   onNode('corrupting-gpu').extend({ rail, afterRounds: z.int().min(0).default(0) }),
+  onNode('steady-wrong-gpu').extend({ rail }),
+  onNode('crashing-gpu').extend({ rail, rounds: z.array(z.int().min(1)).min(1) }),
+  onNode('flapping-port').extend({ rail, rounds: z.array(z.int().min(1)).min(1) }),
+  onNode('slow-host-memory').extend({ factor }),
+  onNode('slow-storage').extend({ factor }),
+  onNode('corrupting-storage'),
+  z.strictObject({ kind: z.literal('slow-file-system'), factor }),
   onNode('bad-memory').extend({ rail }),
   onNode('hang'),
   onNode('wrong-data'),
@@ -61,10 +68,14 @@ const ON_A_GPU = [
   'hot-gpu',
   'decaying-gpu',
   'corrupting-gpu',
+  'steady-wrong-gpu',
+  'crashing-gpu',
   'bad-memory',
   'missing-gpu',
   'slow-gpu-path',
 ];
+
+const ON_STORAGE = ['slow-storage', 'corrupting-storage', 'slow-file-system'];
 
 export const scenarioSchema = z
   .strictObject({
@@ -74,6 +85,7 @@ export const scenarioSchema = z
     topology: z.boolean().optional(),
     fabric: z.enum(['infiniband', 'roce']).optional(),
     lldp: z.boolean().optional(),
+    storage: z.boolean().optional(),
     seed: z.int().default(0),
     noise: z.number().min(0).max(0.5).default(0),
     dipRate: z.number().min(0).max(1).default(0),
@@ -124,6 +136,10 @@ export const nodeNumbers = ({ nodes }: Scenario): number[] => range(nodes).map((
 
 export const leafIndex = ({ nodesPerLeaf }: Scenario, number: number): number =>
   Math.floor((number - 1) / nodesPerLeaf);
+
+/** The part of each agent's config that names the simulated file system. */
+export const storageOf = ({ storage, faults }: Scenario): Record<string, string> =>
+  (storage ?? faults.some(({ kind }) => ON_STORAGE.includes(kind))) ? { scratch: '/scratch' } : {};
 
 /** All that the server is told of a scenario. */
 export function topologyOf(scenario: Scenario): Record<string, string[]> {

@@ -10,11 +10,12 @@ import { countSent } from './machine.ts';
 
 const NCCL_VERSION = '2.26.2';
 const LATENCY_US = 15;
+/** Eight channels of DDR5-4800, at four fifths of their rate. */
+const NUMA_NODE_GBps = 245;
 
 /** Answers as the real worker does, in NCCL's own log format, and at once however long that would have taken. */
 export function startSimWorker(machine: Machine, fabric: SimFabric, env: Record<string, string>): GpuWorker {
   let gpuAddress = '';
-  let burnInRounds = 0;
   const life = new AbortController();
   const isEfa = machine.model.link === 'efa';
   // EFA's plugin ignores NCCL_IB_HCA.
@@ -47,10 +48,17 @@ export function startSimWorker(machine: Machine, fabric: SimFabric, env: Record<
   async function collectives(request: CollectivesRequest, { deadlineMs, onRow }: WorkerCall): Promise<WorkerEnd> {
     const { rank, ranks } = request;
     if (machine.fault('lost-agent') && ranks === 2) fabric.loseAgent(machine.name);
+    const gpu = machine.gpus.find(({ address }) => address === gpuAddress);
+    const slot = gpu?.rail ?? 0;
+    const burnInRounds = request.loadSeconds > 0 ? machine.count(slot, 'burn-in rounds', 1) : 0;
+    const strikes = (kind: 'crashing-gpu' | 'flapping-port') =>
+      machine.fault(kind, slot)?.rounds.includes(burnInRounds);
+    if (strikes('flapping-port')) machine.count(slot, 'link_downed', 1);
     const own: SimRank = {
       machine,
       ports,
-      gpu: machine.gpus.find(({ address }) => address === gpuAddress),
+      gpu,
+      mishap: strikes('crashing-gpu') ? 'crash' : strikes('flapping-port') ? 'flap' : undefined,
       mayUseRack: env.NCCL_MNNVL_ENABLE !== '0',
       queuePairs: Number(env.NCCL_IB_QPS_PER_CONNECTION ?? 1),
     };
@@ -77,7 +85,7 @@ export function startSimWorker(machine: Machine, fabric: SimFabric, env: Record<
     if (fate.kind === 'broken') {
       // The others see a peer that has gone silent, as with a real retry error.
       const warning =
-        fate.culprit === machine
+        fate.culprit === machine && (fate.gpu ?? gpu) === gpu
           ? 'Cuda failure 719'
           : `NET/IB : Got completion from peer ${fate.culprit.address}<40000> with error 12`;
       return {
@@ -110,7 +118,10 @@ export function startSimWorker(machine: Machine, fabric: SimFabric, env: Record<
     }
     const load =
       request.loadSeconds > 0 &&
-      gpuResultOf(machine, fabric.model, gpuAddress, 'matrix', request.round, ++burnInRounds);
+      gpuResultOf(machine, fabric.model, gpuAddress, 'matrix', request.round, {
+        rounds: burnInRounds,
+        load: request.load,
+      });
     return { ending: 'finished', text: load ? JSON.stringify(load) : '', log };
   }
 
@@ -131,6 +142,12 @@ export function startSimWorker(machine: Machine, fabric: SimFabric, env: Record<
         if (request.type === 'find-cublas') return finish('libcublas.so.12');
         if (request.type === 'gpu-test')
           return finish(JSON.stringify(gpuResultOf(machine, fabric.model, gpuAddress, request.test, request.round)));
+        if (request.type === 'host-memory') {
+          const isFirst = request.cpuList.startsWith('0');
+          const factor = (isFirst && machine.fault('slow-host-memory')?.factor) || 1;
+          const noise = fabric.model.jitter(machine.count(-1, 'memory tests', 1), machine.number, 10);
+          return finish(JSON.stringify({ GBps: roundTo(NUMA_NODE_GBps * factor * noise, 1), threads: 2 }));
+        }
         if (request.type === 'open') return resolve(open(request));
         if (request.type === 'unique-id') return finish(fabric.uniqueId().toString('base64'));
         const signals = [life.signal, call.signal];

@@ -1,15 +1,16 @@
 import { range } from '../../shared/collections.ts';
 import { actualSizeBytes, ELEMENT_BYTES, elementCount } from '../../shared/collectives.ts';
 import { required } from '../../shared/errors.ts';
+import type { GpuResult } from '../../shared/facts/gpu-tests.ts';
 import type { NcclRow } from '../../shared/facts/nccl.ts';
 import { mean, median, percentile, roundTo } from '../../shared/stats.ts';
 import type { Cuda } from './cuda.ts';
-import type { MatrixLoad } from './matrix-test.ts';
 import type { Pointer } from './native.ts';
 import type { Communicator, Nccl } from './nccl.ts';
 import { patternMask, segmentsOf } from './pattern.ts';
 import { loadPatternKernel } from './pattern-kernel.ts';
 import type { CollectivesRequest, WorkerMessage } from './protocol.ts';
+import type { Load } from './rig.ts';
 
 const MAX_IDLE_COMMUNICATORS = 8;
 const MIN_FREE_MEMORY_SHARE = 0.5;
@@ -102,19 +103,14 @@ export function createCollectiveBench(cuda: Cuda, nccl: Nccl) {
     };
   }
 
-  /** Repeats the first step beside the matrix load. Ranks must stop together, so they vote with an all-reduce. */
-  function measureUnderLoad(
-    comm: Communicator,
-    request: CollectivesRequest,
-    load: MatrixLoad,
-    onBeat: () => void,
-  ): NcclRow {
+  /** Repeats the first step beside the load. Ranks must stop together, so they vote with an all-reduce. */
+  function measureUnderLoad(comm: Communicator, request: CollectivesRequest, load: Load, onBeat: () => void): NcclRow {
     const endMs = performance.now() + request.loadSeconds * 1000;
     const timesUs: number[] = [];
     for (let wrongValues = 0; ; ) {
-      const finishProducts = load.queue();
+      const finishTurn = load.queue();
       const row = measure(comm, { ...request, round: request.round + timesUs.length }, 0, onBeat);
-      finishProducts();
+      finishTurn();
       wrongValues += row.wrongValues;
       timesUs.push(row.timeUs);
 
@@ -136,15 +132,17 @@ export function createCollectiveBench(cuda: Cuda, nccl: Nccl) {
   return async (
     request: CollectivesRequest,
     report: (message: WorkerMessage) => void,
-    load?: MatrixLoad,
-  ): Promise<void> => {
+    startLoad?: () => Load,
+  ): Promise<GpuResult | undefined> => {
     const { steps, rank, ranks } = request;
     await closeIdleCommunicators();
     reserve(Math.max(...steps.map(({ collective, sizeBytes }) => actualSizeBytes(collective, sizeBytes, ranks))));
     const comm = nccl.connect(Buffer.from(request.uniqueIdBase64, 'base64'), rank, ranks, cuda.stream);
     const onBeat = () => report({ type: 'beat' });
+    const load = startLoad?.();
     if (load) report({ type: 'row', row: measureUnderLoad(comm, request, load, onBeat) });
     else for (const stepIndex of steps.keys()) report({ type: 'row', row: measure(comm, request, stepIndex, onBeat) });
     idle.push(comm);
+    return load?.end();
   };
 }

@@ -41,7 +41,7 @@ export function testCopies(rig: Rig, salt: number, nextGpu: string | null): GpuR
     cuda.copy(first, peer.pointer, BYTES);
   }
   words.countWrong(first, WORDS, key, rig.counter);
-  const wrongValues = rig.takeWrongCount();
+  const wrongValues = Number(rig.takeCount());
 
   for (const buffer of [first, second]) cuda.free(buffer);
   cuda.freeHost(host);

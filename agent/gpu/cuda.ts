@@ -3,7 +3,9 @@ import { loadLibrary, output, type Pointer, statusCalls, withPointersTo } from '
 const NOT_READY = 600;
 const STREAM_NON_BLOCKING = 1;
 const COMPUTE_MODE = 20;
+const PROCESSOR_COUNT = 16;
 const COMPUTE_MAJOR = 75;
+const COMPUTE_MINOR = 76;
 
 export type CudaDevice = ReturnType<typeof openCuda>;
 export type Cuda = Omit<CudaDevice, 'withNewStream'>;
@@ -76,7 +78,8 @@ export function openCuda(pciAddress: string, uuid: string) {
 
   const onStream = (stream: Pointer) => ({
     stream,
-    computeMajor: attributeOf(COMPUTE_MAJOR, device),
+    computeCapability: attributeOf(COMPUTE_MAJOR, device) + attributeOf(COMPUTE_MINOR, device) / 10,
+    processors: attributeOf(PROCESSOR_COUNT, device),
     allocateOnPeer,
     /** Pinned, on the NUMA node that the worker is bound to. */
     allocateHost: (bytes: number): Pointer => output((into) => bind('cuMemAllocHost_v2', 'void*, size_t')(into, bytes)),
@@ -91,8 +94,13 @@ export function openCuda(pciAddress: string, uuid: string) {
       return { freeBytes, freeShare: freeBytes / Number(total[0]) };
     },
     setWords: (pointer: Pointer, word: number, count: number): void => memset(pointer, word, count, stream),
-    /** Only after the stream is idle. */
+    /** These two only after the stream is idle. */
     readUint64: (pointer: Pointer): bigint => output((into) => copyToHost(into, pointer, 8)),
+    read(pointer: Pointer, bytes: number): Buffer {
+      const into = Buffer.alloc(bytes);
+      copyToHost(into, pointer, bytes);
+      return into;
+    },
     isIdle: (): boolean => isDone('cuStreamQuery', streamQuery(stream)),
     hasHappened: (event: Pointer): boolean => isDone('cuEventQuery', eventQuery(event)),
     createEvent: (): Pointer => output((into) => eventCreate(into, 0)),

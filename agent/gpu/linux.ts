@@ -1,3 +1,4 @@
+import { range } from '../../shared/collections.ts';
 import { parseCpuList } from '../../shared/cpu-list.ts';
 import { loadLibrary } from './native.ts';
 
@@ -19,4 +20,10 @@ export function bindToCpus(cpuList: string): void {
   for (const cpu of cpus) mask[cpu >> 3] = (mask[cpu >> 3] ?? 0) | (1 << (cpu & 7));
   // A cpuset may forbid these CPUs; the worker then runs where it is allowed to.
   libc.func('int sched_setaffinity(int, size_t, void*)')(0, mask.length, mask);
+}
+
+export function allowedCpus(): number[] {
+  const mask = Buffer.alloc(1024);
+  libc.func('int sched_getaffinity(int, size_t, void*)')(0, mask.length, mask);
+  return range(8 * mask.length).filter((cpu) => (mask[cpu >> 3] ?? 0) & (1 << (cpu & 7)));
 }

@@ -1,76 +1,104 @@
 import { range } from '../../shared/collections.ts';
-import type { GpuResult } from '../../shared/facts/gpu-tests.ts';
+import { type GpuResult, MATRIX_RATES, type MatrixFormat } from '../../shared/facts/gpu-tests.ts';
 import { roundTo } from '../../shared/stats.ts';
-import type { openCublas } from './cublas.ts';
-import type { Rig } from './rig.ts';
+import type { Cublas } from './cublas.ts';
+import { ALPHA, countOffReference, FORMATS, keysOf, SIZE, TILE, wordsOf } from './matrix-formats.ts';
+import type { Load, Rig } from './rig.ts';
 
-const SIZE = 8192;
-const WORDS = (SIZE * SIZE) / 2;
 /** Each product feeds the next, so one comparison at the end of a chain covers them all. */
 const CHAIN = 16;
-/** Random signs and mantissas, and four exponents, from 1/8 up to 2. Zeros would draw less power, and flatter the GPU. */
-const BF16 = { type: 14, mask: 0x81ff_81ff, flip: 0x3e00_3e00 };
-const FP16 = { type: 2, mask: 0x8fff_8fff, flip: 0x3000_3000 };
-const MEAN_SQUARE = 0.775;
-/** Keeps the values the same size along the chain. */
-const ALPHA = 1 / Math.sqrt(SIZE * MEAN_SQUARE);
 
-export type Multiply = ReturnType<typeof openCublas>;
-export type MatrixLoad = ReturnType<typeof startMatrixLoad>;
+export interface MatrixOptions {
+  format: MatrixFormat;
+  salt: number;
+  /** Plants a wrong value in the repeats, or the same wrong tile in every chain. */
+  fault: 'passing' | 'steady' | null;
+}
 
-/** Repeats one chain of bf16 products, each compared bit for bit with the first. GPUs before the A100 use fp16. */
-export function startMatrixLoad(rig: Rig, multiply: Multiply, salt: number, spoil: boolean) {
+export interface MatrixLoad extends Load {
+  queue(chains?: number): () => void;
+  chainSeconds: number;
+  /** Only what follows counts towards the rate. */
+  restartTiming(): void;
+}
+
+/** Repeats one chain of products, each compared bit for bit with the first. GPUs before the A100 use fp16 for bf16. */
+export function startMatrixLoad(rig: Rig, cublas: Cublas, { format: asked, salt, fault }: MatrixOptions): MatrixLoad {
   const { cuda, words } = rig;
-  const { type, ...bits } = cuda.computeMajor >= 8 ? BF16 : FP16;
-  const allocate = () => cuda.allocate(4 * WORDS);
+  const format = asked === 'bf16' && cuda.computeCapability < 8 ? 'fp16' : asked;
+  const wordCount = wordsOf(format);
+  const columnBytes = (4 * wordCount) / SIZE;
+  const allocate = () => cuda.allocate(4 * wordCount);
   const [a, b, odd, even, expected] = [allocate(), allocate(), allocate(), allocate(), allocate()];
-  words.fill(a, WORDS, { ...bits, salt });
-  words.fill(b, WORDS, { ...bits, salt: ~salt >>> 0 });
+  const keys = keysOf(format, salt);
+  words.fill(a, wordCount, keys.a);
+  words.fill(b, wordCount, keys.b);
 
-  function chain(spoilt: boolean): void {
-    for (let step = 1; step <= CHAIN; step++) {
+  const multiply = cublas.multiplierOf(format);
+  const product = () => multiply(ALPHA, a, b, odd);
+  function firstProduct(): void {
+    product();
+    for (const column of range(fault === 'steady' ? TILE : 0))
+      cuda.setWords(odd + BigInt(column * columnBytes), keys.a.flip, (TILE * FORMATS[format].bits) / 32);
+  }
+  function chain(isRepeat: boolean): void {
+    firstProduct();
+    for (let step = 2; step <= CHAIN; step++) {
       const [from, to] = step % 2 ? [even, odd] : [odd, even];
-      multiply(SIZE, type, ALPHA, a, step === 1 ? b : from, to);
-      if (spoilt && step === 2) cuda.setWords(to, bits.flip, 1);
+      multiply(ALPHA, a, from, to);
+      if (isRepeat && fault === 'passing' && step === 2) cuda.setWords(to, keys.a.flip, 1);
     }
   }
   const rateOf = (products: number, seconds: number) => roundTo((products * 2 * SIZE ** 3) / seconds / 1e12, 1);
-  const product = () => multiply(SIZE, type, ALPHA, a, b, odd);
 
+  rig.queue(firstProduct)();
+  const offReference = countOffReference(format, salt, (column) =>
+    cuda.read(odd + BigInt(column * columnBytes), columnBytes),
+  );
   rig.queue(() => range(3).map(product))();
-  const burstTFLOPS = rateOf(10, rig.queue(() => range(10).map(product))());
+  const burstSeconds = rig.queue(() => range(10).map(product))();
   chain(false);
-  cuda.copy(expected, even, 4 * WORDS);
+  cuda.copy(expected, even, 4 * wordCount);
+  words.checksum(expected, wordCount, rig.counter);
+  const checksum = rig.takeCount().toString(16);
+  const recipe = `${format}, seed ${salt}, cuBLAS ${cublas.version}, ${cuda.processors} SMs`;
 
-  const sensors = rig.watch('smMHz', 'temperatureC', 'memoryTemperatureC', 'powerW', 'throttledPercent');
+  const sensors = rig.watchLoad();
   let chains = 0;
   let busySeconds = 0;
   return {
-    /** Queues one chain, and returns a function that waits for it. */
-    queue(): () => void {
+    chainSeconds: (CHAIN * burstSeconds) / 10,
+
+    queue(count = 1) {
       const finish = rig.queue(() => {
-        chain(spoil);
-        words.countDifferent(even, expected, WORDS, rig.counter);
+        for (const _ of range(count)) {
+          chain(true);
+          words.countDifferent(even, expected, wordCount, rig.counter);
+        }
       });
       sensors.sample();
       return () => {
         busySeconds += finish();
-        chains++;
+        chains += count;
       };
     },
 
-    /** Only what follows counts towards the rate. */
-    restartTiming(): void {
+    restartTiming() {
       chains = 0;
       busySeconds = 0;
     },
 
-    end(): GpuResult {
-      const wrongValues = rig.takeWrongCount();
+    end() {
+      const wrongValues = Number(rig.takeCount());
       for (const buffer of [a, b, odd, even, expected]) cuda.free(buffer);
       return {
-        figures: { burstTFLOPS, sustainedTFLOPS: rateOf(chains * CHAIN, busySeconds), ...sensors.figures() },
+        figures: {
+          ...(asked === 'bf16' && { burstTFLOPS: rateOf(10, burstSeconds) }),
+          [MATRIX_RATES[asked]]: rateOf(chains * CHAIN, busySeconds),
+          ...sensors.figures(),
+        },
         wrongValues,
+        products: [{ recipe, checksum, offReference }],
       };
     },
   };

@@ -3,8 +3,8 @@ import type { Cuda } from './cuda.ts';
 import type { Pointer } from './native.ts';
 import type { Segment } from './pattern.ts';
 
-/** Writes each word, or with a counter counts those that differ. `want` sets %want. PTX, so nodes need no compiler. */
-const kernelText = (want: string) => `
+/** Writes each word, or with a counter adds to it what `tally` makes of each. `want` sets %want. PTX, so nodes need no compiler. */
+const kernelText = (want: string, tally: string) => `
 .version 6.0
 .target sm_60
 .address_size 64
@@ -46,8 +46,7 @@ ${want}
   @%filling st.global.b32 [%address], %want;
   @%filling bra NEXT;
   ld.global.b32 %have, [%address];
-  setp.ne.b32 %differs, %have, %want;
-  @%differs add.u64 %wrong, %wrong, 1;
+${tally}
   bra NEXT;
 
 REPORT:
@@ -76,6 +75,13 @@ const RAW_BITS = `${HASH}
 const OTHER_BUFFER = `
   mad.lo.u64 %address, %index, 4, %first;
   ld.global.b32 %want, [%address];`;
+const DIFFERENCES = `
+  setp.ne.b32 %differs, %have, %want;
+  @%differs add.u64 %wrong, %wrong, 1;`;
+/** Each word times an odd number of its own, so that no change of one word leaves the sum as it was. */
+const WEIGHTED_SUM = `
+  or.b32 %want, %want, 1;
+  mad.wide.u32 %wrong, %have, %want, %wrong;`;
 
 export const ALL_BITS = 0xffff_ffff;
 
@@ -87,8 +93,8 @@ export interface PatternKey {
   mask: number;
 }
 
-function load(cuda: Cuda, want: string) {
-  const launch = cuda.loadKernel(kernelText(want), 'pattern');
+function load(cuda: Cuda, want: string, tally = DIFFERENCES) {
+  const launch = cuda.loadKernel(kernelText(want, tally), 'pattern');
   return (data: Pointer, count: number, ...rest: (number | bigint)[]) =>
     launch(Math.min(MAX_BLOCKS, Math.ceil(count / THREADS)), THREADS, [data, count, ...rest].map(BigInt));
 }
@@ -108,12 +114,13 @@ export function loadPatternKernel(cuda: Cuda) {
 
 /** For memory and matrices: word i is (hash(i, salt) & mask) ^ flip. */
 export function loadWordKernels(cuda: Cuda) {
-  const [bits, compare] = [load(cuda, RAW_BITS), load(cuda, OTHER_BUFFER)];
+  const [bits, compare, weigh] = [load(cuda, RAW_BITS), load(cuda, OTHER_BUFFER), load(cuda, RAW_BITS, WEIGHTED_SUM)];
   const run = (buffer: Pointer, count: number, { salt, mask, flip }: PatternKey & { flip: number }, counter = 0n) =>
     bits(buffer, count, 0, counter, salt, mask, 0, flip);
   return {
     fill: run,
     countWrong: run,
+    checksum: (buffer: Pointer, count: number, counter: Pointer) => weigh(buffer, count, 0, counter, 0, ALL_BITS, 0, 0),
     countDifferent: (a: Pointer, b: Pointer, count: number, counter: Pointer) =>
       compare(a, count, b, counter, 0, 0, 0, 0),
   };

@@ -54,3 +54,10 @@ export function segmentsOf(collective: Collective, rank: number, ranks: number, 
       return { send: from(rank, count * ranks), receive: chunks(rank * count) };
   }
 }
+
+/** The word that the GPU's kernel writes at an index. */
+export function wordAt(index: number, { salt, mask, flip }: { salt: number; mask: number; flip: number }): number {
+  let hash = Math.imul(index, 0x9e3779b1) + salt;
+  hash = Math.imul(hash ^ (hash >>> 15), 0x85ebca6b);
+  return (((hash ^ (hash >>> 13)) & mask) ^ flip) >>> 0;
+}

@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import { COLLECTIVES } from '../../shared/collectives.ts';
-import { GPU_TESTS } from '../../shared/facts/gpu-tests.ts';
+import { BURN_IN_LOADS, GPU_TESTS, MATRIX_FORMATS } from '../../shared/facts/gpu-tests.ts';
 import { ncclRowSchema } from '../../shared/facts/nccl.ts';
 
 const openSchema = z.object({
@@ -12,6 +12,10 @@ const openSchema = z.object({
   cublasLibraries: z.array(z.string()),
   /** The CPUs beside the GPU, as sysfs lists them. */
   cpuList: z.string().nullable(),
+  /** Of the GPU's free memory, what a memory test fills. */
+  memoryShare: z.number(),
+  /** Makes its matrix products wrong the same way each time, to show that it would be caught. */
+  steadilyWrong: z.boolean(),
 });
 
 const collectivesSchema = z.object({
@@ -24,8 +28,9 @@ const collectivesSchema = z.object({
   warmupIterations: z.int(),
   iterations: z.int(),
   corruptBuffer: z.boolean(),
-  /** Above 0, the first step repeats for this long beside matrix products, whose GpuResult is the reply. */
+  /** Above 0, the first step repeats for this long beside the load, whose GpuResult is the reply. */
   loadSeconds: z.number(),
+  load: z.enum(BURN_IN_LOADS),
 });
 
 /** Its reply is a GpuResult. */
@@ -34,7 +39,7 @@ const gpuTestSchema = z.object({
   test: z.enum(GPU_TESTS),
   round: z.int(),
   seconds: z.number(),
-  memoryShare: z.number(),
+  format: z.enum(MATRIX_FORMATS),
   nextGpu: z.string().nullable(),
   /** Plants a wrong value, to show that it would be caught. */
   spoil: z.boolean(),
@@ -46,6 +51,8 @@ export const workerRequestSchema = z.discriminatedUnion('type', [
   z.object({ type: z.literal('nccl-version'), ncclLibrary: z.string() }),
   z.object({ type: z.literal('unique-id') }),
   z.object({ type: z.literal('find-cublas'), cublasLibraries: z.array(z.string()) }),
+  // Its reply is a MemoryRate, or null.
+  z.object({ type: z.literal('host-memory'), cpuList: z.string() }),
   collectivesSchema,
   gpuTestSchema,
 ]);

@@ -1,3 +1,4 @@
+import type { GpuResult } from '../../shared/facts/gpu-tests.ts';
 import type { CudaDevice } from './cuda.ts';
 import { openSensors } from './nvml.ts';
 import { loadWordKernels } from './pattern-kernel.ts';
@@ -6,18 +7,27 @@ const BEAT_EVERY_MS = 500;
 
 export type Rig = ReturnType<typeof createRig>;
 
+/** Work that repeats for as long as it is wanted. */
+export interface Load {
+  /** Queues one turn of it, and returns a function that waits for that. */
+  queue(): () => void;
+  end(): GpuResult;
+}
+
 /** What the single-GPU tests share: a stream of their own, timing on it, and a count of wrong words. */
 export function createRig(base: CudaDevice, pciAddress: string, onBeat: () => void) {
   const cuda = base.withNewStream();
   const [start, end] = [cuda.createEvent(), cuda.createEvent()];
   const counter = cuda.allocate(8);
+  const watch = openSensors(pciAddress);
   let beatAtMs = 0;
 
   const rig = {
     cuda,
     counter,
     words: loadWordKernels(cuda),
-    watch: openSensors(pciAddress),
+    watch,
+    watchLoad: () => watch('smMHz', 'temperatureC', 'memoryTemperatureC', 'powerW', 'throttledPercent'),
 
     /** Queues work between two events, and returns a function that waits for it and gives its time in seconds. */
     queue(work: () => void): () => number {
@@ -35,9 +45,9 @@ export function createRig(base: CudaDevice, pciAddress: string, onBeat: () => vo
     },
 
     /** Reads the count, and starts it again. */
-    takeWrongCount(): number {
+    takeCount(): bigint {
       rig.queue(() => {})();
-      const count = Number(cuda.readUint64(counter));
+      const count = cuda.readUint64(counter);
       cuda.setWords(counter, 0, 2);
       return count;
     },

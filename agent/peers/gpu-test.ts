@@ -24,7 +24,6 @@ export const gpuResultIn = ({ ending, text }: WorkerEnd): GpuResult | null =>
 export async function prepareGpuTest(wireSpec: GpuTestSpec, context: PeerContext): Promise<Prepared> {
   const { test, gpus, seconds, nextGpus } = validated(specSchema, wireSpec);
   const { signal, round } = context;
-  const memoryShare = context.config.test.sharedGpu ? 0.05 : 0.95;
   const workers = await Promise.all(gpus.map((gpu) => context.workers.get(gpu, null, signal)));
 
   return readyToRun(async (_rendezvous, deadlineMs, onProgress) => {
@@ -40,7 +39,7 @@ export async function prepareGpuTest(wireSpec: GpuTestSpec, context: PeerContext
         test,
         round,
         seconds,
-        memoryShare,
+        format: 'bf16' as const,
         nextGpu: nextGpus[pciAddress] ?? null,
         spoil: false,
       };

@@ -1,5 +1,6 @@
 import { z } from 'zod';
 import { COLLECTIVES, MAX_RANKS, WIRE_COLLECTIVES } from '../../shared/collectives.ts';
+import { BURN_IN_LOADS } from '../../shared/facts/gpu-tests.ts';
 import type { NcclSpec } from '../../shared/gen/gpugate/v1/peer.ts';
 import { refuseNcclSetting } from '../../shared/nccl-variables.ts';
 import { PCI_ADDRESS } from '../../shared/pci.ts';
@@ -50,6 +51,7 @@ const specSchema = z
     rankCount: z.int().max(MAX_RANKS),
     ports: portListSchema,
     loadSeconds: z.int().max(86_400).default(0),
+    load: z.enum(BURN_IN_LOADS).default('bf16'),
     ...collectivesShape,
   })
   .refine((spec) => spec.firstRank + spec.gpus.length <= spec.rankCount, 'the ranks exceed the rank count');

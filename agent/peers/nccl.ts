@@ -15,7 +15,7 @@ import type { PooledWorker } from './worker-pool.ts';
 const UNIQUE_ID_DEADLINE_MS = 30_000;
 
 export async function prepareNccl(wireSpec: NcclSpec, context: PeerContext): Promise<Prepared> {
-  const { gpus, ports, firstRank, rankCount, steps, warmupIterations, iterations, loadSeconds } =
+  const { gpus, ports, firstRank, rankCount, steps, warmupIterations, iterations, loadSeconds, load } =
     validateNcclSpec(wireSpec);
   const { signal, round, config } = context;
   const env = await ncclEnvironment(wireSpec, context);
@@ -50,6 +50,7 @@ export async function prepareNccl(wireSpec: NcclSpec, context: PeerContext): Pro
           warmupIterations,
           iterations,
           loadSeconds,
+          load,
           corruptBuffer: config.test.corruptBuffer && rankCount > gpus.length,
         };
         let stepsDone = 0;

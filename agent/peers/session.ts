@@ -4,6 +4,7 @@ import type * as rpc from '../../shared/gen/gpugate/v1/agent.ts';
 import type { PeerSpec } from '../../shared/gen/gpugate/v1/peer.ts';
 import { prepareDcgm } from './dcgm.ts';
 import { prepareGpuTest } from './gpu-test.ts';
+import { prepareHostMemory } from './host-memory.ts';
 import { prepareIncast } from './incast.ts';
 import { prepareIp } from './ip.ts';
 import { prepareLoopback } from './loopback.ts';
@@ -11,6 +12,8 @@ import { prepareNccl } from './nccl.ts';
 import { prepareNcclTests } from './nccl-tests.ts';
 import type { Peer, PeerContext, Prepared } from './peer.ts';
 import { prepareRdma } from './rdma.ts';
+import { prepareSite } from './site.ts';
+import { prepareStorage } from './storage.ts';
 import { createWorkerPool } from './worker-pool.ts';
 
 type Benchmark = NonNullable<PeerSpec['benchmark']>;
@@ -33,6 +36,12 @@ function prepareBenchmark(benchmark: Benchmark, context: PeerContext): Promise<P
       return prepareLoopback(benchmark.loopback, context);
     case 'incast':
       return prepareIncast(benchmark.incast, context);
+    case 'hostMemory':
+      return prepareHostMemory(benchmark.hostMemory, context);
+    case 'storage':
+      return prepareStorage(benchmark.storage, context);
+    case 'site':
+      return prepareSite(benchmark.site, context);
   }
 }
 

@@ -39,6 +39,8 @@ export function createWorkerPool(host: Host, config: AgentConfig) {
         ncclLibrary: withNccl ? config.nccl.library : null,
         cublasLibraries: cublasCandidates(config),
         cpuList: cpus.value?.toString().trim() ?? null,
+        memoryShare: config.test.sharedGpu ? 0.05 : 0.95,
+        steadilyWrong: config.test.steadilyWrong,
       },
       { deadlineMs: OPEN_DEADLINE_MS, signal },
     );

@@ -1,3 +1,4 @@
+import { parseCpuList } from '../../shared/cpu-list.ts';
 import { parseNcclConf } from '../../shared/formats/nccl-conf.ts';
 import { oneLine } from '../../shared/text.ts';
 import { cublasCandidates } from '../config.ts';
@@ -14,7 +15,9 @@ const CALLS: CommandLine[] = [
 
 export const probeTools: Probe<'tools'> = async (reader) => {
   const launcher = reader.config.ncclTests?.launcher ?? null;
-  const calls: CommandLine[] = launcher ? [...CALLS, [launcher, '--version']] : CALLS;
+  const storage = Object.keys(reader.config.storage);
+  const configured = [launcher, storage.length > 0 && 'fio'].flatMap((program) => program || []);
+  const calls = [...CALLS, ...configured.map((program): CommandLine => [program, '--version'])];
   const deadlineMs = reader.config.commandDeadlineSeconds * 1000;
   const results = new Map(
     await Promise.all(
@@ -29,6 +32,9 @@ export const probeTools: Probe<'tools'> = async (reader) => {
       installed: [...results].flatMap(([program, { error }]) => (error?.cause === 'missing' ? [] : program)),
       perftest: { cuda: help.includes('--use_cuda_bus_id'), dmabuf: help.includes('--use_cuda_dmabuf') },
       launcher,
+      storage,
+      siteBenchmarks: reader.config.siteBenchmarks.map(({ name }) => name),
+      numaNodes: parseCpuList((await reader.text('/sys/devices/system/node/has_cpu')) ?? ''),
     },
   };
 };

@@ -1,4 +1,5 @@
 import { createAgent } from '../../agent/agent.ts';
+import { removeLeftovers } from '../../agent/peers/storage-folder.ts';
 import { CATALOGUE } from '../../server/engine/catalogue.ts';
 import { judgeRun } from '../../server/engine/judge/judge-run.ts';
 import { applyJudgement, EMPTY_RECORD } from '../../server/engine/verdict/record.ts';
@@ -28,6 +29,7 @@ export async function check(flags: Flags): Promise<ExitCode> {
   const node = thisNode(flags);
   const { clock, simulated } = node.host;
   const agent = createAgent(node);
+  if (scope === 'node') await removeLeftovers(node);
   const spec = freezeSpec({ nodes: [node.name], scope, profile, ...options });
   const signal = stopSignal();
 

@@ -4,6 +4,7 @@ import type { Delivery } from '../../shared/delivery.ts';
 import { deliverySchema, deliverySummarySchema } from '../../shared/delivery.ts';
 import { InputError } from '../../shared/errors.ts';
 import { RefusedError } from '../../shared/rest-client.ts';
+import { pairsSchema } from '../../shared/run-options.ts';
 import { oneLine } from '../../shared/text.ts';
 import { MiB } from '../../shared/units.ts';
 import { planSchema, runSchema } from '../../shared/verdict.ts';
@@ -12,7 +13,7 @@ import type { Client } from '../client.ts';
 import { clientFromEnvironment, conflictIsNoVerdict, deliveryPath } from '../client.ts';
 import type { ExitCode } from '../exit.ts';
 import { EXIT, stopSignal } from '../exit.ts';
-import { followRun } from '../follow-run.ts';
+import { followRun, warnOfDiscards } from '../follow-run.ts';
 import { loadProfile } from '../load-profile.ts';
 import { deliveryLines } from '../output/delivery.ts';
 import { printJson, printLines, table } from '../output/text.ts';
@@ -33,6 +34,7 @@ interface TermsFlags extends Flags {
   agreeProvisional?: boolean;
   plan?: string;
   duration?: string;
+  pairs?: string;
   minAccepted?: string;
   minAllNodes?: string;
   description?: string;
@@ -48,6 +50,7 @@ const termsIn = (flags: TermsFlags) => ({
   agreeProvisional: flags.agreeProvisional,
   plan: ifGiven(flags.plan, (text) => parseChoice('--plan', planSchema, text)),
   durationSeconds: ifGiven(flags.duration, (text) => parseDurationSeconds('--duration', text)),
+  pairs: ifGiven(flags.pairs, (text) => parseChoice('--pairs', pairsSchema, text)),
   minAccepted: ifGiven(flags.minAccepted, (text) => (text === 'all' ? null : parseCount('--min-accepted', text))),
   minAllNodesGBps: ifGiven(flags.minAllNodes, (text) =>
     text === 'none' ? null : parsePositive('--min-all-nodes', text, '330'),
@@ -123,6 +126,7 @@ export async function runDelivery(
         `the delivery ${name} was signed at ${signature.at}, and takes no more runs; to test its nodes again, use \`gpugate run\``,
       );
     });
+  warnOfDiscards(started);
   if (flags.detach) {
     if (flags.json) printJson(started);
     else printLines([started.id]);

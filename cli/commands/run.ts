@@ -5,7 +5,7 @@ import { oneLine } from '../../shared/text.ts';
 import { durationText } from '../../shared/units.ts';
 import { type Client, clientFromEnvironment } from '../client.ts';
 import { EXIT, type ExitCode, stopSignal } from '../exit.ts';
-import { awaitRun } from '../follow-run.ts';
+import { awaitRun, warnOfDiscards } from '../follow-run.ts';
 import { printJson, printLines, table } from '../output/text.ts';
 import { type RunFlags, readRunFlags } from '../run-options.ts';
 
@@ -31,6 +31,7 @@ export async function run(hostlist: string | undefined, flags: Flags): Promise<E
 
   const signal = stopSignal();
   const started = await client.startRun({ nodes, ...options, ...rolling });
+  warnOfDiscards(started);
   if (flags.detach) {
     if (flags.json) printJson(started);
     else printLines([started.id]);
@@ -62,7 +63,7 @@ async function dryRun(client: Client, request: object, flags: { json?: boolean }
   return preview.missing.length + preview.unreachable.length > 0 ? EXIT.noVerdict : EXIT.ok;
 }
 
-function previewLines({ groups, missing, unreachable, borrowed, estimateSeconds }: Preview): string[] {
+function previewLines({ groups, missing, unreachable, borrowed, discards, estimateSeconds }: Preview): string[] {
   return [
     ...groups.flatMap(({ profile, hostlist, stages }) => [
       `${hostlist}, under ${profile ?? 'no profile'}:`,
@@ -74,6 +75,7 @@ function previewLines({ groups, missing, unreachable, borrowed, estimateSeconds 
     ...missing.map(({ tool, hostlist, checks }) => `Missing on ${hostlist}: ${tool}, for ${checks.join(', ')}.`),
     ...(unreachable.length > 0 ? [`Unreachable: ${compressHostlist(unreachable)}.`] : []),
     ...(borrowed.length > 0 ? [`Borrowed as partners: ${compressHostlist(borrowed)}.`] : []),
+    ...(discards ? [`It would discard ${discards}.`] : []),
     `About ${durationText(estimateSeconds)} if all is well. Nothing was run.`,
   ];
 }

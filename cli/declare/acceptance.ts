@@ -19,6 +19,7 @@ const withTerms = (command: Command): Command =>
     .option('--agree-provisional', "take the profile's provisional limits as agreed, at their present values")
     .option('--plan <PLAN>', 'standard or burn-in')
     .option('--duration <DURATION>', 'of the burn-in, such as 24h')
+    .option('--pairs <WHICH>', "all makes every pair a term, and needed does not (default: the profile's)")
     .option('--min-accepted <COUNT>', 'how many nodes must pass, or all (default: all)')
     .option(
       '--min-all-nodes <GBPS>',

@@ -1,7 +1,7 @@
 import type { Command } from 'commander';
 import { Option } from 'commander';
 import type { Action } from './options.ts';
-import { agentConfigOption, collect, hostRootOption, jsonOption } from './options.ts';
+import { agentConfigOption, collect, hostRootOption, jsonOption, storageOption } from './options.ts';
 
 const SETTINGS_HELP = `
 Each flag is also a variable and a key of the config: --data-dir, then GPUGATE_DATA_DIR, then dataDir.`;
@@ -50,6 +50,7 @@ export function declareAdministration(program: Command, action: Action): void {
   withLogSettings(withAgentSettings(program.command('agent')))
     .description("serve this node's probes and benchmarks to the server")
     .addOption(agentConfigOption())
+    .addOption(storageOption())
     .hook('preAction', favourMemory)
     .action(action(async () => (await import('../commands/agent.ts')).agent));
 

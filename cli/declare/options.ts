@@ -11,6 +11,11 @@ export const collect = (value: string, earlier: string[] = []) => [...earlier, v
 export const jsonOption = () => new Option('--json', 'print JSON');
 export const hostRootOption = () =>
   new Option('--host-root <DIR>', "where the machine's sys, proc, dev and etc are found (default: /)");
+export const storageOption = () =>
+  new Option(
+    '--storage <NAME=DIR>',
+    'a folder for fio to test, under the name that the profile uses; repeatable',
+  ).argParser(collect);
 export const agentConfigOption = () =>
   new Option('--config <FILE>', "the agent's config (default: /etc/gpugate/agent.yaml, if it exists)");
 

@@ -1,6 +1,6 @@
 import type { Command } from 'commander';
 import type { Action } from './options.ts';
-import { agentConfigOption, hostRootOption, jsonOption, withRunOptions } from './options.ts';
+import { agentConfigOption, hostRootOption, jsonOption, storageOption, withRunOptions } from './options.ts';
 
 /** The commands that need no server. */
 export function declareTesting(program: Command, action: Action): void {
@@ -9,6 +9,7 @@ export function declareTesting(program: Command, action: Action): void {
     .option('--probes-only', 'run no benchmark; safe beside a job')
     .addOption(hostRootOption())
     .addOption(agentConfigOption())
+    .addOption(storageOption())
     .addOption(jsonOption())
     .action(action(async () => (await import('../commands/check.ts')).check));
 

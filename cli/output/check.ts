@@ -1,9 +1,9 @@
 import { CATALOGUE } from '../../server/engine/catalogue.ts';
 import { describeCause } from '../../server/engine/model/cause.ts';
+import type { Outcome } from '../../server/engine/model/outcome.ts';
 import { WORST_FIRST } from '../../server/engine/model/outcome.ts';
 import type { SizeRow } from '../../server/engine/model/reading.ts';
 import { type Attempt, isBenchAttempt } from '../../server/engine/model/run.ts';
-import type { Outcome } from '../../server/engine/verdict/record.ts';
 import { groupBy, groupsOf, unique } from '../../shared/collections.ts';
 import { oneLine } from '../../shared/text.ts';
 import { formatSize } from '../../shared/units.ts';

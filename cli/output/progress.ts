@@ -7,6 +7,11 @@ const CLEAR_LINE = '\r\x1b[K';
 
 const STAGE_NAMES: Record<string, string> = {
   probe: 'probing',
+  'host-memory': "the hosts' memory",
+  storage: 'storage, from each node',
+  'storage-together': 'storage, from all nodes',
+  site: "the site's own benchmarks",
+  scale: 'NCCL in groups',
   gpu: 'testing each GPU',
   dcgm: "DCGM's diagnostics",
   loopback: 'each port in loopback',

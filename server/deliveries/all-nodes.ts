@@ -4,7 +4,7 @@ import type { Finding } from '../../shared/finding.ts';
 import { compressHostlist, expandHostlist } from '../../shared/hostlist.ts';
 import type { Repair } from '../../shared/operations.ts';
 import { plural } from '../../shared/text.ts';
-import type { GroupResult } from '../engine/model/digest.ts';
+import type { GroupFigure, GroupResult } from '../engine/model/digest.ts';
 import { needsGpus } from '../engine/model/hardware.ts';
 import type { Terms } from '../store/deliveries.ts';
 import type { RunSummary } from '../store/run-index.ts';
@@ -15,6 +15,9 @@ export interface CountedRun {
   /** The nodes that it tested under the delivery's profile. */
   tested(): ReadonlySet<string>;
   together(): GroupResult[];
+  groupFigures(): GroupFigure[];
+  /** The nodes that passed with every other. */
+  everyPair(): ReadonlySet<string>;
   fabric(): Finding[];
 }
 
@@ -100,6 +103,16 @@ export function allNodesOutcomeOf({ terms, runs, accepted, lastRepair, isUnchang
     if (last && (last.symptom || (each.tested().size > 0 && (last.busbwGBps ?? Infinity) < (floor ?? 0))))
       return open(`since run ${id}, ${plural(last.nodeCount, 'node')} together fell short in run ${each.summary.id}`);
   }
+  const unmet = run
+    .groupFigures()
+    .find(({ reached, limits }) =>
+      limits.some(
+        ({ value, provisional }) =>
+          (reached?.worst ?? 0) < value && (!provisional || terms.profile.provisional.length === 0),
+      ),
+    );
+  if (unmet && terms.nodes.length > 1)
+    return { state: 'open', text: `run ${id} did not show the agreed ${unmet.title} for nodes together`, allNodes };
   if (!group)
     return { state: 'met', text: `run ${id} tested all ${plural(accepted.length, 'accepted node')}`, allNodes };
 
@@ -123,4 +136,28 @@ export function allNodesOutcomeOf({ terms, runs, accepted, lastRepair, isUnchang
     text: `${together} reached ${group.busbwGBps} GB/s ${isSplit ? 'in the slowest group ' : ''}in run ${id}${against}`,
     allNodes,
   };
+}
+
+/** Any run since the last repair will do, if it had every accepted node as it is now. */
+export function everyPairOutcomeOf({
+  runs,
+  accepted,
+  lastRepair,
+  isUnchangedSince,
+}: AllNodesCase): Omit<Condition, 'id'> {
+  const needed = accepted.filter(({ keptOut }) => !keptOut);
+  const run = runs.findLast(
+    ({ summary, tested, everyPair }) =>
+      needed.length > 0 &&
+      summary.state === 'done' &&
+      summary.startedAt >= (lastRepair?.at ?? '') &&
+      needed.every(({ name }) => everyPair().has(name) && tested().has(name) && isUnchangedSince(summary.id, name)),
+  );
+  const nodes = plural(needed.length, 'accepted node');
+  return run
+    ? { state: 'met', text: `run ${run.summary.id} measured every pair of ${nodes}` }
+    : {
+        state: 'open',
+        text: `no run has measured every pair of ${nodes}${lastRepair ? ` since ${lastRepair.node} was repaired` : ''}`,
+      };
 }

@@ -5,8 +5,10 @@ import { compressHostlist } from '../../shared/hostlist.ts';
 import type { Repair } from '../../shared/operations.ts';
 import { plural } from '../../shared/text.ts';
 import { describeInferred } from '../engine/judge/infer.ts';
-import { type AllNodesCase, allNodesOutcomeOf } from './all-nodes.ts';
+import { type AllNodesCase, allNodesOutcomeOf, everyPairOutcomeOf } from './all-nodes.ts';
+import { burnInSummaryOf, isBurntIn } from './burn-in.ts';
 import { deliveryStatusOf, type NodeCase } from './node-status.ts';
+import { asksEveryPair } from './terms.ts';
 import { todoOf } from './todo.ts';
 
 export interface DeliveryCase extends Pick<AllNodesCase, 'terms' | 'runs' | 'isUnchangedSince'> {
@@ -42,7 +44,8 @@ export function assess(given: DeliveryCase): Assessment {
     (runs.some(({ summary }) => summary.state === 'done') ? 0 : having('missing').length);
   const keptOut = new Set(given.nodes.filter(({ ranWithOthers }) => !ranWithOthers).map((node) => node.name));
   const members = accepted.map((node) => ({ name: node.name, keptOut: keptOut.has(node.name) }));
-  const { allNodes, ...together } = allNodesOutcomeOf({ ...given, accepted: members, lastRepair: repairs.at(-1) });
+  const ofAll = { ...given, accepted: members, lastRepair: repairs.at(-1) };
+  const { allNodes, ...together } = allNodesOutcomeOf(ofAll);
   const { inferred = [] } = terms.profile;
   const values = describeInferred(terms.profile);
   const provisional = [
@@ -59,6 +62,7 @@ export function assess(given: DeliveryCase): Assessment {
       text: `${accepted.length} of ${plural(nodes.length, 'node')} accepted, and the terms ask for ${needed === nodes.length ? 'all' : needed}`,
     },
     { id: 'all-nodes', ...together },
+    ...(asksEveryPair(terms) ? [{ id: 'pairs' as const, ...everyPairOutcomeOf(ofAll) }] : []),
     provisional.length === 0
       ? { id: 'limits', state: 'met', text: `every limit of the profile ${terms.profile.name} is agreed` }
       : {
@@ -86,6 +90,8 @@ export function assess(given: DeliveryCase): Assessment {
     substitutions: judged.flatMap(({ substitutions }) => substitutions),
     waivers: groupsOf(uses, ({ id }) => id).map(([{ findings: _f, unmeasured: _u, ...waiver }]) => waiver),
   };
+  const counted = given.nodes.filter((_, index) => accepted.length < needed || nodes[index]?.standing === 'accepted');
+  const unburnt = counted.flatMap((node) => (node.joined && node.burnIn && !isBurntIn(node.burnIn) ? node.name : []));
   const revision = createHash('sha256')
     .update(JSON.stringify([terms, grounds]))
     .digest('hex')
@@ -95,8 +101,14 @@ export function assess(given: DeliveryCase): Assessment {
     accepted: unmet.length === 0,
     revision,
     reasons: unmet.flatMap(({ id, text }) => (id === 'nodes' ? [text, ...shortfalls] : text)),
-    todo: todoOf({ name, revision, terms, conditions, nodes, unreadable, hasRun: runs.length > 0 }),
+    todo: todoOf({ name, revision, terms, conditions, nodes, unreadable, unburnt, hasRun: runs.length > 0 }),
     ...grounds,
+    ...(terms.plan === 'burn-in' && {
+      burnIn: burnInSummaryOf(
+        counted.flatMap(({ burnIn }) => burnIn ?? []),
+        terms,
+      ),
+    }),
     runs: runs.map(({ summary }) => summary),
   };
 }

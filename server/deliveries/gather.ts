@@ -1,15 +1,18 @@
 import { cachedBy, groupBy, unique } from '../../shared/collections.ts';
 import { expandHostlist } from '../../shared/hostlist.ts';
+import { DAY_MS } from '../../shared/units.ts';
+import { CATALOGUE } from '../engine/catalogue.ts';
 import type { InventoryPart } from '../engine/model/digest.ts';
 import { isClear } from '../engine/model/outcome.ts';
 import type { Profile } from '../engine/model/profile.ts';
-import { isSameProfile } from '../engine/model/profile.ts';
+import { hasSameLimits } from '../engine/model/profile.ts';
 import { type NodeRecord, runsBehind } from '../engine/verdict/record.ts';
 import type { Fleet } from '../fleet/fleet.ts';
 import type { DeliveryEvidence, DeliveryRow } from '../store/deliveries.ts';
 import type { Store } from '../store/store.ts';
 import type { CountedRun } from './all-nodes.ts';
 import { assess } from './assess.ts';
+import { burnInOf } from './burn-in.ts';
 import type { NodeCase } from './node-status.ts';
 import { joinedNamesOf, profileNow } from './terms.ts';
 
@@ -27,6 +30,20 @@ export function membersOf({ terms, createdAt }: DeliveryRow, fleet: Fleet, store
   };
 }
 
+/** The runs behind its verdicts that only warned of what the terms now hold firm. Each must be judged again as agreed. */
+export function provisionalRunsOf(row: DeliveryRow, fleet: Fleet, store: Store) {
+  if (row.terms.profile.provisional.length > 0) return [];
+  const { digests } = store.acceptance;
+  const agreed = profileNow(row.terms, fleet);
+  return unique(Object.values(membersOf(row, fleet, store).runsByNode).flat())
+    .filter((id) =>
+      digests
+        .section(id, 'profiles')
+        .some(({ profile }) => profile.provisional.length > 0 && hasSameLimits(profile, agreed)),
+    )
+    .map((id) => ({ id, ifAgreed: digests.optionalSection(id, 'ifAgreed') }));
+}
+
 const once = <T>(compute: () => T): (() => T) => {
   let answer: { value: T } | undefined;
   return () => {
@@ -36,7 +53,7 @@ const once = <T>(compute: () => T): (() => T) => {
 };
 
 /** Assesses an open delivery, whose finished runs must have their digests. */
-export function gather(row: DeliveryRow, fleet: Fleet, store: Store): DeliveryEvidence {
+export function gather(row: DeliveryRow, fleet: Fleet, store: Store, nowMs: number): DeliveryEvidence {
   const { name, createdAt, createdBy } = row;
   const terms = { ...row.terms, profile: profileNow(row.terms, fleet) };
   const { digests, runs: index } = store.acceptance;
@@ -48,11 +65,18 @@ export function gather(row: DeliveryRow, fleet: Fleet, store: Store): DeliveryEv
 
   const runs = summaries.map((summary): CountedRun => {
     const underTerms = () =>
-      digests.section(summary.id, 'profiles').filter(({ profile }) => isSameProfile(profile, terms.profile));
+      digests.section(summary.id, 'profiles').filter(({ profile }) => hasSameLimits(profile, terms.profile));
     return {
       summary,
       tested: once(() => new Set(underTerms().flatMap(({ hostlist }) => expandHostlist(hostlist)))),
       together: once(() => digests.section(summary.id, 'allNodes')),
+      groupFigures: once(() => digests.section(summary.id, 'groupFigures')),
+      everyPair: once(
+        () =>
+          new Set(
+            [digests.optionalSection(summary.id, 'everyPair') || []].flat().flatMap((list) => expandHostlist(list)),
+          ),
+      ),
       fabric: once(() =>
         index.fabricOf(summary.id).filter(({ nodes }) => nodes?.some((node) => members.has(node)) ?? true),
       ),
@@ -68,18 +92,38 @@ export function gather(row: DeliveryRow, fleet: Fleet, store: Store): DeliveryEv
     ({ node }) => node,
   );
 
-  function shortOfTerms({ profile, outcomes }: NodeRecord): string | null {
-    if (!isSameProfile(profile, terms.profile))
+  const gapsIfAgreed = new Map(
+    provisionalRunsOf(row, fleet, store).flatMap(({ id, ifAgreed }) =>
+      (ifAgreed ?? []).flatMap(({ check, reason, hostlist }) =>
+        expandHostlist(hostlist).map((node) => [`${id} ${node} ${check}`, reason]),
+      ),
+    ),
+  );
+
+  function shortOfTerms(node: string, { profile, outcomes }: NodeRecord): string | null {
+    if (!hasSameLimits(profile, terms.profile))
       return `it was last tested under ${profile.name || 'no profile'}, whose limits are not the agreed ones`;
-    const seconds = outcomes.find(({ check }) => check === 'burn-in')?.figures?.seconds?.value ?? Infinity;
-    return seconds < (terms.durationSeconds ?? 0)
-      ? `its burn-in lasted ${seconds} s, and the terms ask for ${terms.durationSeconds} s`
-      : null;
+    const mayOnlyWarn = profile.provisional.length > terms.profile.provisional.length;
+    for (const { run, check, findings } of outcomes.filter(isClear)) {
+      // Live health keeps no evidence to judge again.
+      const isLiveWarning =
+        run === null && mayOnlyWarn && CATALOGUE.checkWithId(check)?.limits[0] && check !== 'kernel';
+      const reason = isLiveWarning ? findings[0]?.message : gapsIfAgreed.get(`${run} ${node} ${check}`);
+      if (reason) return `${check} passed only while its limits were provisional: ${reason}`;
+    }
+    return null;
   }
 
   const withPlan = cachedBy((profile: Profile) => ({ ...profile, plan: terms.plan }));
+  const isLapsed = (node: string, { outcomes }: NodeRecord) =>
+    outcomes.some(
+      ({ check, run, atMs }) =>
+        check === 'burn-in' &&
+        (gapsIfAgreed.has(`${run} ${node} ${check}`) || nowMs - atMs >= terms.profile.validForDays * DAY_MS),
+    );
   const nodes = names.map((node, position): NodeCase => {
     const record = fleet.recordOf(node);
+    const burnIn = terms.plan === 'burn-in' ? burnInOf(record, terms) : null;
     return {
       name: node,
       listed: terms.nodes[position]?.serials ?? [],
@@ -88,7 +132,12 @@ export function gather(row: DeliveryRow, fleet: Fleet, store: Store): DeliveryEv
         node,
         record.profile.plan === terms.plan ? undefined : { ...record, profile: withPlan(record.profile) },
       ),
-      shortOfTerms: shortOfTerms(record),
+      shortOfTerms: shortOfTerms(node, record) ?? burnIn?.shortfall ?? null,
+      burnIn:
+        burnIn &&
+        (hasSameLimits(record.profile, terms.profile) && !isLapsed(node, record)
+          ? burnIn
+          : { ...burnIn, seconds: null }),
       ranWithOthers: record.outcomes.some((each) => each.check === 'nccl.all-nodes' && isClear(each)),
       readings: readings.get(node) ?? [],
       repairs: repairsByNode.get(node) ?? [],

@@ -2,6 +2,7 @@ import type { DeliveryStatus, ListedSerial } from '../../shared/delivery.ts';
 import type { Repair } from '../../shared/operations.ts';
 import { oneLine } from '../../shared/text.ts';
 import type { NodeVerdict } from '../../shared/verdict.ts';
+import type { BurnInCase } from './burn-in.ts';
 import { checkSerials, type PartsReading } from './serials.ts';
 
 /** All that is known of one expected node. */
@@ -13,6 +14,8 @@ export interface NodeCase {
   verdict: NodeVerdict;
   /** How its tests fall short of the terms, whatever they found. */
   shortOfTerms: string | null;
+  /** Null where the terms ask for none. */
+  burnIn: BurnInCase | null;
   /** Whether its own all-node check has passed, and needs no waiver. */
   ranWithOthers: boolean;
   readings: readonly PartsReading[];

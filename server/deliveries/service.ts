@@ -11,8 +11,9 @@ import type { Reporter } from '../report/reporter.ts';
 import type { RunService } from '../runs/service.ts';
 import type { DeliveryRow } from '../store/deliveries.ts';
 import type { Store } from '../store/store.ts';
-import { gather, membersOf } from './gather.ts';
-import { changesOfTerms, joinedNamesOf, type TermsChange, termsAfter } from './terms.ts';
+import { allowedErrorsUnder } from './burn-in.ts';
+import { gather, membersOf, provisionalRunsOf } from './gather.ts';
+import { asksEveryPair, changesOfTerms, joinedNamesOf, type TermsChange, termsAfter } from './terms.ts';
 
 export type Deliveries = ReturnType<typeof createDeliveries>;
 
@@ -40,13 +41,19 @@ export function createDeliveries(
   async function whenDigested<T>(name: string, work: (row: DeliveryRow) => T | Promise<T>): Promise<T> {
     for (;;) {
       const row = rowOf(name);
-      const lacking = row.signedAt ? [] : reporter.undigested(membersOf(row, fleet, store).runs.map(({ id }) => id));
-      if (lacking.length === 0) return work(row);
-      await reporter.digest(lacking);
+      const ids = row.signedAt ? [] : membersOf(row, fleet, store).runs.map(({ id }) => id);
+      const lacking = reporter.undigested(ids);
+      const [unjudged] =
+        lacking.length > 0 || row.signedAt
+          ? []
+          : provisionalRunsOf(row, fleet, store).filter(({ ifAgreed }) => !ifAgreed);
+      if (lacking.length === 0 && !unjudged) return work(row);
+      await (unjudged ? reporter.judgeAsAgreed(unjudged.id) : reporter.digest(lacking));
     }
   }
 
-  const evidenceOf = (name: string) => whenDigested(name, (row) => table.frozen(name) ?? gather(row, fleet, store));
+  const evidenceOf = (name: string) =>
+    whenDigested(name, (row) => table.frozen(name) ?? gather(row, fleet, store, clock.nowMs()));
   const get = async (name: string) => (await evidenceOf(name)).delivery;
 
   return {
@@ -97,14 +104,20 @@ export function createDeliveries(
       const nodes = asked.nodes ?? expected.filter(fleet.has);
       if (nodes.length === 0) throw new Refusal(409, `no node of the delivery ${name} has joined yet`);
       const plan = asked.plan ?? terms.plan;
-      const duration = plan === 'burn-in' && { durationSeconds: terms.durationSeconds };
-      return runs.start({ ...asked, nodes, profile: terms.profile, plan, ...duration }, idempotencyKey);
+      const burnIn = plan === 'burn-in' && {
+        durationSeconds: terms.durationSeconds,
+        allowedErrors: allowedErrorsUnder(terms),
+        // A few nodes borrow their partners.
+        ...(nodes.length < expected.filter(fleet.has).length && { retest: true }),
+      };
+      const pairs = asked.pairs ?? (asksEveryPair(terms) && plan !== 'quick' ? 'all' : undefined);
+      return runs.start({ ...asked, nodes, profile: terms.profile, plan, pairs, ...burnIn }, idempotencyKey);
     },
 
     /** In one turn, so that nothing can change between the assessment and the signature. */
     sign: (name: string, { by, note, revision }: { by?: string; note?: string; revision?: string }, actor: string) =>
       whenDigested(name, (): Delivery => {
-        const evidence = gather(openRowOf(name), fleet, store);
+        const evidence = gather(openRowOf(name), fleet, store, clock.nowMs());
         const { accepted, reasons } = evidence.delivery;
         if (!accepted) throw new Refusal(409, `the delivery ${name} cannot be signed: ${reasons.join('; ')}`);
         if (revision !== undefined && revision !== evidence.delivery.revision)

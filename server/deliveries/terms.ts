@@ -5,8 +5,8 @@ import { leavesOf } from '../../shared/formats/json.ts';
 import { compressHostlist } from '../../shared/hostlist.ts';
 import { withoutTokens } from '../../shared/secrets.ts';
 import { PLANS, type Plan } from '../../shared/verdict.ts';
-import { leastBurnInSeconds } from '../engine/benchmarks/burn-in/rounds.ts';
 import { describeInferred, expectationsIn, tallyOf, withInferred } from '../engine/judge/infer.ts';
+import { leastBurnInSeconds } from '../engine/model/burn-in.ts';
 import { needsGpus, needsRdma } from '../engine/model/hardware.ts';
 import type { Profile } from '../engine/model/profile.ts';
 import { limitAt } from '../engine/model/profile.ts';
@@ -24,6 +24,7 @@ export interface TermsChange {
   agreeProvisional?: boolean;
   plan?: Plan;
   durationSeconds?: number;
+  pairs?: Terms['pairs'];
   minAccepted?: number | null;
   minAllNodesGBps?: number | null;
 }
@@ -84,6 +85,8 @@ export function termsAfter(change: TermsChange, fleet: Fleet, former?: Terms): T
     minAccepted = former?.minAccepted ?? null,
     minAllNodesGBps = former?.minAllNodesGBps ?? null,
   } = change;
+  if (change.pairs === 'needed' && profile.pairs === 'all')
+    throw new InputError(`the profile ${profile.name} asks for every pair`);
   const count = list.nodes.length;
   if (minAccepted !== null && minAccepted > count)
     throw new InputError(`${minAccepted} nodes cannot pass where only ${count} are expected`);
@@ -103,10 +106,13 @@ export function termsAfter(change: TermsChange, fleet: Fleet, former?: Terms): T
     profile,
     plan,
     durationSeconds: plan === 'burn-in' ? seconds : undefined,
+    pairs: change.pairs ?? former?.pairs,
     minAccepted,
     minAllNodesGBps,
   };
 }
+
+export const asksEveryPair = ({ pairs, profile }: Terms): boolean => pairs === 'all' || profile.pairs === 'all';
 
 const isBelow = (plan: Plan, least: Plan) => PLANS.indexOf(plan) < PLANS.indexOf(least);
 

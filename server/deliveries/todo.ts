@@ -10,6 +10,8 @@ interface Situation {
   nodes: readonly DeliveryNode[];
   /** Those that have passed, and report no serial to compare with a listed one. */
   unreadable: readonly DeliveryNode[];
+  /** Those that have joined, and have no burn-in that counts. */
+  unburnt: readonly string[];
   hasRun: boolean;
 }
 
@@ -24,8 +26,10 @@ export function todoOf({ name, revision, terms, conditions, nodes, hasRun, ...si
   const [wrong] = having('wrong-parts');
   const unreadable = lacksNodes ? situation.unreadable : [];
   const needsWholeRun = having('pending').length > unreadable.length;
-  // A burn-in need not be repeated, but outlasts a lesser run only where the profile itself asks for one.
-  const plan = terms.profile.plan === 'burn-in' && !lacksNodes ? ' --plan standard' : '';
+  // A finished burn-in need not be repeated.
+  const unburnt = lacksNodes ? situation.unburnt : [];
+  const someAreBurntIn = terms.plan === 'burn-in' && unburnt.length + having('missing').length < nodes.length;
+  const plan = someAreBurntIn ? ' --plan standard' : '';
 
   return [
     stateOf('idle') === 'open' && 'Wait for the run to end, or cancel it.',
@@ -40,7 +44,13 @@ export function todoOf({ name, revision, terms, conditions, nodes, hasRun, ...si
       `Let the agent on ${compressHostlist(unreadable.map((node) => node.name))} read its serials, or take them off the list: gpugate delivery amend ${name} --csv FILE`,
     stateOf('all-nodes') === 'failed' &&
       'Mend the fabric, or whatever else slows all nodes together; the report has the figures.',
-    (needsWholeRun || stateOf('all-nodes') !== 'met' || having('failed').length + having('missing').length > 0) &&
+    someAreBurntIn &&
+      unburnt.length > 0 &&
+      `Burn in the rest: gpugate delivery run ${name} '${compressHostlist(unburnt)}'`,
+    (needsWholeRun ||
+      stateOf('all-nodes') !== 'met' ||
+      stateOf('pairs') === 'open' ||
+      having('failed').length + having('missing').length > 0) &&
       `Run all nodes${hasRun ? ' together, after the last repair' : ''}: gpugate delivery run ${name}${plan}`,
   ].filter((step): step is string => Boolean(step));
 }

@@ -3,15 +3,19 @@ import { PLANS } from '../../shared/verdict.ts';
 import { burnIn } from './benchmarks/burn-in/index.ts';
 import { dcgm } from './benchmarks/dcgm/index.ts';
 import { gpuCopies, gpuMatrix, gpuPattern } from './benchmarks/gpu/index.ts';
+import { hostMemory } from './benchmarks/host-memory/index.ts';
 import { ipLinks } from './benchmarks/ip/index.ts';
 import { ncclAllNodes } from './benchmarks/nccl-all-nodes/index.ts';
 import { ncclNode } from './benchmarks/nccl-node/index.ts';
 import { ncclRack } from './benchmarks/nccl-rack/index.ts';
 import { rail } from './benchmarks/nccl-rail/index.ts';
+import { ncclScale } from './benchmarks/nccl-scale/index.ts';
 import { rdmaCrossRail } from './benchmarks/rdma-cross-rail/index.ts';
 import { rdmaLoopback } from './benchmarks/rdma-loopback/index.ts';
 import { rdmaWrite } from './benchmarks/rdma-write/index.ts';
 import { roceIncast } from './benchmarks/roce-incast/index.ts';
+import { siteBenchmarks } from './benchmarks/site/index.ts';
+import { storage } from './benchmarks/storage/index.ts';
 import { gpuCount } from './checks/gpu-count.ts';
 import { gpuDriver } from './checks/gpu-driver.ts';
 import { gpuFabric } from './checks/gpu-fabric.ts';
@@ -59,7 +63,7 @@ import { siteChecks } from './checks/site-checks.ts';
 import { underLoad } from './checks/under-load.ts';
 import { uniformity } from './checks/uniformity.ts';
 import { versions } from './checks/versions.ts';
-import { type AnyCheck, type Catalogue, isBenchmark, isRequired } from './model/check.ts';
+import { type AnyCheck, type Catalogue, isBenchmark, isIncluded } from './model/check.ts';
 import { SCOPES } from './model/run.ts';
 
 /** Each comes after those that it depends on, and benchmarks run in this order: every layer before those that rest on it. */
@@ -107,6 +111,7 @@ const CHECKS: readonly AnyCheck[] = [
   uniformity,
   rdmaCabling,
   gpuIdle,
+  hostMemory,
   gpuPattern,
   gpuCopies,
   gpuMatrix,
@@ -120,6 +125,9 @@ const CHECKS: readonly AnyCheck[] = [
   roceIncast,
   ncclAllNodes,
   ncclRack,
+  ncclScale,
+  storage,
+  siteBenchmarks,
   burnIn,
   underLoad,
   savedNcclTests,
@@ -146,7 +154,7 @@ export const CATALOGUE: Catalogue = {
     CHECKS.filter(
       (check) =>
         !check.savedOnly &&
-        isRequired(check, profile) &&
+        isIncluded(check, profile) &&
         SCOPES.indexOf(check.scope ?? 'probes') <= SCOPES.indexOf(scope) &&
         PLANS.indexOf(check.plan ?? 'quick') <= PLANS.indexOf(plan),
     ),

@@ -54,7 +54,7 @@ export function createVerdicts({ records, members, decisions, gate, simulated, c
     };
     const verdict = { ...verdictOf(name, record, context), ...(maintenance && { maintenance }) };
     const ends = [...waivers.map(({ expiresAt }) => expiresAt), ...(maintenance ? [maintenance.until] : [])];
-    const staleAtMs = Math.min(verdict.accepted ? expiryMsOf(record) : Infinity, ...ends.map(Date.parse));
+    const staleAtMs = Math.min(verdict.accepted ? expiryMsOf(CATALOGUE, record) : Infinity, ...ends.map(Date.parse));
     return { verdict, judgedAtMs: context.nowMs, staleAtMs };
   }
 

@@ -1,3 +1,4 @@
+import { CATALOGUE } from '../engine/catalogue.ts';
 import type { Rail } from '../engine/model/layout.ts';
 import {
   applyPortErrors,
@@ -45,7 +46,8 @@ export function createPortWatch(node: string, context: PortWatchContext) {
   /** Also without a new reading, since a warning lapses. */
   function judge(): void {
     const history = portHistories.get(node);
-    if (history) context.record(node, applyPortErrors(fleet.recordOf(node), history, sharedRails, clock.nowMs()));
+    if (history)
+      context.record(node, applyPortErrors(CATALOGUE, fleet.recordOf(node), history, sharedRails, clock.nowMs()));
   }
 
   return {

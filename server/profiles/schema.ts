@@ -10,7 +10,7 @@ const sections = [
   ),
 ].map(([section, parts]) => {
   const shape: z.ZodRawShape = Object.assign({}, ...parts.map((limits) => limits.shape));
-  return [section, z.strictObject(shape).optional()] as const;
+  return [section, (parts[0]?.byName ?? z.strictObject(shape)).optional()] as const;
 });
 
 /** Derived from the table of checks. */

@@ -14,6 +14,7 @@ import { judgeAgain } from './judge-again.ts';
 import { digestIn, joinedDigest, runIn, sourcesOf } from './load.ts';
 import type { Report } from './model.ts';
 import { findingsIn, notTestedIn, shortagesIn, waiversIn } from './sections.ts';
+import { termResultsOf } from './terms.ts';
 
 export type ReportSubject =
   { kind: 'run'; id: string; profile?: Profile } | { kind: 'delivery'; evidence: DeliveryEvidence; assessedAt: string };
@@ -28,6 +29,7 @@ export function buildReport(store: ReadOnlyStore, subject: ReportSubject, node?:
   const shortages = shortagesIn(report.delivery).filter((item) => node === undefined || item.node === node);
   return {
     ...report,
+    ...(report.delivery && node === undefined && { terms: termResultsOf({ ...report, delivery: report.delivery }) }),
     toRepair: [...findingsIn(report).filter(({ severity }) => severity === 'fail'), ...shortages],
     notTested: notTestedIn(report.nodes, digest),
     waivers: waiversIn(report.nodes),
@@ -35,8 +37,8 @@ export function buildReport(store: ReadOnlyStore, subject: ReportSubject, node?:
 }
 
 function sectionsOf(digest: RunDigest | undefined) {
-  const { pairMaps = [], sweeps = [], allNodes = [], commands = [] } = digest ?? {};
-  return { pairMaps, sweeps, allNodes, commands };
+  const { pairMaps = [], sweeps = [], allNodes = [], groupFigures = [], commands = [] } = digest ?? {};
+  return { pairMaps, sweeps, allNodes, groupFigures, commands };
 }
 
 function ofRun(store: ReadOnlyStore, { id, profile }: { id: string; profile?: Profile }) {

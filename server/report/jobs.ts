@@ -9,7 +9,7 @@ import { buildReport, type ReportSubject } from './build.ts';
 import { writeBundle } from './bundle.ts';
 import { bundleFilesOf } from './bundle-files.ts';
 import { diffOf } from './diff.ts';
-import { judgeAgain } from './judge-again.ts';
+import { judgeAgain, judgeAsAgreed } from './judge-again.ts';
 import { digestIn, runIn } from './load.ts';
 import { titleOf } from './model.ts';
 import { pairsSoFar } from './pairs-so-far.ts';
@@ -24,6 +24,7 @@ export type Job =
   | { kind: 'judge'; id: string; profile: Profile }
   | { kind: 'diff'; before: string; after: string; thresholdPercent: number }
   | { kind: 'digest'; id: string }
+  | { kind: 'as-agreed'; id: string }
   | { kind: 'charts'; id: string }
   | AttemptsQuery;
 
@@ -51,6 +52,8 @@ function textOf(store: ReadOnlyStore, pages: Pages, job: Exclude<Job, { kind: 'b
       return JSON.stringify(diffOf(reportOf(job.before), reportOf(job.after), job.thresholdPercent));
     case 'digest':
       return JSON.stringify(digestIn(store, job.id));
+    case 'as-agreed':
+      return JSON.stringify(judgeAsAgreed(store, job.id));
     case 'charts':
       return isLargeAndRunning(store, job.id)
         ? pages.heatmapsOf(pairsSoFar(store, job.id))

@@ -1,7 +1,7 @@
-import { cachedBy } from '../../shared/collections.ts';
+import { cachedBy, groupsOf, unique } from '../../shared/collections.ts';
 import { required } from '../../shared/errors.ts';
 import type { Finding } from '../../shared/finding.ts';
-import { expandHostlist } from '../../shared/hostlist.ts';
+import { compressHostlist, expandHostlist } from '../../shared/hostlist.ts';
 import type { JudgedRun } from '../../shared/reports.ts';
 import type { NodeVerdict, Run } from '../../shared/verdict.ts';
 import { CATALOGUE } from '../engine/catalogue.ts';
@@ -12,9 +12,9 @@ import { summaryOf } from '../engine/kit/readings.ts';
 import { isGood } from '../engine/locate/symptom.ts';
 import { because } from '../engine/model/cause.ts';
 import type { Cohort } from '../engine/model/check.ts';
-import type { Digest } from '../engine/model/digest.ts';
-import { outcome, unmeasured } from '../engine/model/outcome.ts';
-import { limitAt, type Profile } from '../engine/model/profile.ts';
+import type { Digest, RunDigest } from '../engine/model/digest.ts';
+import { isClear, outcome, unmeasured } from '../engine/model/outcome.ts';
+import { asAgreed, limitAt, type Profile } from '../engine/model/profile.ts';
 import type { Reading } from '../engine/model/reading.ts';
 import { applyJudgement, EMPTY_RECORD } from '../engine/verdict/record.ts';
 import { reasonsAgainst, verdictOf } from '../engine/verdict/status.ts';
@@ -85,10 +85,37 @@ export function judgeAgain(store: ReadOnlyStore, original: Run, profile: Profile
   };
 }
 
+/** What would not have passed in a run, had none of its limits been provisional. */
+export function judgeAsAgreed(store: ReadOnlyStore, id: string): NonNullable<RunDigest['ifAgreed']> {
+  const [spec, attempts] = [specIn(store, id), store.evidence.attemptsOf(id)];
+  return digestIn(store, id).run.profiles.flatMap(({ profile, hostlist }) => {
+    const own = new Set(expandHostlist(hostlist));
+    const { nodes } = judgeRun(CATALOGUE, { ...spec, profile: asAgreed(profile) }, attempts);
+    const gaps = nodes.flatMap(({ node, outcomes }) =>
+      outcomes
+        .filter((each) => own.has(node) && !isClear(each))
+        .map(({ check, findings, cause }) => ({
+          node,
+          check,
+          reason:
+            findings.find(({ severity }) => severity !== 'warn')?.message ??
+            (cause?.kind === 'other' ? cause.text : 'it missed a limit, or rests on a check that did'),
+        })),
+    );
+    return groupsOf(gaps, ({ check, reason }) => `${check} ${reason}`).map((alike) => ({
+      check: alike[0].check,
+      reason: alike[0].reason,
+      hostlist: compressHostlist(unique(alike.map(({ node }) => node))),
+    }));
+  });
+}
+
 const withDefaults = cachedBy((profile: Profile) => {
   const sections: Record<string, object> = {};
-  for (const { section, of } of CATALOGUE.checks.flatMap(({ limits }) => limits))
-    sections[section] = Object.assign(sections[section] ?? {}, of(profile));
+  for (const { section, of } of CATALOGUE.checks.flatMap(({ limits }) => limits)) {
+    const own = of(profile);
+    sections[section] = Object.assign(sections[section] ?? {}, own instanceof Map ? Object.fromEntries(own) : own);
+  }
   return sections;
 });
 

@@ -69,6 +69,7 @@ export function joinedDigest(digests: readonly Digest[]): Digest {
       pairMaps: maps.map((group) => ({ ...group[0], pairs: group.flatMap(({ pairs }) => pairs) })),
       sweeps: sweeps.map(([first]) => first),
       allNodes: runs.flatMap((run) => run.allNodes),
+      groupFigures: runs.flatMap((run) => run.groupFigures ?? []),
       skipped: runs.flatMap((run) => run.skipped),
       unasked: runs.flatMap((run) => run.unasked),
       commands: runs.flatMap((run) => run.commands),

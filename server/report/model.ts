@@ -5,6 +5,7 @@ import { waiverSchema } from '../../shared/operations.ts';
 import { statusChangeSchema } from '../../shared/reports.ts';
 import { nodeSchema, runSchema } from '../../shared/verdict.ts';
 import {
+  groupFigureSchema,
   groupResultSchema,
   inventorySchema,
   measureInfoSchema,
@@ -19,6 +20,14 @@ const valuesSchema = z
 const repairItemSchema = z.object({
   ...findingSchema.shape,
   node: z.string().nullable().describe('null for the fabric'),
+});
+
+const termResultSchema = z.object({
+  check: z.string().optional(),
+  term: z.string(),
+  required: z.string(),
+  measured: z.string().describe("The worst node's, or group's"),
+  state: z.enum(['met', 'failed', 'open', 'waived']),
 });
 
 /** What every format of a report is made from, and the JSON format itself. */
@@ -37,6 +46,7 @@ export const reportSchema = z
       .optional()
       .describe('Set if it was judged under another profile'),
     delivery: deliverySchema.optional(),
+    terms: z.array(termResultSchema).optional().describe('Of a whole delivery'),
     runs: z.array(runSchema.omit({ nodes: true, fabric: true })),
     nodes: z.array(nodeSchema),
     fabric: z.array(findingSchema),
@@ -46,6 +56,7 @@ export const reportSchema = z
     pairMaps: z.array(pairMapSchema),
     sweeps: z.array(sweepSchema),
     allNodes: z.array(groupResultSchema),
+    groupFigures: z.array(groupFigureSchema).describe('Of scale steps, and of storage for all nodes together'),
     inventory: z.array(inventorySchema),
     notTested: z.array(
       z.object({ checks: z.array(z.string()), reason: z.string(), hostlist: z.string(), required: z.boolean() }),
@@ -59,6 +70,7 @@ export const reportSchema = z
 
 export type Report = z.infer<typeof reportSchema>;
 export type ReportMeasure = Report['measures'][number];
+export type TermResult = z.infer<typeof termResultSchema>;
 export type RepairItem = z.infer<typeof repairItemSchema>;
 
 export function titleOf({ kind, id, node, judged }: Pick<Report, 'kind' | 'id' | 'node' | 'judged'>): string {

@@ -76,16 +76,18 @@ export function createReporter(store: Store, dataDir: DataDir) {
       (id) => !store.acceptance.digests.has(id) && (store.acceptance.runs.get(id)?.state ?? 'running') !== 'running',
     );
 
-  function digestOnce(id: string): Promise<void> {
+  function storeOnce(kind: 'digest' | 'as-agreed', id: string): Promise<void> {
+    const { put, addIfAgreed } = store.acceptance.digests;
+    const key = `${kind} ${id}`;
     const work =
-      digesting.get(id) ??
-      textOf({ kind: 'digest', id })
+      digesting.get(key) ??
+      textOf({ kind, id })
         .then((text) => {
           if (closed) throw stopping();
-          store.acceptance.digests.put(id, JSON.parse(text));
+          (kind === 'digest' ? put : addIfAgreed)(id, JSON.parse(text));
         })
-        .finally(() => digesting.delete(id));
-    digesting.set(id, work);
+        .finally(() => digesting.delete(key));
+    digesting.set(key, work);
     return work;
   }
 
@@ -96,7 +98,9 @@ export function createReporter(store: Store, dataDir: DataDir) {
     },
     textOf,
     undigested,
-    digest: async (ids: readonly string[]): Promise<void> => void (await Promise.all(undigested(ids).map(digestOnce))),
+    digest: async (ids: readonly string[]): Promise<void> =>
+      void (await Promise.all(undigested(ids).map((id) => storeOnce('digest', id)))),
+    judgeAsAgreed: (id: string): Promise<void> => storeOnce('as-agreed', id),
 
     async responseOf(
       job: Job,

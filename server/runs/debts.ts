@@ -1,7 +1,8 @@
 import { groupBy } from '../../shared/collections.ts';
 import { compressHostlist, expandHostlist } from '../../shared/hostlist.ts';
 import type { Debt, NodeDebt } from '../engine/model/debt.ts';
-import { isOwing, type Outcome } from '../engine/verdict/record.ts';
+import type { Outcome } from '../engine/model/outcome.ts';
+import { isOwing } from '../engine/verdict/record.ts';
 import type { Fleet } from '../fleet/fleet.ts';
 
 /** What these nodes still owe. A node that has left the fleet is no longer asked for, nor is a failed one in a group. */

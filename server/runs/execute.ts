@@ -1,4 +1,5 @@
 import { type Agent, AgentError } from '../../shared/agent-api.ts';
+import { untilAborted } from '../../shared/clock.ts';
 import { messageOf } from '../../shared/errors.ts';
 import { openFacts } from '../../shared/facts/envelope.ts';
 import type { Fact } from '../../shared/gen/gpugate/v1/fact.ts';
@@ -111,13 +112,4 @@ async function runGroup(task: BenchTask, context: TaskContext): Promise<Answer[]
   } finally {
     signal.removeEventListener('abort', stop);
   }
-}
-
-function untilAborted<T>(work: Promise<T>, signal: AbortSignal, otherwise: () => T): Promise<T> {
-  return new Promise((resolve) => {
-    const onAbort = () => resolve(otherwise());
-    if (signal.aborted) onAbort();
-    signal.addEventListener('abort', onAbort);
-    work.then(resolve).finally(() => signal.removeEventListener('abort', onAbort));
-  });
 }

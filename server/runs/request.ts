@@ -1,10 +1,13 @@
-import { cachedBy, groupBy, groupsOf, range } from '../../shared/collections.ts';
+import { cachedBy, groupBy, groupsOf, range, unique } from '../../shared/collections.ts';
+import { compressHostlist } from '../../shared/hostlist.ts';
 import type { RunOptions } from '../../shared/run-options.ts';
 import type { Cable, NodePlace } from '../../shared/topology.ts';
 import type { Plan } from '../../shared/verdict.ts';
+import { CATALOGUE } from '../engine/catalogue.ts';
 import { tallyOf } from '../engine/judge/infer.ts';
-import type { Profile } from '../engine/model/profile.ts';
-import type { RunSpec, Scope, Topology } from '../engine/model/run.ts';
+import { hasSameLimits, limitAt, type Profile } from '../engine/model/profile.ts';
+import { type RunSpec, type Scope, type Topology, testedNodesOf } from '../engine/model/run.ts';
+import { outlasts } from '../engine/verdict/accrual.ts';
 import type { Fleet } from '../fleet/fleet.ts';
 import { debtsOf } from './debts.ts';
 import { partnersFor, planNeededBy, type RetestContext } from './retest.ts';
@@ -25,13 +28,14 @@ export function specOf(request: FleetRunRequest, context: RetestContext, scope: 
   const { fleet, store } = context;
   const stored = store.topology.get();
   const debts = scope === 'fleet' ? debtsOf(request.nodes, fleet) : [];
-  const borrowed = request.retest ? partnersFor(request.nodes, debts, context) : [];
+  const owed = request.retest && planNeededBy(request, fleet, context.nowMs);
+  const borrowed = owed ? partnersFor({ ...request, ...owed }, debts, context) : [];
   const nodes = [...request.nodes, ...borrowed];
   const members = new Set(nodes);
   const isOutside = (host = '') => fleet.has(host) && !members.has(host);
   return freezeSpec({
     ...request,
-    ...(request.retest && { ...planNeededBy(request, fleet, context.nowMs), borrowed }),
+    ...(owed && { ...owed, borrowed }),
     ...(debts.length > 0 && { debts }),
     nodes,
     scope,
@@ -41,6 +45,32 @@ export function specOf(request: FleetRunRequest, context: RetestContext, scope: 
     slowLinks: stored.slowLinks,
     recordOf: fleet.recordOf,
   });
+}
+
+/** The costly evidence that a run would end by having other limits, in words. */
+export function discardedBy(spec: RunSpec, fleet: Fleet): string | undefined {
+  const { profile } = spec;
+  if (!profile) return undefined;
+  const lost = testedNodesOf(spec).flatMap((node) => {
+    const record = fleet.recordOf(node);
+    const checks = record.outcomes.flatMap((each) => (outlasts(CATALOGUE, each) ? each.check : []));
+    return checks.length > 0 && !hasSameLimits(record.profile, filledLike(profile, record.profile))
+      ? { node, checks, was: record.profile.name }
+      : [];
+  });
+  if (lost.length === 0) return undefined;
+  const [checks, names] = [unique(lost.flatMap((each) => each.checks)), unique(lost.map(({ was }) => was))];
+  return `the passed ${checks.join(' and ')} of ${compressHostlist(lost.map(({ node }) => node))}, since its limits are not those that they passed under (${names.join(', ')})`;
+}
+
+/** What a profile leaves to the fleet will most likely come out as it did before. */
+function filledLike(profile: Profile, former: Profile): Profile {
+  const filled = { ...profile };
+  for (const path of profile.inferred ?? []) {
+    const [section = '', key = ''] = path.split('.');
+    filled[section] = Object.assign({}, filled[section], { [key]: limitAt(former, path) });
+  }
+  return filled;
 }
 
 function restOf(fleet: Fleet, members: ReadonlySet<string>): RunSpec['elsewhere'] {

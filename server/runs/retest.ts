@@ -1,8 +1,8 @@
 import { groupsOf, unique } from '../../shared/collections.ts';
 import { expandHostlist } from '../../shared/hostlist.ts';
 import { PLANS, type Plan } from '../../shared/verdict.ts';
-import { leastBurnInSeconds } from '../engine/benchmarks/burn-in/rounds.ts';
 import { CATALOGUE } from '../engine/catalogue.ts';
+import { leastBurnInSeconds } from '../engine/model/burn-in.ts';
 import type { RetestNeeds } from '../engine/model/check.ts';
 import type { NodeDebt } from '../engine/model/debt.ts';
 import { isClear } from '../engine/model/outcome.ts';
@@ -64,7 +64,7 @@ export function planNeededBy(
     plans.push(...owed.map(({ check }) => planOf(check)));
     for (const { check } of owed) checks.add(check);
     const isOtherProfile = profile !== null && !isSameProfile(profile, record.profile);
-    const isAged = expiryMsOf(record) <= nowMs;
+    const isAged = expiryMsOf(CATALOGUE, record) <= nowMs;
     owesAll ||= status !== 'inconclusive' || record.awaitsRetest === true || isOtherProfile || isAged;
     const needs = needsOf(record);
     plans.push(...needs.flatMap((each) => each.plan ?? []));
@@ -88,7 +88,7 @@ export function planNeededBy(
 
 /** Idle accepted nodes of the same profile: the nearest on each leaf and in each NVLink rack, and a few beyond. Also those that a debt names. */
 export function partnersFor(
-  nodes: readonly string[],
+  { nodes, plan, only, profile }: Pick<RunSpec, 'nodes' | 'plan' | 'only' | 'profile'>,
   debts: readonly NodeDebt[],
   { fleet, store, isFree }: RetestContext,
 ): string[] {
@@ -138,6 +138,9 @@ export function partnersFor(
   });
   // A fault that showed only in a large group needs as large a one again.
   const sizes = nodes.flatMap((node) => needsOf(fleet.recordOf(node))).map(({ nodeCount = 0 }) => nodeCount);
+  for (const own of unique(nodes.map((node) => profile ?? fleet.recordOf(node).profile)))
+    for (const { id, nodesNeeded } of CATALOGUE.checksIn(own, 'fleet', plan))
+      if (nodesNeeded && (only?.includes(id) ?? true)) sizes.push(nodesNeeded(own));
   const profiles = new Set(nodes.map(profileOf));
   const chosen = unique([...partners, ...idle.filter((other) => profiles.has(profileOf(other)))]);
   return unique([...chosen.slice(0, Math.max(unique(partners).length, ...sizes.map((size) => size - 1))), ...named]);

@@ -15,7 +15,7 @@ import { isStorageFailure, type Store } from '../store/store.ts';
 import { createConclusion } from './conclude.ts';
 import { createDrains, type Scheduler } from './drains.ts';
 import type { Driver, RunNews, RunOrder } from './drive.ts';
-import { type FleetRunRequest, specOf } from './request.ts';
+import { discardedBy, type FleetRunRequest, specOf } from './request.ts';
 import { driveRolling } from './rolling.ts';
 import { ThreadLost } from './threads.ts';
 
@@ -180,6 +180,7 @@ export function createRunService(options: RunServiceOptions) {
 
   function newRun(spec: RunSpec): Run {
     const startedAt = new Date(clock.nowMs()).toISOString();
+    const discards = discardedBy(spec, fleet);
     return {
       id: `${startedAt.slice(0, 10).replaceAll('-', '')}-${randomBytes(4).toString('hex')}`,
       state: 'running',
@@ -192,6 +193,7 @@ export function createRunService(options: RunServiceOptions) {
       plan: spec.plan,
       hostlist: compressHostlist(testedNodesOf(spec)),
       startedAt,
+      ...(discards && { discards }),
     };
   }
 

@@ -62,9 +62,11 @@ export function freezeSpec({
 
 const leavesOf = (topology: Topology, node: string) => (Object.hasOwn(topology, node) && topology[node]) || [];
 
-function assertPossible({ only = [], durationSeconds }: RunOptions, plan: Plan, scope: Scope): void {
+function assertPossible({ only = [], durationSeconds, allowedErrors }: RunOptions, plan: Plan, scope: Scope): void {
   if (durationSeconds !== undefined && plan !== 'burn-in')
     throw new InputError('only the burn-in plan takes a duration');
+  if (allowedErrors !== undefined && plan !== 'burn-in')
+    throw new InputError('only the burn-in plan takes allowedErrors');
   for (const id of only) {
     const check = CATALOGUE.checks.find((each) => each.id === id && !each.savedOnly);
     const benchmarks = CATALOGUE.benchmarks.map((each) => each.id);

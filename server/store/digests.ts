@@ -8,7 +8,7 @@ export function digestTables(db: Database) {
   const section = pluck('SELECT json -> ? FROM digests WHERE run_id = ?');
   const inventory = pluck('SELECT inventory_json FROM node_digests WHERE run_id = ? AND node = ?');
   const figures = pluck('SELECT figures_json FROM node_digests WHERE run_id = ? AND node = ?');
-  const parsed = <T>(json: string | undefined): T | null => (json === undefined ? null : JSON.parse(json));
+  const parsed = <T>(json: string | undefined): T | null => (json ? JSON.parse(json) : null);
 
   return {
     has: (runId: string): boolean => exists.get(runId) !== undefined,
@@ -38,9 +38,17 @@ export function digestTables(db: Database) {
       return run && { run, nodes };
     },
 
+    addIfAgreed: (runId: string, gaps: RunDigest['ifAgreed']): void =>
+      void db
+        .prepare("UPDATE digests SET json = json_set(json, '$.ifAgreed', json(?)) WHERE run_id = ?")
+        .run(JSON.stringify(gaps), runId),
+
     /** One section, without the cost of parsing the pairs. */
-    section: <K extends 'profiles' | 'measures' | 'allNodes'>(runId: string, key: K) =>
-      parsed<RunDigest[K]>(section.get(key, runId)) ?? [],
+    section: <K extends 'profiles' | 'measures' | 'allNodes' | 'groupFigures'>(runId: string, key: K) =>
+      parsed<NonNullable<RunDigest[K]>>(section.get(key, runId)) ?? [],
+    /** Null where the run has none. */
+    optionalSection: <K extends 'everyPair' | 'ifAgreed'>(runId: string, key: K) =>
+      parsed<NonNullable<RunDigest[K]>>(section.get(key, runId)),
     inventoryOf: (runId: string, node: string) => parsed<Inventory>(inventory.get(runId, node)),
     figuresOf: (runId: string, node: string) => parsed<NodeFigures>(figures.get(runId, node)),
   };

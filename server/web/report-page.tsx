@@ -4,10 +4,10 @@ import type { Condition } from '../../shared/delivery.ts';
 import { oneLine, plural } from '../../shared/text.ts';
 import { type Report, titleOf } from '../report/model.ts';
 import { findingsIn, rowsOfNodes } from '../report/sections.ts';
-import { Distributions, Pairs, Sweeps } from './charts/sections.tsx';
+import { Distributions, Groups, Pairs, Sweeps } from './charts/sections.tsx';
 import { countText, timeText, tookText } from './format.ts';
 import { Banner, FactList, Section, Table } from './parts/basics.tsx';
-import { Conditions, DeliveryHistory, termsFactsOf } from './parts/delivery.tsx';
+import { Conditions, DeliveryHistory, TermTable, termsFactsOf } from './parts/delivery.tsx';
 import { FindingCards, NotTestedTable, OtherFindings, WaiverTable } from './parts/findings.tsx';
 import { Counts, Grid } from './parts/grid.tsx';
 import { Configuration, Serials } from './parts/inventory.tsx';
@@ -85,6 +85,7 @@ function Summary({ report }: { report: Report }) {
               ]
         }
       />
+      {report.terms && <TermTable terms={report.terms} />}
       {delivery && !node && <Conditions delivery={delivery} />}
       {!node && <Counts tiles={tiles} />}
       {!node && <Grid tiles={tiles} />}
@@ -120,6 +121,7 @@ function Page({ report }: { report: Report }) {
           <Distributions report={report} />
           <Pairs report={report} />
           {!report.node && <Sweeps report={report} />}
+          {!report.node && <Groups report={report} />}
           <Section id="inventory" title="Inventory" note={inventory.length === 0 && 'No node has been probed.'}>
             <Configuration inventory={inventory} />
             {inventory.length > 0 && <Serials inventory={inventory} />}

@@ -96,6 +96,8 @@ svg text { fill: var(--soft); font-size: 10px; }
 .sweep { display: grid; gap: 0 24px; grid-template-columns: repeat(auto-fit, minmax(max(300px, 40%), 1fr)); }
 .sweep > div > svg { max-width: 520px; }
 .sweep h3 { grid-column: 1 / -1; }
+.terms table { font-size: 12px; }
+.terms th, .terms td { padding-block: 2px; }
 .sweep table { font-size: 12px; }
 .sweep th, .sweep td { padding: 3px 0 3px 8px; vertical-align: bottom; }
 .band { fill: #6f93b8; opacity: .12; }

@@ -6,6 +6,7 @@ import { gpuTestsSchema } from './gpu-tests.ts';
 import { gpuTopologySchema } from './gpu-topology.ts';
 import { gpusSchema } from './gpus.ts';
 import { hostSchema, mountsSchema, processesSchema } from './host.ts';
+import { hostMemorySchema } from './host-memory.ts';
 import { ibnetdiscoverSchema } from './ibnetdiscover.ts';
 import { ibstatSchema } from './ibstat.ts';
 import { ibvDevinfoSchema } from './ibv-devinfo.ts';
@@ -19,6 +20,7 @@ import { nvlinkSchema } from './nvlink.ts';
 import { pciSchema } from './pci.ts';
 import { perftestSchema } from './perftest.ts';
 import { rdmaSchema } from './rdma.ts';
+import { siteFiguresSchema } from './site.ts';
 import { slurmTopologySchema } from './slurm-topology.ts';
 import {
   fabricManagerSchema,
@@ -28,6 +30,7 @@ import {
   sharpSchema,
   siteChecksSchema,
 } from './software.ts';
+import { storageSchema } from './storage.ts';
 import { cublasSchema, toolsSchema } from './tools.ts';
 
 /** Every kind of fact. Raise a version when a schema changes so that older stored facts no longer fit it. */
@@ -40,6 +43,9 @@ export const FACTS = {
   rdmaLink: { version: 1, schema: rdmaLinkSchema },
   rdmaLoopback: { version: 1, schema: rdmaLoopbackSchema },
   gpuTests: { version: 1, schema: gpuTestsSchema },
+  hostMemory: { version: 1, schema: hostMemorySchema },
+  storage: { version: 1, schema: storageSchema },
+  site: { version: 1, schema: siteFiguresSchema },
   ncclLaunch: { version: 1, schema: ncclLaunchSchema },
   tools: { version: 1, schema: toolsSchema },
   cublas: { version: 1, schema: cublasSchema },

@@ -34,17 +34,35 @@ def copies():
     }
 
 
-def matrix():
-    a, b, c = (torch.randn(SIZE, SIZE, dtype=torch.bfloat16, device="cuda") for _ in range(3))
-    product = lambda: torch.matmul(a, b, out=c)
+def rates(product):
     rate = lambda products, taken: products * 2 * SIZE**3 / taken / 1e12
     seconds(product, 3)
     burst = rate(10, seconds(product, 10))
     chains, until = [], time.monotonic() + 3
     while time.monotonic() < until:
         chains.append(seconds(product, 16))
-    return {"burstTFLOPS": burst, "sustainedTFLOPS": rate(16 * len(chains), sum(chains))}
+    return burst, rate(16 * len(chains), sum(chains))
 
+
+def plain_rates(dtype):
+    a, b, c = (torch.randn(SIZE, SIZE, dtype=dtype, device="cuda") for _ in range(3))
+    return rates(lambda: torch.matmul(a, b, out=c))
+
+
+def fp8():
+    """The faster of the two kinds of output, with the fast accumulation that the worker uses too."""
+    a, b = (torch.randn(SIZE, SIZE, device="cuda").to(torch.float8_e4m3fn) for _ in range(2))
+    scale = torch.tensor(0.1, device="cuda")
+    product_in = lambda dtype: lambda: torch._scaled_mm(a, b.t(), scale, scale, out_dtype=dtype, use_fast_accum=True)
+    return {"fp8TFLOPS": max(rates(product_in(dtype))[1] for dtype in (torch.float8_e4m3fn, torch.bfloat16))}
+
+
+TESTS = {
+    "copies": copies,
+    "bf16": lambda: dict(zip(("burstTFLOPS", "sustainedTFLOPS"), plain_rates(torch.bfloat16))),
+    "fp16": lambda: {"fp16TFLOPS": plain_rates(torch.float16)[1]},
+    "fp8": fp8,
+}
 
 for line in sys.stdin:
-    print(json.dumps({"copies": copies, "matrix": matrix}[line.strip()]()), flush=True)
+    print(json.dumps(TESTS[line.strip()]()), flush=True)

@@ -6,6 +6,7 @@ import { execFileSync } from 'node:child_process';
 import { readdirSync, readFileSync, readlinkSync } from 'node:fs';
 import { ranksOf } from '../../server/engine/kit/nccl/measure.ts';
 import { COLLECTIVES } from '../../shared/collectives.ts';
+import { BURN_IN_LOADS, MATRIX_FORMATS } from '../../shared/facts/gpu-tests.ts';
 import { MiB } from '../../shared/units.ts';
 import { type Cases, runCases, until, verdictsOf } from './cases.ts';
 import { infinibandCases } from './gpu-infiniband.ts';
@@ -188,6 +189,26 @@ const CASES: Cases = {
     );
   },
 
+  async 'in every format, two workers give one checksum, which the CPU confirms, and a steadily wrong one gives another'() {
+    const products = [];
+    for (const steadilyWrong of [false, false, true]) {
+      const worker = await openWorker({ steadilyWrong });
+      const results = [];
+      for (const format of MATRIX_FORMATS) results.push(await worker.test('matrix', { format, seconds: 0 }));
+      await worker.close();
+      assert.ok(
+        results.every(({ wrongValues }) => wrongValues === 0),
+        'it agrees with itself',
+      );
+      products.push(results.flatMap((result) => result.products));
+    }
+    console.log(products);
+    const [first, second, wrong] = products;
+    assert.deepEqual(second, first);
+    for (const [index, { checksum, offReference }] of first.entries())
+      assert.deepEqual([offReference, wrong[index].offReference, wrong[index].checksum === checksum], [0, 1, false]);
+  },
+
   async 'check runs every single-GPU benchmark and a short burn-in'() {
     const config = sandbox.write('check.yaml', { nccl: { library: ncclLibrary } });
     const { code, stdout, stderr } = await sandbox.run([
@@ -205,18 +226,20 @@ const CASES: Cases = {
       assert.match(stdout, new RegExp(`^${check} +(pass|warn)`, 'm'));
   },
 
-  async 'the nodes burn in together, and stop together'() {
+  async 'the nodes burn in together under every load, and stop together'() {
     const held = await lease();
-    const { usable, trouble, attempt } = await held.collectives(
-      NODES.slice(0, 3),
-      [{ collective: 'all_reduce', sizeBytes: MiB }],
-      { loadSeconds: 3, iterations: 2, warmupIterations: 0 },
-    );
+    for (const [turn, load] of BURN_IN_LOADS.entries()) {
+      const { usable, trouble, errors, attempt } = await held.collectives(
+        NODES.slice(0, 3),
+        [{ collective: turn % 2 ? 'alltoall' : 'all_reduce', sizeBytes: MiB }],
+        { load, loadSeconds: 3, iterations: 2, warmupIterations: 0 },
+      );
+      assert.deepEqual([usable, trouble, errors], [true, null, []]);
+      const loads = attempt.results.map((result) => ranksOf(result)[0].load);
+      console.log(`  ${load}: ${JSON.stringify(loads[0].figures)}`);
+      for (const { wrongValues, products } of loads) assert.deepEqual([wrongValues, products], [0, loads[0].products]);
+    }
     await held.release();
-    assert.deepEqual(
-      [usable, trouble, attempt.results.map((result) => ranksOf(result)[0].load.wrongValues)],
-      [true, null, [0, 0, 0]],
-    );
   },
 
   ...(process.argv[3] && {

@@ -1,6 +1,6 @@
 import assert from 'node:assert/strict';
 import { createAgent } from '../../agent/agent.ts';
-import { defaultAgentConfig } from '../../agent/config.ts';
+import { agentConfigSchema } from '../../agent/config.ts';
 import { createRealHost } from '../../agent/host/real-host.ts';
 import { gpuResultIn } from '../../agent/peers/gpu-test.ts';
 import { createWorkerPool } from '../../agent/peers/worker-pool.ts';
@@ -9,9 +9,9 @@ import { openFacts } from '../../shared/facts/envelope.ts';
 import type { GpuTest } from '../../shared/facts/gpu-tests.ts';
 
 /** One real GPU worker, without an agent around it. */
-export async function openWorker() {
+export async function openWorker(test = {}) {
   const host = createRealHost({ root: '/' });
-  const config = defaultAgentConfig();
+  const config = agentConfigSchema.parse({ test });
   const [gpu] =
     openFacts((await createAgent({ name: 'rig', host, config }).probe({ kinds: ['gpus'] })).facts).gpus?.value?.gpus ??
     [];
@@ -33,7 +33,7 @@ export async function openWorker() {
         test,
         round: ++round,
         seconds: 3,
-        memoryShare: 0.95,
+        format: 'bf16',
         nextGpu: null,
         spoil: false,
         ...options,

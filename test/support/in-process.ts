@@ -14,7 +14,7 @@ import { objectSource } from '../../shared/yaml-file.ts';
 import { createSimFabric } from '../../sim/fabric.ts';
 import { createSimHost } from '../../sim/host.ts';
 import { machineOf } from '../../sim/machine.ts';
-import { nodeName, nodeNumbers, scenarioSchema, topologyOf } from '../../sim/scenario.ts';
+import { nodeName, nodeNumbers, scenarioSchema, storageOf, topologyOf } from '../../sim/scenario.ts';
 import { manualClock } from './clock.ts';
 
 export const profileOf = (data) => resolveProfile(objectSource({ name: 'test', ...data }, 'test'));
@@ -63,11 +63,15 @@ export async function simulate(scenarioData, options = {}) {
       const machine = machineOf(scenario, number);
       const usual = createSimHost(editMachine(machine), fabric, clock);
       const host = wrapHost(usual, name);
-      const agent = createAgent({ name, host, config: agentConfigSchema.parse(config) });
+      const agent = createAgent({
+        name,
+        host,
+        config: agentConfigSchema.parse({ storage: storageOf(scenario), ...config }),
+      });
       agent.setAddress(machine.address);
       if (!options.editMachine && host.files === usual.files && host.run === usual.run) {
         const faults = scenario.faults.filter(({ node }) => node === number);
-        agent.probe = remembering(agent.probe, [machine, faults, config]);
+        agent.probe = remembering(agent.probe, [machine, faults, config, storageOf(scenario)]);
       }
       return [name, wrapAgent(agent, name)];
     }),

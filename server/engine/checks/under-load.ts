@@ -1,5 +1,5 @@
-import { agentCodes, portCodes, probeFailure } from '../kit/codes.ts';
-import { BETWEEN_RUNS, counterFindings, loadCodes, newKernelFindings } from '../kit/counter-findings.ts';
+import { agentCodes, loadCodes, portCodes, probeFailure } from '../kit/codes.ts';
+import { BETWEEN_RUNS, counterFindings, newKernelFindings } from '../kit/counter-findings.ts';
 import { lastLoadsOf, momentsOf } from '../kit/counters.ts';
 import { debtOf } from '../kit/debts.ts';
 import { because } from '../model/cause.ts';

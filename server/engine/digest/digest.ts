@@ -3,8 +3,9 @@ import { compressHostlist } from '../../../shared/hostlist.ts';
 import { plural } from '../../../shared/text.ts';
 import { VERSION } from '../../../shared/version.ts';
 import { describeCause } from '../model/cause.ts';
-import { type AnyCheck, type Cohort, isRequired } from '../model/check.ts';
+import { type AnyCheck, type Cohort, isIncluded, measuresEveryPair } from '../model/check.ts';
 import type { Digest, GroupResult, MeasureInfo, NodeDigest, NodeFigures, RunDigest } from '../model/digest.ts';
+import { isClear } from '../model/outcome.ts';
 import type { Reading } from '../model/reading.ts';
 import { testedNodesOf } from '../model/run.ts';
 import { chartsIn, limitsAcross, measuresOf, pairMapsOf, sweepsOf } from './measures.ts';
@@ -19,6 +20,7 @@ export function digestOf(cohorts: readonly Cohort[]): Digest {
     pairMaps: [],
     sweeps: [],
     allNodes: [],
+    groupFigures: [],
     skipped: [],
     unasked: [],
     commands: [],
@@ -59,6 +61,9 @@ export function digestOf(cohorts: readonly Cohort[]): Digest {
       const title = ofProfile(`${plural(together.at(-1)?.nodes.length ?? 0, 'node')} together`);
       run.sweeps.push(...sweepsOf(title, together.slice(-1)));
     }
+    for (const { id: check, groupFigures } of benchmarks)
+      run.groupFigures?.push(...(groupFigures?.(cohort) ?? []).map((each) => ({ check, ...each })));
+    if (measuresEveryPair(cohort)) run.everyPair = [run.everyPair, everyPairIn(cohort)].filter(Boolean).join();
     run.profiles.push({ profile: cohort.profile, hostlist: compressHostlist(tested) });
     run.skipped.push(...skippedIn(cohort, tested));
     run.commands.push(...commandsIn(cohort));
@@ -66,6 +71,14 @@ export function digestOf(cohorts: readonly Cohort[]): Digest {
     for (const [node, own] of figures) nodes.push({ inventory: inventoryOf(cohort, node), figures: own });
   }
   return { run, nodes };
+}
+
+/** A run of only some benchmarks has not measured the others' pairs, which then are not clear. */
+function everyPairIn(cohort: Cohort): string {
+  const ofPairs = cohort.catalogue.benchmarks.filter(({ stages }) => stages.some(({ stage }) => stage === 'pairs'));
+  return compressHostlist(
+    cohort.nodes.filter((node) => ofPairs.every(({ id }) => cohort.outcomesOf(node, id).every(isClear))),
+  );
 }
 
 function groupResultOf(reading: Reading, figure: string): GroupResult {
@@ -101,7 +114,7 @@ function skippedIn(cohort: Cohort, nodes: readonly string[]): RunDigest['skipped
 function unaskedIn({ catalogue, checks, profile, spec }: Cohort, nodes: readonly string[]): RunDigest['unasked'] {
   const left = catalogue.checks.filter((check) => !check.savedOnly && !checks.includes(check));
   const reasonOf = (check: AnyCheck) =>
-    isRequired(check, profile)
+    isIncluded(check, profile)
       ? spec.only
         ? 'the run was asked for other checks only'
         : `not part of the ${spec.plan} plan`

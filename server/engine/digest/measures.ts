@@ -27,17 +27,18 @@ export function limitsAcross(figure: string, readings: readonly Reading[]): Meas
   const kindOf = ({ basis, provisional }: Limit) => (provisional ? 'provisional' : basis);
   const isLooser = (a: Limit, b: Limit) => (a.ceiling ? a.value > b.value : a.value < b.value);
   for (const limits of unique(readings.map((reading) => reading.limits))) {
-    const own = limits.filter((limit) => limit.figure === figure && limit.value > 0);
+    const own = limits.filter((limit) => limit.figure === figure && (limit.value > 0 || limit.ceiling));
     for (const limit of own) {
       const isMoot = own.some((other) => kindOf(other) === kindOf(limit) && isLooser(limit, other));
       const known = loosest.get(kindOf(limit));
       if (!isMoot && (!known || isLooser(limit, known))) loosest.set(kindOf(limit), limit);
     }
   }
-  return [...loosest.values()].map(({ value, basis, provisional }) => ({
+  return [...loosest.values()].map(({ value, basis, provisional, builtIn }) => ({
     value: Number(value.toPrecision(4)),
     basis,
     provisional,
+    ...(builtIn && { builtIn }),
   }));
 }
 
@@ -62,9 +63,9 @@ export function* measuresOf(cohort: Cohort, { check, title, readings: all }: Cha
       for (const value of measured.values) if (!firsts.has(value.figure)) firsts.set(value.figure, value);
     const ports = portsIn(cohort, check, readings);
 
-    for (const { figure, label, unit, better } of firsts.values()) {
+    for (const { figure, label, unit, better, isAlwaysShown } of firsts.values()) {
       const limits = limitsAcross(figure, readings);
-      if (limits.length === 0 && !better) continue;
+      if (limits.length === 0 && !better && !isAlwaysShown) continue;
       const values: NodeMeasure['values'] = new Map();
       // By label too: a retest has no sweep, so its p99 is that of another size.
       const isWanted = (value: Value) => value.figure === figure && value.label === label;

@@ -3,11 +3,19 @@ import { required } from '../../../shared/errors.ts';
 import type { FactKind, Facts } from '../../../shared/facts/index.ts';
 import { createSharer } from '../../../shared/sharing.ts';
 import { noSuchProbe, probeFailure } from '../kit/codes.ts';
-import { unlessPortDown } from '../kit/counter-findings.ts';
 import { unlessOwed } from '../kit/debts.ts';
 import { layoutsOf, lineRateGbpsOf } from '../kit/layout.ts';
-import { because } from '../model/cause.ts';
-import { type AnyCheck, type Catalogue, type Cohort, isBenchmark, isRequired, type Subject } from '../model/check.ts';
+import { unlessPortDown } from '../kit/port-counters.ts';
+import { because, describeCause } from '../model/cause.ts';
+import {
+  type AnyCheck,
+  type Catalogue,
+  type Cohort,
+  isBenchmark,
+  isIncluded,
+  isRequired,
+  type Subject,
+} from '../model/check.ts';
 import { type CheckOutcome, isClear, obstacleIn, outcome, skip, unmeasured } from '../model/outcome.ts';
 import type { Profile } from '../model/profile.ts';
 import {
@@ -176,9 +184,9 @@ function checksOfRun({ catalogue, profile, spec }: Pick<Cohort, 'catalogue' | 'p
 }
 
 function judge(cohort: Cohort, node: string, check: AnyCheck): CheckOutcome[] {
-  if (!isRequired(check, cohort.profile)) return [];
+  if (!isIncluded(check, cohort.profile)) return [];
   const obstacle = cohort.obstacleTo(node, check.id);
-  if (obstacle) return [unmeasured(obstacle)];
+  if (obstacle) return [isRequired(check, cohort.profile) ? unmeasured(obstacle) : skip(describeCause(obstacle))];
 
   const outcomes = askCheck(check, cohort, node).map((each) =>
     isBenchmark(check) ? unlessOwed(cohort, node, check.id, unlessPortDown(cohort, node, check, each)) : each,

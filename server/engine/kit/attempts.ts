@@ -19,7 +19,7 @@ export interface History<T extends BenchTask = BenchTask> {
 }
 
 /** What an attempt showed, once it is known to be usable. */
-export type Found = Pick<Measured, 'trouble' | 'values' | 'warning'>;
+export type Found = Pick<Measured, 'trouble' | 'values' | 'warning' | 'products'>;
 
 /** Every later round asks again, and an attempt never changes. Its accounts are held for the whole run. */
 export function defineTaskKind<T extends BenchTask>(kind: TaskKind<T>): TaskKind<T> {

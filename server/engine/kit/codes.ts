@@ -168,3 +168,38 @@ export const inactiveDetails = ({ name: part, state, physicalState }: RdmaPort, 
 /** A remedy: the profile that would settle a doubt. */
 export const asProfile = (base: string, line: string): string =>
   `Save these lines as site.yaml, correct them, and run with --profile site.yaml:\nname: site\nextends: ${base}\n${line}`;
+
+export const loadCodes = defineCodes({
+  'rdma.port-errors': {
+    meaning: 'Between runs, a fabric port dropped its link or counted errors. It warns for an hour',
+    remedy: 'If it comes back, clean or replace the cable, and check the switch port.',
+  },
+  'rdma.flapping': {
+    meaning: "Between runs, a fabric port dropped its link three times within an hour, and its neighbours' did not",
+    remedy: 'Clean or replace the cable, check the switch port, and retest.',
+  },
+  'load.ecc': {
+    meaning: 'A GPU had an uncorrectable memory error, or a flood of corrected ones, during the benchmarks',
+    remedy: 'Reboot and retest. If it happens again, have the GPU replaced.',
+  },
+  'load.gpu-lost': {
+    meaning: 'A GPU was lost during the benchmarks',
+    remedy: 'Power-cycle the node and retest. If it happens again, have its power, cooling and seating checked.',
+  },
+  'load.gpu-link': {
+    meaning:
+      "A GPU's NVLinks counted errors, or its PCIe link many replays, during the benchmarks. It fails if many come at two readings, one of them in a burn-in",
+    remedy: 'Retest. If they rise again, have the GPU reseated.',
+  },
+  'load.port-errors': {
+    meaning:
+      'A port dropped its link or counted errors during the benchmarks. An error, not a failure, where many on its leaf did. Damaged packets and recoveries only warn',
+    remedy:
+      'Likely the cable: clean or replace it, and its transceivers. If many ports are affected, check their switch.',
+  },
+  'load.roce': {
+    meaning:
+      'A RoCE port retransmitted, discarded packets or counted a pause storm during the benchmarks. Any hop may be the cause, so it only warns',
+    remedy: 'Check PFC and ECN on the adapter and on every switch of the path, and the cable.',
+  },
+});

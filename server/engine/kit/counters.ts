@@ -1,6 +1,7 @@
 import { isPresent, unique } from '../../../shared/collections.ts';
 import type { FactKind, Facts } from '../../../shared/facts/index.ts';
 import type { RdmaPort } from '../../../shared/facts/rdma.ts';
+import type { Finding } from '../../../shared/finding.ts';
 import type { Cohort } from '../model/check.ts';
 import type { Attempt, BenchTask } from '../model/run.ts';
 import { railsOn } from './layout.ts';
@@ -58,14 +59,32 @@ export function riseOf(cohort: Cohort, node: string, counterIn: (facts: Facts) =
   return rise;
 }
 
-export function portRiseOf(cohort: Cohort, node: string, rail: number | undefined, counter: string): Rise | undefined {
+export function portRiseOf(
+  cohort: Cohort,
+  node: string,
+  rail: number | undefined,
+  counter: string,
+  except?: string,
+): Rise | undefined {
   const port = rail === undefined ? undefined : railsOn(cohort, node)[rail]?.port;
   if (!port) return undefined;
   return riseOf(
     cohort,
     node,
     ({ rdma }) => rdma?.value?.ports.find(({ name }) => name === port.name)?.counters[counter],
+    except,
   );
+}
+
+/** From the first reading to the last, and one at least. */
+export const minutesOn = (cohort: Cohort, node: string): number =>
+  Math.max(1, ((cohort.closingProbeOf(node)?.endedAtMs ?? 0) - (cohort.probeOf(node)?.startedAtMs ?? 0)) / 60_000);
+export const hoursOn = (cohort: Cohort, node: string): number => Math.max(1, minutesOn(cohort, node) / 60);
+
+/** A finding, and the benchmark that has to run again to clear it. */
+export interface Counted {
+  finding: Finding;
+  during?: string;
 }
 
 export const describeRise = ({ count, during }: Rise, what: string): string =>

@@ -5,6 +5,7 @@ import {
   type GpuFigure,
   type GpuResult,
   type GpuTest,
+  MATRIX_RATES,
 } from '../../../shared/facts/gpu-tests.ts';
 import { type Metric, measuredAs, type Value } from '../model/metric.ts';
 import { defineCodes } from '../model/outcome.ts';
@@ -19,7 +20,8 @@ export const gpuCodes = defineCodes({
     remedy: 'Mend the cause that the message names, and run again.',
   },
   'gpu.wrong-data': {
-    meaning: 'A GPU changed data in its memory or in a copy, or gave different results for the same matrix products',
+    meaning:
+      "A GPU changed data in its memory or in a copy, or its matrix products differ from its own earlier ones, from those of like GPUs, or from the CPU's",
     remedy: 'Keep jobs off the node. Run `dcgmi diag -r 3`, and have the GPU replaced.',
   },
   'gpu.crash': {
@@ -51,11 +53,16 @@ export const gpuCodes = defineCodes({
   },
 });
 
+/** As the driver, cuBLAS and NCCL's log put it. NCCL gives the driver's errors by number, and the runtime's in words. */
+const CRASHES = [
+  /CUDA_ERROR_(\w+_UNCORRECTABLE|ILLEGAL_\w+|HARDWARE_STACK_ERROR|MISALIGNED_ADDRESS|INVALID_(ADDRESS_SPACE|PC)|LAUNCH_FAILED|CONTAINED)/,
+  /cuBLAS status 13/,
+  /Cuda failure (?:(?:214|220|226|700|71[4-9])\b|'(?:unspecified launch failure|an illegal |uncorrectable |misaligned |hardware stack ))/,
+];
+
 /** The GPU itself went wrong in the middle of the work, as opposed to a library or a setting. */
 export const isCrash = (message: string | null | undefined): boolean =>
-  /CUDA_ERROR_(\w+_UNCORRECTABLE|ILLEGAL_\w+|HARDWARE_STACK_ERROR|MISALIGNED_ADDRESS|INVALID_(ADDRESS_SPACE|PC)|LAUNCH_FAILED|CONTAINED)|cuBLAS status 13/.test(
-    message ?? '',
-  );
+  CRASHES.some((pattern) => pattern.test(message ?? ''));
 
 const RATES: GpuFigure[] = [
   'toGpuGBps',
@@ -63,7 +70,7 @@ const RATES: GpuFigure[] = [
   'withinGpuGBps',
   'toNextGpuGBps',
   'burstTFLOPS',
-  'sustainedTFLOPS',
+  ...Object.values(MATRIX_RATES),
 ];
 
 export const GPU_METRICS = GPU_FIGURE_NAMES.map((figure) => {

@@ -102,6 +102,9 @@ export const FATAL_EVENTS: EventPattern[] = [
   pattern('mlx5', { topics: ['health'] }),
 ];
 
+export const isNodesOwnXid = ({ kind, code }: BootEvent): boolean =>
+  kind === 'xid' && XIDS.get(code ?? 0)?.kind !== 'application';
+
 interface Classed {
   event: BootEvent;
   code: keyof typeof kernelCodes.table;

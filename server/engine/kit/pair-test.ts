@@ -5,7 +5,7 @@ import { COSTLY_ROUNDS, everyPairRounds, planOpening } from '../locate/opening.t
 import { GOOD_READINGS_OWED } from '../locate/paths.ts';
 import type { Owed, RailEvidence, Rounds } from '../locate/rail.ts';
 import { casesOf, type PairTest, planRetests } from '../locate/retests.ts';
-import type { Cohort, Subject, TaskKind } from '../model/check.ts';
+import { type Cohort, measuresEveryPair, type Subject, type TaskKind } from '../model/check.ts';
 import type { Limit, Measured, Reading } from '../model/reading.ts';
 import { type Attempt, type BenchTask, roundsIn } from '../model/run.ts';
 import { eligibleIn, type History } from './attempts.ts';
@@ -44,8 +44,8 @@ const RESTLESS_COUNTERS = [
 ];
 
 /** With one round of retests, for passing dips. */
-export const pairRoundsOf = ({ spec, nodes }: Cohort, rounds = COSTLY_ROUNDS): number =>
-  1 + (spec.pairs === 'all' ? nodes.length - 1 : Number(rounds[spec.plan].opening));
+export const pairRoundsOf = (cohort: Cohort, rounds = COSTLY_ROUNDS): number =>
+  1 + (measuresEveryPair(cohort) ? cohort.nodes.length - 1 : Number(rounds[cohort.spec.plan].opening));
 
 /** Of the opening rounds alone, so that retests of bad ports do not drag it down. */
 export const openingFloor = (figure: string, usable: readonly Measured[]): Limit =>
@@ -136,7 +136,6 @@ function evidenceOn(
   eligible: readonly string[],
   readings: Reading[],
 ): RailEvidence<Reading> {
-  const { pairs, plan } = cohort.spec;
   const nodes = eligible.filter((node) => !obstacleOf(node));
   const leafOfNode = (node: string) => (rail === undefined ? null : leafOf(cohort, node, rail));
   const debts = nodes.flatMap((node) => debtOf(cohort, node, id, part) ?? []);
@@ -152,7 +151,7 @@ function evidenceOn(
     const counters = rail === undefined ? undefined : railsOn(cohort, node)[rail]?.port?.counters;
     return RESTLESS_COUNTERS.some((name) => Number(counters?.[name]) > 0);
   };
-  const { opening, most } = pairs === 'all' ? everyPairRounds(nodes.length) : rounds[plan];
+  const { opening, most } = measuresEveryPair(cohort) ? everyPairRounds(nodes.length) : rounds[cohort.spec.plan];
   // A debt may take more rounds than the plan has.
   const owedRounds = debts.reduce(
     (count, debt) => Math.max(count, (debt.readings ?? 0) + GOOD_READINGS_OWED * (debt.partners?.length ?? 0)),

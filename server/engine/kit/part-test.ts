@@ -45,7 +45,7 @@ interface PartTest<T extends BenchTask> {
   /** By default, that of all the attempts of its kind. */
   historyOf?(cohort: Cohort): History<T>;
   /** Whether a node that a retest has borrowed takes it too, though it has passed already. */
-  testsPartners?: boolean;
+  testsPartners?(cohort: Cohort): boolean;
   partsOf(cohort: Cohort, node: string): TestedPart[];
   limitsOn(cohort: Cohort, measured: Measured<T>): Limit[];
   /** In place of the usual number of confirmations. */
@@ -92,11 +92,12 @@ export function partTest<T extends BenchTask>(test: PartTest<T>) {
     return { parts, usable, dropped, someoneWorks: usable.some(({ trouble }) => !trouble) };
   }
 
-  function plan(cohort: Cohort): T[] {
+  function plan(cohort: Cohort, isDue = (_node: string, _part: ConcludedPart) => true): T[] {
     const { parts, dropped } = cohort.memo(analysisOf);
     const eligible = eligibleIn(cohort, id, dropped);
-    return (test.testsPartners ? eligible : testedNodesOf(cohort.spec, eligible)).flatMap((node) => {
-      const inDoubt = parts.get(node)?.filter(({ state, obstacle }) => state === 'doubt' && !obstacle) ?? [];
+    return (test.testsPartners?.(cohort) ? eligible : testedNodesOf(cohort.spec, eligible)).flatMap((node) => {
+      const inDoubt =
+        parts.get(node)?.filter((part) => part.state === 'doubt' && !part.obstacle && isDue(node, part)) ?? [];
       return (inDoubt.length > 0 && test.taskFor(cohort, node, inDoubt)) || [];
     });
   }
@@ -105,7 +106,14 @@ export function partTest<T extends BenchTask>(test: PartTest<T>) {
     [...cohort.memo(analysisOf).parts.values()].flat().flatMap((part) => part.readings);
   return {
     analysisOf,
-    benchmark: { id, task, scope: 'node' as const, stages: [{ stage, plan }], chart: { title, readings } },
+    plan,
+    benchmark: {
+      id,
+      task,
+      scope: 'node' as const,
+      stages: [{ stage, plan: (cohort: Cohort) => plan(cohort) }],
+      chart: { title, readings },
+    },
 
     outcomesOn(cohort: Cohort, node: string, findingFor: (fault: Fault) => Finding): CheckOutcome[] {
       const { parts, dropped, someoneWorks } = cohort.memo(analysisOf);

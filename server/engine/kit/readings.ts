@@ -1,9 +1,11 @@
 import { isPresent } from '../../../shared/collections.ts';
 import type { Finding, Severity } from '../../../shared/finding.ts';
 import { compressHostlist } from '../../../shared/hostlist.ts';
+import { median, percentile } from '../../../shared/stats.ts';
 import { type Level, scoreOf } from '../locate/level.ts';
 import { outlierFloor } from '../locate/outliers.ts';
 import type { Cohort } from '../model/check.ts';
+import type { GroupFigure } from '../model/digest.ts';
 import type { Metric, Value } from '../model/metric.ts';
 import type { CheckOutcome, FindingDetails } from '../model/outcome.ts';
 import { isProvisional, type Profile } from '../model/profile.ts';
@@ -47,6 +49,12 @@ export const peerFloor = (figure: string, alike: readonly Measured[]): Limit => 
   basis: 'peers',
   provisional: false,
 });
+
+/** The same where less is better. */
+export function peerCeiling(figure: string, alike: readonly Measured[]): Limit[] {
+  const floor = outlierFloor(valuesOf(alike, figure).map((value) => 1 / value));
+  return floor > 0 ? [{ figure, value: 1 / floor, basis: 'peers', provisional: false, ceiling: true }] : [];
+}
 
 export const valuesOf = (measured: readonly Measured[], wanted: string): number[] =>
   measured.map(({ values }) => values.find(({ figure }) => figure === wanted)?.value).filter(isPresent);
@@ -196,6 +204,34 @@ export function badnessDetails(readings: readonly Reading[], subject: string): F
 /** The figure that `shortfallDetails` tells of. */
 export const shortMetricOf = (readings: readonly Reading[]): Metric | undefined =>
   readings.findLast(({ shortfall }) => shortfall)?.shortfall?.value;
+
+/** Each group stands for the median of its readings. */
+export function groupFigureOf(
+  { figure, label: title, unit }: Metric,
+  nodeCount: number,
+  groups: readonly (readonly Reading[])[],
+  limits: readonly Limit[],
+): Omit<GroupFigure, 'check'> {
+  const values = groups.map((own) =>
+    median(
+      valuesOf(
+        own.map(({ measured }) => measured),
+        figure,
+      ),
+    ),
+  );
+  const at = (part: number) => rounded(percentile(values, part));
+  return {
+    title,
+    unit,
+    nodeCount,
+    groups: groups.length,
+    reached: values.length > 0 && !values.some(Number.isNaN) ? { worst: at(0), median: at(0.5), best: at(1) } : null,
+    limits: limits.flatMap(({ value, basis, provisional, ...limit }) =>
+      limit.figure === figure ? { value, basis, provisional } : [],
+    ),
+  };
+}
 
 export type Place = Pick<Finding, 'part' | 'rail'>;
 

@@ -3,7 +3,7 @@ import type { Finding } from '../../../shared/finding.ts';
 import type { PeerSpec } from '../../../shared/gen/gpugate/v1/peer.ts';
 import type { Plan } from '../../../shared/verdict.ts';
 import type { Cause } from './cause.ts';
-import type { Retransmits } from './digest.ts';
+import type { GroupFigure, Retransmits } from './digest.ts';
 import type { Metric } from './metric.ts';
 import type { CheckOutcome, CodeInfo, FindingDetails, Floor, MaybeFinding } from './outcome.ts';
 import type { Part } from './part.ts';
@@ -82,6 +82,12 @@ export interface Check<K extends FactKind = never> {
   codes: readonly { table: Record<string, CodeInfo> }[];
   /** Whether the profile asks for it. A check without this guards every node, but alone earns no pass. */
   requiredBy?(profile: Profile): boolean;
+  /** Whether it runs where it can, though the profile does not require it. What stands in its way then only skips it. */
+  alsoRuns?(profile: Profile): boolean;
+  /** How many nodes a run needs for it, where a few partners are not enough. */
+  nodesNeeded?(profile: Profile): number;
+  /** For evidence that is costly to get: a pass outlasts any run that reaches less of this figure, and finds nothing. */
+  accruesBy?: string;
   judge(subject: Subject<K>): CheckOutcome[];
   /** Whether a profile's statement alone caused the failure, and this one says otherwise. Leaving a key out says nothing. */
   retracts?(failure: CheckOutcome, hindsight: Hindsight): boolean;
@@ -139,6 +145,8 @@ export interface Benchmark<T extends BenchTask = BenchTask, K extends FactKind =
     /** Those of each group that the run ended with, whichever nodes this profile would have let take part. */
     lastGroupOf(cohort: Cohort): Reading[];
   };
+  /** What groups of nodes reached together. A delivery's last run must meet the firm limits on these. */
+  groupFigures?(cohort: Cohort): Omit<GroupFigure, 'check'>[];
   /** Whether a part that is no rail is measured over all the node's ports at once. */
   usesEveryPort?(part: Part): boolean;
   retransmitsOf?(cohort: Cohort): Map<string, Retransmits[]>;
@@ -153,6 +161,13 @@ export const defineBenchmark = <T extends BenchTask, K extends FactKind = never>
 export const isBenchmark = (check: AnyCheck): check is Benchmark => 'task' in check;
 
 export const isRequired = (check: AnyCheck, profile: Profile): boolean => check.requiredBy?.(profile) ?? true;
+
+export const isIncluded = (check: AnyCheck, profile: Profile): boolean =>
+  isRequired(check, profile) || check.alsoRuns?.(profile) === true;
+
+/** The profile's term is for acceptance, and not for a quick look after a reboot. */
+export const measuresEveryPair = ({ spec, profile }: Cohort): boolean =>
+  (spec.pairs ?? (spec.plan === 'quick' ? 'needed' : profile.pairs)) === 'all';
 
 export interface Catalogue {
   checks: readonly AnyCheck[];

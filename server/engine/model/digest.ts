@@ -6,6 +6,7 @@ const limitSchema = z.object({
   value: z.number(),
   basis: z.enum(['profile', 'peers']).describe("The profile's own limit, or one set by the other nodes"),
   provisional: z.boolean().describe('A provisional limit only warns'),
+  builtIn: z.boolean().optional().describe('It holds under every profile'),
 });
 
 export const measureInfoSchema = z.object({
@@ -50,6 +51,16 @@ export const groupResultSchema = z.object({
   symptom,
 });
 
+export const groupFigureSchema = z.object({
+  check: z.string(),
+  title: z.string(),
+  unit: z.string(),
+  nodeCount: z.int().describe('In each group'),
+  groups: z.int(),
+  reached: z.object({ worst: z.number(), median: z.number(), best: z.number() }).nullable(),
+  limits: z.array(limitSchema).describe('Floors, for the worst group'),
+});
+
 export const inventorySchema = z.object({
   node: z.string(),
   profile: z.string(),
@@ -74,6 +85,7 @@ export type MeasureLimit = z.infer<typeof limitSchema>;
 export type PairMap = z.infer<typeof pairMapSchema>;
 export type Sweep = z.infer<typeof sweepSchema>;
 export type GroupResult = z.infer<typeof groupResultSchema>;
+export type GroupFigure = z.infer<typeof groupFigureSchema>;
 export type Inventory = z.infer<typeof inventorySchema>;
 export type InventoryPart = Inventory['parts'][number];
 
@@ -99,6 +111,12 @@ export interface RunDigest {
   sweeps: Sweep[];
   /** The attempts of each profile's surviving nodes together. */
   allNodes: GroupResult[];
+  /** Released versions stored neither. */
+  groupFigures?: GroupFigure[];
+  /** The nodes that passed with every other, where the run measured every pair. */
+  everyPair?: string;
+  /** What would not have passed if no limit were provisional. It is added when a delivery first asks. */
+  ifAgreed?: { check: string; reason: string; hostlist: string }[];
   /** Checks that did not apply, with the reason. */
   skipped: { check: string; reason: string; hostlist: string }[];
   /** Checks that the profile or the plan left out. */

@@ -6,6 +6,8 @@ export interface Metric {
   unit: string;
   /** Null where it only describes the conditions, as a temperature does. Reports show it only if it has a limit. */
   better: 'more' | 'less' | null;
+  /** Reports show it even so. */
+  isAlwaysShown?: boolean;
   /** It varies too much by itself for nodes to be compared by it. */
   isNoisy?: boolean;
   /** A Prometheus series of its own, in place of the one for its unit. */

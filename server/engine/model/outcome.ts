@@ -53,6 +53,19 @@ export interface CheckOutcome {
   figures?: Record<string, { value: number; heldTo: Basis[] }>;
 }
 
+/** As a node's record keeps it. */
+export interface Outcome extends CheckOutcome {
+  check: string;
+  run: string | null;
+  atMs: number;
+  /** What has changed in the node since, if anything, a line each. */
+  outdatedBy?: string;
+  /** Whether all of that was drivers and firmware. */
+  softwareOnly?: boolean;
+  /** On evidence that accrues: the code of a fault that has come after it. */
+  faultSince?: string;
+}
+
 export interface Floor {
   figure: string;
   basis: Basis;

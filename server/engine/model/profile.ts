@@ -1,7 +1,9 @@
 import { z } from 'zod';
 import { cachedBy } from '../../../shared/collections.ts';
 import { required } from '../../../shared/errors.ts';
+import { configNameSchema } from '../../../shared/facts/storage.ts';
 import { isRecord, valueAt } from '../../../shared/formats/json.ts';
+import { pairsSchema } from '../../../shared/run-options.ts';
 import { parseSizeBytes } from '../../../shared/units.ts';
 import { planSchema } from '../../../shared/verdict.ts';
 
@@ -11,6 +13,7 @@ export const profileHeadShape = {
   description: z.string().optional(),
   extends: z.string().optional().describe("A built-in profile's name or, in a file, another file's path"),
   plan: planSchema.default('standard').describe('The least plan that earns a pass'),
+  pairs: pairsSchema.optional().describe('With all, every run but a quick one measures every pair of nodes'),
   validForDays: z.number().positive().default(30).describe('How long a pass lasts'),
   sources: z
     .record(z.string(), z.string())
@@ -40,6 +43,8 @@ export const NO_PROFILE: Profile = { name: '', plan: 'standard', validForDays: 3
 export interface Limits<T = unknown> {
   section: string;
   shape: z.ZodRawShape;
+  /** In place of a shape, where the section's keys are names that a site chooses. */
+  byName?: z.ZodType;
   /** The hardware without which nothing in the section would be judged. One part of a section may say it for all. */
   hardware?: 'gpus' | 'rdma';
   of(profile: Profile): T;
@@ -52,6 +57,15 @@ export function defineLimits<Shape extends z.ZodRawShape>(
 ): Limits<z.output<z.ZodObject<Shape>>> {
   const schema = z.object(shape);
   return { section, shape, of: cachedBy((profile: Profile) => schema.parse(profile[section] ?? {})) };
+}
+
+export function defineNamedLimits<Each extends z.ZodType>(
+  section: string,
+  each: Each,
+): Limits<Map<string, z.output<Each>>> {
+  const byName = z.record(configNameSchema, each);
+  const of = cachedBy((profile: Profile) => new Map(Object.entries(byName.parse(profile[section] ?? {}))));
+  return { section, shape: {}, byName, of };
 }
 
 export const defineGpuLimits: typeof defineLimits = (...args) => ({ ...defineLimits(...args), hardware: 'gpus' });
@@ -92,3 +106,8 @@ const limitsIn = cachedBy(
 
 /** A name proves nothing, since a file may be edited: every limit must be the same. */
 export const isSameProfile = (a: Profile, b: Profile): boolean => limitsIn(a) === limitsIn(b);
+
+export const asAgreed = cachedBy((profile: Profile): Profile => ({ ...profile, provisional: [] }));
+
+/** Whether they differ at most in which limits are provisional. */
+export const hasSameLimits = (a: Profile, b: Profile): boolean => isSameProfile(asAgreed(a), asAgreed(b));

@@ -1,4 +1,5 @@
 import type { Collective } from '../../../shared/collectives.ts';
+import type { Product } from '../../../shared/facts/gpu-tests.ts';
 import type { NcclLog } from '../../../shared/facts/nccl.ts';
 import type { Value } from './metric.ts';
 import type { Attempt, BenchTask } from './run.ts';
@@ -39,6 +40,7 @@ export interface Measured<T extends BenchTask = BenchTask> {
   /** What went wrong, and is held against no part. */
   warning?: string;
   values: Value[];
+  products?: Product[];
   sizes?: SizeRow[];
   /** What NCCL's logs say, for each member's ranks. */
   logs?: NcclLog[][];

@@ -40,7 +40,10 @@ export function planCounterReadings(cohort: Cohort, coming: Benchmark | undefine
   return [...cohort.memo(lastLoadsOf)].flatMap(([node, load]): Task[] => {
     const last = cohort.closingProbeOf(node);
     const reading = { kind: 'probe' as const, node, check: load.task.check };
-    if (!coming) return last?.task.last ? [] : [{ ...reading, kinds: lastKindsOf(cohort, node), last: true }];
+    if (!coming)
+      return last?.task.last && last.round > load.round
+        ? []
+        : [{ ...reading, kinds: lastKindsOf(cohort, node), last: true }];
     const roundsSince = load.round - (last?.round ?? 0);
     const due =
       load.task.check === coming.id ? roundsSince >= (coming.roundsBetweenCounters ?? Infinity) : roundsSince > 0;

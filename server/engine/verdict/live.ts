@@ -9,9 +9,11 @@ import { blameIfShared } from '../judge/shared-faults.ts';
 import { kernelFindings } from '../kit/kernel-events.ts';
 import { describeCause } from '../model/cause.ts';
 import type { Catalogue } from '../model/check.ts';
+import type { Outcome } from '../model/outcome.ts';
 import { type CheckOutcome, isClear, outcome } from '../model/outcome.ts';
 import { isSamePart } from '../model/part.ts';
-import { type NodeRecord, type Outcome, outdate, settles, withOutcomes } from './record.ts';
+import { withFaultsNoted } from './accrual.ts';
+import { type NodeRecord, outdate, settles, withOutcomes } from './record.ts';
 
 export const liveFactsOf = ({ checks }: Catalogue): FactKind[] =>
   unique(checks.flatMap(({ liveFacts = [] }) => liveFacts));
@@ -75,7 +77,11 @@ export function applyLive(
   const isAsEquipped = gpuCount === record.gpuCount && JSON.stringify(equipment) === JSON.stringify(record.equipment);
   if (news.length === 0 && before === record.outcomes && isAsEquipped) return record;
   return {
-    ...withOutcomes(record, [...before.filter((old) => !beside(news, old)), ...news], atMs),
+    ...withOutcomes(
+      record,
+      withFaultsNoted(catalogue, before, [...before.filter((old) => !beside(news, old)), ...news]),
+      atMs,
+    ),
     fingerprint: fingerprintWith(record.fingerprint, judged.components),
     gpuCount,
     equipment,

@@ -3,10 +3,14 @@ import type { RdmaPort } from '../../../shared/facts/rdma.ts';
 import { WATCHED_COUNTERS } from '../../../shared/live.ts';
 import { sum } from '../../../shared/stats.ts';
 import { HOUR_MS } from '../../../shared/units.ts';
-import { BETWEEN_RUNS, loadCodes } from '../kit/counter-findings.ts';
+import { loadCodes } from '../kit/codes.ts';
+import { BETWEEN_RUNS } from '../kit/counter-findings.ts';
+import type { Catalogue } from '../model/check.ts';
+import type { Outcome } from '../model/outcome.ts';
 import { isClear, outcome } from '../model/outcome.ts';
 import { isSamePart } from '../model/part.ts';
-import { type NodeRecord, type Outcome, withOutcomes } from './record.ts';
+import { withFaultsNoted } from './accrual.ts';
+import { type NodeRecord, withOutcomes } from './record.ts';
 
 // What a node's fabric ports count between runs.
 
@@ -49,6 +53,7 @@ export const flappingRailsIn = ({ rises }: PortHistory, times: number): number[]
 
 /** A warning lasts an hour. A failure stays until a run has loaded the ports. `sharedRails` dropped on its neighbours too. */
 export function applyPortErrors(
+  catalogue: Catalogue,
   record: NodeRecord,
   history: PortHistory,
   sharedRails: readonly number[],
@@ -85,9 +90,6 @@ export function applyPortErrors(
     judged.result === 'fail'
       ? { ...judged, owes: {}, bar: { figure: figure ?? 'load', basis: 'profile', value: 1 } }
       : judged;
-  return withOutcomes(
-    record,
-    [...record.outcomes.filter((each) => !isOwn(each)), ...(findings.length > 0 ? [fresh] : [])],
-    atMs,
-  );
+  const outcomes = [...record.outcomes.filter((each) => !isOwn(each)), ...(findings.length > 0 ? [fresh] : [])];
+  return withOutcomes(record, withFaultsNoted(catalogue, record.outcomes, outcomes), atMs);
 }

@@ -1,23 +1,15 @@
 import { cachedBy, groupBy } from '../../../shared/collections.ts';
+import { DAY_MS } from '../../../shared/units.ts';
 import { type Component, changesBetween, type Fingerprint, fingerprintWith, holdsAny } from '../judge/fingerprint.ts';
 import { mostOf } from '../judge/infer.ts';
 import type { NodeJudgement } from '../judge/judge-run.ts';
 import type { Catalogue } from '../model/check.ts';
 import { joinDebts } from '../model/debt.ts';
 import type { Equipment } from '../model/layout.ts';
-import { type CheckOutcome, isClear } from '../model/outcome.ts';
+import { isClear, type Outcome } from '../model/outcome.ts';
 import { isSamePart } from '../model/part.ts';
-import { isSameProfile, NO_PROFILE, type Profile } from '../model/profile.ts';
-
-export interface Outcome extends CheckOutcome {
-  check: string;
-  run: string | null;
-  atMs: number;
-  /** What has changed in the node since, if anything, a line each. */
-  outdatedBy?: string;
-  /** Whether all of that was drivers and firmware. */
-  softwareOnly?: boolean;
-}
+import { hasSameLimits, isProvisional, NO_PROFILE, type Profile } from '../model/profile.ts';
+import { outlasts, withFaultsNoted } from './accrual.ts';
 
 export const CHANGE_SEPARATOR = '\n';
 
@@ -67,7 +59,8 @@ export function applyJudgement(
     .filter(({ result }) => !cancelled || result === 'fail')
     .map((each) => withDebtsOf(record, { ...each, run, atMs }));
   const freshByCheck = groupBy(fresh, ({ check }) => check);
-  const sameProfile = cancelled || isSameProfile(record.profile, judged.profile);
+  const sameLimits = cancelled || hasSameLimits(record.profile, judged.profile);
+  const isNoFirmer = cancelled || record.profile.provisional.every((path) => isProvisional(judged.profile, path));
   const needed = new Set(catalogue.checksIn(judged.profile, 'fleet', judged.profile.plan).map(({ id }) => id));
   const counted = freshByCheck.get('gpu.count')?.[0];
   const fingerprint = fingerprintWith(record.fingerprint, judged.components);
@@ -98,14 +91,22 @@ export function applyJudgement(
     // An error that has a floor or a debt is a doubt that only as hard a test can lift.
     if (old.result === 'fail' || (old.result === 'error' && (old.bar || (isOwing(old) && !isFoundAgain))))
       return !retest || (old.run === null && old.atMs > startedAtMs) || !settles(retest, old);
-    // One voluntary burn-in must not expire the node later, when nothing else would repeat it.
-    return sameProfile && !retest && (cancelled || needed.has(old.check));
+    // A warning with a limit in it may be a failure now.
+    if (!sameLimits || (!isNoFirmer && old.findings.some(({ expected }) => expected !== undefined))) return false;
+    if (atMs - old.atMs < judged.profile.validForDays * DAY_MS && outlasts(catalogue, old, retest)) return true;
+    return isNoFirmer && !retest && (cancelled || needed.has(old.check));
   });
-  const stillFailing = (each: Outcome) =>
-    kept.some(({ check, part }) => check === each.check && isSamePart(part, each.part));
+  const standsWhole = (id: string) =>
+    catalogue.checkWithId(id)?.accruesBy !== undefined &&
+    kept.filter((each) => each.check === id && isClear(each)).length ===
+      Math.max(1, record.outcomes.filter(({ check }) => check === id).length);
+  const isOverruled = (each: Outcome) =>
+    kept.some(({ check, part }) => check === each.check && isSamePart(part, each.part)) ||
+    (each.part.kind === 'node' && standsWhole(each.check));
+  const outcomes = [...kept, ...fresh.filter((each) => !isOverruled(each))];
 
   return {
-    ...withOutcomes(record, [...kept, ...fresh.filter((each) => !stillFailing(each))], atMs),
+    ...withOutcomes(record, withFaultsNoted(catalogue, record.outcomes, outcomes), atMs),
     profile: cancelled && record.profile.name ? record.profile : judged.profile,
     fingerprint,
     gpuCount: counted?.figures?.GPUs?.value ?? record.gpuCount,

@@ -8,10 +8,12 @@ import type { NodeVerdict, Status } from '../../../shared/verdict.ts';
 import { describeInferred } from '../judge/infer.ts';
 import { type Cause, describeCause } from '../model/cause.ts';
 import type { Catalogue } from '../model/check.ts';
+import type { Outcome } from '../model/outcome.ts';
 import { partName } from '../model/part.ts';
 import type { Profile } from '../model/profile.ts';
 import type { Scope } from '../model/run.ts';
-import { CHANGE_SEPARATOR, type NodeRecord, type Outcome } from './record.ts';
+import { isVoluntary } from './accrual.ts';
+import { CHANGE_SEPARATOR, type NodeRecord } from './record.ts';
 import { createWaiving } from './waivers.ts';
 
 export interface VerdictContext {
@@ -30,7 +32,9 @@ const requiredChecksOf = cachedBy((catalogue: Catalogue) =>
   cachedBy((profile: Profile): Record<Scope, Set<string>> => {
     const within = (scope: Scope) =>
       new Set(
-        catalogue.checksIn(profile, scope, profile.plan).flatMap(({ id, requiredBy }) => (requiredBy ? [id] : [])),
+        catalogue
+          .checksIn(profile, scope, profile.plan)
+          .flatMap(({ id, requiredBy }) => (requiredBy?.(profile) ? [id] : [])),
       );
     return { probes: within('probes'), node: within('node'), fleet: within('fleet') };
   }),
@@ -68,8 +72,12 @@ export function verdictOf(name: string, found: NodeRecord, context: VerdictConte
 }
 
 /** The first moment at which time alone could change the verdict. */
-export function expiryMsOf({ outcomes, profile }: NodeRecord): number {
-  return outcomes.reduce((earliest, { atMs }) => Math.min(earliest, atMs), Infinity) + profile.validForDays * DAY_MS;
+export function expiryMsOf(catalogue: Catalogue, { outcomes, profile }: NodeRecord): number {
+  const earliestMs = outcomes.reduce(
+    (earliest, each) => (each.atMs < earliest && !isVoluntary(catalogue, each, profile) ? each.atMs : earliest),
+    Infinity,
+  );
+  return earliestMs + profile.validForDays * DAY_MS;
 }
 
 /** The outcomes that must be measured again. After a change of software alone, those of the quick plan are enough. */
@@ -100,7 +108,7 @@ function statusOf(
   }
   const more = changes.length > 1 ? `, and ${changes.length - 1} more` : '';
   if (changes[0]) return { status: 'expired', reason: `since it passed, ${changes[0]}${more}` };
-  if (nowMs >= expiryMsOf(record))
+  if (nowMs >= expiryMsOf(catalogue, record))
     return { status: 'expired', reason: `it passed over ${profile.validForDays} days ago` };
   return { status: 'pass' };
 }

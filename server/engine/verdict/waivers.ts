@@ -2,9 +2,9 @@ import type { Finding } from '../../../shared/finding.ts';
 import type { NodeWaiver, Unmeasured, Waiver } from '../../../shared/operations.ts';
 import type { Cause } from '../model/cause.ts';
 import type { Catalogue } from '../model/check.ts';
+import type { Outcome } from '../model/outcome.ts';
 import { outcome } from '../model/outcome.ts';
 import { partName } from '../model/part.ts';
-import type { Outcome } from './record.ts';
 
 /** Every check's id, and every finding's code. */
 export const waivableCodes = ({ checks }: Catalogue): Set<string> =>

@@ -33,6 +33,7 @@ const termsRequestSchema = z.strictObject({
     .describe("Take the profile's provisional and inferred limits as agreed, at their present values"),
   plan: planSchema.optional(),
   durationSeconds: runOptionsSchema.shape.durationSeconds,
+  pairs: runOptionsSchema.shape.pairs,
   minAccepted: z.int().min(1).nullish().describe('How many nodes must pass; by default all'),
   minAllNodesGBps: z
     .number()

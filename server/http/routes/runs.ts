@@ -3,6 +3,7 @@ import { z } from 'zod';
 import { previewSchema } from '../../../shared/run-options.ts';
 import { runSchema } from '../../../shared/verdict.ts';
 import { previewOf } from '../../runs/preview.ts';
+import { discardedBy } from '../../runs/request.ts';
 import { type Api, json, jsonBody, needs, problem, type Services, TOKEN_PROBLEMS } from '../api.ts';
 import { runRequestIn, runRequestSchema } from '../requests.ts';
 
@@ -33,7 +34,8 @@ export function addRunRoutes(app: Api, { runs, fleet, tokens }: Services): void 
     async (c) => {
       const request = runRequestIn(c.req.valid('json'));
       fleet.assertJoined(request.nodes);
-      return c.json(await previewOf(runs.specFor(request), fleet.agentOf), 200);
+      const spec = runs.specFor(request);
+      return c.json({ ...(await previewOf(spec, fleet.agentOf)), discards: discardedBy(spec, fleet) }, 200);
     },
   );
 

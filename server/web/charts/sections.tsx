@@ -10,6 +10,7 @@ import { Section, Table } from '../parts/basics.tsx';
 import { FigureTables } from '../parts/figures.tsx';
 import { Distribution } from './distribution.tsx';
 import { Heatmap, HeatmapLegend, heatmapGroupsOf } from './heatmap.tsx';
+import { ScaleChart } from './scale.tsx';
 import { SweepChart } from './sweep.tsx';
 
 export function Distributions({ report }: { report: Report }) {
@@ -127,6 +128,19 @@ export function Sweeps({ report }: { report: Report }) {
   );
 }
 
+export const Groups = ({ report }: { report: Report }) =>
+  report.groupFigures.length === 0 ? null : (
+    <Section
+      id="groups"
+      title="Bandwidth against nodes"
+      note="The line is the worst group, and its band reaches the best. A dash marks each floor. For collectives it is the bus bandwidth."
+    >
+      {groupsOf(report.groupFigures, ({ check, title }) => `${check} ${title}`).map((steps) => (
+        <ScaleChart steps={steps} />
+      ))}
+    </Section>
+  );
+
 /** The dashboard's share of a run's report. */
 export const chartsOf = (report: Report): string =>
   String(
@@ -134,6 +148,7 @@ export const chartsOf = (report: Report): string =>
       <Pairs report={report} />
       <Distributions report={report} />
       <Sweeps report={report} />
+      <Groups report={report} />
     </div>,
   );
 

@@ -2,11 +2,9 @@ import { unique } from '../../../shared/collections.ts';
 import { roundTo } from '../../../shared/stats.ts';
 import { formatSize } from '../../../shared/units.ts';
 import type { Sweep } from '../../engine/model/digest.ts';
-import { figureText, ticksBetween } from '../format.ts';
 import { Table } from '../parts/basics.tsx';
+import { Axes, PLOT } from './axes.tsx';
 
-const [WIDTH, HEIGHT] = [440, 190];
-const PLOT = { left: 38, right: 418, top: 10, bottom: 168 };
 const MIN_LABEL_GAP = 50;
 
 /** Bus bandwidth against message size, a line for each collective, with the figures beside it. */
@@ -31,31 +29,19 @@ export function SweepChart({ title, sweeps }: { title: string; sweeps: readonly 
         {title} <span class="note">bus bandwidth, GB/s</span>
       </h3>
       <div>
-        <svg
-          viewBox={`0 0 ${WIDTH} ${HEIGHT}`}
-          role="img"
-          aria-label="A line for each collective; the table has the figures"
+        <Axes
+          label="A line for each collective; the table has the figures"
+          top={top}
+          yOf={yOf}
+          marks={labelled.map((size) => ({ x: xOf(size), text: formatSize(size) }))}
         >
-          {ticksBetween(0, top).map((tick) => (
-            <g>
-              <path class={tick === 0 ? 'axis' : 'rule'} d={`M${PLOT.left} ${yOf(tick)}H${PLOT.right}`} />
-              <text x={PLOT.left - 5} y={yOf(tick) + 3} text-anchor="end">
-                {figureText(tick)}
-              </text>
-            </g>
-          ))}
-          {labelled.map((size) => (
-            <text x={xOf(size)} y={PLOT.bottom + 15} text-anchor="middle">
-              {formatSize(size)}
-            </text>
-          ))}
           {sweeps.map(({ points: own }) => (
             <polygon class="band" points={`${lineOf(own, 'max')} ${lineOf(own.toReversed(), 'min')}`} />
           ))}
           {sweeps.map(({ points: own }, at) => (
             <polyline class={`line line${at}`} points={lineOf(own, 'median')} />
           ))}
-        </svg>
+        </Axes>
         <p class="legend">
           {sweeps.map(({ collective }, at) => (
             <span>

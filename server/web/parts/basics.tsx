@@ -20,6 +20,7 @@ const BADGES = {
   pending: ['doubt', '?', 'pending'],
   open: ['doubt', '?', 'open'],
   warn: ['doubt', '!', 'warning'],
+  waived: ['doubt', '!', 'waived'],
   expired: ['stale', '↻', 'expired'],
   running: ['stale', '▶', 'running'],
   untested: ['none', '–', 'untested'],

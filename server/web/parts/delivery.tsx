@@ -3,6 +3,7 @@ import type { Condition, Delivery } from '../../../shared/delivery.ts';
 import { sum } from '../../../shared/stats.ts';
 import { oneLine, plural } from '../../../shared/text.ts';
 import { durationText } from '../../../shared/units.ts';
+import type { TermResult } from '../../report/model.ts';
 import type { RunSummary } from '../../store/run-index.ts';
 import { countText, sentence, timeText } from '../format.ts';
 import { Badge, Linked, type Links, runStateOf, Section, Table } from './basics.tsx';
@@ -10,6 +11,7 @@ import { Badge, Linked, type Links, runStateOf, Section, Table } from './basics.
 const CONDITION_NAMES: Record<Condition['id'], string> = {
   nodes: 'Nodes',
   'all-nodes': 'All nodes together',
+  pairs: 'Every pair',
   limits: 'Agreed limits',
   idle: 'No run under way',
 };
@@ -23,6 +25,15 @@ export const Conditions = ({ delivery }: { delivery: Delivery }) => (
       sentence(text),
     ])}
   />
+);
+
+export const TermTable = ({ terms }: { terms: readonly TermResult[] }) => (
+  <div class="terms">
+    <Table
+      head={['Term', 'Required', 'Measured, at worst', 'Met|tight']}
+      rows={terms.map(({ term, required, measured, state }) => [term, required, measured, <Badge state={state} />])}
+    />
+  </div>
 );
 
 export function termsFactsOf({ terms, signature, revision }: Delivery): [string, string | false | undefined | null][] {

@@ -1,3 +1,4 @@
+import { BURN_IN_LOADS } from '../../../../shared/facts/gpu-tests.ts';
 import type { Finding } from '../../../../shared/finding.ts';
 import { benchCodes } from '../../kit/codes.ts';
 import { gpuCodes } from '../../kit/gpu-tests.ts';
@@ -6,6 +7,7 @@ import { ncclCodes } from '../../kit/nccl/findings.ts';
 import { ncclKind } from '../../kit/nccl/kind.ts';
 import { type NcclTask, ncclTaskOf, networkSettingsOf, wholeNode } from '../../kit/nccl/task.ts';
 import { circlePairs } from '../../locate/pairing.ts';
+import { burnInLimits, leastBurnInSeconds } from '../../model/burn-in.ts';
 import { because } from '../../model/cause.ts';
 import { type Cohort, defineBenchmark } from '../../model/check.ts';
 import { needsGpus } from '../../model/hardware.ts';
@@ -13,21 +15,21 @@ import { type CheckOutcome, isClear, outcome, skip, unmeasured } from '../../mod
 import { isSamePart, namedPart, type Part } from '../../model/part.ts';
 import { bytesOf } from '../../model/profile.ts';
 import { roundsIn } from '../../model/run.ts';
-import { burnInAnalysisOf, burnInLimits, burnInShapeOf, leastBurnInSeconds } from './rounds.ts';
+import { burnInAnalysisOf, burnInShapeOf } from './rounds.ts';
 import { burnInCodes } from './series.ts';
 
 const WITH_OTHERS = namedPart('with others');
 
 /** Whole nodes in pairs that change every round, so that the fabric is loaded and a bad collective can be put down to one node. */
 function planBurnIn(cohort: Cohort): NcclTask[] {
-  const nodes = [...cohort.memo(burnInAnalysisOf)];
+  const nodes = [...cohort.memo(burnInAnalysisOf).nodes];
   const running = nodes.flatMap(([node, { state }]) => (state === 'running' ? node : []));
   const round = roundsIn(cohort.attempts, 'burn-in');
   const groups: string[][] = circlePairs(running, round).map((pair) => [...pair]);
   const paired = new Set(groups.flat());
   const odd = running.find((node) => !paired.has(node));
-  if (odd && groups[0]) groups[0].push(odd);
-  else if (odd) {
+  // A third member would slow its group, so the odd one out takes a spare partner, or has this round alone.
+  if (odd) {
     const done = nodes.flatMap(([node, { state }]) => (state === 'done' ? node : []));
     const borrowed = cohort.nodes.filter(
       (node) => cohort.spec.borrowed?.includes(node) && !cohort.obstacleTo(node, 'burn-in'),
@@ -36,7 +38,10 @@ function planBurnIn(cohort: Cohort): NcclTask[] {
     groups.push([odd, ...spare.slice(round % Math.max(1, spare.length)).slice(0, 1)]);
   }
 
-  const steps = [{ collective: 'all_reduce' as const, sizeBytes: bytesOf(burnInLimits.of(cohort.profile).size) }];
+  const load = BURN_IN_LOADS[round % BURN_IN_LOADS.length];
+  // The all-reduce beside bf16 is the series that shows a decay. Under the other loads it takes turns with all-to-all.
+  const collective = load === 'bf16' || round % 2 === 0 ? ('all_reduce' as const) : ('alltoall' as const);
+  const steps = [{ collective, sizeBytes: bytesOf(burnInLimits.of(cohort.profile).size) }];
   return groups.map((group) => ({
     ...ncclTaskOf(
       cohort,
@@ -47,13 +52,15 @@ function planBurnIn(cohort: Cohort): NcclTask[] {
     engine: undefined,
     warmupIterations: 0,
     iterations: 5,
+    load,
     loadSeconds: burnInShapeOf(cohort).roundSeconds,
   }));
 }
 
 export const burnIn = defineBenchmark({
   id: 'burn-in',
-  summary: 'Matrix products and collectives together, for the whole duration, give no wrong data, throttling or decay.',
+  summary:
+    'Changing loads and collectives together, for the whole duration, give no errors, wrong data, throttling or decay.',
   scope: 'node',
   plan: 'burn-in',
   needs: [],
@@ -67,7 +74,8 @@ export const burnIn = defineBenchmark({
   stages: [{ stage: 'burn-in', plan: planBurnIn }],
   tools: () => ['libnccl', 'libcublas'],
   seconds: (cohort) => burnInShapeOf(cohort).seconds,
-  chart: null,
+  chart: { title: 'Each GPU in the burn-in', readings: (cohort) => cohort.memo(burnInAnalysisOf).rates },
+  accruesBy: 'seconds',
   usesEveryPort: (part) => isSamePart(part, WITH_OTHERS),
   roundsBetweenCounters: 4,
   toClear: ({ value }) => ({ burnInSeconds: value }),
@@ -79,20 +87,26 @@ export const burnIn = defineBenchmark({
       groupFindings = [],
       hadPartners,
       reason,
-    } = cohort.memo(burnInAnalysisOf).get(node) ?? {};
+      errors = 0,
+    } = cohort.memo(burnInAnalysisOf).nodes.get(node) ?? {};
     const { seconds } = burnInShapeOf(cohort);
     const leastSeconds = profile.plan === 'burn-in' ? leastBurnInSeconds(profile) : 0;
 
     function judged(own: Finding[], part: Part): CheckOutcome {
       const result = outcome(own, part);
-      if (isClear(result) && state !== 'done')
-        return unmeasured(because(reason ?? 'the burn-in did not reach its end'), part);
+      const counted = { errors: { value: errors, heldTo: [] } };
+      const gap = (why: string) => ({ ...unmeasured(because(why), part), figures: counted });
+      if (isClear(result) && state !== 'done') return gap(reason ?? 'the burn-in did not reach its end');
       if (isClear(result) && seconds < leastSeconds)
-        return unmeasured(because(`it lasted ${seconds} s, and the profile asks for ${leastSeconds} s`), part);
+        return gap(`it lasted ${seconds} s, and the profile asks for ${leastSeconds} s`);
       // Only a burn-in as long as this one clears its failure, or its doubt.
       const stands = own.some(({ severity, code }) => severity === 'fail' || code === 'test.unsettled');
       const floor = { figure: 'seconds', basis: 'profile' as const, value: seconds };
-      return { ...result, ...(stands && { bar: floor }), figures: { seconds: { value: seconds, heldTo: [] } } };
+      return {
+        ...result,
+        ...(stands && { bar: floor }),
+        figures: { ...counted, seconds: { value: seconds, heldTo: [] } },
+      };
     }
     const wasAlone = !hadPartners && groupFindings.length === 0;
     // Where the burn-in is what earns the pass, the fabric must have had its share of the load.

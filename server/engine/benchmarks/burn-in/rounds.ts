@@ -1,7 +1,5 @@
-import { z } from 'zod';
 import { append } from '../../../../shared/collections.ts';
 import type { Finding } from '../../../../shared/finding.ts';
-import { DEFAULT_BURN_IN_SECONDS } from '../../../../shared/run-options.ts';
 import { attemptsAt, historyOf, MAX_SPOILT_ROUNDS } from '../../kit/attempts.ts';
 import { benchCodes } from '../../kit/codes.ts';
 import { counterFindings, newKernelFindings } from '../../kit/counter-findings.ts';
@@ -11,30 +9,19 @@ import type { NcclTask } from '../../kit/nccl/task.ts';
 import { readingOf, symptomDetails } from '../../kit/readings.ts';
 import { guiltyInGroups } from '../../locate/groups.ts';
 import { CONFIRMATIONS, isBad } from '../../locate/symptom.ts';
+import { allowedErrorsOf, leastBurnInSeconds } from '../../model/burn-in.ts';
 import type { Cohort } from '../../model/check.ts';
-import { defineGpuLimits, type Profile, sizeSchema } from '../../model/profile.ts';
-import { SYMPTOMS } from '../../model/reading.ts';
-import { type Attempt, roundsIn, testedNodesOf } from '../../model/run.ts';
-import { decayOf, gpuFaults } from './series.ts';
+import { type Reading, SYMPTOMS } from '../../model/reading.ts';
+import { type Attempt, testedNodesOf } from '../../model/run.ts';
+import { clockOf, incidentsOf } from './incidents.ts';
+import { rateFindings, ratesOf } from './rates.ts';
+import { crashFindings, decayOf, gpuFaultsIn, seriesOf } from './series.ts';
 
 /** However long it lasts, so that its evidence takes a bounded space. */
 const MAX_ROUNDS = 48;
 const MIN_ROUND_SECONDS = 5;
 /** For making up rounds that a partner spoilt. */
 const SPARE_ROUNDS = 16;
-
-export const burnInLimits = defineGpuLimits('burnIn', {
-  minHours: z
-    .number()
-    .positive()
-    .max(720)
-    .optional()
-    .describe("The least that earns a pass where the profile's plan is burn-in; by default 24"),
-  size: sizeSchema.default('256MiB').describe('Of the all-reduce that runs beside the matrix products'),
-});
-
-export const leastBurnInSeconds = (profile: Profile): number =>
-  Math.round((burnInLimits.of(profile).minHours ?? DEFAULT_BURN_IN_SECONDS / 3600) * 3600);
 
 export function burnInShapeOf({ spec, profile }: Cohort) {
   const seconds = spec.durationSeconds ?? leastBurnInSeconds(profile);
@@ -48,30 +35,46 @@ export interface BurnInNode {
   findings: Finding[];
   groupFindings: Finding[];
   hadPartners: boolean;
+  /** Crashes, Xids and dropped links since its clock last started. */
+  errors: number;
   /** Why it stopped, where no finding says. */
   reason?: string;
 }
 
-export function burnInAnalysisOf(cohort: Cohort): Map<string, BurnInNode> {
+export function burnInAnalysisOf(cohort: Cohort): { nodes: Map<string, BurnInNode>; rates: Reading[] } {
   const { rounds } = burnInShapeOf(cohort);
   const attempts = attemptsAt(ncclKind, cohort).filter(({ stage }) => stage === 'burn-in');
   const attemptsByNode = new Map<string, Attempt<NcclTask>[]>();
   for (const attempt of attempts) for (const { node } of attempt.task.members) append(attemptsByNode, node, attempt);
+  const series = seriesOf(cohort, attempts);
+  const allGpus = [...series.values()].flat();
+  const [faultsOf, rates, incidents] = [gpuFaultsIn(cohort, allGpus), ratesOf(allGpus), incidentsOf(cohort, series)];
+  const allowed = allowedErrorsOf(cohort);
+  const hasWorked = allGpus.some(({ loads }) => loads.length > 0);
+  const isExplained = ({ symptom, nodes, measured: { attempt } }: Reading) =>
+    (symptom === 'error' || symptom === 'hang') &&
+    nodes.some((node) =>
+      incidents.get(node)?.some(({ since, round }) => attempt.round > since && attempt.round <= round),
+    );
   const readings = attempts
     .flatMap(ncclKind.measure)
     .filter(({ usable }) => usable)
-    .map((each) => readingOf(each, []));
+    .map((each) => readingOf(each, []))
+    .filter((reading) => !isExplained(reading));
   const guilty = guiltyInGroups(readings);
   const open = readings.filter((reading) => isBad(reading) && !reading.nodes.some((node) => guilty.has(node)));
-  const outOfRounds = roundsIn(cohort.attempts, 'burn-in') >= rounds + SPARE_ROUNDS;
 
   function conclude(node: string): BurnInNode {
     const own = (attemptsByNode.get(node) ?? []).flatMap(ncclKind.measure);
-    const finished = own.filter(({ usable, trouble }) => usable && !trouble);
+    const gpus = series.get(node) ?? [];
+    const clock = clockOf(incidents.get(node) ?? [], allowed, hasWorked);
+    const counting = own.filter(({ attempt }) => attempt.round > clock.restartedAfter);
+    const finished = counting.filter(({ usable, trouble }) => usable && !trouble);
     const base = {
       findings: [],
       groupFindings: [],
       hadPartners: 2 * finished.filter(({ nodes }) => nodes.length > 1).length > rounds,
+      errors: clock.errors,
     };
     const stopped = (findings: Finding[], reason?: string): BurnInNode => ({
       ...base,
@@ -82,8 +85,14 @@ export function burnInAnalysisOf(cohort: Cohort): Map<string, BurnInNode> {
     const stoppedInGroup = (finding: Finding) =>
       own.every(({ nodes }) => nodes.length === 1) ? stopped([finding]) : { ...stopped([]), groupFindings: [finding] };
 
-    const local = gpuFaults(cohort, node, own);
+    const local = gpus.flatMap((gpu) => [
+      ...faultsOf(gpu),
+      ...(allowed === undefined ? crashFindings(gpu, hasWorked) : []),
+    ]);
     if (local.some(({ severity }) => severity === 'fail')) return stopped(local);
+    const { finding: ofErrors } = clock;
+    if (ofErrors && ofErrors.severity !== 'warn')
+      return ofErrors.rail === undefined ? stopped([ofErrors]) : stoppedInGroup(ofErrors);
     const guilt = guilty.get(node);
     if (guilt && guilt.symptom !== 'slow')
       return stoppedInGroup(
@@ -109,20 +118,25 @@ export function burnInAnalysisOf(cohort: Cohort): Map<string, BurnInNode> {
     if (details && (unexplained.length > CONFIRMATIONS.hang || (done && gravest === 'wrong-data')))
       return stoppedInGroup(benchCodes.error('test.unsettled', details));
     if (!done)
-      return outOfRounds
+      return counting.length >= rounds + SPARE_ROUNDS
         ? stopped([], `only ${finished.length} of its ${rounds} rounds finished`)
         : { ...base, state: 'running' };
+    const decay = decayOf(gpus, finished);
+    // A GPU that has slowed down is also slower than the others.
+    const slow = gpus.filter(({ part }) => !decay.some((finding) => finding.part === part));
     return {
       ...base,
       state: 'done',
       findings: [
         ...local,
-        ...decayOf(cohort, node, finished),
+        ...decay,
+        ...slow.flatMap((gpu) => rateFindings(gpu, rates.get(gpu))),
+        ...(ofErrors ? [ofErrors] : []),
         ...(details ? [benchCodes.warn('test.unsteady', details)] : []),
       ],
     };
   }
 
   const eligible = testedNodesOf(cohort.spec, cohort.nodes).filter((node) => !cohort.obstacleTo(node, 'burn-in'));
-  return new Map(eligible.map((node) => [node, conclude(node)]));
+  return { nodes: new Map(eligible.map((node) => [node, conclude(node)])), rates: [...rates.values()] };
 }

@@ -8,11 +8,13 @@ import { WORKER_START_SECONDS } from '../../kit/nccl/kind.ts';
 import { wholeNode } from '../../kit/nccl/task.ts';
 import { partTest, type TestedPart } from '../../kit/part-test.ts';
 import { gpuName } from '../../kit/parts.ts';
+import { compareProducts, type ProductVerdict, productDoubt } from '../../kit/products.ts';
 import { type Fault, shortfallsOf } from '../../kit/readings.ts';
 import { type Cohort, defineBenchmark, type Subject } from '../../model/check.ts';
 import { needsGpus } from '../../model/hardware.ts';
-import { gpuPart } from '../../model/part.ts';
-import type { Reading } from '../../model/reading.ts';
+import { type CheckOutcome, isClear, outcome } from '../../model/outcome.ts';
+import { gpuPart, isSamePart } from '../../model/part.ts';
+import type { Measured, Reading } from '../../model/reading.ts';
 import { type GpuTask, gpuKind } from './task.ts';
 
 // Three tests of each GPU by itself, which differ only in what the worker is asked to do.
@@ -69,17 +71,54 @@ const partsOf = (cohort: Cohort, node: string): TestedPart[] =>
     ]),
   }));
 
+const gpuCountIn = (cohort: Cohort) => cohort.factsOf(cohort.nodes[0] ?? '').gpus?.value?.gpus.length ?? 1;
+
+const historyAt = (cohort: Cohort, test: GpuTest) =>
+  historyOf(
+    gpuKind,
+    attemptsAt(gpuKind, cohort).filter(({ task }) => task.test === test),
+  );
+
+/** A product that like GPUs or the CPU show to be wrong counts as wrong data. */
+function matrixHistoryOf(cohort: Cohort) {
+  const { usable, dropped } = historyAt(cohort, 'matrix');
+  const productsIn = ({ nodes: [node = ''], key = '', products = [] }: Measured) =>
+    products.map((product) => ({ ...product, node, pciAddress: key }));
+  const verdictOn = compareProducts(cohort, usable.flatMap(productsIn));
+  const lasts = new Map<string, ProductVerdict & { offReference: number }>();
+  const judged = usable.map((each) => {
+    const [product] = productsIn(each);
+    if (!product) return each;
+    const verdict = verdictOn(product);
+    lasts.set(`${product.node} ${product.pciAddress}`, { ...verdict, offReference: product.offReference });
+    return verdict.state === 'wrong'
+      ? { ...each, trouble: { symptom: 'wrong-data' as const, detail: verdict.detail } }
+      : each;
+  });
+  return { usable: judged, dropped, lasts };
+}
+
+/** What only other GPUs have shown, only a retest beside other GPUs can clear. */
+function withProduct(cohort: Cohort, node: string, judged: CheckOutcome): CheckOutcome {
+  const gpu = partsOf(cohort, node).find(({ part }) => isSamePart(part, judged.part));
+  const verdict = cohort.memo(matrixHistoryOf).lasts.get(`${node} ${gpu?.key}`);
+  if (!gpu || !verdict) return judged;
+  const bar = { figure: 'likeGpus', basis: 'profile' as const, value: 2 };
+  if (!isClear(judged)) return verdict.state === 'wrong' && verdict.offReference === 0 ? { ...judged, bar } : judged;
+  const doubt = productDoubt(verdict, gpu.subject);
+  if (doubt) return { ...outcome([doubt], judged.part), ...(verdict.state === 'disputed' && { bar }) };
+  return { ...judged, figures: { ...judged.figures, likeGpus: { value: verdict.likeGpus, heldTo: [] } } };
+}
+
 function gpuTest(test: GpuTest, id: string, title: string, spoiltBy: string[] = []) {
   const gpus = partTest<GpuTask>({
     id,
     title,
     task: gpuKind,
     stage: 'gpu',
-    historyOf: (cohort) =>
-      historyOf(
-        gpuKind,
-        attemptsAt(gpuKind, cohort).filter(({ task }) => task.test === test),
-      ),
+    historyOf: (cohort) => (test === 'matrix' ? cohort.memo(matrixHistoryOf) : historyAt(cohort, test)),
+    // It takes three GPUs to say which of them is wrong.
+    testsPartners: (cohort) => test === 'matrix' && gpuCountIn(cohort) < 3,
     partsOf,
     limitsOn: ({ profile }, { values }) => gpuLimitsOn(test, profile, values),
     // Every GPU of a node runs again while one is in doubt, since heat and power depend on them all.
@@ -116,15 +155,19 @@ export const gpuPattern = defineBenchmark({
 });
 
 export const gpuCopies = defineBenchmark({
-  ...gpuTest('copies', 'gpu.copies', 'Each GPU', ['gpu.pcie', 'nvlink', 'gpu.pattern']),
+  ...gpuTest('copies', 'gpu.copies', 'Each GPU', ['gpu.pcie', 'nvlink', 'gpu.pattern', 'host.memory']),
   summary:
     'Copies to, from and within each GPU, and to the next one, are right and fast, on a PCIe link at its full speed.',
-  seconds: (cohort) => 2 * (cohort.factsOf(cohort.nodes[0] ?? '').gpus?.value?.gpus.length ?? 1),
+  seconds: (cohort) => 2 * gpuCountIn(cohort),
 });
 
+const matrix = gpuTest('matrix', 'gpu.matrix', 'Each GPU under load', ['gpu.pattern']);
+
 export const gpuMatrix = defineBenchmark({
-  ...gpuTest('matrix', 'gpu.matrix', 'Each GPU under load', ['gpu.pattern']),
-  summary: 'With all GPUs at work, bf16 matrix products are fast, repeat bit for bit, and cause no throttling.',
+  ...matrix,
+  judge: (subject) => matrix.judge(subject).map((judged) => withProduct(subject.cohort, subject.node, judged)),
+  summary:
+    'With all GPUs at work, bf16 matrix products are fast, cause no throttling, and agree with their repeats, like GPUs and the CPU.',
   setUpBy: () => ['gpus.matrixSeconds'],
   tools: () => ['libcublas'],
   seconds: (cohort) => 2 + matrixSecondsOf(cohort),

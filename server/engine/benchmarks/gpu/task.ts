@@ -35,6 +35,7 @@ export const gpuKind = defineTaskKind<GpuTask>({
           ? { symptom: 'wrong-data', detail: plural(result.wrongValues, 'wrong value') }
           : symptom && { symptom, detail: message ?? '' },
         values: result ? gpuValuesOf(result).map((each) => ({ ...each, part: key })) : [],
+        ...(result?.products && { products: result.products }),
       });
       return { ...accountOf(attempt, () => flaw, read), key };
     });

@@ -40,7 +40,7 @@ const nodes = partTest({
   title: 'Within a node',
   task: ncclKind,
   stage: 'node',
-  testsPartners: true,
+  testsPartners: () => true,
   historyOf(cohort) {
     const { usable, dropped } = cohort.memo(ncclHistoryOf);
     return { usable: usable.filter(({ attempt }) => attempt.stage === 'node'), dropped };

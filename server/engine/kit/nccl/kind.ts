@@ -43,6 +43,7 @@ function workerPeersOf(task: NcclTask): Peer[] {
     ...collectivesOf(task),
     rankCount: sum(task.members.map(({ gpus }) => gpus.length)),
     loadSeconds: task.loadSeconds ?? 0,
+    load: task.load,
   };
   let nextRank = 0;
   return task.members.map(({ gpus, ports }) => {

@@ -1,5 +1,6 @@
 import { unique } from '../../../../shared/collections.ts';
 import { COLLECTIVES, type Collective } from '../../../../shared/collectives.ts';
+import type { BurnInLoad } from '../../../../shared/facts/gpu-tests.ts';
 import type { Gpu } from '../../../../shared/gen/gpugate/v1/peer.ts';
 import type { Cohort } from '../../model/check.ts';
 import { isRack, needsRdma } from '../../model/hardware.ts';
@@ -34,8 +35,9 @@ export interface NcclTask extends BenchTask {
   iterations: number;
   settings: Record<string, string>;
   engine?: 'nccl-tests';
-  /** For a burn-in: how long the step repeats, beside matrix products. */
+  /** For a burn-in: how long the step repeats, and beside what. */
   loadSeconds?: number;
+  load?: BurnInLoad;
   /** Between nodes of one rack, with no network. */
   overNvlink?: boolean;
 }

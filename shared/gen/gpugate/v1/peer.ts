@@ -33,6 +33,9 @@ export interface PeerSpec {
     | { $case: "incast"; incast: IncastSpec }
     | { $case: "ncclTests"; ncclTests: NcclTestsSpec }
     | { $case: "dcgm"; dcgm: DcgmSpec }
+    | { $case: "hostMemory"; hostMemory: HostMemorySpec }
+    | { $case: "storage"; storage: StorageSpec }
+    | { $case: "site"; site: SiteSpec }
     | undefined;
 }
 
@@ -48,8 +51,10 @@ export interface NcclSpec {
   iterations: number;
   /** Tuning variables such as NCCL_ALGO. The agent refuses any that load code or name a file. */
   settings: { [key: string]: string };
-  /** For a burn-in: the first step repeats for this long, beside matrix products. */
+  /** For a burn-in: the first step repeats for this long, beside the load. */
   loadSeconds: number;
+  /** bf16, which is the default, fp16, fp8, memory or pulse. */
+  load?: string | undefined;
 }
 
 export interface NcclSpec_SettingsEntry {
@@ -159,6 +164,30 @@ export interface DcgmSpec {
   level: number;
 }
 
+/** The bandwidth of each of these NUMA nodes, one after another. */
+export interface HostMemorySpec {
+  numaNodes: number[];
+}
+
+/** fio, in a folder that the agent's config has under this name. */
+export interface StorageSpec {
+  name: string;
+  /** Of all its files together. */
+  sizeBytes: number;
+  jobs: number;
+  /** Of each phase that is timed. */
+  seconds: number;
+  /** In order: write, read, writeIops, readIops, latency or verify. */
+  phases: string[];
+  /** How many nodes write to a shared file system meanwhile, this one included. */
+  writers: number;
+}
+
+/** A benchmark that the agent's config has under this name. */
+export interface SiteSpec {
+  name: string;
+}
+
 export interface Gpu {
   pciAddress: string;
   uuid: string;
@@ -202,6 +231,15 @@ export const PeerSpec: MessageFns<PeerSpec> = {
         break;
       case "dcgm":
         DcgmSpec.encode(message.benchmark.dcgm, writer.uint32(74).fork()).join();
+        break;
+      case "hostMemory":
+        HostMemorySpec.encode(message.benchmark.hostMemory, writer.uint32(82).fork()).join();
+        break;
+      case "storage":
+        StorageSpec.encode(message.benchmark.storage, writer.uint32(90).fork()).join();
+        break;
+      case "site":
+        SiteSpec.encode(message.benchmark.site, writer.uint32(98).fork()).join();
         break;
     }
     return writer;
@@ -292,6 +330,30 @@ export const PeerSpec: MessageFns<PeerSpec> = {
             message.benchmark = { $case: "dcgm", dcgm: DcgmSpec.decode(reader, reader.uint32()) };
             continue;
           }
+          case 10: {
+            if (tag !== 82) {
+              break;
+            }
+
+            message.benchmark = { $case: "hostMemory", hostMemory: HostMemorySpec.decode(reader, reader.uint32()) };
+            continue;
+          }
+          case 11: {
+            if (tag !== 90) {
+              break;
+            }
+
+            message.benchmark = { $case: "storage", storage: StorageSpec.decode(reader, reader.uint32()) };
+            continue;
+          }
+          case 12: {
+            if (tag !== 98) {
+              break;
+            }
+
+            message.benchmark = { $case: "site", site: SiteSpec.decode(reader, reader.uint32()) };
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -316,6 +378,7 @@ function createBaseNcclSpec(): NcclSpec {
     iterations: 0,
     settings: {},
     loadSeconds: 0,
+    load: undefined,
   };
 }
 
@@ -347,6 +410,9 @@ export const NcclSpec: MessageFns<NcclSpec> = {
     });
     if (message.loadSeconds !== 0) {
       writer.uint32(72).uint32(message.loadSeconds);
+    }
+    if (message.load !== undefined) {
+      writer.uint32(82).string(message.load);
     }
     return writer;
   },
@@ -437,6 +503,14 @@ export const NcclSpec: MessageFns<NcclSpec> = {
             }
 
             message.loadSeconds = reader.uint32();
+            continue;
+          }
+          case 10: {
+            if (tag !== 82) {
+              break;
+            }
+
+            message.load = reader.string();
             continue;
           }
         }
@@ -1325,6 +1399,213 @@ export const DcgmSpec: MessageFns<DcgmSpec> = {
             }
 
             message.level = reader.uint32();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+};
+
+function createBaseHostMemorySpec(): HostMemorySpec {
+  return { numaNodes: [] };
+}
+
+export const HostMemorySpec: MessageFns<HostMemorySpec> = {
+  encode(message: HostMemorySpec, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.numaNodes.length !== 0) {
+      writer.uint32(10).fork();
+      for (const v of message.numaNodes) {
+        writer.uint32(v);
+      }
+      writer.join();
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): HostMemorySpec {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseHostMemorySpec();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag === 8) {
+              message.numaNodes.push(reader.uint32());
+
+              continue;
+            }
+
+            if (tag === 10) {
+              const end2 = reader.uint32() + reader.pos;
+              while (reader.pos < end2) {
+                message.numaNodes.push(reader.uint32());
+              }
+
+              continue;
+            }
+
+            break;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+};
+
+function createBaseStorageSpec(): StorageSpec {
+  return { name: "", sizeBytes: 0, jobs: 0, seconds: 0, phases: [], writers: 0 };
+}
+
+export const StorageSpec: MessageFns<StorageSpec> = {
+  encode(message: StorageSpec, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.name !== "") {
+      writer.uint32(10).string(message.name);
+    }
+    if (message.sizeBytes !== 0) {
+      writer.uint32(16).uint64(message.sizeBytes);
+    }
+    if (message.jobs !== 0) {
+      writer.uint32(24).uint32(message.jobs);
+    }
+    if (message.seconds !== 0) {
+      writer.uint32(32).uint32(message.seconds);
+    }
+    for (const v of message.phases) {
+      writer.uint32(42).string(v!);
+    }
+    if (message.writers !== 0) {
+      writer.uint32(48).uint32(message.writers);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): StorageSpec {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseStorageSpec();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.name = reader.string();
+            continue;
+          }
+          case 2: {
+            if (tag !== 16) {
+              break;
+            }
+
+            message.sizeBytes = longToNumber(reader.uint64());
+            continue;
+          }
+          case 3: {
+            if (tag !== 24) {
+              break;
+            }
+
+            message.jobs = reader.uint32();
+            continue;
+          }
+          case 4: {
+            if (tag !== 32) {
+              break;
+            }
+
+            message.seconds = reader.uint32();
+            continue;
+          }
+          case 5: {
+            if (tag !== 42) {
+              break;
+            }
+
+            message.phases.push(reader.string());
+            continue;
+          }
+          case 6: {
+            if (tag !== 48) {
+              break;
+            }
+
+            message.writers = reader.uint32();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+};
+
+function createBaseSiteSpec(): SiteSpec {
+  return { name: "" };
+}
+
+export const SiteSpec: MessageFns<SiteSpec> = {
+  encode(message: SiteSpec, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.name !== "") {
+      writer.uint32(10).string(message.name);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): SiteSpec {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseSiteSpec();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.name = reader.string();
             continue;
           }
         }

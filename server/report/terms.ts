@@ -1,0 +1,157 @@
+import { unique } from '../../shared/collections.ts';
+import type { Condition, Delivery } from '../../shared/delivery.ts';
+import { plural } from '../../shared/text.ts';
+import { durationText } from '../../shared/units.ts';
+import { CATALOGUE } from '../engine/catalogue.ts';
+import type { MeasureLimit } from '../engine/model/digest.ts';
+import { type Report, samplesOf, type TermResult } from './model.ts';
+
+// A delivery's terms, each with what it requires and the worst that was measured.
+
+type Sources = Pick<Report, 'nodes' | 'measures' | 'allNodes' | 'groupFigures'> & { delivery: Delivery };
+
+const NOT_YET = 'not yet';
+const figure = (value: number, unit: string) => `${Number(value.toPrecision(4))} ${unit}`.trim();
+
+/** The strictest that the profile states. */
+function statedIn(limits: readonly MeasureLimit[], lowerIsBetter = false): MeasureLimit | undefined {
+  const own = limits.filter(({ basis, builtIn }) => basis === 'profile' && !builtIn);
+  return own.sort((a, b) => (lowerIsBetter ? a.value - b.value : b.value - a.value))[0];
+}
+
+export function termResultsOf(sources: Sources): TermResult[] {
+  const { delivery, nodes } = sources;
+  const { terms, conditions } = delivery;
+  const accepted = new Set(delivery.nodes.flatMap(({ name, standing }) => (standing === 'accepted' ? name : [])));
+  const stateOf = (id: Condition['id']) => conditions.find((condition) => condition.id === id)?.state;
+  const pairs = stateOf('pairs');
+  const rows: TermResult[] = [
+    {
+      term: 'Nodes accepted',
+      required: `${terms.minAccepted ?? delivery.nodes.length}`,
+      measured: `${accepted.size}`,
+      state: stateOf('nodes') ?? 'open',
+    },
+    ...ofNodes(sources, accepted),
+    ...(pairs
+      ? [
+          {
+            term: 'Pairs measured',
+            required: 'every pair',
+            measured: pairs === 'met' ? 'every pair' : NOT_YET,
+            state: pairs,
+          },
+        ]
+      : []),
+    ...ofGroups(sources),
+    ...ofBurnIn(delivery),
+  ];
+  // A benchmark that has given no figure has no limit to show either.
+  const unreached = CATALOGUE.benchmarks.filter(
+    ({ id }) =>
+      id !== 'burn-in' &&
+      !rows.some(({ check }) => check === id) &&
+      nodes.length > 0 &&
+      nodes.every(({ unmeasured }) => unmeasured.some(({ check }) => check === id)),
+  );
+  return [
+    ...rows,
+    ...unreached.map(
+      ({ id }): TermResult => ({ check: id, term: id, required: 'a pass', measured: NOT_YET, state: 'open' }),
+    ),
+  ];
+}
+
+function requirement({ terms }: Delivery, limit: MeasureLimit, unit: string, lowerIsBetter = false): string {
+  const isOpen = limit.provisional && Array.isArray(terms.profile.provisional) && terms.profile.provisional.length > 0;
+  return `${lowerIsBetter ? 'at most' : 'at least'} ${figure(limit.value, unit)}${isOpen ? ', provisional' : ''}`;
+}
+
+/** Once enough nodes are accepted, the terms are about those alone. */
+function ofNodes({ delivery, measures }: Sources, accepted: ReadonlySet<string>): TermResult[] {
+  const hasEnough = delivery.conditions.some(({ id, state }) => id === 'nodes' && state === 'met');
+  const waived = new Set(delivery.nodes.flatMap(({ name, waived }) => (waived ? name : [])));
+  return measures.flatMap((measure) => {
+    const { check, title, unit, lowerIsBetter, limits, values } = measure;
+    const limit = statedIn(limits, lowerIsBetter);
+    const samples = samplesOf(measure)
+      .filter(({ node }) => !hasEnough || accepted.has(node))
+      .sort((a, b) => (lowerIsBetter ? b.value - a.value : a.value - b.value));
+    const [worst] = samples;
+    if (!limit || !worst) return [];
+    const missing = unique(
+      samples
+        .filter(({ value }) => (lowerIsBetter ? value > limit.value : value < limit.value))
+        .map(({ node }) => node),
+    );
+    const lacking = hasEnough
+      ? 0
+      : delivery.nodes.filter(({ name }) => !Object.hasOwn(values, name) && !accepted.has(name)).length;
+    const others = missing.length > 1 ? ` and ${missing.length - 1} more` : '';
+    const note =
+      missing.length > 0 ? `, on ${worst.node}${others}` : lacking > 0 ? `, without ${plural(lacking, 'node')}` : '';
+    const isExcused = missing.every((node) => accepted.has(node) && waived.has(node));
+    return {
+      check,
+      term: title,
+      required: requirement(delivery, limit, unit, lowerIsBetter),
+      measured: `${figure(worst.value, unit)}${note}`,
+      state: missing.length > 0 ? (isExcused ? 'waived' : 'failed') : lacking > 0 ? 'open' : 'met',
+    };
+  });
+}
+
+function ofGroups({ delivery, groupFigures, allNodes }: Sources): TermResult[] {
+  const together = allNodes.find(({ attempt }) => attempt === delivery.allNodes?.attempt) ?? allNodes.at(-1);
+  const agreed = delivery.terms.minAllNodesGBps;
+  const ofAll = {
+    check: 'nccl.all-nodes',
+    term: `All nodes together: ${together?.label ?? 'all_reduce'}`,
+    unit: 'GB/s',
+    worst: together?.busbwGBps ?? undefined,
+    limits: [
+      ...(together?.limits ?? []),
+      ...(agreed === null ? [] : [{ value: agreed, basis: 'profile' as const, provisional: false }]),
+    ],
+  };
+  const all = groupFigures.map(({ check, title, nodeCount, groups, reached, unit, limits }) => ({
+    check,
+    term: `${groups === 1 ? '' : 'Any '}${plural(nodeCount, 'node')} together: ${title}`,
+    unit,
+    worst: reached?.worst,
+    limits,
+  }));
+  return [ofAll, ...all].flatMap(({ check, term, unit, worst, limits }) => {
+    const limit = statedIn(limits);
+    if (!limit) return [];
+    const state = worst === undefined ? 'open' : worst < limit.value ? 'failed' : delivery.allNodes ? 'met' : 'open';
+    return {
+      check,
+      term,
+      required: requirement(delivery, limit, unit),
+      measured: worst === undefined ? NOT_YET : figure(worst, unit),
+      state,
+    };
+  });
+}
+
+function ofBurnIn({ terms, burnIn, nodes, accepted }: Delivery): TermResult[] {
+  if (!burnIn) return [];
+  const { nodeCount, failedCount, leastSeconds, mostErrors, allowedErrors } = burnIn;
+  const isMet = nodeCount >= (terms.minAccepted ?? nodes.length);
+  const errors = (count: number) => (count === 0 ? 'no errors' : plural(count, 'error'));
+  const reached =
+    leastSeconds === null
+      ? NOT_YET
+      : `${durationText(leastSeconds)}, ${errors(mostErrors)}, on ${plural(nodeCount, 'node')}`;
+  const hasFailed = failedCount > 0 && !isMet;
+  return [
+    {
+      check: 'burn-in',
+      term: 'Burn-in',
+      required: `${durationText(terms.durationSeconds ?? 0)}, ${allowedErrors > 0 ? 'at most ' : ''}${errors(allowedErrors)}`,
+      measured: hasFailed ? `${plural(failedCount, 'node')} failed it` : reached,
+      state: isMet ? 'met' : accepted ? 'waived' : hasFailed ? 'failed' : 'open',
+    },
+  ];
+}
