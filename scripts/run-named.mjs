@@ -5,7 +5,18 @@ import { spawnSync } from 'node:child_process';
 const KINDS = {
   rig: {
     folder: 'test/rigs',
-    usual: ['faults', 'soft-roce', 'systemd', 'slurm', 'namespaces', 'launchers', 'ibsim', 'upgrade', 'browser'],
+    usual: [
+      'faults',
+      'soft-roce',
+      'systemd',
+      'slurm',
+      'namespaces',
+      'launchers',
+      'ibsim',
+      'storage',
+      'upgrade',
+      'browser',
+    ],
     others: ['gpu', 'npm-install', 'arm64'],
   },
   bench: {

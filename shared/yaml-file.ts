@@ -190,7 +190,7 @@ export function problemsOf(error: z.ZodError): Problem[] {
   return error.issues.flatMap((issue) =>
     issue.code === 'unrecognized_keys'
       ? issue.keys.map((key) => ({ path: [...issue.path, key], message: 'unknown key' }))
-      : [{ path: issue.path, message: issue.message }],
+      : [{ path: issue.path, message: (issue.code === 'invalid_key' && issue.issues[0]?.message) || issue.message }],
   );
 }
 

@@ -133,10 +133,13 @@ function fateOf(model: RailModel, round: number, ranks: SimRank[]): Fate {
   }
   if (machines.some((machine) => machine.fault('hang'))) return { kind: 'hang' };
 
-  const atScale = machines.find((machine) => nodes.length >= (machine.fault('at-scale')?.minNodes ?? Infinity));
-  const symptom = atScale?.fault('at-scale')?.symptom;
-  if (atScale && symptom !== 'slow')
-    return symptom === 'hang' ? { kind: 'hang' } : { kind: 'broken', culprit: atScale };
+  const atScale = machines.flatMap((machine) => {
+    const fault = machine.fault('at-scale');
+    return fault && nodes.length >= fault.minNodes ? { machine, ...fault } : [];
+  });
+  const breaking = atScale.find(({ symptom }) => symptom !== 'slow');
+  if (breaking) return breaking.symptom === 'hang' ? { kind: 'hang' } : { kind: 'broken', culprit: breaking.machine };
+  const scaleFactor = Math.min(1, ...atScale.map(({ factor = AT_SCALE_FACTOR }) => factor));
 
   const numbers = machines.map(({ number }) => number).sort((a, b) => a - b);
   function ownFactor(machine: Machine, rail: number): number {
@@ -161,6 +164,6 @@ function fateOf(model: RailModel, round: number, ranks: SimRank[]): Fate {
   const portsGBps = rails.length * NCCL_SHARE * gbpsToGBps(linkGbps) * Math.min(pathFactor, ...rails.map(railFactor));
   // A ring passes through every GPU of a node, so it is no faster than what joins them.
   const mostGBps = ranks.length > nodes.length ? gpu.ringGBps * nvlinkFactor : Infinity;
-  const busbwGBps = Math.min(portsGBps, mostGBps) * (atScale ? AT_SCALE_FACTOR : 1) * jitter(Math.min(...rails));
+  const busbwGBps = Math.min(portsGBps, mostGBps) * scaleFactor * jitter(Math.min(...rails));
   return { kind: 'finish', busbwGBps, wrongData, route: 'network' };
 }

@@ -26,7 +26,11 @@ const faultSchema = z.discriminatedUnion('kind', [
   z.strictObject({ kind: z.literal('isolated-rail'), rail }),
   z.strictObject({ kind: z.literal('oversubscribed'), ratio: z.number().min(1).max(64) }),
   z.strictObject({ kind: z.literal('slow-fleet'), factor }),
-  onNode('at-scale').extend({ minNodes: z.int().min(2), symptom: z.enum(['hang', 'slow', 'error']).default('hang') }),
+  onNode('at-scale').extend({
+    minNodes: z.int().min(2),
+    symptom: z.enum(['hang', 'slow', 'error']).default('hang'),
+    factor: factor.optional(),
+  }),
   onNode('lost-agent'),
   onNode('slow-gpu').extend({ rail, factor }),
   onNode('slow-pcie').extend({ rail }),

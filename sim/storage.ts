@@ -12,7 +12,7 @@ const BAD_DATA = 84;
 
 /** The file system that all nodes mount, as the commands of a storage test see it. */
 export function createSimStorage({ faults }: Scenario, { jitter }: RailModel) {
-  const serversFactor = faults.find((fault) => fault.kind === 'slow-file-system')?.factor ?? 1;
+  const ofServers = faults.find((fault) => fault.kind === 'slow-file-system');
   const folders = new Set<string>();
   /** The most since there was last none, because a simulated test ends before the one beside it has begun. */
   let writers = 0;
@@ -28,7 +28,7 @@ export function createSimStorage({ faults }: Scenario, { jitter }: RailModel) {
     const isSmall = option('bs') === '4k';
     const bytesPerSecond = isSmall
       ? 4096 * CLIENT.operations * factor
-      : Math.min(CLIENT[way] * factor, (SERVERS[way] * serversFactor) / writers);
+      : Math.min(CLIENT[way] * factor, (SERVERS[way] * (ofServers?.factor ?? 1)) / writers);
     const bytes = Math.round((bytesPerSecond * seconds) / jobs);
     const done = {
       io_bytes: bytes,

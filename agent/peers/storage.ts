@@ -47,15 +47,16 @@ export async function prepareStorage(wireSpec: StorageSpec, context: PeerContext
   const folder = folderIn(host, parent, context.name);
   const unlessCancelled = <T>(work: Promise<Observed<T>>) => untilAborted<Observed<T>>(work, signal, () => CANCELLED);
   let raw = '';
+  let lastFio: Promise<unknown> = Promise.resolve();
 
   async function fio(direction: 'read' | 'write', own: string[]): Promise<Observed<FioReport & { said: string }>> {
     // Without --thread its jobs leave the process group, and would outlive it. A colon would part two folders.
     const args = ['--name=test', '--thread', '--output-format=json', '--ioengine=libaio', ...own];
     args.push(`--directory=${folder.path.replaceAll(':', '\\:')}`);
     const deadlineMs = (60 + 4 * seconds) * 1000;
-    const result = await unlessCancelled(
-      host.run({ program: 'fio', args, deadlineMs, signal, label: `fio in ${parent}` }),
-    );
+    const running = host.run({ program: 'fio', args, deadlineMs, signal, label: `fio in ${parent}` });
+    lastFio = running;
+    const result = await unlessCancelled(running);
     raw += transcriptOf(['fio', ...args], result);
     if (result.error)
       return { error: { ...result.error, ...(result.error.cause === 'missing' && { message: NO_FIO }) } };
@@ -67,7 +68,8 @@ export async function prepareStorage(wireSpec: StorageSpec, context: PeerContext
 
   async function end(observed: Observed<Storage>) {
     signal.removeEventListener('abort', folder.remove);
-    const removal = folder.remove().then(() => {});
+    // NFS and FUSE keep a folder for as long as a file in it is open.
+    const removal = lastFio.then(folder.remove).then(() => {});
     await untilAborted(removal, signal, () => {});
     await within(host.clock, REMOVAL_WAIT_MS, removal, () => {});
     return sealFact('storage', observed, raw);

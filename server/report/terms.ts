@@ -11,7 +11,12 @@ import { type Report, samplesOf, type TermResult } from './model.ts';
 type Sources = Pick<Report, 'nodes' | 'measures' | 'allNodes' | 'groupFigures'> & { delivery: Delivery };
 
 const NOT_YET = 'not yet';
-const figure = (value: number, unit: string) => `${Number(value.toPrecision(4))} ${unit}`.trim();
+const rounded = (value: number) => Number(value.toPrecision(4));
+const figure = (value: number, unit: string) => `${rounded(value)} ${unit}`.trim();
+
+/** The terms are then about the accepted nodes alone. */
+const hasEnoughNodes = ({ conditions }: Delivery) =>
+  conditions.some(({ id, state }) => id === 'nodes' && state === 'met');
 
 /** The strictest that the profile states. */
 function statedIn(limits: readonly MeasureLimit[], lowerIsBetter = false): MeasureLimit | undefined {
@@ -67,9 +72,8 @@ function requirement({ terms }: Delivery, limit: MeasureLimit, unit: string, low
   return `${lowerIsBetter ? 'at most' : 'at least'} ${figure(limit.value, unit)}${isOpen ? ', provisional' : ''}`;
 }
 
-/** Once enough nodes are accepted, the terms are about those alone. */
 function ofNodes({ delivery, measures }: Sources, accepted: ReadonlySet<string>): TermResult[] {
-  const hasEnough = delivery.conditions.some(({ id, state }) => id === 'nodes' && state === 'met');
+  const hasEnough = hasEnoughNodes(delivery);
   const waived = new Set(delivery.nodes.flatMap(({ name, waived }) => (waived ? name : [])));
   return measures.flatMap((measure) => {
     const { check, title, unit, lowerIsBetter, limits, values } = measure;
@@ -101,7 +105,21 @@ function ofNodes({ delivery, measures }: Sources, accepted: ReadonlySet<string>)
   });
 }
 
-function ofGroups({ delivery, groupFigures, allNodes }: Sources): TermResult[] {
+/** A node that a group's floor has failed is left out of the groups that follow, so their figures do not show it. */
+function missOf({ delivery, nodes }: Sources, check: string, { value }: MeasureLimit) {
+  const tables = CATALOGUE.checkWithId(check)?.codes.map(({ table }) => table) ?? [];
+  const misses = (hasEnoughNodes(delivery) ? [] : nodes).flatMap(({ name, findings }) =>
+    findings.flatMap(({ severity, code, expected, observed }) =>
+      severity === 'fail' && expected === rounded(value) && tables.some((table) => code in table)
+        ? { name, value: Number(observed) }
+        : [],
+    ),
+  );
+  return misses.sort((a, b) => a.value - b.value)[0];
+}
+
+function ofGroups(sources: Sources): TermResult[] {
+  const { delivery, groupFigures, allNodes } = sources;
   const together = allNodes.find(({ attempt }) => attempt === delivery.allNodes?.attempt) ?? allNodes.at(-1);
   const agreed = delivery.terms.minAllNodesGBps;
   const ofAll = {
@@ -124,13 +142,14 @@ function ofGroups({ delivery, groupFigures, allNodes }: Sources): TermResult[] {
   return [ofAll, ...all].flatMap(({ check, term, unit, worst, limits }) => {
     const limit = statedIn(limits);
     if (!limit) return [];
-    const state = worst === undefined ? 'open' : worst < limit.value ? 'failed' : delivery.allNodes ? 'met' : 'open';
+    const row = { check, term, required: requirement(delivery, limit, unit) };
+    const miss = missOf(sources, check, limit);
+    if (miss) return { ...row, measured: `${figure(miss.value, unit)}, with ${miss.name}`, state: 'failed' };
+    if (worst === undefined) return { ...row, measured: NOT_YET, state: 'open' };
     return {
-      check,
-      term,
-      required: requirement(delivery, limit, unit),
-      measured: worst === undefined ? NOT_YET : figure(worst, unit),
-      state,
+      ...row,
+      measured: figure(worst, unit),
+      state: worst < limit.value ? 'failed' : delivery.allNodes ? 'met' : 'open',
     };
   });
 }

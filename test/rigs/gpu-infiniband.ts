@@ -18,7 +18,7 @@ const [WARMUP_ITERATIONS, ITERATIONS] = [1, 3];
 /** Of a pair's all-reduces, each end sends the buffer once. The worker runs one more, to check the data. */
 const PAIR_BYTES = RAIL_BYTES * (WARMUP_ITERATIONS + ITERATIONS + 1);
 
-const profileWith = (rdma: object) => ({
+const profileWith = (rdma: object, nccl = {}) => ({
   name: 'soft-verbs',
   inferred: ['rdma.ports', 'rdma.rateGbps'].filter((path) => !('rails' in rdma || path.slice(5) in rdma)),
   gpus: { minCount: 1, matrixSeconds: 1 },
@@ -35,6 +35,7 @@ const profileWith = (rdma: object) => ({
     rails: { size: `${RAIL_BYTES / MiB}MiB`, minBusbwGBps: 0.8 * HEALTHY_BUSBW },
     allNodes: { size: '4MiB' },
     sweep: { from: '1KiB', factor: 4096 },
+    ...nccl,
   },
 });
 
@@ -69,6 +70,8 @@ async function startFleet(sandbox: Sandbox, ncclLibrary: string, devices: string
     hosts,
     server,
     run: (...flags: string[]) => resultOf('run', 'n[1-4]', '--profile', profile, ...flags),
+    runWith: (nccl: object) =>
+      resultOf('run', 'n[1-4]', '--profile', sandbox.write('own.json', profileWith(rdma, nccl))),
     retest: (node: string) => resultOf('retest', node),
   };
 }
@@ -134,6 +137,21 @@ export function infinibandCases(ncclLibrary: string): Cases {
           if (failures !== (slow ? `${slow} rail.bandwidth mlx5_0:1 rail 0` : '')) wrong.push(index + 1);
         }
         assert.deepEqual(wrong, []);
+      },
+    ),
+
+    'InfiniBand: scale steps pass, and name a port that only their floor finds slow': onOneRail(
+      async ({ hosts, server, runWith }) => {
+        const scale = [2, 3].map((nodes) => ({ nodes, size: '16MiB', minBusbwGBps: 0.8 * HEALTHY_BUSBW }));
+        const healthy = await runWith({ scale });
+        const { groupFigures } = await server.get(`/v1/runs/${healthy.result.id}/report?format=json`);
+        for (const { nodeCount, groups, reached } of groupFigures)
+          console.log(`  ${groups} groups of ${nodeCount}: ${JSON.stringify(reached)}`);
+        assert.deepEqual([healthy.code, groupFigures.length], [0, 2]);
+
+        hosts.n2.ports.mlx5_0.setRealGbps(0.7 * HEALTHY_GBPS);
+        const { verdicts } = await runWith({ scale, rails: { size: '1KiB' } });
+        assert.deepEqual(verdicts, everyNode('pass', { n2: 'fail nccl.scale' }));
       },
     ),
 

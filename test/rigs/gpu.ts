@@ -97,7 +97,8 @@ const CASES: Cases = {
   async 'four nodes pass pairwise and all-node NCCL, and curl returns each verdict'() {
     const { code, result, attempts, verdicts } = await run();
     assert.deepEqual([code, result.accepted, result.simulated, verdicts], [0, true, false, everyNode('pass')]);
-    assert.equal(attempts.filter(({ stage, figures }) => stage === 'pairs' && figures[0]?.busbwGBps > 0).length, 4);
+    const pairs = attempts.filter(({ stage }) => stage === 'pairs');
+    assert.ok(pairs.length >= NODES.length && pairs.every(({ figures }) => figures[0].busbwGBps > 0));
     const all = attempts.find(({ stage }) => stage === 'all-nodes');
     assert.deepEqual([all.nodes, [...new Set(all.figures.map((figure) => figure.collective))]], [NODES, COLLECTIVES]);
     const { facts } = await server.get(`/v1/runs/${result.id}/attempts/${all.id}`);
@@ -140,6 +141,18 @@ const CASES: Cases = {
     }
     await held.release();
     await restartAgent('n3');
+  },
+
+  async 'a worker that is steadily wrong fails its node alone'() {
+    await restartAgent('n2', { steadilyWrong: true });
+    const { code, verdicts } = await run({}, '--only', 'gpu.matrix');
+    await restartAgent('n2');
+    assert.equal(code, 1);
+    assert.deepEqual(
+      Object.keys(verdicts).filter((node) => verdicts[node].includes('gpu.wrong-data')),
+      ['n2'],
+    );
+    assert.equal((await run({}, '--only', 'gpu.matrix')).verdicts.n2.includes('gpu.wrong-data'), false);
   },
 
   async 'where RDMA is required, the Socket transport on every node is one error, and passes none'() {
@@ -222,7 +235,7 @@ const CASES: Cases = {
     ]);
     console.log((stdout + stderr).replace(/^/gm, '  '));
     assert.equal(code, 0);
-    for (const check of ['gpu.pattern', 'gpu.copies', 'gpu.matrix', 'burn-in', 'load'])
+    for (const check of ['host.memory', 'gpu.pattern', 'gpu.copies', 'gpu.matrix', 'burn-in', 'load'])
       assert.match(stdout, new RegExp(`^${check} +(pass|warn)`, 'm'));
   },
 

@@ -121,6 +121,7 @@ test('a delivery of 16,384 nodes needs every group, and is judged by its worst',
   const runOf = (results) => ({
     summary: { id: 'r', state: 'done' },
     tested: () => tested,
+    groupFigures: () => [],
     together: () => results,
     fabric: () => [],
   });

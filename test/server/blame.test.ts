@@ -7,7 +7,7 @@ import { MACHINE_NAMES, MACHINES } from '../../sim/models.ts';
 import { nodeName } from '../../sim/scenario.ts';
 import { onWorkersOf, simulate } from '../support/in-process.ts';
 
-const [NODE_ROUND, FIRST_PAIRS, ALL_NODES] = [9, 11, 17];
+const [NODE_ROUND, FIRST_PAIRS, ALL_NODES] = [11, 13, 19];
 const slowNic = (node, rail, factor = 0.5) => ({ kind: 'slow-nic', node, rail, factor });
 const codesOf = (findings) => findings.map(({ code }) => code);
 
@@ -26,7 +26,7 @@ describe('a healthy fleet', () => {
     const rounds = [...new Map(attempts.map(({ round, stage }) => [round, stage]))];
     const [inside, across] = rounds.flatMap(([round, stage]) => (stage === 'pairs' ? round : []));
     expect(rounds.map(([, stage]) => stage).join(' ')).toBe(
-      'probe gpu closing gpu closing gpu closing loopback closing node closing pairs pairs pairs pairs pairs closing all-nodes closing',
+      'probe host-memory closing gpu closing gpu closing gpu closing loopback closing node closing pairs pairs pairs pairs pairs closing all-nodes closing',
     );
     const crosses = (round) =>
       new Set(

@@ -46,9 +46,7 @@ test('[long] signing needs agreed limits, the floor, and an all-node run after t
   expect(unmet(await runIt())).toEqual(['limits open']);
   expect((await sign()).body.detail).toContain('provisional limits');
 
-  // What passed under other limits has not passed under these, whatever the profile is called.
-  expect(unmet(await amend({ agreeProvisional: true }))).toEqual(['nodes open', 'all-nodes open']);
-  expect((await runIt()).state).toBe('ready');
+  expect((await amend({ agreeProvisional: true })).state).toBe('ready');
   expect(await amend({ minAllNodesGBps: 400 })).toMatchObject({
     state: 'refused',
     reasons: [expect.stringContaining('below the agreed floor of 400')],
@@ -112,7 +110,7 @@ test.each(['standard', 'burn-in'])(
     const advice = (await amend({ minAllNodesGBps: 900 })).todo.at(-1);
     const { nodes } = await runIt({ plan: /--plan (\S+)/.exec(advice)?.[1] });
     expect(nodes.map(({ standing }) => standing)).toEqual(['accepted', 'accepted']);
-    expect(advice.includes('--plan standard')).toBe(plan === 'burn-in');
+    expect(advice).toContain('--plan standard');
   },
 );
 
@@ -192,6 +190,7 @@ test('an all-node run counts only if it had every node, and nothing since has ca
   const runOf = (id, hostlist, group = {}, fabric = []) => ({
     summary: { id, state: 'done' },
     tested: () => new Set(expandHostlist(hostlist)),
+    groupFigures: () => [],
     together: () => [{ hostlist, nodeCount: 2, busbwGBps: 360, ...group }],
     fabric: () => fabric,
   });
@@ -297,4 +296,57 @@ test('[long] a run of a signed delivery is wrong usage, and one whose nodes have
     code: 3,
     stderr: expect.stringContaining('has joined yet'),
   });
+});
+
+test("[long] a run under the delivery's own file counts once its limits are agreed, unless it missed one of them", async () => {
+  const profile = {
+    name: 'own',
+    extends: 'h800-sxm',
+    gpus: { minMatrixTFLOPS: 650 },
+    provisional: ['gpus.minMatrixTFLOPS'],
+  };
+  const { run, amend, status } = await deliveryOn(
+    { nodes: 3, faults: [{ kind: 'slow-gpu', node: 2, rail: 0, factor: 0.93 }] },
+    { nodes: 'gpu[0001-0003]', profile, minAccepted: 2 },
+  );
+  expect((await run({ nodes: 'gpu[0001-0003]', profile })).accepted).toBe(true);
+  const reasonsIn = ({ nodes }) => nodes.map(({ reason }) => reason);
+  const expected = [
+    undefined,
+    expect.stringMatching(/^gpu.matrix passed only while its limits were provisional/),
+    undefined,
+  ];
+  expect((await amend({ agreeProvisional: true })).nodes[1].reason).toEqual(expected[1]);
+  await run({ nodes: 'gpu0001,gpu0003', profile });
+  const after = await status();
+  expect([reasonsIn(after), after.state]).toEqual([expected, 'ready']);
+});
+
+test('[long] a burn-in counts across lesser runs, but not without a partner, and a run that would discard it says so', async () => {
+  const terms = { ...AGREED, nodes: 'gpu[0001-0002]', plan: 'burn-in', durationSeconds: 20, pairs: 'all' };
+  const { call, run, runIt, status, ended } = await deliveryOn({ nodes: 2 }, terms);
+  await runIt({ plan: 'standard' });
+  const { profile } = (await status()).terms;
+  await run({ nodes: 'gpu0001', profile, plan: 'burn-in', durationSeconds: 20, only: ['burn-in'] });
+  expect((await status()).nodes[0].reason).toBe('it had no partner in its burn-in');
+
+  expect((await runIt()).state).toBe('ready');
+  await run({ nodes: 'gpu[0001-0002]', profile: 'h800-sxm' });
+  await run({ nodes: 'gpu0001', retest: true, plan: 'quick' });
+  expect(await status()).toMatchObject({ state: 'ready', burnIn: { nodeCount: 2, leastSeconds: 20 } });
+
+  const other = { nodes: 'gpu[0001-0002]', profile: { name: 'other', extends: 'h800-sxm' }, plan: 'quick' };
+  const discards = expect.stringContaining('the passed burn-in of gpu[0001-0002]');
+  expect((await call('POST', '/v1/runs/preview', other)).body.discards).toEqual(discards);
+  const started = (await call('POST', '/v1/runs', other)).body;
+  expect(started.discards).toEqual(discards);
+  await ended(started.id);
+  expect((await status()).burnIn.nodeCount).toBe(0);
+});
+
+test('[long] every pair is a term that a run of fewer pairs does not meet', async () => {
+  const { run, runIt, status } = await deliveryOn({ nodes: 4 }, { ...AGREED, nodes: 'gpu[0001-0004]', pairs: 'all' });
+  await run({ nodes: 'gpu[0001-0004]', profile: 'h800-sxm' });
+  expect(unmet(await status())).toEqual(['pairs open']);
+  expect((await runIt()).state).toBe('ready');
 });

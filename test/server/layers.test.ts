@@ -278,7 +278,7 @@ describe('--only', () => {
   });
 
   test.each([
-    [{ only: ['rails'] }, 'there is no check "rails"; the benchmarks are gpu.pattern'],
+    [{ only: ['rails'] }, 'there is no check "rails"; the benchmarks are host.memory, gpu.pattern'],
     [{ only: ['burn-in'] }, 'needs the burn-in plan'],
     [{ durationSeconds: 60 }, 'only the burn-in plan'],
   ])('%j is refused', (options, message) => expect(simulate({ nodes: 1 }, { options })).rejects.toThrow(message));

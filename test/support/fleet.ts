@@ -45,14 +45,15 @@ export function restOf({ url, adminToken }) {
 /** A real server and real agents in this process, for the length of one test. A thread for each run would take a second to start. */
 export async function fleetOf(scenario, options = {}) {
   const dataDir = scratchDir();
-  const fleet = await startSimFleet(scenarioSchema.parse(scenario), {
+  const parsed = scenarioSchema.parse(scenario);
+  const fleet = await startSimFleet(parsed, {
     dataDir,
     log: silent,
     runThreads: false,
     ...options,
   });
   onTestFinished(fleet.close);
-  return { ...fleet, ...restOf(fleet), dataDir };
+  return { ...fleet, ...restOf(fleet), dataDir, faults: parsed.faults };
 }
 
 /** For `wrapHost`: holds every pair's collectives until `open` is called. */

@@ -46,7 +46,7 @@ export function compareProducts(cohort: Cohort, all: readonly GpuProduct[]): (pr
     if (product.offReference > 0)
       return verdict(
         likeGpus > 1 && rivals.length === 0 ? 'library' : 'wrong',
-        `${plural(product.offReference, 'sampled value')} of a product differ from the CPU's`,
+        `a product differs from the CPU's in ${plural(product.offReference, 'sampled value')}`,
       );
     // No two faulty GPUs give the same wrong bits, so any that agree are right.
     if (likeGpus > 1 || rivals.length === 0) return verdict('good');

@@ -10,6 +10,8 @@ import { isRunning, scratchDir } from '../../support/scratch.ts';
 const OPEN = {
   type: 'open',
   cublasLibraries: [],
+  memoryShare: 0.95,
+  steadilyWrong: false,
   pciAddress: '0000:00:06.0',
   uuid: 'GPU-0',
   ncclLibrary: '/nowhere/libnccl.so.2',

@@ -1,4 +1,4 @@
-import { groupBy } from '../../../../shared/collections.ts';
+import { groupsOf } from '../../../../shared/collections.ts';
 import type { BootEvent } from '../../../../shared/facts/boot-log.ts';
 import type { Facts } from '../../../../shared/facts/index.ts';
 import type { Finding } from '../../../../shared/finding.ts';
@@ -74,12 +74,17 @@ export function incidentsOf(cohort: Cohort, series: ReadonlyMap<string, GpuSerie
   const flaps = [...byNode].flatMap(([node, own]) =>
     own.flatMap((incident) => (incident.rail === undefined ? [] : { node, rail: incident.rail, incident })),
   );
-  for (const alike of groupBy(
-    flaps,
-    ({ node, rail, incident }) => `${incident.round} ${rail} ${leafOf(cohort, node, rail)}`,
-  ).values()) {
-    const ports = new Set(alike.map(({ node }) => node)).size;
-    for (const { node, rail, incident } of alike) incident.isShared = isSharedAmong(cohort, node, rail, ports);
+  for (const alike of groupsOf(flaps, ({ node, rail }) => `${rail} ${leafOf(cohort, node, rail)}`)) {
+    // Nodes' counters are not all read after the same rounds.
+    const windows = groupsOf(alike, ({ node, incident }) => `${node} ${incident.round}`);
+    for (const own of windows) {
+      const [{ node, rail, incident: first }] = own;
+      const meanwhile = windows.filter(
+        ([{ incident }]) => incident.since < first.round && first.since < incident.round,
+      );
+      const isShared = isSharedAmong(cohort, node, rail, new Set(meanwhile.map(([each]) => each.node)).size);
+      for (const { incident } of own) incident.isShared = isShared;
+    }
   }
   return byNode;
 }

@@ -17,7 +17,7 @@ export const ncclKind = defineTaskKind<NcclTask>({
   peersOf: (task) => (task.engine === 'nccl-tests' ? launchPeersOf(task) : workerPeersOf(task)),
   measure: (attempt) => [measureNccl(attempt)],
   toolError: (details) => ncclCodes.error('nccl.worker', details),
-  countersOf: ({ members }) => (members.length === 1 ? GPU_COUNTERS : ALL_COUNTERS),
+  countersOf: ({ members, loadSeconds }) => (members.length === 1 && !loadSeconds ? GPU_COUNTERS : ALL_COUNTERS),
   strandsOthers({ engine }, result) {
     const ranks = ranksOf(result);
     return !engine && (ranks.length === 0 || ranks.some(({ ending }) => ending !== 'finished'));
