@@ -84,6 +84,20 @@ export const agentConfigSchema = z.strictObject({
     )
     .refine(namesDiffer, 'each benchmark needs a name of its own')
     .default([]),
+  training: z
+    .strictObject({
+      /** One that has PyTorch. With a container, it is the image's. */
+      python: word.default('python3'),
+      container: z
+        .strictObject({
+          runtime: z.enum(['docker', 'apptainer']).default('docker'),
+          image: z.string().regex(/^[\w/]/),
+          /** More flags for the runtime. */
+          args: z.array(z.union([z.string(), z.number()]).transform(String)).default([]),
+        })
+        .optional(),
+    })
+    .prefault({}),
   /** The folders that fio may test, by the names that profiles use. */
   storage: storageFoldersSchema.default({}),
   test: z
@@ -94,6 +108,9 @@ export const agentConfigSchema = z.strictObject({
       corruptBuffer: z.boolean().default(false),
       /** Spoils its GPUs' matrix products, the same way each time. */
       steadilyWrong: z.boolean().default(false),
+      /** In training: its ranks lose this long in each step, or end with one wrong weight. */
+      stepDelaySeconds: z.number().min(0).max(10).default(0),
+      corruptWeights: z.boolean().default(false),
     })
     .prefault({}),
 });

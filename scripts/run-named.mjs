@@ -14,6 +14,7 @@ const KINDS = {
       'launchers',
       'ibsim',
       'storage',
+      'training',
       'upgrade',
       'browser',
     ],
@@ -22,7 +23,7 @@ const KINDS = {
   bench: {
     folder: 'test/bench',
     usual: ['scale', 'gate', 'locate', 'report', 'prolog', 'probes', 'agent'],
-    others: ['gpu', 'memory'],
+    others: ['gpu', 'memory', 'training', 'tune'],
   },
 };
 

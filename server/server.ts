@@ -28,6 +28,7 @@ import { createSlurm } from './schedulers/slurm.ts';
 import { assertNotHalfRestored } from './store/drafts.ts';
 import { startRetention } from './store/retention.ts';
 import { lockDataDir, openStore } from './store/store.ts';
+import { createTunings } from './tune/service.ts';
 import { addDashboard } from './web/dashboard/routes.ts';
 
 export interface ServerOptions {
@@ -95,7 +96,8 @@ export async function startServer(options: ServerOptions) {
     const reporter = createReporter(store, dataDir);
     onClose(reporter.close);
     const deliveries = createDeliveries(core, reporter);
-    const services = { ...core, reporter, deliveries, documents: createDocuments(core, reporter, deliveries) };
+    const tunings = createTunings(core);
+    const services = { ...core, tunings, reporter, deliveries, documents: createDocuments(core, reporter, deliveries) };
     const http = await listen(createApp(services, [addMetrics, addDashboard]), services, options.listen, tls);
     const url = `${tls ? 'https' : 'http'}://${formatAddress({ host: isWildcard(host) ? hostname() : host, port: http.port })}`;
     log.info({ url, dataDir: options.dataDir }, 'listening');
@@ -111,7 +113,7 @@ export async function startServer(options: ServerOptions) {
         if (closers.length === 0) return;
         await http.close();
         stopLiveHealth();
-        await runs.close();
+        await Promise.all([runs.close(), tunings.close()]);
         closeAll();
       },
     };

@@ -35,7 +35,7 @@ export const nodeSchema = z
   .meta({ id: 'Node' });
 export type NodeVerdict = z.infer<typeof nodeSchema>;
 
-const progressSchema = z.object({
+export const progressSchema = z.object({
   stage: z.string(),
   round: z.int(),
   tasksDone: z.int(),

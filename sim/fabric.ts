@@ -31,6 +31,9 @@ export interface SimRank {
   queuePairs: number;
   /** Whether its GPU crashes, or its link drops for a moment, in this collective. */
   mishap?: 'crash' | 'flap';
+  /** In training, its own share of a step. */
+  computeMs?: number;
+  env: Record<string, string>;
 }
 
 export interface SimListener {
@@ -46,7 +49,13 @@ export type Fate =
   | { kind: 'refused' }
   | { kind: 'cut' }
   | { kind: 'broken'; culprit: Machine; gpu?: SimGpu }
-  | { kind: 'finish'; busbwGBps: number; wrongData: boolean; route: 'node' | 'rack' | 'network' };
+  | {
+      kind: 'finish';
+      busbwGBps: number;
+      wrongData: boolean;
+      route: 'node' | 'rack' | 'network';
+      slowestComputeMs?: number;
+    };
 
 export type SimFabric = ReturnType<typeof createSimFabric>;
 
@@ -84,11 +93,24 @@ export function createSimFabric(scenario: Scenario) {
           round,
           members.map((member) => member.rank),
         );
-        for (const member of members) member.tell(fate);
+        const told = fate.kind === 'finish' && {
+          ...fate,
+          busbwGBps: fate.busbwGBps * settingsFactor(scenario, rank.env),
+          slowestComputeMs: members.reduce((most, member) => Math.max(most, member.rank.computeMs ?? 0), 0),
+        };
+        for (const member of members) member.tell(told || fate);
       });
     },
   };
 }
+
+/** What NCCL's variables do to every collective. */
+export const settingsFactor = ({ faults }: Scenario, env: Record<string, string>): number =>
+  faults.reduce(
+    (factor, fault) =>
+      fault.kind === 'nccl-setting' && env[fault.name] === fault.value ? factor * fault.factor : factor,
+    1,
+  );
 
 /** GPUDirect needs a PCIe switch that both are under, but for a tray, whose CPU is as good as one. */
 export const isDirect = ({ machine, gpu, ports }: SimRank): boolean =>

@@ -7,6 +7,7 @@ import { createLinkTools } from './link-tools.ts';
 import type { Machine } from './machine.ts';
 import { fileTreeOf } from './sysfs.ts';
 import { TOOLS } from './tools.ts';
+import { isTraining, runTraining } from './training.ts';
 import { startSimWorker } from './worker.ts';
 
 /** Replaces the agent's door to the machine, and nothing else. */
@@ -17,8 +18,13 @@ export function createSimHost(machine: Machine, fabric: SimFabric, clock: Clock 
     simulated: true,
     clock,
     files: createSimFiles(fileTreeOf(machine)),
-    startListener: linkTools.startListener,
+    async startListener(commandFor) {
+      if (!isTraining(commandFor(0))) return linkTools.startListener(commandFor);
+      const port = fabric.listeners.freePort();
+      return { value: { port, result: runTraining(machine, fabric, commandFor(port)) } };
+    },
     async run(command) {
+      if (isTraining(command)) return runTraining(machine, fabric, command);
       const { program, args } = command;
       const stdout = TOOLS[[program, ...args].join(' ')]?.(machine);
       return isPresent(stdout)

@@ -8,7 +8,7 @@ import { gpuResultOf } from './gpu-tests.ts';
 import type { Machine } from './machine.ts';
 import { countSent } from './machine.ts';
 
-const NCCL_VERSION = '2.26.2';
+export const NCCL_VERSION = '2.26.2';
 const LATENCY_US = 15;
 /** Eight channels of DDR5-4800, at four fifths of their rate. */
 const NUMA_NODE_GBps = 245;
@@ -58,6 +58,7 @@ export function startSimWorker(machine: Machine, fabric: SimFabric, env: Record<
       machine,
       ports,
       gpu,
+      env,
       mishap: strikes('crashing-gpu') ? 'crash' : strikes('flapping-port') ? 'flap' : undefined,
       mayUseRack: env.NCCL_MNNVL_ENABLE !== '0',
       queuePairs: Number(env.NCCL_IB_QPS_PER_CONNECTION ?? 1),

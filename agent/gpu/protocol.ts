@@ -71,7 +71,7 @@ export type WorkerRequest = z.infer<typeof workerRequestSchema>;
 export type WorkerMessage = z.infer<typeof workerMessageSchema>;
 
 // Messages share standard output with NCCL's log, so a reply never overtakes the lines that explain it.
-const MARK = '\x1egpugate ';
+export const MARK = '\x1egpugate ';
 
 export const workerLine = (message: WorkerMessage): string => `${MARK}${JSON.stringify(message)}\n`;
 

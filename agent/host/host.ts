@@ -9,10 +9,10 @@ export interface Host {
   readonly clock: Clock;
   readonly files: HostFiles;
   run(command: Command): Promise<CommandResult>;
-  /** Starts a server on a free port, and answers once it listens there. */
+  /** Starts a server on a free port, and answers once it listens there. `ended` is its result if it ended first. */
   startListener(
     commandFor: (port: number) => Command,
-  ): Promise<Observed<{ port: number; result: Promise<CommandResult> }>>;
+  ): Promise<Observed<{ port: number; result: Promise<CommandResult> }> & { ended?: CommandResult }>;
   startWorker(env: Record<string, string>): GpuWorker;
   /** Reports the lines that the kernel logs from now on, or that the log must be read anew. Returns how to stop. */
   followKernelLog(follower: { onLines(lines: string): void; onRestart(): void }): () => void;

@@ -21,6 +21,7 @@ export function createListenerStarter(run: Host['run'], clock: Clock): Host['sta
     }
     const { value, error } = await result;
     return {
+      ended: await result,
       error: error ?? {
         cause: 'failed',
         message: `${command.program} ended before it listened: ${oneLine(value.stderr + value.stdout, 300)}`,

@@ -14,6 +14,7 @@ import type { Peer, PeerContext, Prepared } from './peer.ts';
 import { prepareRdma } from './rdma.ts';
 import { prepareSite } from './site.ts';
 import { prepareStorage } from './storage.ts';
+import { prepareTraining } from './training.ts';
 import { createWorkerPool } from './worker-pool.ts';
 
 type Benchmark = NonNullable<PeerSpec['benchmark']>;
@@ -40,6 +41,8 @@ function prepareBenchmark(benchmark: Benchmark, context: PeerContext): Promise<P
       return prepareHostMemory(benchmark.hostMemory, context);
     case 'storage':
       return prepareStorage(benchmark.storage, context);
+    case 'training':
+      return prepareTraining(benchmark.training, context);
     case 'site':
       return prepareSite(benchmark.site, context);
   }

@@ -44,6 +44,14 @@ export function declareOperations(program: Command, action: Action): void {
     .action(action(async () => (await import('../commands/run.ts')).retest));
 
   program
+    .command('tune')
+    .description("measure NCCL's settings on accepted nodes, and print those that are better; it changes nothing")
+    .argument('<HOSTLIST>')
+    .option('--budget <DURATION>', 'start no measurement after this long (default: 20m)')
+    .addOption(jsonOption())
+    .action(action(async () => (await import('../commands/tune.ts')).tune));
+
+  program
     .command('history')
     .description('list the nodes and parts that have failed, the most often first')
     .argument('[HOSTLIST]', 'default: every node')

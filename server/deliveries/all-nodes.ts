@@ -4,7 +4,7 @@ import type { Finding } from '../../shared/finding.ts';
 import { compressHostlist, expandHostlist } from '../../shared/hostlist.ts';
 import type { Repair } from '../../shared/operations.ts';
 import { plural } from '../../shared/text.ts';
-import type { GroupFigure, GroupResult } from '../engine/model/digest.ts';
+import { type GroupFigure, type GroupResult, isPast } from '../engine/model/digest.ts';
 import { needsGpus } from '../engine/model/hardware.ts';
 import type { Terms } from '../store/deliveries.ts';
 import type { RunSummary } from '../store/run-index.ts';
@@ -105,14 +105,19 @@ export function allNodesOutcomeOf({ terms, runs, accepted, lastRepair, isUnchang
   }
   const unmet = run
     .groupFigures()
-    .find(({ reached, limits }) =>
+    .find(({ reached, limits, lowerIsBetter }) =>
       limits.some(
-        ({ value, provisional }) =>
-          (reached?.worst ?? 0) < value && (!provisional || terms.profile.provisional.length === 0),
+        (limit) =>
+          (!reached || isPast(reached.worst, limit, lowerIsBetter)) &&
+          (!limit.provisional || terms.profile.provisional.length === 0),
       ),
     );
   if (unmet && terms.nodes.length > 1)
-    return { state: 'open', text: `run ${id} did not show the agreed ${unmet.title} for nodes together`, allNodes };
+    return {
+      state: 'open',
+      text: `run ${id} did not show the agreed figure of nodes together in ${unmet.title}`,
+      allNodes,
+    };
   if (!group)
     return { state: 'met', text: `run ${id} tested all ${plural(accepted.length, 'accepted node')}`, allNodes };
 

@@ -16,6 +16,7 @@ import { rdmaWrite } from './benchmarks/rdma-write/index.ts';
 import { roceIncast } from './benchmarks/roce-incast/index.ts';
 import { siteBenchmarks } from './benchmarks/site/index.ts';
 import { storage } from './benchmarks/storage/index.ts';
+import { training } from './benchmarks/training/index.ts';
 import { gpuCount } from './checks/gpu-count.ts';
 import { gpuDriver } from './checks/gpu-driver.ts';
 import { gpuFabric } from './checks/gpu-fabric.ts';
@@ -126,6 +127,7 @@ const CHECKS: readonly AnyCheck[] = [
   ncclAllNodes,
   ncclRack,
   ncclScale,
+  training,
   storage,
   siteBenchmarks,
   burnIn,

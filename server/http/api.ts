@@ -16,6 +16,7 @@ import type { Fleet } from '../fleet/fleet.ts';
 import type { Reporter } from '../report/reporter.ts';
 import type { RunService } from '../runs/service.ts';
 import type { Store } from '../store/store.ts';
+import type { Tunings } from '../tune/service.ts';
 
 // What the route files share.
 
@@ -24,6 +25,7 @@ export interface Services {
   fleet: Fleet;
   changes: ChangeLog;
   runs: RunService;
+  tunings: Tunings;
   reporter: Reporter;
   deliveries: Deliveries;
   documents: Documents;

@@ -24,6 +24,7 @@ import { addRunRoutes } from './routes/runs.ts';
 import { addServiceRoutes } from './routes/service.ts';
 import { addTokenRoutes } from './routes/tokens.ts';
 import { addTopologyRoutes } from './routes/topology.ts';
+import { addTuningRoutes } from './routes/tunings.ts';
 import { addWaiverRoutes } from './routes/waivers.ts';
 
 function problemResponse(status: number, detail: string): Response {
@@ -69,6 +70,7 @@ export function createApp(services: Services, mounts: ((app: Api, services: Serv
     addDeliveryRoutes,
     addProfileRoutes,
     addTokenRoutes,
+    addTuningRoutes,
     addDoctorRoutes,
     addEnrolmentRoutes,
     addServiceRoutes,

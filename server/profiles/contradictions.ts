@@ -2,6 +2,7 @@ import { unique } from '../../shared/collections.ts';
 import type { Problem } from '../../shared/yaml-file.ts';
 import { MIN_NODES_A_GROUP } from '../engine/benchmarks/nccl-all-nodes/groups.ts';
 import { allNodesLimits } from '../engine/benchmarks/nccl-all-nodes/index.ts';
+import { trainingLimits } from '../engine/benchmarks/training/task.ts';
 import { CATALOGUE } from '../engine/catalogue.ts';
 import { awaitsPorts, gpuHardware, needsGpus, needsRdma, rdmaHardware } from '../engine/model/hardware.ts';
 import { type Limits, limitAt, type Profile } from '../engine/model/profile.ts';
@@ -58,6 +59,10 @@ export function contradictionsIn(profile: Profile): Problem[] {
       ['nccl', 'allNodes', 'maxRanks'],
       `a group needs room for ${MIN_NODES_A_GROUP} nodes: at least ${leastRanks}`,
     );
+
+  const { model = 'tiny', shard } = trainingLimits.of(profile);
+  if (!needsGpus(profile) && (model !== 'tiny' || shard))
+    refuse(['training', shard ? 'shard' : 'model'], 'without GPUs, only tiny trains, and only under DDP');
 
   const { ports, rails, names } = rdmaHardware.of(profile);
   if (rails && rails.length !== (ports ?? rails.length))

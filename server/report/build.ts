@@ -37,8 +37,8 @@ export function buildReport(store: ReadOnlyStore, subject: ReportSubject, node?:
 }
 
 function sectionsOf(digest: RunDigest | undefined) {
-  const { pairMaps = [], sweeps = [], allNodes = [], groupFigures = [], commands = [] } = digest ?? {};
-  return { pairMaps, sweeps, allNodes, groupFigures, commands };
+  const { pairMaps = [], sweeps = [], allNodes = [], groupFigures = [], software = [], commands = [] } = digest ?? {};
+  return { pairMaps, sweeps, allNodes, groupFigures, software, commands };
 }
 
 function ofRun(store: ReadOnlyStore, { id, profile }: { id: string; profile?: Profile }) {

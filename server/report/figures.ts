@@ -1,5 +1,5 @@
 import { naturalOrder } from '../../shared/collections.ts';
-import type { Digest, Inventory, MeasureInfo, NodeFigures } from '../engine/model/digest.ts';
+import { type Digest, type Inventory, isPast, type MeasureInfo, type NodeFigures } from '../engine/model/digest.ts';
 import type { Store } from '../store/store.ts';
 import type { ReportMeasure } from './model.ts';
 
@@ -37,7 +37,7 @@ export function inventoryIn(digests: readonly Digest[]): Inventory[] {
 }
 
 export const isPastFirmLimit = ({ lowerIsBetter, limits }: MeasureInfo, value: number): boolean =>
-  limits.some((limit) => !limit.provisional && (lowerIsBetter ? value > limit.value : value < limit.value));
+  limits.some((limit) => !limit.provisional && isPast(value, limit, lowerIsBetter));
 
 export interface LatestFigures {
   measures: { info: MeasureInfo; values: Record<string, number> }[];

@@ -70,6 +70,7 @@ export function joinedDigest(digests: readonly Digest[]): Digest {
       sweeps: sweeps.map(([first]) => first),
       allNodes: runs.flatMap((run) => run.allNodes),
       groupFigures: runs.flatMap((run) => run.groupFigures ?? []),
+      software: runs.flatMap((run) => run.software ?? []),
       skipped: runs.flatMap((run) => run.skipped),
       unasked: runs.flatMap((run) => run.unasked),
       commands: runs.flatMap((run) => run.commands),

@@ -10,6 +10,7 @@ import {
   inventorySchema,
   measureInfoSchema,
   pairMapSchema,
+  softwareSchema,
   sweepSchema,
 } from '../engine/model/digest.ts';
 
@@ -63,6 +64,7 @@ export const reportSchema = z
     ),
     waivers: z.array(z.object({ ...waiverSchema.shape, excuses: z.array(z.string()) })),
     profiles: z.array(z.object({ profile: z.looseObject({ name: z.string() }), hostlist: z.string() })),
+    software: z.array(softwareSchema).describe("The site's own that a benchmark ran on, such as PyTorch"),
     commands: z.array(z.object({ attempt: z.string(), command: z.string() })),
     versions: z.object({ judgedBy: z.array(z.string()), reportedBy: z.string() }).describe("gpugate's own"),
   })

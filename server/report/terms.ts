@@ -3,7 +3,7 @@ import type { Condition, Delivery } from '../../shared/delivery.ts';
 import { plural } from '../../shared/text.ts';
 import { durationText } from '../../shared/units.ts';
 import { CATALOGUE } from '../engine/catalogue.ts';
-import type { MeasureLimit } from '../engine/model/digest.ts';
+import { isPast, type MeasureLimit } from '../engine/model/digest.ts';
 import { type Report, samplesOf, type TermResult } from './model.ts';
 
 // A delivery's terms, each with what it requires and the worst that was measured.
@@ -83,11 +83,7 @@ function ofNodes({ delivery, measures }: Sources, accepted: ReadonlySet<string>)
       .sort((a, b) => (lowerIsBetter ? b.value - a.value : a.value - b.value));
     const [worst] = samples;
     if (!limit || !worst) return [];
-    const missing = unique(
-      samples
-        .filter(({ value }) => (lowerIsBetter ? value > limit.value : value < limit.value))
-        .map(({ node }) => node),
-    );
+    const missing = unique(samples.filter(({ value }) => isPast(value, limit, lowerIsBetter)).map(({ node }) => node));
     const lacking = hasEnough
       ? 0
       : delivery.nodes.filter(({ name }) => !Object.hasOwn(values, name) && !accepted.has(name)).length;
@@ -126,30 +122,32 @@ function ofGroups(sources: Sources): TermResult[] {
     check: 'nccl.all-nodes',
     term: `All nodes together: ${together?.label ?? 'all_reduce'}`,
     unit: 'GB/s',
+    lowerIsBetter: false,
     worst: together?.busbwGBps ?? undefined,
     limits: [
       ...(together?.limits ?? []),
       ...(agreed === null ? [] : [{ value: agreed, basis: 'profile' as const, provisional: false }]),
     ],
   };
-  const all = groupFigures.map(({ check, title, nodeCount, groups, reached, unit, limits }) => ({
+  const all = groupFigures.map(({ check, title, nodeCount, groups, reached, unit, lowerIsBetter, limits }) => ({
+    lowerIsBetter,
     check,
     term: `${groups === 1 ? '' : 'Any '}${plural(nodeCount, 'node')} together: ${title}`,
     unit,
     worst: reached?.worst,
     limits,
   }));
-  return [ofAll, ...all].flatMap(({ check, term, unit, worst, limits }) => {
-    const limit = statedIn(limits);
+  return [ofAll, ...all].flatMap(({ check, term, unit, worst, lowerIsBetter, limits }) => {
+    const limit = statedIn(limits, lowerIsBetter);
     if (!limit) return [];
-    const row = { check, term, required: requirement(delivery, limit, unit) };
+    const row = { check, term, required: requirement(delivery, limit, unit, lowerIsBetter) };
     const miss = missOf(sources, check, limit);
     if (miss) return { ...row, measured: `${figure(miss.value, unit)}, with ${miss.name}`, state: 'failed' };
     if (worst === undefined) return { ...row, measured: NOT_YET, state: 'open' };
     return {
       ...row,
       measured: figure(worst, unit),
-      state: worst < limit.value ? 'failed' : delivery.allNodes ? 'met' : 'open',
+      state: isPast(worst, limit, lowerIsBetter) ? 'failed' : delivery.allNodes ? 'met' : 'open',
     };
   });
 }

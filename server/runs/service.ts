@@ -57,13 +57,16 @@ const setOf = cachedBy((nodes: string[]) => new Set(nodes));
 export function createRunService(options: RunServiceOptions) {
   const { store, fleet, scheduler, clock, log } = options;
   const active = new Map<string, ActiveRun>();
+  /** Nodes lent to something that is no run, by its name. */
+  const reserved = new Map<string, string>();
   const drains = createDrains(options);
   const closing = new AbortController();
   let stopGivingBack = () => {};
   setMaxListeners(0, closing.signal);
 
   const claimed = (by = (_: ActiveRun) => true) => new Set([...active.values()].filter(by).flatMap(claimsOf));
-  const isTesting = (node: string) => [...active.values()].some((entry) => setOf(claimsOf(entry)).has(node));
+  const isTesting = (node: string) =>
+    reserved.has(node) || [...active.values()].some((entry) => setOf(claimsOf(entry)).has(node));
 
   function get(id: string): Run {
     const entry = active.get(id);
@@ -131,7 +134,7 @@ export function createRunService(options: RunServiceOptions) {
       ...options,
       ...order,
       drains,
-      isInOtherRun: (node) => claimed((other) => other !== entry).has(node),
+      isInOtherRun: (node) => reserved.has(node) || claimed((other) => other !== entry).has(node),
       startBatch(nodes, withIt) {
         const batchSpec = specFor({ ...runOptionsSchema.parse(spec), nodes, plan: spec.plan, profile: spec.profile });
         const batch = { ...newRun(batchSpec), batchOf: run.id };
@@ -165,6 +168,8 @@ export function createRunService(options: RunServiceOptions) {
 
   function assertAvailable(nodes: readonly string[], forRolling = false): void {
     fleet.assertJoined(nodes);
+    const lent = nodes.find((node) => reserved.has(node));
+    if (lent) throw new Refusal(409, `${reserved.get(lent)} is using ${lent}`);
     const wanted = new Set(nodes);
     for (const entry of active.values()) {
       const taken = (forRolling ? entry.spec.nodes : claimsOf(entry)).filter((node) => wanted.has(node));
@@ -208,6 +213,14 @@ export function createRunService(options: RunServiceOptions) {
     assertAvailable,
     isTesting,
     activeCount: (): number => active.size,
+
+    /** Keeps runs off the nodes until what it returns is called. */
+    reserve(name: string, nodes: readonly string[]): () => void {
+      for (const node of nodes) reserved.set(node, name);
+      return () => {
+        for (const node of nodes) reserved.delete(node);
+      };
+    },
 
     start(whole: StartRequest, idempotencyKey?: string): Run {
       const requestHash = createHash('sha256').update(JSON.stringify(whole)).digest('hex');

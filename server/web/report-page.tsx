@@ -145,6 +145,10 @@ function Page({ report }: { report: Report }) {
             note={`Judged by gpugate ${versions.judgedBy.join(' and ') || versions.reportedBy}; this report is by ${versions.reportedBy}. The nodes' versions are in the inventory.`}
           >
             <Table
+              head={['Check|tight', 'Ran on', 'Nodes|hosts']}
+              rows={report.software.map(({ check, text, hostlist }) => [check, text, hostlist])}
+            />
+            <Table
               head={['Attempt|tight', 'Command line|mono']}
               rows={commands.map(({ attempt, command }) => [attempt, command])}
             />

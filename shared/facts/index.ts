@@ -32,6 +32,7 @@ import {
 } from './software.ts';
 import { storageSchema } from './storage.ts';
 import { cublasSchema, toolsSchema } from './tools.ts';
+import { trainingSchema } from './training.ts';
 
 /** Every kind of fact. Raise a version when a schema changes so that older stored facts no longer fit it. */
 export const FACTS = {
@@ -45,6 +46,7 @@ export const FACTS = {
   gpuTests: { version: 1, schema: gpuTestsSchema },
   hostMemory: { version: 1, schema: hostMemorySchema },
   storage: { version: 1, schema: storageSchema },
+  training: { version: 1, schema: trainingSchema },
   site: { version: 1, schema: siteFiguresSchema },
   ncclLaunch: { version: 1, schema: ncclLaunchSchema },
   tools: { version: 1, schema: toolsSchema },

@@ -65,6 +65,6 @@ test("[long] the manual's contract refuses a breach of each term, and is signed 
   const html = await get(`${PATH}/report?format=html`);
   expect(table.filter(({ state }) => state !== 'met')).toEqual([]);
   expect(html).toMatch(
-    /Required.*Measured.*Met.*Any 16 nodes together.*24 h, no errors.*Parts to repair.*Bandwidth against nodes/s,
+    /Required.*Measured.*Met.*Any 16 nodes together.*24 h, no errors.*Parts to repair.*Figures against nodes/s,
   );
 });

@@ -42,14 +42,15 @@ const profileWith = (rdma: object, nccl = {}) => ({
 type Sandbox = ReturnType<typeof createRigSandbox>;
 type Fleet = Awaited<ReturnType<typeof startFleet>>;
 
-async function startFleet(sandbox: Sandbox, ncclLibrary: string, devices: string[], rdma: object) {
+async function startFleet(sandbox: Sandbox, ncclLibrary: string, devices: string[], rdma: object, tests: object) {
   const createHost = createFabric(sandbox.dir);
   const hosts = Object.fromEntries(NODES.map((node) => [node, createHost(node, devices)]));
   const server = await sandbox.startServer();
-  const config = sandbox.write('agent.yaml', { nccl: { library: ncclLibrary }, test: { sharedGpu: true } });
+  const configOf = (node: string) =>
+    sandbox.write(`${node}.yaml`, { nccl: { library: ncclLibrary }, test: { sharedGpu: true, ...tests[node] } });
   const profile = sandbox.write('profile.json', profileWith(rdma));
   await Promise.all(
-    NODES.map((node) => server.startAgent(node, ['--config', config], hosts[node].env, hosts[node].launcher)),
+    NODES.map((node) => server.startAgent(node, ['--config', configOf(node)], hosts[node].env, hosts[node].launcher)),
   );
 
   async function resultOf(...args: string[]) {
@@ -72,6 +73,17 @@ async function startFleet(sandbox: Sandbox, ncclLibrary: string, devices: string
     run: (...flags: string[]) => resultOf('run', 'n[1-4]', '--profile', profile, ...flags),
     runWith: (nccl: object) =>
       resultOf('run', 'n[1-4]', '--profile', sandbox.write('own.json', profileWith(rdma, nccl))),
+    async train(...flags: string[]) {
+      // PyTorch's blocking calls hold up the copies with which the stand-in ports imitate GPUDirect.
+      const training = { model: 'tiny', steps: 10, env: { NCCL_NET_GDR_LEVEL: 'LOC' } };
+      const own = sandbox.write('own.json', { ...profileWith(rdma, { deadlineSeconds: 40 }), training });
+      const ended = await resultOf('run', 'n[1-4]', '--profile', own, ...flags);
+      const trainings = ended.attempts.filter(({ stage }) => stage.startsWith('training'));
+      for (const { id, nodes, detail, values } of trainings)
+        console.log(`  ${id} ${nodes}: ${detail ?? values.map(({ value, unit }) => `${value} ${unit}`).join(', ')}`);
+      const all = trainings.find(({ nodes }) => nodes.length === NODES.length);
+      return { ...ended, all, commPercent: all?.values.at(-1)?.value };
+    },
     retest: (node: string) => resultOf('retest', node),
   };
 }
@@ -93,11 +105,14 @@ function assertUsedOnly(device: string, { facts }) {
 }
 
 export function infinibandCases(ncclLibrary: string): Cases {
-  const onFleet = (devices: string[], rdma: object, body: (fleet: Fleet) => Promise<void>) => async () => {
-    const sandbox = createRigSandbox();
-    await startFleet(sandbox, ncclLibrary, devices, rdma).then(body).finally(sandbox.close);
-  };
-  const onOneRail = (body: (fleet: Fleet) => Promise<void>) => onFleet(['mlx5_0'], { ports: 1 }, body);
+  const onFleet =
+    (devices: string[], rdma: object, body: (fleet: Fleet) => Promise<void>, tests = {}) =>
+    async () => {
+      const sandbox = createRigSandbox();
+      await startFleet(sandbox, ncclLibrary, devices, rdma, tests).then(body).finally(sandbox.close);
+    };
+  const onOneRail = (body: (fleet: Fleet) => Promise<void>, tests = {}) =>
+    onFleet(['mlx5_0'], { ports: 1 }, body, tests);
   // Not in the adapters' own order, and one name is the start of the other.
   const railDevices = ['mlx5_10', 'mlx5_1'];
   const rails = railDevices.map((port) => ({ port, gpu: 0 }));
@@ -154,6 +169,42 @@ export function infinibandCases(ncclLibrary: string): Cases {
         assert.deepEqual(verdicts, everyNode('pass', { n2: 'fail nccl.scale' }));
       },
     ),
+
+    'training: four hosts train over their ports, and a slow one raises the share of communication': onOneRail(
+      async ({ hosts, train }) => {
+        const healthy = await train();
+        assert.deepEqual([healthy.code, healthy.verdicts], [0, everyNode('pass')]);
+        for (const { raw } of healthy.all.facts) assert.match(raw, /via NET\/IB\/0/);
+
+        hosts.n2.ports.mlx5_0.setRealGbps(0.2 * HEALTHY_GBPS);
+        const slowed = await train('--only', 'training');
+        assert.ok(slowed.commPercent > healthy.commPercent, `${healthy.commPercent}%, then ${slowed.commPercent}%`);
+        assert.deepEqual(failuresIn(slowed.result), [], 'no rank is taken for a straggler');
+      },
+    ),
+
+    'training: of ranks that all wait, only the one that is slow in compute is named': onOneRail(
+      async ({ train }) => {
+        const { result } = await train('--only', 'training');
+        assert.deepEqual(
+          [...new Set(failuresIn(result).map((each) => each.split(' ', 2).join(' ')))],
+          ['n3 training.rate'],
+        );
+      },
+      { n3: { stepDelaySeconds: 0.1 } },
+    ),
+
+    'tuning: it measures every setting with real NCCL, and changes no verdict': onOneRail(async ({ server, run }) => {
+      assert.equal((await run()).code, 0);
+      const before = await server.get('/v1/nodes/n1');
+      const { code, stdout, stderr } = await server.cli('tune', 'n[1-2]', '--budget', '3m');
+      console.log(stderr + stdout);
+      assert.equal(code, 0);
+      assert.doesNotMatch(stdout, /breaks NCCL/);
+      assert.match(stdout, /NCCL_PROTO=LL,Simple( +[+-]?\d+\.\d%){3}/);
+      assert.match(stdout, /GPUDirect, on against off/);
+      assert.deepEqual((await server.get('/v1/nodes/n1')).findings, before.findings);
+    }),
 
     'InfiniBand: a port that goes down in mid-run is named as down': onOneRail(async ({ hosts, run }) => {
       const port = hosts.n3.ports.mlx5_0;

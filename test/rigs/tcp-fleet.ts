@@ -24,14 +24,14 @@ export async function startTcpFleet(
   const sandbox = createSandbox();
   chmodSync(sandbox.dir, 0o755);
   prepare(sandbox.dir);
-  const config = sandbox.write('agent.json', await agentConfigOf(network, sandbox.dir));
+  const usualConfig = sandbox.write('agent.json', await agentConfigOf(network, sandbox.dir));
   const listen = `${HEAD_ADDRESS}:${PORT}`;
   const first = await sandbox.startServer(listen);
   const call = createRestClient({ ...first, caPem: readFileSync(first.env.GPUGATE_CA, 'utf8') });
   const rootOf = (node: string) => join(sandbox.dir, `root-${node}`);
   const agents = new Map();
 
-  async function startAgent(node: string) {
+  async function startAgent(node: string, config = usualConfig) {
     const flags = [
       '--listen',
       `${network.addressOf(node)}:${PORT + 1}`,
@@ -53,7 +53,7 @@ export async function startTcpFleet(
       mkdirSync(join(rootOf(node), folder), { recursive: true });
     boot(node);
   }
-  await Promise.all(nodes.map(startAgent));
+  await Promise.all(nodes.map((node) => startAgent(node)));
 
   const runOf = (id: string) => call('GET', `/v1/runs/${id}`, runSchema);
   const fleet = {

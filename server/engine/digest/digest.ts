@@ -21,6 +21,7 @@ export function digestOf(cohorts: readonly Cohort[]): Digest {
     sweeps: [],
     allNodes: [],
     groupFigures: [],
+    software: [],
     skipped: [],
     unasked: [],
     commands: [],
@@ -63,6 +64,10 @@ export function digestOf(cohorts: readonly Cohort[]): Digest {
     }
     for (const { id: check, groupFigures } of benchmarks)
       run.groupFigures?.push(...(groupFigures?.(cohort) ?? []).map((each) => ({ check, ...each })));
+    for (const { id: check, software } of benchmarks)
+      run.software?.push(
+        ...(software?.(cohort) ?? []).map(({ text, nodes: own }) => ({ check, text, hostlist: compressHostlist(own) })),
+      );
     if (measuresEveryPair(cohort)) run.everyPair = [run.everyPair, everyPairIn(cohort)].filter(Boolean).join();
     run.profiles.push({ profile: cohort.profile, hostlist: compressHostlist(tested) });
     run.skipped.push(...skippedIn(cohort, tested));

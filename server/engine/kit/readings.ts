@@ -207,7 +207,7 @@ export const shortMetricOf = (readings: readonly Reading[]): Metric | undefined 
 
 /** Each group stands for the median of its readings. */
 export function groupFigureOf(
-  { figure, label: title, unit }: Metric,
+  { figure, label: title, unit, better }: Metric,
   nodeCount: number,
   groups: readonly (readonly Reading[])[],
   limits: readonly Limit[],
@@ -220,12 +220,13 @@ export function groupFigureOf(
       ),
     ),
   );
-  const at = (part: number) => rounded(percentile(values, part));
+  const at = (part: number) => rounded(percentile(values, better === 'less' ? 1 - part : part));
   return {
     title,
     unit,
     nodeCount,
     groups: groups.length,
+    lowerIsBetter: better === 'less',
     reached: values.length > 0 && !values.some(Number.isNaN) ? { worst: at(0), median: at(0.5), best: at(1) } : null,
     limits: limits.flatMap(({ value, basis, provisional, ...limit }) =>
       limit.figure === figure ? { value, basis, provisional } : [],

@@ -17,11 +17,14 @@ const LEAST_GAP = 0.05;
 export interface StepEvidence<R> {
   /** In name order. */
   nodes: readonly string[];
-  size: number;
+  /** With `all`, the one group shrinks as the guilty are taken out. */
+  size: number | 'all';
   everyPair: boolean;
   leafOf: LeafOf;
   readings: readonly R[];
 }
+
+type Sized<R> = StepEvidence<R> & { size: number };
 
 export interface TriedGroup<R> {
   nodes: string[];
@@ -41,12 +44,7 @@ export interface StepConclusion<R> {
 }
 
 /** Rounds of disjoint groups: within the leaves, then across them. Nodes that are left over get a round with some others. */
-export function roundsOfGroups({
-  nodes,
-  size,
-  everyPair,
-  leafOf,
-}: Omit<StepEvidence<unknown>, 'readings'>): string[][][] {
+export function roundsOfGroups({ nodes, size, everyPair, leafOf }: Omit<Sized<unknown>, 'readings'>): string[][][] {
   if (everyPair && size === 2)
     return range(nodes.length - 1 + (nodes.length % 2)).map((round) =>
       circlePairs(nodes, round).map((pair) => [...pair]),
@@ -76,8 +74,9 @@ export function concludeStep<R extends PairReading>(evidence: StepEvidence<R>): 
   });
   const guilty: Guilty<R> = new Map();
   for (;;) {
-    const rest = { ...evidence, nodes: evidence.nodes.filter((node) => !guilty.has(node)) };
-    if (rest.nodes.length < rest.size) return { next: [], guilty, groups: [] };
+    const nodes = evidence.nodes.filter((node) => !guilty.has(node));
+    const rest = { ...evidence, nodes, size: evidence.size === 'all' ? Math.max(2, nodes.length) : evidence.size };
+    if (nodes.length < rest.size) return { next: [], guilty, groups: [] };
     const whole = search(rest, tried);
     // With no good group to borrow from, only pairs can point at a node. Fewer nodes are no slower, so the floor holds.
     const isHopeless = whole.next.length === 0 && rest.size > 2 && whole.groups.every(({ state }) => state === 'bad');
@@ -102,7 +101,7 @@ function stateOf<R extends PairReading>(all: readonly R[], slowTries: number): O
 }
 
 function search<R extends PairReading>(
-  evidence: StepEvidence<R>,
+  evidence: Sized<R>,
   tried: (nodes: string[], slowTries: number) => TriedGroup<R>,
 ): StepConclusion<R> {
   const opening = new Map<string, TriedGroup<R>>();
@@ -126,7 +125,7 @@ function search<R extends PairReading>(
 }
 
 /** A node is guilty when two bad groups have it, and otherwise only nodes that are good with others. */
-function blameIn<R extends PairReading>({ nodes, leafOf }: StepEvidence<R>, known: readonly TriedGroup<R>[]) {
+function blameIn<R extends PairReading>({ nodes, leafOf }: Sized<R>, known: readonly TriedGroup<R>[]) {
   const [good, bad] = [known.filter(({ state }) => state === 'good'), known.filter(({ state }) => state === 'bad')];
   const cleared = new Set(good.flatMap((group) => group.nodes));
   const guilty: Guilty<R> = new Map();
@@ -162,7 +161,7 @@ function blameIn<R extends PairReading>({ nodes, leafOf }: StepEvidence<R>, know
 
 /** Each half of a bad group's suspects, made up to the size with the nearest nodes that are good. */
 function testsOf<R>(
-  { nodes, size, leafOf }: StepEvidence<R>,
+  { nodes, size, leafOf }: Sized<R>,
   suspects: readonly string[][],
   cleared: ReadonlySet<string>,
   known: readonly TriedGroup<R>[],

@@ -147,6 +147,8 @@ export interface Benchmark<T extends BenchTask = BenchTask, K extends FactKind =
   };
   /** What groups of nodes reached together. A delivery's last run must meet the firm limits on these. */
   groupFigures?(cohort: Cohort): Omit<GroupFigure, 'check'>[];
+  /** What it ran on, where that is the site's own and not in the inventory. */
+  software?(cohort: Cohort): { text: string; nodes: string[] }[];
   /** Whether a part that is no rail is measured over all the node's ports at once. */
   usesEveryPort?(part: Part): boolean;
   retransmitsOf?(cohort: Cohort): Map<string, Retransmits[]>;

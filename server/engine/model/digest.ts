@@ -58,8 +58,14 @@ export const groupFigureSchema = z.object({
   nodeCount: z.int().describe('In each group'),
   groups: z.int(),
   reached: z.object({ worst: z.number(), median: z.number(), best: z.number() }).nullable(),
-  limits: z.array(limitSchema).describe('Floors, for the worst group'),
+  lowerIsBetter: z.boolean(),
+  limits: z.array(limitSchema).describe('For the worst group'),
 });
+
+export const softwareSchema = z.object({ check: z.string(), text: z.string(), hostlist: z.string() });
+
+export const isPast = (value: number, limit: { value: number }, lowerIsBetter: boolean): boolean =>
+  lowerIsBetter ? value > limit.value : value < limit.value;
 
 export const inventorySchema = z.object({
   node: z.string(),
@@ -111,7 +117,8 @@ export interface RunDigest {
   sweeps: Sweep[];
   /** The attempts of each profile's surviving nodes together. */
   allNodes: GroupResult[];
-  /** Released versions stored neither. */
+  /** Released versions stored none of these four. */
+  software?: z.infer<typeof softwareSchema>[];
   groupFigures?: GroupFigure[];
   /** The nodes that passed with every other, where the run measured every pair. */
   everyPair?: string;

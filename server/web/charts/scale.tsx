@@ -1,5 +1,5 @@
 import { roundTo } from '../../../shared/stats.ts';
-import type { GroupFigure } from '../../engine/model/digest.ts';
+import { type GroupFigure, isPast } from '../../engine/model/digest.ts';
 import { figureText, limitText } from '../format.ts';
 import { Table } from '../parts/basics.tsx';
 import { Axes, PLOT } from './axes.tsx';
@@ -8,10 +8,11 @@ const FLOOR_WIDTH = 28;
 
 /** One figure against the number of nodes in a group: the worst group's as a line, and each step's floor as a dash. */
 export function ScaleChart({ steps }: { steps: readonly [GroupFigure, ...GroupFigure[]] }) {
-  const [{ title, unit }] = steps;
+  const [{ title, unit, lowerIsBetter }] = steps;
   const points = steps.flatMap(({ nodeCount, reached }) => (reached ? { nodeCount, ...reached } : []));
   const floors = steps.flatMap(({ nodeCount, limits }) => limits.map(({ value }) => ({ nodeCount, value })));
-  const top = 1.05 * Math.max(...points.map(({ best }) => best), ...floors.map(({ value }) => value));
+  const top =
+    1.05 * Math.max(...points.flatMap(({ best, worst }) => [best, worst]), ...floors.map(({ value }) => value));
   const width = (PLOT.right - PLOT.left) / steps.length;
   const xOf = (nodeCount: number) =>
     roundTo(PLOT.left + width * (0.5 + steps.findIndex((step) => step.nodeCount === nodeCount)), 1);
@@ -48,7 +49,9 @@ export function ScaleChart({ steps }: { steps: readonly [GroupFigure, ...GroupFi
           nodeCount,
           groups,
           reached ? (
-            <strong class={limits.some(({ value }) => reached.worst < value) ? 'bad-text' : undefined}>
+            <strong
+              class={limits.some((limit) => isPast(reached.worst, limit, lowerIsBetter)) ? 'bad-text' : undefined}
+            >
               {figureText(reached.worst)}
             </strong>
           ) : (
@@ -56,7 +59,7 @@ export function ScaleChart({ steps }: { steps: readonly [GroupFigure, ...GroupFi
           ),
           reached && figureText(reached.median),
           reached && figureText(reached.best),
-          limits.map((limit) => limitText({ lowerIsBetter: false }, limit)).join(', ') || 'none',
+          limits.map((limit) => limitText({ lowerIsBetter }, limit)).join(', ') || 'none',
         ])}
       />
     </figure>

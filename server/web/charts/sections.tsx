@@ -132,8 +132,8 @@ export const Groups = ({ report }: { report: Report }) =>
   report.groupFigures.length === 0 ? null : (
     <Section
       id="groups"
-      title="Bandwidth against nodes"
-      note="The line is the worst group, and its band reaches the best. A dash marks each floor. For collectives it is the bus bandwidth."
+      title="Figures against nodes"
+      note="The line is the worst group, and its band reaches the best. A dash marks each limit. For collectives it is the bus bandwidth."
     >
       {groupsOf(report.groupFigures, ({ check, title }) => `${check} ${title}`).map((steps) => (
         <ScaleChart steps={steps} />

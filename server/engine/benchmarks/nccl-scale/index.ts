@@ -1,29 +1,23 @@
 import { z } from 'zod';
-import { naturalOrder, unique } from '../../../../shared/collections.ts';
+import { naturalOrder } from '../../../../shared/collections.ts';
 import { COLLECTIVES } from '../../../../shared/collectives.ts';
-import type { Finding } from '../../../../shared/finding.ts';
+import type { Severity } from '../../../../shared/finding.ts';
 import { sum } from '../../../../shared/stats.ts';
-import { plural } from '../../../../shared/text.ts';
 import { formatSize } from '../../../../shared/units.ts';
 import { eligibleIn } from '../../kit/attempts.ts';
-import { heldWithOthers } from '../../kit/debts.ts';
 import { fabricCodes } from '../../kit/fabric-findings.ts';
 import { leafOf, RAIL_KEYS } from '../../kit/layout.ts';
 import { ncclCodes, pathFaultsIn, transportFinding } from '../../kit/nccl/findings.ts';
 import { ncclHistoryOf, ncclKind, ncclTools, WORKER_START_SECONDS } from '../../kit/nccl/kind.ts';
 import { collectiveLimits } from '../../kit/nccl/limits.ts';
 import { type NcclTask, ncclTaskOf, networkSettingsOf, wholeNode } from '../../kit/nccl/task.ts';
-import { badnessDetails, groupFigureOf, profileFloor, readingOf, shortfallDetails } from '../../kit/readings.ts';
-import { outlierFloor } from '../../locate/outliers.ts';
-import { concludeStep, roundsOfGroups, type TriedGroup } from '../../locate/steps.ts';
-import { isWhole } from '../../locate/symptom.ts';
-import { because, blockedBy } from '../../model/cause.ts';
+import { groupFigureOf, profileFloor, readingOf } from '../../kit/readings.ts';
+import { stepOutcome, stepTest } from '../../kit/step-test.ts';
+import { roundsOfGroups } from '../../locate/steps.ts';
 import { type Cohort, defineBenchmark, measuresEveryPair } from '../../model/check.ts';
 import type { Metric } from '../../model/metric.ts';
-import { type CheckOutcome, defineCodes, outcome, unfinished, unmeasured } from '../../model/outcome.ts';
-import { namedPart } from '../../model/part.ts';
+import { type CheckOutcome, defineCodes, type FindingDetails, outcome } from '../../model/outcome.ts';
 import { bytesOf, defineLimits, type Profile, sizeSchema } from '../../model/profile.ts';
-import type { Reading } from '../../model/reading.ts';
 
 const stepSchema = z.strictObject({
   nodes: z.int().min(2).max(4096),
@@ -93,43 +87,16 @@ function analysisOf(cohort: Cohort) {
         const own = each.values.filter(({ figure }) => figure === step.collective);
         return readingOf({ ...each, values: own.map(({ value }) => ({ ...metric, value })) }, floors);
       });
-    const entered = new Set(nodes);
-    const conclusion = concludeStep({ ...shapeOf(cohort, step, nodes), readings });
-    nodes = nodes.filter((node) => !conclusion.guilty.has(node));
-    const fabric = conclusion.next.length > 0 ? [] : fabricFindingsOf(step, conclusion.groups, readings);
-    return { step, floors, entered, left: nodes.length, fabric, held: new Set(fabric[0]?.nodes), ...conclusion };
+    const findingOf = (severity: Severity, details: FindingDetails) =>
+      codes.at(severity, 'nccl.scale', { ...details, remedy: FABRIC_REMEDY });
+    const tested = stepTest(
+      { ...shapeOf(cohort, step, nodes), readings },
+      { name: nameOf(step), figure: metric.figure, findingOf },
+    );
+    nodes = nodes.filter((node) => !tested.guilty.has(node));
+    return { step, floors, ...tested };
   });
   return { steps, onSocket, dropped };
-}
-
-function fabricFindingsOf(step: Step, groups: readonly TriedGroup<Reading>[], all: readonly Reading[]): Finding[] {
-  const subjectOf = (some: readonly unknown[]) =>
-    `in ${some.length} of ${plural(groups.length, 'group')}, a group of ${step.nodes} nodes`;
-  const part = nameOf(step);
-  const bad = groups.filter(({ state }) => state === 'bad');
-  if (bad.length > 0) {
-    const nodes = unique(bad.flatMap((group) => group.nodes)).sort(naturalOrder);
-    const details = badnessDetails(
-      bad.flatMap(({ readings }) => readings.slice(0, 1)),
-      subjectOf(bad),
-    );
-    return [codes.fail('nccl.scale', { ...details, part, nodes, remedy: FABRIC_REMEDY })];
-  }
-  // Groups take different ways through the fabric, so one that is only slower than the others is a warning.
-  const lasts = groups.flatMap(({ readings }) => readings.slice(-1));
-  const value = outlierFloor(lasts.flatMap(({ measured }) => measured.values.map((each) => each.value)));
-  const ofPeers = { figure: metricOf(step).figure, value, basis: 'peers' as const, provisional: true };
-  const low = lasts
-    .map(({ measured, limits: floors }) => readingOf(measured, floors.length > 0 ? floors : [ofPeers]))
-    .filter(({ shortfall }) => shortfall);
-  const warning = shortfallDetails(low, subjectOf(low));
-  const broken = all.filter(
-    (reading) => !isWhole(reading) && groups.some(({ nodes }) => reading.nodes.every((node) => nodes.includes(node))),
-  );
-  return [
-    ...(warning ? [codes.warn('nccl.scale', { ...warning, part, remedy: FABRIC_REMEDY })] : []),
-    ...(broken.length > 0 ? [fabricCodes.warn('fabric.transient', badnessDetails(broken, `${part}, at first,`))] : []),
-  ];
 }
 
 function plan(cohort: Cohort): NcclTask[] {
@@ -149,24 +116,7 @@ function judge({ node, cohort }: { node: string; cohort: Cohort }): CheckOutcome
   const ruledOut = socketAttempt ? transportFinding([socketAttempt]) : dropped.get(node);
   if (ruledOut) return [outcome([ruledOut])];
 
-  return steps.map(({ step, entered, guilty, left, next, fabric: [finding], held }) => {
-    const part = namedPart(nameOf(step));
-    const guilt = guilty.get(node);
-    if (guilt) {
-      const details = badnessDetails(guilt.readings, 'any group with it, on all its GPUs,');
-      const { symptom } = guilt;
-      return outcome(
-        [symptom === 'slow' ? codes.fail('nccl.scale', details) : ncclCodes.fail(`nccl.${symptom}`, details)],
-        part,
-      );
-    }
-    if (!entered.has(node)) return unmeasured(blockedBy('nccl.scale'), part);
-    if (left < step.nodes)
-      return unmeasured(because(`it needs ${step.nodes} nodes, and only ${left} could run together`), part);
-    if (next.length > 0) return unfinished(part);
-    if (finding && held.has(node)) return heldWithOthers(finding, part);
-    return { ...outcome([], part), figures: { nodes: { value: step.nodes, heldTo: [] } } };
-  });
+  return steps.map((step) => stepOutcome(step, node, 'nccl.scale', (details) => codes.fail('nccl.scale', details)));
 }
 
 export const ncclScale = defineBenchmark({
@@ -195,14 +145,7 @@ export const ncclScale = defineBenchmark({
   groupFigures: (cohort) =>
     cohort
       .memo(analysisOf)
-      .steps.map(({ step, floors, groups, next }) =>
-        groupFigureOf(
-          metricOf(step),
-          step.nodes,
-          next.length > 0 ? [] : groups.map(({ readings }) => readings),
-          floors,
-        ),
-      ),
+      .steps.map(({ step, floors, settled }) => groupFigureOf(metricOf(step), step.nodes, settled, floors)),
   judgeFabric: (cohort) => cohort.memo(analysisOf).steps.flatMap(({ fabric }) => fabric),
   judge,
 });

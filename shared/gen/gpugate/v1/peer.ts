@@ -36,6 +36,7 @@ export interface PeerSpec {
     | { $case: "hostMemory"; hostMemory: HostMemorySpec }
     | { $case: "storage"; storage: StorageSpec }
     | { $case: "site"; site: SiteSpec }
+    | { $case: "training"; training: TrainingSpec }
     | undefined;
 }
 
@@ -188,6 +189,28 @@ export interface SiteSpec {
   name: string;
 }
 
+/** The training script, in the Python that the agent's config names. The first rank's member gives the rendezvous. */
+export interface TrainingSpec {
+  /** Empty for one rank on the CPU. */
+  gpus: Gpu[];
+  firstRank: number;
+  rankCount: number;
+  ports: string[];
+  /** tiny, 1b or 7b. */
+  model: string;
+  /** FSDP in place of DDP. */
+  shard: boolean;
+  steps: number;
+  /** With no step finished for this long, it has hung. */
+  deadlineSeconds: number;
+  settings: { [key: string]: string };
+}
+
+export interface TrainingSpec_SettingsEntry {
+  key: string;
+  value: string;
+}
+
 export interface Gpu {
   pciAddress: string;
   uuid: string;
@@ -240,6 +263,9 @@ export const PeerSpec: MessageFns<PeerSpec> = {
         break;
       case "site":
         SiteSpec.encode(message.benchmark.site, writer.uint32(98).fork()).join();
+        break;
+      case "training":
+        TrainingSpec.encode(message.benchmark.training, writer.uint32(106).fork()).join();
         break;
     }
     return writer;
@@ -352,6 +378,14 @@ export const PeerSpec: MessageFns<PeerSpec> = {
             }
 
             message.benchmark = { $case: "site", site: SiteSpec.decode(reader, reader.uint32()) };
+            continue;
+          }
+          case 13: {
+            if (tag !== 106) {
+              break;
+            }
+
+            message.benchmark = { $case: "training", training: TrainingSpec.decode(reader, reader.uint32()) };
             continue;
           }
         }
@@ -1606,6 +1640,210 @@ export const SiteSpec: MessageFns<SiteSpec> = {
             }
 
             message.name = reader.string();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+};
+
+function createBaseTrainingSpec(): TrainingSpec {
+  return {
+    gpus: [],
+    firstRank: 0,
+    rankCount: 0,
+    ports: [],
+    model: "",
+    shard: false,
+    steps: 0,
+    deadlineSeconds: 0,
+    settings: {},
+  };
+}
+
+export const TrainingSpec: MessageFns<TrainingSpec> = {
+  encode(message: TrainingSpec, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    for (const v of message.gpus) {
+      Gpu.encode(v!, writer.uint32(10).fork()).join();
+    }
+    if (message.firstRank !== 0) {
+      writer.uint32(16).uint32(message.firstRank);
+    }
+    if (message.rankCount !== 0) {
+      writer.uint32(24).uint32(message.rankCount);
+    }
+    for (const v of message.ports) {
+      writer.uint32(34).string(v!);
+    }
+    if (message.model !== "") {
+      writer.uint32(42).string(message.model);
+    }
+    if (message.shard !== false) {
+      writer.uint32(48).bool(message.shard);
+    }
+    if (message.steps !== 0) {
+      writer.uint32(56).uint32(message.steps);
+    }
+    if (message.deadlineSeconds !== 0) {
+      writer.uint32(64).uint32(message.deadlineSeconds);
+    }
+    globalThis.Object.entries(message.settings).forEach(([key, value]: [string, string]) => {
+      TrainingSpec_SettingsEntry.encode({ key: key as any, value }, writer.uint32(74).fork()).join();
+    });
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): TrainingSpec {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseTrainingSpec();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.gpus.push(Gpu.decode(reader, reader.uint32()));
+            continue;
+          }
+          case 2: {
+            if (tag !== 16) {
+              break;
+            }
+
+            message.firstRank = reader.uint32();
+            continue;
+          }
+          case 3: {
+            if (tag !== 24) {
+              break;
+            }
+
+            message.rankCount = reader.uint32();
+            continue;
+          }
+          case 4: {
+            if (tag !== 34) {
+              break;
+            }
+
+            message.ports.push(reader.string());
+            continue;
+          }
+          case 5: {
+            if (tag !== 42) {
+              break;
+            }
+
+            message.model = reader.string();
+            continue;
+          }
+          case 6: {
+            if (tag !== 48) {
+              break;
+            }
+
+            message.shard = reader.bool();
+            continue;
+          }
+          case 7: {
+            if (tag !== 56) {
+              break;
+            }
+
+            message.steps = reader.uint32();
+            continue;
+          }
+          case 8: {
+            if (tag !== 64) {
+              break;
+            }
+
+            message.deadlineSeconds = reader.uint32();
+            continue;
+          }
+          case 9: {
+            if (tag !== 74) {
+              break;
+            }
+
+            const entry9 = TrainingSpec_SettingsEntry.decode(reader, reader.uint32());
+            if (entry9.value !== undefined) {
+              message.settings[entry9.key] = entry9.value;
+            }
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+};
+
+function createBaseTrainingSpec_SettingsEntry(): TrainingSpec_SettingsEntry {
+  return { key: "", value: "" };
+}
+
+export const TrainingSpec_SettingsEntry: MessageFns<TrainingSpec_SettingsEntry> = {
+  encode(message: TrainingSpec_SettingsEntry, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.key !== "") {
+      writer.uint32(10).string(message.key);
+    }
+    if (message.value !== "") {
+      writer.uint32(18).string(message.value);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): TrainingSpec_SettingsEntry {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseTrainingSpec_SettingsEntry();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.key = reader.string();
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.value = reader.string();
             continue;
           }
         }
