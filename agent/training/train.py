@@ -168,14 +168,14 @@ def say(**message: object) -> None:
     print(f"\n{MARK}{json.dumps(message)}", flush=True)
 
 
-def train(job: Job, local: int) -> dict[str, object]:
-    shape, rank, on_gpu = SHAPES[job["model"]], job["firstRank"] + local, bool(job["gpus"])
-    device = torch.device("cuda", local) if on_gpu else torch.device("cpu")
+def meet(job: Job, local: int) -> Any:
+    """Joins the other ranks, and gives the store that they share."""
+    rank, on_gpu = job["firstRank"] + local, bool(job["gpus"])
     torch.set_num_threads(1)
     if on_gpu:
         cpus = set(job["gpus"][local]["cpus"]) & os.sched_getaffinity(0)
         os.sched_setaffinity(0, cpus or os.sched_getaffinity(0))
-        torch.cuda.set_device(device)
+        torch.cuda.set_device(local)
     # The launcher's own deadline ends a hang, and says where each rank was.
     patience = timedelta(hours=1)
     store = dist.TCPStore(job["address"], job["port"], job["ranks"], rank == 0, patience)
@@ -183,7 +183,12 @@ def train(job: Job, local: int) -> dict[str, object]:
         "nccl" if on_gpu else "gloo", store=store, rank=rank, world_size=job["ranks"], timeout=patience
     )
     say()
+    return store
 
+
+def train(job: Job, local: int) -> dict[str, object]:
+    shape, rank, on_gpu = SHAPES[job["model"]], job["firstRank"] + local, bool(job["gpus"])
+    device = torch.device("cuda", local) if on_gpu else torch.device("cpu")
     watch = Stopwatch(on_gpu)
     model = build(shape, device, (lambda x, waiting: Edge.apply(x, watch, waiting)) if job["shard"] else lambda x, _: x)
     with torch.no_grad():
@@ -233,9 +238,12 @@ def train(job: Job, local: int) -> dict[str, object]:
 
 def run_rank(job: Job, local: int) -> None:
     try:
+        store = meet(job, local)
         say(ending="finished", result=train(job, local))
-        # Rank 0 holds the store, and NCCL may still be sending for this rank.
-        dist.barrier()
+        # NCCL may still be sending for this rank. A barrier of its own would have the same flaw.
+        if store.add("finished", 1) == job["ranks"]:
+            store.set("all finished", "")
+        store.wait(["all finished"])
     except Exception as error:
         # PyTorch has types of its own only for NCCL's errors and the store's.
         is_remote = type(error).__name__.startswith("Dist") or "gloo/transport" in str(error)

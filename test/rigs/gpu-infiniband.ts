@@ -1,6 +1,7 @@
 // The GPU rig's cases for NCCL's InfiniBand transport. The server, the agents and NCCL are real; soft-verbs/ is the fabric.
 
 import assert from 'node:assert/strict';
+import { execFileSync } from 'node:child_process';
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { range } from '../../shared/collections.ts';
@@ -46,8 +47,13 @@ async function startFleet(sandbox: Sandbox, ncclLibrary: string, devices: string
   const createHost = createFabric(sandbox.dir);
   const hosts = Object.fromEntries(NODES.map((node) => [node, createHost(node, devices)]));
   const server = await sandbox.startServer();
+  const python = execFileSync('sh', ['-c', 'command -v python3 || echo python3'], { encoding: 'utf8' }).trim();
   const configOf = (node: string) =>
-    sandbox.write(`${node}.yaml`, { nccl: { library: ncclLibrary }, test: { sharedGpu: true, ...tests[node] } });
+    sandbox.write(`${node}.yaml`, {
+      nccl: { library: ncclLibrary },
+      training: { python },
+      test: { sharedGpu: true, ...tests[node] },
+    });
   const profile = sandbox.write('profile.json', profileWith(rdma));
   await Promise.all(
     NODES.map((node) => server.startAgent(node, ['--config', configOf(node)], hosts[node].env, hosts[node].launcher)),
