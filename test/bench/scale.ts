@@ -144,7 +144,10 @@ async function measure(nodes: number) {
 
     const run = await during('a run', async () => {
       const { id } = await client.startRun({ nodes: nodeNumbers(scenario).map(nodeName), plan: 'standard' });
-      while ((await client.run(id)).state === 'running') await delay(1000);
+      // In process, the run shares REST's thread, and may hold it for longer than the client waits.
+      const whileAlive = (error) =>
+        flags['in-process'] && server.connected ? { state: 'running' } : Promise.reject(error);
+      while ((await client.run(id).catch(whileAlive)).state === 'running') await delay(1000);
       return client.run(id);
     });
     const failed = run.nodes.flatMap(({ name, status }) => (status === 'fail' ? name : []));

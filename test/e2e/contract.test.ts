@@ -16,6 +16,7 @@ const BREACHES = [
   { kind: 'bad-path', node: 6, other: 21, rail: 2, factor: 0.5 },
   { kind: 'at-scale', node: 27, minNodes: 20, symptom: 'slow' },
   { kind: 'at-scale', node: 9, minNodes: 4, symptom: 'slow', factor: 0.85 },
+  { kind: 'slow-rank', node: 17, rail: 3, factor: 0.7 },
   { kind: 'slow-storage', node: 14, factor: 0.4 },
   { kind: 'slow-file-system', factor: 0.4 },
   { kind: 'crashing-gpu', node: 30, rail: 1, rounds: [5, 9] },
@@ -39,13 +40,16 @@ test("[long] the manual's contract refuses a breach of each term, and is signed 
       'gpu0003 rdma.bandwidth',
       'gpu0009 nccl.scale',
       'gpu0014 storage.bandwidth',
+      'gpu0017 training.rate',
       'gpu0027 nccl.all-rails-bandwidth',
       'gpu0030 burn-in.errors',
     ],
     ['fabric.path', 'fabric.path', 'storage.bandwidth'],
   ]);
   const unmet = (await tableOf()).filter(({ state }) => state === 'failed').map(({ check = 'nodes' }) => check);
-  expect([...new Set(unmet)]).toEqual(['nodes', 'rdma.write', 'storage', 'nccl.all-nodes', 'nccl.scale', 'burn-in']);
+  expect(new Set(unmet)).toEqual(
+    new Set(['nodes', 'rdma.write', 'storage', 'training', 'nccl.all-nodes', 'nccl.scale', 'burn-in']),
+  );
   expect((await call('POST', `${PATH}/sign`, {})).status).toBe(409);
 
   for (const fault of fleet.faults) Object.assign(fault, { factor: 1, minNodes: 99, rounds: [] });
