@@ -11,20 +11,25 @@ const READ_CAUSES: Record<string, string> = {
   EACCES: 'permission denied',
 };
 
+export const unreadable = (file: string, error: unknown): InputError =>
+  new InputError(`cannot read ${file}: ${READ_CAUSES[codeOf(error) ?? ''] ?? messageOf(error)}`);
+
 /** A file that a user named, in whichever encoding they saved it. It may be a pipe. */
-export function readUserText(file: string, maxBytes = MiB): string {
+export const readUserText = (file: string, maxBytes = MiB): string => userTextOf(file, () => readUpTo(file, maxBytes));
+
+export function userTextOf(file: string, read: () => Buffer): string {
   let bytes: Buffer;
   try {
-    bytes = readUpTo(file, maxBytes);
+    bytes = read();
   } catch (error) {
-    throw new InputError(`cannot read ${file}: ${READ_CAUSES[codeOf(error) ?? ''] ?? messageOf(error)}`);
+    throw unreadable(file, error);
   }
   const text = decodeText(bytes);
   if (text === null) throw new InputError(`cannot read ${file}: ${NOT_UNICODE}. Or else it is not text`);
   return text;
 }
 
-function readUpTo(file: string, maxBytes: number): Buffer {
+export function readUpTo(file: string, maxBytes: number): Buffer {
   const descriptor = openSync(file, 'r');
   try {
     const chunks: Buffer[] = [];

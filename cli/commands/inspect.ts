@@ -6,14 +6,12 @@ import type { Finding } from '../../shared/finding.ts';
 import { isRecord } from '../../shared/formats/json.ts';
 import { readSaved, SAVED_FORMATS } from '../../shared/formats/saved.ts';
 import { oneLine } from '../../shared/text.ts';
-import { MiB } from '../../shared/units.ts';
 import { EXIT, type ExitCode } from '../exit.ts';
 import { loadProfile } from '../load-profile.ts';
 import { paint, printJson, printLines, table } from '../output/text.ts';
 import { findingLines } from '../output/verdicts.ts';
-import { readUserText } from '../user-files.ts';
-
-const MAX_FILE_BYTES = 256 * MiB;
+import { visitSaved } from '../saved-files.ts';
+import { unreadable, userTextOf } from '../user-files.ts';
 
 interface Inspection {
   file: string;
@@ -26,32 +24,47 @@ interface Inspection {
 
 export async function inspect(files: string[], flags: { profile?: string; json?: boolean }): Promise<ExitCode> {
   const profile = flags.profile === undefined ? NO_PROFILE : loadProfile(flags.profile);
+  const inspections: Inspection[] = [];
+  let isAnyUnread = false;
+  function refused(file: string, { message }: InputError): Inspection {
+    console.error(`gpugate: ${oneLine(message, 1000)}`);
+    return { file, format: null, summary: {}, findings: [], error: message };
+  }
   // One bad file does not keep the others from being read.
-  const inspections = files.map((file): Inspection => {
+  for (const path of files) {
+    const own: Inspection[] = [];
     try {
-      return inspectFile(file, profile);
+      await visitSaved(path, (file, read) => {
+        try {
+          own.push(inspectText(file, userTextOf(file, read), profile));
+        } catch (error) {
+          if (!(error instanceof InputError)) throw error;
+          own.push(refused(file, error));
+        }
+      });
+      if (own.length === 0) throw new Error('it holds no file');
     } catch (error) {
-      if (!(error instanceof InputError)) throw error;
-      console.error(`gpugate: ${oneLine(error.message, 1000)}`);
-      return { file, format: null, summary: {}, findings: [], error: error.message };
+      own.push(refused(path, unreadable(path, error)));
     }
-  });
+    isAnyUnread ||= own.every(({ error }) => error) || own.some(({ file, error }) => error && file === path);
+    inspections.push(...own);
+  }
   if (flags.json) printJson(inspections);
   else if (inspections.some(({ format }) => format)) printLines(inspections.flatMap(inspectionLines).slice(1));
 
   const has = (severity: Finding['severity']) =>
     inspections.some(({ findings }) => findings.some((each) => each.severity === severity));
-  if (inspections.some(({ error }) => error)) return EXIT.usage;
-  return has('fail') ? EXIT.failed : has('error') ? EXIT.noVerdict : EXIT.ok;
+  if (isAnyUnread) return EXIT.usage;
+  // A stray file in a folder hides no failure beside it, but may hold one of its own.
+  return has('fail') ? EXIT.failed : has('error') || inspections.some(({ error }) => error) ? EXIT.noVerdict : EXIT.ok;
 }
 
-function inspectFile(file: string, profile: Profile): Inspection {
-  const text = readUserText(file, MAX_FILE_BYTES);
+function inspectText(file: string, text: string, profile: Profile): Inspection {
   if (text.trim() === '') throw new InputError(`cannot read ${file}: it is empty`);
   const saved = readSaved(text);
   if (!saved)
     throw new InputError(
-      `cannot read ${file}: it is damaged, or is none of ${SAVED_FORMATS.map(({ name }) => name).join(', ')}`,
+      `cannot read ${file}: it is damaged, or is none of ${SAVED_FORMATS.map(({ name }) => name).join(', ')}, job-log`,
     );
   return { file, format: saved.format, summary: saved.summary, findings: judgeSaved(CATALOGUE, saved, profile) };
 }

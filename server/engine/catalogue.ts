@@ -53,8 +53,10 @@ import { rdmaPort } from './checks/rdma-port.ts';
 import { containerReady, kubernetesReady, slurmReady } from './checks/readiness.ts';
 import { roce } from './checks/roce.ts';
 import { savedDcgm } from './checks/saved-dcgm.ts';
+import { savedGpuBurn } from './checks/saved-gpu-burn.ts';
 import { savedIbstat } from './checks/saved-ibstat.ts';
 import { savedIperf3 } from './checks/saved-iperf3.ts';
+import { savedJobLog } from './checks/saved-job-log.ts';
 import { savedNcclLog } from './checks/saved-nccl-log.ts';
 import { savedNcclTests } from './checks/saved-nccl-tests.ts';
 import { savedPerftest } from './checks/saved-perftest.ts';
@@ -134,6 +136,8 @@ const CHECKS: readonly AnyCheck[] = [
   underLoad,
   savedNcclTests,
   savedNcclLog,
+  savedJobLog,
+  savedGpuBurn,
   savedPerftest,
   savedIperf3,
   savedDcgm,

@@ -5,6 +5,7 @@ import { kernelEventSchema } from './kernel-log.ts';
 export const bootLogSchema = z.object({
   bootId: z.string().nullable(),
   /** The ring buffer no longer reaches back to the boot. */
+  isSaved: z.boolean().optional().describe('From a file, so that no probe can confirm or clear an event'),
   wrapped: z.boolean(),
   events: z.array(kernelEventSchema.extend({ beforeEnrolment: z.boolean() })),
 });

@@ -2,6 +2,7 @@ import { z } from 'zod';
 import { bootLogSchema } from './boot-log.ts';
 import { dcgmiDiagSchema } from './dcgmi-diag.ts';
 import { cablesSchema, lldpSchema, roceSchema, switchPortsSchema } from './fabric.ts';
+import { gpuBurnSchema } from './gpu-burn.ts';
 import { gpuTestsSchema } from './gpu-tests.ts';
 import { gpuTopologySchema } from './gpu-topology.ts';
 import { gpusSchema } from './gpus.ts';
@@ -12,6 +13,7 @@ import { ibstatSchema } from './ibstat.ts';
 import { ibvDevinfoSchema } from './ibv-devinfo.ts';
 import { ipAddrSchema, ipRouteSchema } from './ip.ts';
 import { iperf3Schema } from './iperf3.ts';
+import { jobLogSchema } from './job-log.ts';
 import { ipLinkSchema, rdmaLinkSchema, rdmaLoopbackSchema } from './links.ts';
 import { ncclLogSchema, ncclSchema } from './nccl.ts';
 import { ncclLaunchSchema } from './nccl-launch.ts';
@@ -74,6 +76,8 @@ export const FACTS = {
   siteChecks: { version: 1, schema: siteChecksSchema },
   ncclTests: { version: 1, schema: ncclTestsSchema },
   ncclLog: { version: 1, schema: ncclLogSchema },
+  jobLog: { version: 1, schema: jobLogSchema },
+  gpuBurn: { version: 1, schema: gpuBurnSchema },
   perftest: { version: 1, schema: perftestSchema },
   iperf3: { version: 1, schema: iperf3Schema },
   dcgm: { version: 1, schema: dcgmiDiagSchema },

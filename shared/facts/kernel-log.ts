@@ -11,7 +11,20 @@ const MLX5_TOPICS = [
 ] as const;
 
 export const kernelEventSchema = z.object({
-  kind: z.enum(['xid', 'sxid', 'fallen-off-bus', 'gpu-init', 'aer', 'mce', 'mlx5']),
+  kind: z.enum([
+    'xid',
+    'sxid',
+    'fallen-off-bus',
+    'gpu-init',
+    'aer',
+    'mce',
+    'mlx5',
+    'panic',
+    'nvlink',
+    'iommu',
+    'api-mismatch',
+    'link-down',
+  ]),
   code: z.int().nullable(),
   pciAddress: z.string().nullable(),
   level: z

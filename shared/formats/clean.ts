@@ -43,17 +43,20 @@ const TERMINAL_CODES = new RegExp(
 /** Colours whose escape character a pager or rsyslog has spelt out. */
 const SPELT_COLOURS = /(?:\^\[|#033|\u241b|\ufffd)\[[\d;]{0,20}[mK]/g;
 
-/**
- * Takes away what saving, pasting and launchers add to a tool's output. The parsers read the result, and
- * never tell a tab from spaces. Prompt lines go, except that a command which starts nccl-tests stays as `$ command`.
- */
-export function cleanText(text: string): string {
-  const lines = text
+/** Its lines, without what a terminal or an editor adds. */
+export const plainLinesOf = (text: string): string[] =>
+  text
     .replace(TERMINAL_CODES, '')
     .replace(SPELT_COLOURS, '')
     .replace(/[\0\u200b\u2060\ufeff]/g, '')
     .replace(/[\u00a0\u2000-\u200a\u202f]/g, ' ')
     .split(/\r{0,3}\n|\r/);
+
+/**
+ * Takes away what saving, pasting and launchers add to a tool's output. The parsers read the result, and
+ * never tell a tab from spaces. Prompt lines go, except that a command which starts nccl-tests stays as `$ command`.
+ */
+export function cleanText(text: string): string {
   // Twice, since a prompt or a fence may be outside the prefixes or inside them.
-  return withoutPrompts(withoutPrefixes(withoutPrompts(lines))).join('\n');
+  return withoutPrompts(withoutPrefixes(withoutPrompts(plainLinesOf(text)))).join('\n');
 }

@@ -6,7 +6,7 @@ type Level = KernelEvent['level'];
 
 /** Every line that a reader below cares for holds one of these. */
 export const WORTH_READING =
-  /Xid|NVRM|fallen off|AER|DPC|PCIe Bus|Hardware Error|BERT|EDAC|mce|[Mm]achine check|Memory fail|mlx5/;
+  /Xid|NVRM|fallen off|AER|DPC|PCIe Bus|Hardware Error|BERT|EDAC|mce|[Mm]achine check|Memory fail|mlx5|Kernel panic|IO_PAGE_FAULT|DMAR: /;
 
 const ADDRESS = String.raw`(?:[0-9a-fA-F]{4,8}:)?[0-9a-fA-F]{2}:[0-9a-fA-F]{2}(?:\.[0-7])?`;
 const WHOLE_ADDRESS = /\b[0-9a-f]{4,8}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-7]\b/;
@@ -56,7 +56,16 @@ function levelOf(words: string): Level {
 
 /** A reader for one log's lines, in order. It remembers a little, since some reports take several lines. */
 export function createEventReader(): (text: string) => Sighting | null {
-  const readers = [createXidReader(), createFallenReader(), createAerReader(), createApeiReader(), readMce, readMlx5];
+  const readers = [
+    createXidReader(),
+    createFallenReader(),
+    createAerReader(),
+    createApeiReader(),
+    readMce,
+    readMlx5,
+    createLinkReader(),
+    readOthers,
+  ];
   return (text) => {
     for (const read of readers) {
       const found = read(text);
@@ -71,7 +80,11 @@ function createXidReader() {
   return (text: string): Sighting | null => {
     const [, isSwitch, address, code, word = ''] = XID.exec(text) ?? [];
     if (address === undefined) return null;
-    const known = { code: Number(code), pciAddress: completeAddress(address) };
+    // The clean-up after an error names it, so it counts even where its own line is gone.
+    const [, cause] = /caused by previous Xid (\d{1,6})\b/.exec(text) ?? [];
+    const shown = cause && !reported.has(`${address} ${cause}`) ? cause : code;
+    const known = { code: Number(shown), pciAddress: completeAddress(address) };
+    if (!isSwitch) reported.add(`${address} ${shown}`);
     // NVLink's Xids say whether they are fatal, and Xid 154 also reports that no action is needed any more.
     if (!isSwitch)
       return sighting('xid', { ...known, level: /\bNonfatal\b|to 0x0 \(None\)/.test(text) ? 'corrected' : null });
@@ -85,6 +98,7 @@ function createXidReader() {
 function createFallenReader() {
   let announced: string | null = null;
   return (text: string): Sighting | null => {
+    if (/NVRM: .{0,200}\[NV_ERR_GPU_IS_LOST\]/.test(text)) return sighting('fallen-off-bus', {});
     const address = NAMED_GPU.exec(text)?.[1];
     const named = address === undefined ? null : completeAddress(address);
     if (text.includes('RmInitAdapter failed')) return sighting('gpu-init', { pciAddress: named });
@@ -166,4 +180,30 @@ function readMlx5(text: string): Sighting | null {
   if (!text.includes('mlx5')) return null;
   const topic = MLX5_PATTERNS.find(([, pattern]) => pattern.test(text))?.[0];
   return topic ? sighting('mlx5', { pciAddress: firstAddress(text), topic }) : null;
+}
+
+/** Every link is down once at boot, so only one that had come up counts. */
+function createLinkReader() {
+  const up = new Set<string | null>();
+  return (text: string): Sighting | null => {
+    const state = /mlx5_core .{0,60}: Link (up|down)\b/.exec(text)?.[1];
+    const pciAddress = firstAddress(text);
+    if (state === 'up') up.add(pciAddress);
+    return state === 'down' && up.delete(pciAddress) ? sighting('link-down', { pciAddress }) : null;
+  };
+}
+
+const INTEL_IOMMU_FAULT = new RegExp(String.raw`DMAR: .{0,40}Request device \[(${ADDRESS})\]`);
+
+function readOthers(text: string): Sighting | null {
+  if (text.includes('Kernel panic - not syncing')) return sighting('panic', {});
+  if (text.includes('NVRM: API mismatch')) return sighting('api-mismatch', {});
+  if (/NVRM: knvlink\w{1,60}: .{0,40}(?:Rx Detect Link mask|postRxDetLinkMask failed)/.test(text))
+    return sighting('nvlink', {});
+  const device = INTEL_IOMMU_FAULT.exec(text)?.[1];
+  if (device) return sighting('iommu', { pciAddress: completeAddress(device) });
+  if (!text.includes('IO_PAGE_FAULT')) return null;
+  // Only AMD's line names the driver. Faults of other devices, such as a BMC, harm no job.
+  const isOurs = /\b(?:nvidia|mlx5_core) [0-9a-f]{4}:/.test(text);
+  return sighting('iommu', { pciAddress: firstAddress(text), level: isOurs ? 'uncorrected' : null });
 }

@@ -11,6 +11,16 @@ const KMSG_PROPERTY = /(?:^| )(?:SUBSYSTEM|DEVICE)=\S*$/;
 
 export const isKernelLog = (text: string): boolean => hasKernelPrefix(text) || hasKernelMessages(text);
 
+/** Without stamps, only some of the kernel's lines can be told for its own. */
+const MIN_KNOWN_SHARE = 0.1;
+
+/** A line or two that the kernel might have written make no log of another file. */
+export function isMostlyKernelLog(text: string): boolean {
+  const lines = [...linesOf(text)].filter((line) => line.trim() !== '');
+  const known = lines.filter((line) => isKernelLog(line) || /^.{0,20}\d\d:\d\d:\d\d/.test(line));
+  return known.length >= MIN_KNOWN_SHARE * lines.length;
+}
+
 export function parseKernelLog(text: string): KernelLog | null {
   const events = new Map<string, KernelEvent>();
   const read = createEventReader();

@@ -1,4 +1,5 @@
 import type { NcclLog } from '../facts/nccl.ts';
+import { jobErrorIn } from '../job-errors.ts';
 import { oneLine } from '../text.ts';
 
 const MAX_WARNINGS = 20;
@@ -16,6 +17,7 @@ export function parseNcclLog(text: string): NcclLog {
   const networks = new Set<string>();
   const netTransports = new Set<string>();
   const warnings = new Set<string>();
+  const errors = new Set<string>();
   let ports: Set<string> | null = null;
   let version: string | null = null;
   let nodes: number | null = null;
@@ -47,7 +49,10 @@ export function parseNcclLog(text: string): NcclLog {
     }
 
     const warning = /NCCL WARN (.+)/.exec(line)?.[1];
-    if (warning && warnings.size < MAX_WARNINGS) warnings.add(oneLine(warning));
+    // Harmless warnings never crowd out the first of each error.
+    const error = warning && jobErrorIn(line);
+    if (warning && (warnings.size < MAX_WARNINGS || (error && !errors.has(error)))) warnings.add(oneLine(warning));
+    if (error) errors.add(error);
   }
   const lacks = LACKS.flatMap(([what, words]) => (text.includes(words) ? what : []));
   return {

@@ -31,6 +31,10 @@ export function parseNvidiaSmiXml(text: string): Gpus | null {
   } catch {
     return null;
   }
+  return gpusIn(log, text);
+}
+
+export function gpusIn(log: unknown, text: string): Gpus {
   return {
     driver: textAt(log, 'driver_version'),
     cuda: textAt(log, 'cuda_version'),

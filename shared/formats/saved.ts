@@ -2,15 +2,18 @@ import { isPresent } from '../collections.ts';
 import type { Ibstat } from '../facts/ibstat.ts';
 import type { Facts } from '../facts/index.ts';
 import type { Rdma } from '../facts/rdma.ts';
-import { cleanText } from './clean.ts';
+import { cleanText, plainLinesOf } from './clean.ts';
 import { isDcgmiDiag, parseDcgmiDiag, summariseDcgmiDiag } from './dcgmi-diag.ts';
+import { isGpuBurn, parseGpuBurn } from './gpu-burn.ts';
 import { isIbnetdiscover, parseIbnetdiscover, summariseIbnetdiscover } from './ibnetdiscover.ts';
 import { isIbstat, parseIbstat, summariseIbstat } from './ibstat.ts';
 import { isIperf3, parseIperf3, summariseIperf3 } from './iperf3.ts';
-import { isKernelLog, parseKernelLog, summariseKernelLog } from './kernel-log.ts';
+import { isJobLog, parseJobLog } from './job-log.ts';
+import { isKernelLog, isMostlyKernelLog, parseKernelLog, summariseKernelLog } from './kernel-log.ts';
 import { isNcclLog, parseNcclLog } from './nccl-log.ts';
 import { isNcclTests, parseNcclTests, summariseNcclTests } from './nccl-tests.ts';
 import { isNvidiaSmiNvlink, parseNvidiaSmiNvlink, summariseNvidiaSmiNvlink } from './nvidia-smi-nvlink.ts';
+import { isNvidiaSmiText, NVSMI_BANNER, parseNvidiaSmiText } from './nvidia-smi-text.ts';
 import { isNvidiaSmiTopo, parseNvidiaSmiTopo, summariseNvidiaSmiTopo } from './nvidia-smi-topo.ts';
 import { isNvidiaSmiXml, parseNvidiaSmiXml, summariseNvidiaSmiXml } from './nvidia-smi-xml.ts';
 import { isPerftest, parsePerftest, summarisePerftest } from './perftest.ts';
@@ -51,6 +54,7 @@ function splitIbstat(text: string): string[] {
 const SPLITS: Record<string, (text: string) => string[]> = {
   'nvidia-smi-xml': splitBefore(/<nvidia_smi_log>/),
   'nvidia-smi-topo': splitBefore(/^[ \t]{0,20}(?:\[4m)?GPU0[ \t]{1,20}(?:GPU1|NIC0|mlx|CPU)/),
+  'nvidia-smi-text': splitBefore(new RegExp(`(?<!=)${NVSMI_BANNER.source}`)),
   ibstat: splitIbstat,
 };
 
@@ -111,9 +115,24 @@ export const SAVED_FORMATS = [
   })),
   format('kernel-log', isKernelLog, parseKernelLog, summariseKernelLog, ({ events }) => ({
     bootLog: {
-      value: { bootId: null, wrapped: false, events: events.map((event) => ({ ...event, beforeEnrolment: false })) },
+      value: {
+        bootId: null,
+        wrapped: false,
+        isSaved: true,
+        events: events.map((event) => ({ ...event, beforeEnrolment: false })),
+      },
     },
   })),
+  format('nvidia-smi-text', isNvidiaSmiText, parseNvidiaSmiText, summariseNvidiaSmiXml, (value) => ({
+    gpus: { value },
+  })),
+  format(
+    'gpu-burn',
+    isGpuBurn,
+    parseGpuBurn,
+    (burn) => burn,
+    (value) => ({ gpuBurn: { value } }),
+  ),
 ];
 
 /**
@@ -122,9 +141,22 @@ export const SAVED_FORMATS = [
  */
 export function readSaved(savedText: string): Saved | null {
   const text = cleanText(savedText);
-  const found = SAVED_FORMATS.filter(({ is }) => is(text)).map(({ read }) => read(text));
+  const found: Omit<Saved, 'failure'>[] = SAVED_FORMATS.filter(({ is }) => is(text)).map(({ read }) => read(text));
+  if (isJobLog(text)) {
+    const value = parseJobLog(plainLinesOf(savedText));
+    const summary = { outcome: value.outcome, suspects: value.suspects };
+    const nccl = found.find(({ format }) => format === 'nccl-log');
+    // With neither NCCL's lines nor an error, nothing shows how far the job came.
+    const damaged = found.length === 0 && value.outcome === 'unknown';
+    if (nccl) {
+      Object.assign(nccl.summary, summary);
+      Object.assign(nccl.facts[0] ?? {}, { jobLog: { value } });
+    } else found.push({ format: 'job-log', summary, facts: [{ jobLog: { value } }], damaged });
+  }
   const [first] = found;
   if (!first) return null;
+  const isStray = found.length === 1 && first.facts[0]?.bootLog?.value?.events.length === 0 && !isMostlyKernelLog(text);
+  if (isStray) return null;
   const failure = LOST_GPU.exec(text)?.[0] ?? null;
   return {
     ...first,

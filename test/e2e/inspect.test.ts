@@ -90,7 +90,7 @@ test.each([
     null,
     'fail saved.failed',
   ],
-  ['a peer lost', fixture('other/nccl-warn-peer-killed.log'), null, 'fail saved.failed'],
+  ['a peer lost', fixture('other/nccl-warn-peer-killed.log'), null, 'error job.died'],
   [
     'one host of two without GPUDirect',
     ['a', 'b']

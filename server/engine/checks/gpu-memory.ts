@@ -55,7 +55,10 @@ export const gpuMemory = defineCheck({
         (ecc.sramThresholdExceeded &&
           codes.fail('gpu.memory-worn', { part, message: `${part} is past NVIDIA's limit for SRAM errors` })) ||
         (repairs.pending &&
-          codes.fail('gpu.repair-pending', { part, message: `${part} has a memory repair pending` })) ||
+          codes.fail('gpu.repair-pending', {
+            part,
+            message: `${part} has a memory repair pending${ecc.sinceBoot.uncorrectable ? ', after uncorrectable ECC errors' : ''}`,
+          })) ||
         (errors &&
           codes.fail('gpu.ecc', {
             part,

@@ -1,5 +1,5 @@
 import { oneLine } from '../../../shared/text.ts';
-import { dcgmCodes, dcgmFindingOf } from '../benchmarks/dcgm/task.ts';
+import { dcgmCodes, dcgmFindingOf, withTrueStatus } from '../benchmarks/dcgm/task.ts';
 import { savedCodes } from '../kit/codes.ts';
 import { defineCheck } from '../model/check.ts';
 import { outcome } from '../model/outcome.ts';
@@ -17,7 +17,7 @@ export const savedDcgm = defineCheck({
     const noRun = runtimeError ?? (tests.length === 0 && !truncated ? 'it lists no test' : null);
     return [
       outcome([
-        ...tests.map(dcgmFindingOf),
+        ...tests.map(withTrueStatus).map(dcgmFindingOf),
         noRun && dcgmCodes.error('dcgm.skipped', { message: `DCGM did not run: ${oneLine(noRun)}` }),
         truncated && savedCodes.error('saved.cut-off', { message: "DCGM's output stops before its end" }),
       ]),

@@ -4,9 +4,6 @@ import { requiresGpuDirect, requiresRdma } from '../kit/nccl/limits.ts';
 import { defineCheck } from '../model/check.ts';
 import { outcome } from '../model/outcome.ts';
 
-const LOST_PEER =
-  /Got completion|Got CQE with error|Connection closed by remote peer|Connection reset by peer|No route to host/;
-
 export const savedNcclLog = defineCheck({
   id: 'saved.nccl-log',
   summary: "NCCL's log shows the transport that the profile requires.",
@@ -15,12 +12,13 @@ export const savedNcclLog = defineCheck({
   dependsOn: [],
   limits: [],
   codes: [savedCodes, ncclCodes],
-  judge({ facts: { ncclLog }, profile }) {
+  judge({ facts: { ncclLog }, profile, cohort, node }) {
     const { netTransports, networks, stagedHosts, nodes, warnings } = ncclLog;
     const spansNodes = (nodes ?? 1) > 1;
     // On one node, "Using network Socket" carries nothing.
     const onSocket = (netTransports.length > 0 || !spansNodes ? netTransports : networks).includes('Socket');
-    const lostPeer = warnings.find((warning) => LOST_PEER.test(warning));
+    // Beside what ended the job, they are noise.
+    const [warning, more] = cohort.factsOf(node).jobLog?.value?.errors.length ? [] : warnings;
     const where = stagedHosts.filter(Boolean).join(', ') || 'any host';
     return [
       outcome([
@@ -39,12 +37,7 @@ export const savedNcclLog = defineCheck({
           savedCodes.error('saved.unjudged', {
             message: 'the log ends before its first collective, which would show the transport',
           }),
-        lostPeer
-          ? savedCodes.fail('saved.failed', { message: `NCCL lost a peer: ${lostPeer}` })
-          : warnings[0] &&
-            savedCodes.warn('saved.warning', {
-              message: `NCCL warned "${warnings[0]}"${warnings.length > 1 ? ', and more' : ''}`,
-            }),
+        warning && savedCodes.warn('saved.warning', { message: `NCCL warned "${warning}"${more ? ', and more' : ''}` }),
       ]),
     ];
   },

@@ -43,6 +43,8 @@ const XIDS = new Map(
 
 /** Every link corrects an error now and then. */
 const MANY_CORRECTED_PCIE_ERRORS = 100;
+/** Restarting the network takes a link down too. */
+const MANY_LINK_DOWNS = 5;
 
 export const kernelCodes = defineCodes({
   'kernel.xid': {
@@ -75,6 +77,28 @@ export const kernelCodes = defineCodes({
     remedy:
       "Read the BMC's event log for the DIMM or socket, and have it replaced if the error is uncorrected or repeats.",
   },
+  'kernel.panic': {
+    meaning: 'The kernel panicked',
+    remedy: "Read the call trace above it for the driver at fault, and the BMC's event log.",
+  },
+  'kernel.nvlink': {
+    meaning: "The driver cannot detect a GPU's NVLinks. On a live node it only warns, and the tests decide",
+    remedy: 'Reboot. If it returns, have the baseboard checked.',
+  },
+  'kernel.iommu': {
+    meaning: "The IOMMU refused a device's DMA. On a live node it only warns, since a job can cause it",
+    remedy: 'If the device is a GPU or an adapter, set iommu=pt or turn the IOMMU off, and turn ACS off.',
+  },
+  'kernel.api-mismatch': {
+    meaning:
+      "A program's driver libraries do not match the kernel module. On a live node it only warns, since they may be a container's",
+    remedy: 'Reboot if the driver was upgraded while loaded. Otherwise take the driver libraries out of the image.',
+  },
+  'kernel.link-flaps': {
+    meaning:
+      "An adapter's link went down five times or more. On a live node it only warns, and the port's counters decide",
+    remedy: 'Reseat or replace the cable, then try another port of the switch.',
+  },
   'kernel.mlx5': {
     meaning: "A network adapter's driver logged a fault",
     remedy: "Reboot, and check the adapter's firmware, cooling and cable.",
@@ -102,6 +126,13 @@ export const FATAL_EVENTS: EventPattern[] = [
   pattern('mlx5', { topics: ['health'] }),
 ];
 
+/** On a live node our own probes and tests show whether these last. A file has nothing else to go by. */
+const FATAL_IN_A_FILE: EventPattern[] = [
+  ...FATAL_EVENTS,
+  ...(['panic', 'nvlink', 'api-mismatch', 'link-down'] as const).map((kind) => pattern(kind)),
+  pattern('iommu', { levels: ['uncorrected'] }),
+];
+
 export const isNodesOwnXid = ({ kind, code }: BootEvent): boolean =>
   kind === 'xid' && XIDS.get(code ?? 0)?.kind !== 'application';
 
@@ -112,12 +143,12 @@ interface Classed {
   what: string;
 }
 
-function classify(event: BootEvent): Classed | null {
+function classify(event: BootEvent, fatal: EventPattern[]): Classed | null {
   const { kind, code, level, topic, count } = event;
   const as = (finding: Classed['code'], what: string) => ({
     event,
     code: finding,
-    fatal: fitsAny(FATAL_EVENTS, event),
+    fatal: fitsAny(fatal, event),
     what,
   });
   const grade = topic === 'previous-boot' ? 'in the previous boot' : (level ?? 'logged');
@@ -126,6 +157,12 @@ function classify(event: BootEvent): Classed | null {
   if (kind === 'sxid') return as('kernel.sxid', `SXid ${code}`);
   if (kind === 'mce') return as('kernel.machine-check', `machine check (${grade})`);
   if (kind === 'mlx5') return as('kernel.mlx5', `adapter ${topic} event`);
+  if (kind === 'panic') return as('kernel.panic', 'a panic');
+  if (kind === 'nvlink') return as('kernel.nvlink', 'that NVLinks cannot be detected');
+  if (kind === 'iommu') return as('kernel.iommu', 'IOMMU faults');
+  if (kind === 'api-mismatch') return as('kernel.api-mismatch', "a mismatch of the driver's versions");
+  if (kind === 'link-down')
+    return count < MANY_LINK_DOWNS ? null : as('kernel.link-flaps', `${count} drops of its link`);
   if (kind === 'aer') {
     const trivial = level === 'corrected' && count < MANY_CORRECTED_PCIE_ERRORS;
     return trivial ? null : as('kernel.pcie', `PCIe error (${grade})`);
@@ -174,6 +211,14 @@ function findingOf(events: Classed[], facts: Facts): Finding[] {
 }
 
 export function kernelFindings(events: readonly BootEvent[], facts: Facts): Finding[] {
-  const classed = events.flatMap((event) => classify(event) ?? []);
+  const fatal = facts.bootLog?.value?.isSaved ? FATAL_IN_A_FILE : FATAL_EVENTS;
+  const all = events.flatMap((event) => classify(event, fatal) ?? []);
+  // The driver goes on failing after a GPU is lost, in lines that do not name it.
+  const isNamed = all.some(
+    ({ event, fatal }) => fatal && event.pciAddress && (event.kind === 'fallen-off-bus' || event.code === 79),
+  );
+  const classed = all.filter(
+    ({ event }) => !isNamed || event.pciAddress || !['fallen-off-bus', 'nvlink'].includes(event.kind),
+  );
   return groupsOf(classed, ({ event }) => event.pciAddress ?? event.kind).flatMap((own) => findingOf(own, facts));
 }

@@ -188,6 +188,7 @@ export function symptomDetails(symptom: Symptom, subject: string, readings: read
   const example = readings.find((reading) => reading.symptom === symptom);
   return {
     message: `${subject} ${SYMPTOM_WORDS[symptom]}${example ? ` (${summaryOf(example)})` : ''}`,
+    ...(example?.measured.trouble?.remedy && { remedy: example.measured.trouble.remedy }),
     evidence: evidenceOf(readings),
   };
 }

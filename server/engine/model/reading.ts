@@ -36,7 +36,7 @@ export interface Measured<T extends BenchTask = BenchTask> {
   /** An attempt that is not usable blames nobody: its errors say why, or else it was cancelled. */
   usable: boolean;
   errors: NodeError[];
-  trouble: { symptom: Exclude<Symptom, 'slow'>; detail: string; cause?: 'mtu' | 'refused' } | null;
+  trouble: { symptom: Exclude<Symptom, 'slow'>; detail: string; cause?: 'mtu' | 'refused'; remedy?: string } | null;
   /** What went wrong, and is held against no part. */
   warning?: string;
   values: Value[];

@@ -20,7 +20,22 @@ export const dcgmCodes = defineCodes({
   },
 });
 
-export const testsIn = ({ results }: Attempt): DcgmiTest[] => results[0]?.facts.dcgm?.value?.tests ?? [];
+/** From dcgm_errors.h. The second is how nvbandwidth refuses a GPU that still looks busy; in other tests it is a real fault. */
+const [MEMORY_ALLOC, FIELD_THRESHOLD_TS] = [56, 38];
+
+/** DCGM files a test that could not start under Pass or Fail, though it measured nothing. */
+export function withTrueStatus(test: DcgmiTest): DcgmiTest {
+  const ids = test.results.flatMap(({ warnings }) => warnings.map(({ errorId }) => errorId ?? 0));
+  const own = ids.filter((id) => id === MEMORY_ALLOC || (id === FIELD_THRESHOLD_TS && test.name === 'nvbandwidth'));
+  if (own.length === 0 || (test.status === 'fail' && own.length < ids.length)) return test;
+  const results = test.results.flatMap((result) =>
+    result.warnings.length > 0 ? { ...result, status: 'unknown' as const } : [],
+  );
+  return { ...test, status: 'unknown', results };
+}
+
+export const testsIn = ({ results }: Attempt): DcgmiTest[] =>
+  (results[0]?.facts.dcgm?.value?.tests ?? []).map(withTrueStatus);
 
 export const failedIn = (attempt: Attempt): string[] =>
   testsIn(attempt).flatMap(({ name, status }) => (status === 'fail' ? name : []));

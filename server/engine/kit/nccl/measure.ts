@@ -1,6 +1,8 @@
+import { isPresent } from '../../../../shared/collections.ts';
 import { bandwidths, COLLECTIVES, type Collective } from '../../../../shared/collectives.ts';
 import { required } from '../../../../shared/errors.ts';
 import type { NcclRank } from '../../../../shared/facts/nccl.ts';
+import { JOB_ERRORS, jobErrorIn, precedenceOf } from '../../../../shared/job-errors.ts';
 import { mean, roundTo, sum } from '../../../../shared/stats.ts';
 import { plural } from '../../../../shared/text.ts';
 import { formatSize } from '../../../../shared/units.ts';
@@ -121,7 +123,16 @@ function troubleIn(ranks: NcclRank[]): Measured['trouble'] {
   const hung = ranks.find(({ ending }) => ending === 'timeout');
   if (hung) return troubleOf('hang', hung.message ?? 'no progress');
   const broken = ranks.find(({ ending }) => ending === 'nccl-error');
-  return broken ? troubleOf('error', [broken.message, broken.log.warnings[0]].filter(Boolean).join(': ')) : null;
+  if (!broken) return null;
+  const { warnings } = broken.log;
+  const known = warnings.flatMap((warning) =>
+    [jobErrorIn(`NCCL WARN ${warning}`)].filter(isPresent).map((id) => ({ id, warning })),
+  );
+  const [gravest] = known.sort((a, b) => precedenceOf(a.id) - precedenceOf(b.id));
+  const trouble = troubleOf('error', [broken.message, gravest?.warning ?? warnings[0]].filter(Boolean).join(': '));
+  return trouble && gravest && JOB_ERRORS[gravest.id].origin === 'node'
+    ? { ...trouble, remedy: JOB_ERRORS[gravest.id].remedy }
+    : trouble;
 }
 
 function flawIn(task: NcclTask, member: NcclMember, result: MemberResult): string | null {

@@ -1,0 +1,32 @@
+import { JOB_ERRORS, NEXT_TIME } from '../../../shared/job-errors.ts';
+import { savedCodes } from '../kit/codes.ts';
+import { defineCheck } from '../model/check.ts';
+import { defineCodes, outcome } from '../model/outcome.ts';
+
+const codes = defineCodes({
+  'job.died': {
+    meaning: 'The job ended in an error of its own, or of no known cause. That says nothing of its nodes',
+    remedy: NEXT_TIME,
+  },
+  'job.hung': { meaning: 'The job waited in a collective until it timed out', remedy: JOB_ERRORS.timeout.remedy },
+});
+
+export const savedJobLog = defineCheck({
+  id: 'saved.job-log',
+  summary: "A job's log shows no error that ended it.",
+  savedOnly: true,
+  needs: ['jobLog'],
+  dependsOn: [],
+  limits: [],
+  codes: [savedCodes, codes],
+  judge({ facts: { jobLog } }) {
+    const findings = jobLog.errors.map(({ id, rank, host, line }) => {
+      const { origin, cause, remedy } = JOB_ERRORS[id];
+      const who = [rank !== null && `rank ${rank}`, host].filter(Boolean).join(' on ') || 'the log';
+      const details = { message: `${cause}; ${who} says: ${line}`, remedy };
+      if (origin === 'node' || origin === 'path') return savedCodes.fail('saved.failed', details);
+      return codes.error(origin === 'hang' ? 'job.hung' : 'job.died', details);
+    });
+    return [outcome(findings)];
+  },
+});
