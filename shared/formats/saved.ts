@@ -28,9 +28,20 @@ export interface Saved {
   damaged: boolean;
   /** A tool's own report that it has lost a GPU, which may stand among any output. */
   failure: string | null;
+  /** Output in it that can show a fault, and that no parser reads. */
+  unread: string[];
 }
 
 const LOST_GPU = /Unable to determine the device handle.{0,200}/;
+
+const UNREAD: [what: string, sign: RegExp][] = [
+  ["an ERR! in nvidia-smi's table", /\|.{0,100}ERR!/],
+  ["DCGM's table", /\| Diagnostic {1,40}\| Result/],
+  ["lspci's links", /\bLnkSta:/],
+  ['nvbandwidth', /nvbandwidth Version/],
+  ['p2pBandwidthLatencyTest', /P2P Connectivity Matrix/],
+  ["NCCL's RAS report", /^Communicators\.\.\./m],
+];
 
 const splitBefore = (start: RegExp) => (text: string) => text.split(new RegExp(`(?=${start.source})`, 'm'));
 
@@ -141,7 +152,9 @@ export const SAVED_FORMATS = [
  */
 export function readSaved(savedText: string): Saved | null {
   const text = cleanText(savedText);
-  const found: Omit<Saved, 'failure'>[] = SAVED_FORMATS.filter(({ is }) => is(text)).map(({ read }) => read(text));
+  const found: Omit<Saved, 'failure' | 'unread'>[] = SAVED_FORMATS.filter(({ is }) => is(text)).map(({ read }) =>
+    read(text),
+  );
   if (isJobLog(text)) {
     const value = parseJobLog(plainLinesOf(savedText));
     const summary = { outcome: value.outcome, suspects: value.suspects };
@@ -163,6 +176,7 @@ export function readSaved(savedText: string): Saved | null {
     facts: found.flatMap(({ facts }) => facts),
     damaged: found.some(({ damaged }) => damaged),
     failure,
+    unread: UNREAD.flatMap(([what, sign]) => (sign.test(text) ? what : [])),
   };
 }
 

@@ -78,6 +78,11 @@ test.each([
     'fail gpu.memory-worn',
   ],
   ['with a GPU left out', smiText(2, rows('No')), 'error saved.cut-off'],
+  [
+    'a table that is not read, beside a clean log',
+    `${dmesg('NVRM: loading')}| Diagnostic   | Result |\n`,
+    'error saved.unjudged',
+  ],
   ['gpu-burn', burn('0 - 0', VERDICTS), ''],
   ['stopped early', burn('0 - 0'), 'error saved.cut-off'],
   ['stopped early with errors', burn('0 - 7  (WARNING!)'), 'fail saved.failed, error saved.cut-off'],

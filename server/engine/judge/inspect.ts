@@ -40,12 +40,22 @@ export function judgeFacts(catalogue: Catalogue, facts: Facts, named: Profile): 
   ).sort(bySeverity);
 }
 
-export function judgeSaved(catalogue: Catalogue, { facts, damaged, failure }: Saved, profile: Profile): Finding[] {
+export function judgeSaved(
+  catalogue: Catalogue,
+  { facts, damaged, failure, unread }: Saved,
+  profile: Profile,
+): Finding[] {
   return distinctFindings([
     ...facts.flatMap((each) => judgeFacts(catalogue, each, profile)),
     ...(failure
       ? [savedCodes.fail('saved.failed', { message: `nvidia-smi has lost a GPU: ${oneLine(failure)}` })]
       : []),
+    ...unread.map((what) =>
+      savedCodes.error('saved.unjudged', {
+        message: `it also holds ${what}, which was not judged`,
+        remedy: 'Read that part yourself.',
+      }),
+    ),
     ...(damaged ? [savedCodes.error('saved.cut-off', { message: 'some output in it is cut off or damaged' })] : []),
   ]).sort(bySeverity);
 }
