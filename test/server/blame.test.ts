@@ -134,6 +134,21 @@ test('a node that is slow only on all its rails together is found by splitting t
   expect(run.notPassed).toEqual({ gpu0004: 'fail nccl.all-rails-bandwidth' });
 });
 
+test("an error of NCCL that a node's set-up causes gets its own remedy", async () => {
+  const shmFull = async (request, call, worker) => ({
+    ...(await worker.request(request, call)),
+    ...(request.ranks > 1 && { ending: 'nccl-error', text: 'unhandled system error' }),
+  });
+  const log =
+    'n:1:1 [0] a.cc:1 NCCL WARN harmless\nn:1:1 [0] a.cc:2 NCCL WARN Error: failed to extend /dev/shm/nccl-a to 9 bytes\n';
+  const withLog = async (...args) => ({ ...(await shmFull(...args)), log });
+  const run = await simulate({ nodes: 3 }, { wrapHost: onWorkersOf('gpu0002', withLog) });
+  expect([run.notPassed, run.node(2).findings[0].remedy]).toEqual([
+    { gpu0002: 'fail nccl.error' },
+    expect.stringContaining('--shm-size'),
+  ]);
+});
+
 test('a node that `check` is using is reported busy', async () => {
   const wrapHost = (host, name) => (name === 'gpu0001' ? { ...host, lock: async () => null } : host);
   expect((await simulate({ nodes: 3 }, { wrapHost })).notPassed).toEqual({ gpu0001: 'inconclusive agent.busy' });

@@ -90,6 +90,9 @@ test('[long] every route answers as the document says', async () => {
     ['POST /v1/deliveries/d/sign', { by: 'b', note: 'n' }],
     ['GET /v1/deliveries/d/report?format=json'],
     ['GET /v1/deliveries'],
+    ['POST /v1/tunings', { nodes: 'gpu0001' }],
+    ['POST /v1/tunings/ID/cancel'],
+    ['GET /v1/tunings/ID'],
 
     ['POST /v1/maintenance', { nodes: 'gpu0002', until: tomorrow, note: 'n' }],
     ...['/v1/nodes', '/v1/nodes/gpu0004', '/v1/nodes/gpu0004/gate', '/v1/runs?limit=1'].map((path) => [`GET ${path}`]),

@@ -1,4 +1,5 @@
-import { describe, expect, test, vi } from 'vitest';
+import { describe, expect, onTestFinished, test, vi } from 'vitest';
+import { parse } from 'yaml';
 import { candidatesFor } from '../../server/tune/candidates.ts';
 import { search } from '../../server/tune/search.ts';
 import { range } from '../../shared/collections.ts';
@@ -6,6 +7,8 @@ import { refuseNcclSetting } from '../../shared/nccl-variables.ts';
 import { normal, uniform } from '../../sim/noise.ts';
 import { EVENTUALLY } from '../support/clock.ts';
 import { fleetOf } from '../support/fleet.ts';
+import { profileOf } from '../support/in-process.ts';
+import { createSandbox } from '../support/processes.ts';
 import { simulateTuning } from '../support/tuning.ts';
 
 const SITE = { settings: {}, ncclVersion: '2.27.5', hasPorts: true, hasNvls: true, hasSharp: true, isInfiniBand: true };
@@ -124,6 +127,24 @@ describe('a tuning', () => {
     });
     expect(tuned.worth[0].allReduce.at(-1).gainPercent).toBeGreaterThan(90);
     expect(tuned.trainingStepMs.after).toBeLessThan(tuned.trainingStepMs.before);
+  });
+
+  test('[long] prints lines for nccl.conf and for a profile, which takes them', async () => {
+    const { url, adminToken, run } = await fleetOf({ nodes: 2, faults: [setting('NCCL_PROTO', 'LL,Simple', 1.2)] });
+    const sandbox = createSandbox();
+    onTestFinished(sandbox.close);
+    await run({ nodes: 'gpu[0001-0002]' });
+    const { code, stdout } = await sandbox.start(['tune', 'gpu[0001-0002]'], {
+      GPUGATE_URL: url,
+      GPUGATE_TOKEN: adminToken,
+    }).ended;
+    const [, conf, yaml] = stdout.split(/^For .*\n/m);
+    expect([code, conf.trim(), profileOf({ extends: 'h800-sxm', ...parse(yaml) }).nccl.env]).toEqual([
+      0,
+      'NCCL_PROTO=LL,Simple',
+      { NCCL_PROTO: 'LL,Simple' },
+    ]);
+    expect(stdout).toContain('(SIMULATED)');
   });
 
   test('takes only accepted nodes, keeps runs off them until it is cancelled, and changes no verdict', async () => {
