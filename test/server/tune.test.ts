@@ -1,5 +1,6 @@
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { parse } from 'yaml';
+import { stopped } from '../../cli/exit.ts';
 import { candidatesFor } from '../../server/tune/candidates.ts';
 import { search } from '../../server/tune/search.ts';
 import { range } from '../../shared/collections.ts';
@@ -7,7 +8,7 @@ import { refuseNcclSetting } from '../../shared/nccl-variables.ts';
 import { normal, uniform } from '../../sim/noise.ts';
 import { EVENTUALLY } from '../support/clock.ts';
 import { fleetOf } from '../support/fleet.ts';
-import { profileOf } from '../support/in-process.ts';
+import { onWorkersOf, profileOf } from '../support/in-process.ts';
 import { createSandbox } from '../support/processes.ts';
 import { simulateTuning } from '../support/tuning.ts';
 
@@ -148,7 +149,13 @@ describe('a tuning', () => {
   });
 
   test('takes only accepted nodes, keeps runs off them until it is cancelled, and changes no verdict', async () => {
-    const { call, get, run } = await fleetOf({ nodes: 2 });
+    let isHeld = false;
+    // Or the tuning could end before it is cancelled.
+    const holding = async (request, call, worker) => {
+      if (request.ranks && isHeld) await stopped(call.signal);
+      return worker.request(request, call);
+    };
+    const { call, get, run } = await fleetOf({ nodes: 2 }, { wrapHost: onWorkersOf('gpu0001', holding) });
     const request = { nodes: 'gpu[0001-0002]' };
     expect(await call('POST', '/v1/tunings', request)).toMatchObject({
       status: 422,
@@ -157,14 +164,16 @@ describe('a tuning', () => {
     await run(request);
     const before = await get('/v1/nodes/gpu0001');
 
+    isHeld = true;
     const { id } = (await call('POST', '/v1/tunings', request)).body;
     expect(await call('POST', '/v1/runs', request)).toMatchObject({
       status: 409,
       body: { detail: `${id} is using gpu0001` },
     });
-    await vi.waitUntil(async () => (await get(`/v1/tunings/${id}`)).progress?.round > 0, EVENTUALLY);
+    await vi.waitUntil(async () => (await get(`/v1/tunings/${id}`)).progress, EVENTUALLY);
     expect((await call('POST', `/v1/tunings/${id}/cancel`)).body.state).toBe('cancelled');
     expect(await get('/v1/nodes/gpu0001')).toEqual(before);
+    isHeld = false;
     expect((await run(request)).accepted).toBe(true);
   });
 });
