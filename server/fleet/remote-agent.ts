@@ -32,6 +32,8 @@ export function createDialler(caPem: string, client: KeyAndCertificate, verify?:
 
 type AgentCall<T> = Call<AgentServiceClient, T>;
 
+const keyOf = ({ lease, peerId }: { lease?: { holder: string }; peerId: string }) => `${lease?.holder} ${peerId}`;
+
 function connect(
   name: string,
   target: string,
@@ -41,6 +43,8 @@ function connect(
 ): RemoteAgent {
   let connection: Promise<AgentServiceClient> | null = null;
   let closed = false;
+  /** For each running peer, by its id: tells its stream that the result is due. */
+  const running = new Map<string, () => void>();
 
   function hangUp(ending = connection): void {
     if (connection === ending) connection = null;
@@ -88,20 +92,32 @@ function connect(
     renewLease: (request) => perform((client, ...rest) => client.renewLease(request, ...rest)),
     releaseLease: (request) => perform((client, ...rest) => client.releaseLease(request, ...rest)),
     preparePeer: (request) => invoke(LONG_DEADLINE_MS, (client, ...rest) => client.preparePeer(request, ...rest)),
-    cancelPeer: (request) => perform((client, ...rest) => client.cancelPeer(request, ...rest)),
+    async cancelPeer(request) {
+      await perform((client, ...rest) => client.cancelPeer(request, ...rest));
+      running.get(keyOf(request))?.();
+    },
 
     async runPeer(request, onProgress) {
       const fact = await invoke<Fact | undefined>(0, (client, _metadata, _options, done) => {
         const stream = client.runPeer(request);
         // The agent's deadline starts again at each step, and so does this one, which only backs it up.
-        const watchdog = setTimeout(() => stream.cancel(), request.deadlineMs + SHORT_DEADLINE_MS + slackMs);
+        const giveUpIn = (delayMs: number) => setTimeout(() => stream.cancel(), delayMs + SHORT_DEADLINE_MS + slackMs);
+        let watchdog = giveUpIn(request.deadlineMs);
+        // A result that crosses its own cancel can fail to arrive, and must not be awaited for the whole deadline.
+        running.set(keyOf(request), () => {
+          clearTimeout(watchdog);
+          watchdog = giveUpIn(0);
+        });
         let result: Fact | undefined;
         stream.on('data', ({ event }: RunPeerResponse) => {
           watchdog.refresh();
           if (event?.$case === 'progress') onProgress(event.progress);
           else result = event?.fact;
         });
-        stream.on('status', () => clearTimeout(watchdog));
+        stream.on('status', () => {
+          clearTimeout(watchdog);
+          running.delete(keyOf(request));
+        });
         stream.on('error', (error: ServiceError) => done(error, undefined));
         stream.on('end', () => done(null, result));
       });
