@@ -33,19 +33,22 @@ export async function inspect(files: string[], flags: { profile?: string; json?:
   // One bad file does not keep the others from being read.
   for (const path of files) {
     const own: Inspection[] = [];
+    // Thrown from the visit, our own error would pass for one of reading.
+    const internal: unknown[] = [];
     try {
       await visitSaved(path, (file, read) => {
         try {
           own.push(inspectText(file, userTextOf(file, read), profile));
         } catch (error) {
-          if (!(error instanceof InputError)) throw error;
-          own.push(refused(file, error));
+          if (error instanceof InputError) own.push(refused(file, error));
+          else internal.push(error);
         }
       });
-      if (own.length === 0) throw new Error('it holds no file');
+      if (own.length + internal.length === 0) throw new Error('it holds no file');
     } catch (error) {
       own.push(refused(path, unreadable(path, error)));
     }
+    if (internal.length > 0) throw internal[0];
     isAnyUnread ||= own.every(({ error }) => error) || own.some(({ file, error }) => error && file === path);
     inspections.push(...own);
   }
