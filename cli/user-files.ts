@@ -15,12 +15,10 @@ export const unreadable = (file: string, error: unknown): InputError =>
   new InputError(`cannot read ${file}: ${READ_CAUSES[codeOf(error) ?? ''] ?? messageOf(error)}`);
 
 /** A file that a user named, in whichever encoding they saved it. It may be a pipe. */
-export const readUserText = (file: string, maxBytes = MiB): string => userTextOf(file, () => readUpTo(file, maxBytes));
-
-export function userTextOf(file: string, read: () => Buffer): string {
+export function readUserText(file: string, maxBytes = MiB): string {
   let bytes: Buffer;
   try {
-    bytes = read();
+    bytes = readUpTo(file, maxBytes);
   } catch (error) {
     throw unreadable(file, error);
   }

@@ -1,7 +1,7 @@
 // npm run rig -- [NAME...] [ARGUMENT...], and the same for bench. Each NAME is a file in test/rigs/ or test/bench/.
 import { spawnSync } from 'node:child_process';
 
-/** `usual` are run when none is named. The others need a GPU, or npm's registry. */
+/** `usual` are run when none is named. The others need a GPU, npm's registry, or much time or disk. */
 const KINDS = {
   rig: {
     folder: 'test/rigs',
@@ -23,7 +23,7 @@ const KINDS = {
   bench: {
     folder: 'test/bench',
     usual: ['scale', 'gate', 'locate', 'report', 'prolog', 'probes', 'agent'],
-    others: ['gpu', 'memory', 'training', 'tune'],
+    others: ['gpu', 'inspect', 'memory', 'training', 'tune'],
   },
 };
 

@@ -33,6 +33,14 @@ export const JOB_ERRORS = {
     cause: "a GPU's memory had an uncorrectable ECC error",
     remedy: 'Keep jobs off the node, read its kernel log for the Xid, reset the GPU, and run `gpugate run` on it.',
   },
+  noGpu: {
+    origin: 'node',
+    pattern:
+      /no CUDA-capable device is detected|CUDA-capable device\(s\) is\/are busy|CUDA driver initialization failed|CUDA unknown error/,
+    cause: 'CUDA could not open a GPU',
+    remedy:
+      'Run `gpugate check` on the node, and check that the job was given GPUs and that no other process holds them.',
+  },
   nvlink: {
     origin: 'node',
     pattern: /uncorrectable NVLink error/,
@@ -59,7 +67,7 @@ export const JOB_ERRORS = {
   },
   portDown: {
     origin: 'node',
-    pattern: /NET\/IB ?: .{0,80}async .{0,20}event.{0,80}(?:port error|local catastrophic|device fatal)/i,
+    pattern: /NET\/IB ?: .{0,80}async .{0,20}event.{0,80}(?:[Pp]ort [Ee]rror|local catastrophic|device fatal)/,
     cause: 'a fabric port went down, or its adapter failed',
     remedy: "Check that port's cable and its switch's port, and then run `gpugate run` on the node.",
   },
@@ -102,7 +110,8 @@ export const JOB_ERRORS = {
   },
   badKernel: {
     origin: 'application',
-    pattern: /device-side assert triggered|an illegal (?:memory access|instruction) was encountered|misaligned address/,
+    pattern:
+      /device-side assert triggered|unspecified launch failure|an illegal (?:memory access|instruction) was encountered|misaligned address/,
     cause: 'a GPU kernel went wrong, which is usually a bug of the program',
     remedy: 'Run it with CUDA_LAUNCH_BLOCKING=1. If it happens on only one node, run a burn-in there.',
   },
@@ -129,6 +138,13 @@ export const JOB_ERRORS = {
     pattern: /DUE TO NODE FAILURE|srun: error: Node failure on/,
     cause: 'Slurm lost one of its nodes',
     remedy: "slurmctld's log names the node. Read its kernel log, and run `gpugate run` on it.",
+  },
+  /** Its silence shows it, once another rank has lost a peer. */
+  vanished: {
+    origin: 'killed',
+    pattern: /(?!)/,
+    cause: 'a rank ended or froze without a word, and the others lost it',
+    remedy: "Read that node's kernel log for the OOM killer, a segfault, an Xid or a reboot.",
   },
   queuePair: {
     origin: 'path',
@@ -159,9 +175,18 @@ export const JOB_ERRORS = {
   },
   timeout: {
     origin: 'hang',
-    pattern: /Watchdog caught collective operation timeout|Heartbeat monitor timed out|watchdog got stuck/,
+    pattern:
+      /Watchdog caught collective operation timeout|Heartbeat monitor timed out|watchdog got stuck|Timed out (?:after|waiting) \d/,
     cause: 'it hung until a collective timed out',
     remedy: `Read the end of a suspect's own output, and its node's kernel log. ${NEXT_TIME}`,
+  },
+  /** A RAS report or a flight recorder shows it, with no line to match. */
+  stuck: {
+    origin: 'hang',
+    pattern: /(?!)/,
+    cause: 'its ranks were waiting in a collective',
+    remedy:
+      "Read the end of a suspect's own output, and its node's kernel log. While the job hangs, `gpugate diagnose` does so for you.",
   },
   lostPeer: {
     origin: 'echo',
@@ -176,6 +201,12 @@ export const JOB_ERRORS = {
       /\bnccl(?:System|Internal|UnhandledCuda|Remote)Error|ncclInvalid(?:Usage|Argument)|\bDist[A-Z]\w{1,12}Error|Error: CUDA error: /,
     cause: 'NCCL, CUDA or PyTorch gave up',
     remedy: NEXT_TIME,
+  },
+  warning: {
+    origin: 'echo',
+    pattern: /NCCL WARN (?:Cuda failure|Call to ibv_\w{1,30} failed)/,
+    cause: "one of NCCL's calls to CUDA or verbs failed",
+    remedy: 'Run `gpugate run` on that node. If it passes, compare the NCCL and CUDA versions of the job with its own.',
   },
   ended: {
     origin: 'echo',
@@ -196,7 +227,7 @@ export const JOB_ERRORS = {
 export type JobErrorId = keyof typeof JOB_ERRORS;
 export const JOB_ERROR_IDS = Object.keys(JOB_ERRORS) as JobErrorId[];
 
-const ANY = new RegExp(JOB_ERROR_IDS.map((id) => JOB_ERRORS[id].pattern.source).join('|'), 'i');
+const ANY = new RegExp(JOB_ERROR_IDS.map((id) => JOB_ERRORS[id].pattern.source).join('|'));
 
 export const jobErrorIn = (line: string): JobErrorId | undefined =>
   ANY.test(line) ? JOB_ERROR_IDS.find((id) => JOB_ERRORS[id].pattern.test(line)) : undefined;

@@ -40,6 +40,13 @@ export const MAX_MAINTENANCE_MS = 90 * DAY_MS;
 export const maintenanceSchema = z.object({ until: z.iso.datetime(), note: z.string().optional() });
 export type Maintenance = z.infer<typeof maintenanceSchema>;
 
+export const quarantineSchema = z.object({
+  reason: z.string(),
+  by: z.string().describe('The token that was used'),
+  at: z.iso.datetime(),
+});
+export type Quarantine = z.infer<typeof quarantineSchema>;
+
 const serial = z.string().trim().min(1).max(100);
 
 export const repairSchema = z

@@ -90,5 +90,9 @@ export const historySchema = z
     parts: z.array(
       offenderSchema.extend({ serial: z.string(), nodes: z.array(z.string()).describe('Where it was at the time') }),
     ),
+    suspects: z
+      .array(z.object({ name: z.string(), times: z.int(), lastAt: z.iso.datetime(), lastWhy: z.string() }))
+      .default([])
+      .describe('Nodes that diagnoses of jobs have named, the most often first'),
   })
   .meta({ id: 'History' });

@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import { findingSchema } from './finding.ts';
-import { maintenanceSchema, nodeWaiverSchema, unmeasuredSchema } from './operations.ts';
+import { maintenanceSchema, nodeWaiverSchema, quarantineSchema, unmeasuredSchema } from './operations.ts';
 
 export const PLANS = ['quick', 'standard', 'burn-in'] as const;
 export const planSchema = z.enum(PLANS, { error: `the plan must be one of: ${PLANS.join(', ')}` });
@@ -24,6 +24,7 @@ export const nodeSchema = z
     changes: z.array(z.string()).optional().describe('What was replaced or upgraded since it was measured'),
     allowedBy: z.enum(['observe', 'cap']).optional().describe('Why the gate lets through a node that it would deny'),
     maintenance: maintenanceSchema.optional().describe('While this lasts, nothing new fails the node'),
+    quarantine: quarantineSchema.optional().describe("A person's hold, which denies the gate whatever the status"),
     silent: z
       .object({ since: z.iso.datetime(), ageSeconds: z.int() })
       .optional()

@@ -32,6 +32,7 @@ export function createSimHost(machine: Machine, fabric: SimFabric, clock: Clock 
         : (linkTools.run(command) ??
             fabric.storage(machine, command) ?? { error: { cause: 'missing', message: `${program} was not found` } });
     },
+    ask: async () => ({ error: { cause: 'missing', message: 'the connection was refused' } }),
     startWorker: (env) => startSimWorker(machine, fabric, env),
     // A simulated machine stays as it booted.
     followKernelLog: () => () => {},

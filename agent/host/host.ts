@@ -1,3 +1,4 @@
+import type { Address } from '../../shared/address.ts';
 import type { Clock } from '../../shared/clock.ts';
 import type { Observed } from '../../shared/facts/index.ts';
 import type { NcclRank, NcclRow } from '../../shared/facts/nccl.ts';
@@ -13,6 +14,8 @@ export interface Host {
   startListener(
     commandFor: (port: number) => Command,
   ): Promise<Observed<{ port: number; result: Promise<CommandResult> }> & { ended?: CommandResult }>;
+  /** Sends a request to a port of this machine, and gives all that comes back until it closes. */
+  ask(address: Address, request: string, deadlineMs: number): Promise<Observed<string>>;
   startWorker(env: Record<string, string>): GpuWorker;
   /** Reports the lines that the kernel logs from now on, or that the log must be read anew. Returns how to stop. */
   followKernelLog(follower: { onLines(lines: string): void; onRestart(): void }): () => void;

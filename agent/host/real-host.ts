@@ -10,6 +10,7 @@ import type { Host } from './host.ts';
 import { createKernelLog } from './kernel-log.ts';
 import { createListenerStarter } from './listeners.ts';
 import { lockMachine } from './machine-lock.ts';
+import { askPort } from './ports.ts';
 import { startWorkerProcess } from './worker-process.ts';
 
 const KERNEL_LOG = '/dev/kmsg';
@@ -46,6 +47,7 @@ export function createRealHost(options: RealHostOptions): Host {
     followKernelLog: kernelLog.follow,
     run,
     startListener: createListenerStarter(run, clock),
+    ask: askPort,
     startWorker: (env) => startWorkerProcess(workerScript, env, clock),
     kernelTime: () => ({ bootId, uptimeSeconds: uptime() }),
     lock: () => lockMachine(lockScope),

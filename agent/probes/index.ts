@@ -6,6 +6,7 @@ import { probeBootLog } from './boot-log.ts';
 import { probeCables, probeLldp, probeRoce, probeSharp, probeVerbs } from './fabric.ts';
 import { probeFabricManager, probeGpus, probeGpuTopology, probeImex, probeNvlink } from './gpus.ts';
 import { probeHost, probeInterfaces, probeRoutes } from './host.ts';
+import { probeJobProcesses, probeRas } from './job.ts';
 import { probeMounts } from './mounts.ts';
 import { probePci } from './pci.ts';
 import { createReader, type Probe, type ProbeContext } from './probe.ts';
@@ -49,6 +50,8 @@ export const PROBES = [
   row('mounts', probeMounts, 'onRequest'),
   row('sharp', probeSharp, 'onRequest'),
   row('switchPorts', probeSwitchPorts, 'onRequest'),
+  row('jobProcesses', probeJobProcesses, 'onRequest'),
+  row('ras', probeRas, 'onRequest'),
   row('container', probeContainer, 'onRequest'),
   row('slurm', probeSlurm, 'onRequest'),
   row('kubernetes', probeKubernetes, 'onRequest'),

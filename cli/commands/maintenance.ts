@@ -56,3 +56,19 @@ export async function maintenance(
     ]);
   return EXIT.ok;
 }
+
+export async function quarantine(
+  nodes: string,
+  { reason, release, json }: { reason?: string; release?: boolean; json?: boolean },
+): Promise<ExitCode> {
+  if (!release && reason === undefined) throw new InputError('give a --reason, or --release');
+  const schema = z.looseObject({ hostlist: z.string() });
+  const path = release ? '/v1/quarantine/release' : '/v1/quarantine';
+  const answer = await clientFromEnvironment().call('POST', path, schema, { nodes, reason });
+  const released = answer.hostlist
+    ? `The quarantine of ${answer.hostlist} has ended.`
+    : 'None of them is in quarantine.';
+  if (json) printJson(answer);
+  else printLines([release ? released : `The gate denies ${answer.hostlist} until it is released with --release.`]);
+  return EXIT.ok;
+}

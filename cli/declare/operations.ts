@@ -53,7 +53,7 @@ export function declareOperations(program: Command, action: Action): void {
 
   program
     .command('history')
-    .description('list the nodes and parts that have failed, the most often first')
+    .description('list the nodes and parts that have failed or been suspected, the most often first')
     .argument('[HOSTLIST]', 'default: every node')
     .addOption(jsonOption())
     .action(action(async () => (await import('../commands/history.ts')).history));
@@ -77,6 +77,27 @@ export function declareOperations(program: Command, action: Action): void {
     .option('--note <TEXT>')
     .addOption(jsonOption())
     .action(action(async () => (await import('../commands/maintenance.ts')).maintenance));
+
+  program
+    .command('diagnose')
+    .description('find the node that a job hung or died of')
+    .argument('[HOSTLIST]', "the job's nodes; by default those that Slurm or the log names")
+    .option('--job <ID>', "a Slurm job's id")
+    .option('--log <FILE>', "the job's output: a file, a folder or an archive (default: Slurm's, if it can be read)")
+    .option('--since <TIME>', 'when the job began: a time such as "2027-03-01 18:00", or how long ago, such as 12h')
+    .option('--retest', "test the suspects at the job's scale, once its nodes are free")
+    .option('--detach', 'do not wait for that test')
+    .addOption(jsonOption())
+    .action(action(async () => (await import('../commands/diagnose.ts')).diagnose));
+
+  program
+    .command('quarantine')
+    .description('deny the gate for nodes, whatever their status, until they are released')
+    .argument('<HOSTLIST>')
+    .option('--reason <TEXT>')
+    .option('--release', 'end it')
+    .addOption(jsonOption())
+    .action(action(async () => (await import('../commands/maintenance.ts')).quarantine));
 
   declareWaivers(program.command('waiver').description('excuse findings or checks, for a time'), action);
 }

@@ -37,7 +37,7 @@ export function declareTesting(program: Command, action: Action): void {
     .description('read and judge saved tool output')
     .argument(
       '<FILE...>',
-      'from nccl-tests, NCCL, nvidia-smi, dcgmi, dmesg, ibstat, perftest, iperf3, ibnetdiscover or Slurm',
+      "files, folders or archives: a job's log, or the output of nvidia-smi, dmesg, nccl-tests and many more",
     )
     .option('--profile <P>', 'also judge floors and transport, by a built-in profile or a YAML file')
     .addOption(jsonOption())

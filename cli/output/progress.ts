@@ -3,9 +3,10 @@ import { plural } from '../../shared/text.ts';
 import type { Progress } from '../../shared/verdict.ts';
 
 const BAR_WIDTH = 24;
-const CLEAR_LINE = '\r\x1b[K';
+export const CLEAR_LINE = '\r\x1b[K';
 
 const STAGE_NAMES: Record<string, string> = {
+  waiting: 'waiting until the nodes are free',
   probe: 'probing',
   'host-memory': "the hosts' memory",
   storage: 'storage, from each node',

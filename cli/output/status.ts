@@ -1,15 +1,16 @@
 import { groupBy } from '../../shared/collections.ts';
-import { compressHostlist } from '../../shared/hostlist.ts';
+import { compressHostlist, quotedHostlist } from '../../shared/hostlist.ts';
 import { oneLine } from '../../shared/text.ts';
 import { durationText } from '../../shared/units.ts';
 import type { NodeVerdict } from '../../shared/verdict.ts';
 
-/** What a table of verdicts does not show: changes, silence, maintenance, waivers, and denials that are held back. */
+/** What a table of verdicts does not show: changes, silence, quarantine, maintenance, waivers, and denials that are held back. */
 export function statusLines(nodes: readonly NodeVerdict[]): string[] {
-  const notes = nodes.flatMap(({ name, changes = [], maintenance, waivers = [], allowedBy }) =>
+  const notes = nodes.flatMap(({ name, changes = [], maintenance, quarantine, waivers = [], allowedBy }) =>
     [
       allowedBy === 'cap' && 'ALERT: failed, but let through, since more nodes have failed than gate.cap allows',
       allowedBy === 'observe' && 'Let through only because gate.mode is observe',
+      quarantine && `Quarantined by ${quarantine.by} at ${quarantine.at} (${quarantine.reason})`,
       maintenance && `In maintenance until ${maintenance.until}${maintenance.note ? ` (${maintenance.note})` : ''}`,
       ...waivers.map(
         ({ id, codes, author, expiresAt }) => `Waiver ${id} of ${codes.join(', ')} by ${author}, until ${expiresAt}`,
@@ -28,8 +29,5 @@ export function statusLines(nodes: readonly NodeVerdict[]): string[] {
 
 export function retestLines(nodes: readonly NodeVerdict[]): string[] {
   const hostlist = compressHostlist(nodes.filter(({ accepted }) => !accepted).map(({ name }) => name));
-  // Brackets would be a pattern to the shell.
-  return hostlist
-    ? ['', `To test them again: gpugate retest ${hostlist.includes('[') ? `'${hostlist}'` : hostlist}`]
-    : [];
+  return hostlist ? ['', `To test them again: gpugate retest ${quotedHostlist(hostlist)}`] : [];
 }

@@ -54,13 +54,16 @@ import { containerReady, kubernetesReady, slurmReady } from './checks/readiness.
 import { roce } from './checks/roce.ts';
 import { savedDcgm } from './checks/saved-dcgm.ts';
 import { savedGpuBurn } from './checks/saved-gpu-burn.ts';
+import { savedNvbandwidth, savedP2pTest } from './checks/saved-gpu-copies.ts';
 import { savedIbstat } from './checks/saved-ibstat.ts';
 import { savedIperf3 } from './checks/saved-iperf3.ts';
 import { savedJobLog } from './checks/saved-job-log.ts';
+import { savedLspci } from './checks/saved-lspci.ts';
 import { savedNcclLog } from './checks/saved-nccl-log.ts';
 import { savedNcclTests } from './checks/saved-nccl-tests.ts';
 import { savedPerftest } from './checks/saved-perftest.ts';
 import { savedSlurmTopology, savedTopology } from './checks/saved-topology.ts';
+import { savedVerdicts } from './checks/saved-verdicts.ts';
 import { sharp } from './checks/sharp.ts';
 import { siteChecks } from './checks/site-checks.ts';
 import { underLoad } from './checks/under-load.ts';
@@ -138,6 +141,10 @@ const CHECKS: readonly AnyCheck[] = [
   savedNcclLog,
   savedJobLog,
   savedGpuBurn,
+  savedNvbandwidth,
+  savedP2pTest,
+  savedLspci,
+  savedVerdicts,
   savedPerftest,
   savedIperf3,
   savedDcgm,

@@ -1,16 +1,18 @@
 import type { Clock } from '../../shared/clock.ts';
 import { append } from '../../shared/collections.ts';
 import { expandHostlist } from '../../shared/hostlist.ts';
-import { isInForce, type Maintenance, type Waiver } from '../../shared/operations.ts';
+import { isInForce, type Maintenance, type Quarantine, type Waiver } from '../../shared/operations.ts';
 import type { Store } from '../store/store.ts';
 
 export type Decisions = ReturnType<typeof createDecisions>;
 
-/** Waivers and maintenance windows: stored first, and read from memory. */
+/** Waivers, maintenance windows and quarantines: stored first, and read from memory. */
 export function createDecisions(store: Store, clock: Clock, onChange: (nodes: readonly string[]) => void) {
   const waivers = new Map<string, Waiver>();
   const waiverIds = new Map<string, string[]>();
   let windows = new Map<string, Maintenance>();
+
+  const quarantines = store.operations.quarantines();
 
   function remember(waiver: Waiver): string[] {
     const nodes = expandHostlist(waiver.hostlist);
@@ -41,6 +43,18 @@ export function createDecisions(store: Store, clock: Clock, onChange: (nodes: re
     putWaiver(waiver: Waiver): void {
       store.operations.putWaiver(waiver);
       onChange(remember(waiver));
+    },
+
+    quarantineOf: (node: string): Quarantine | undefined => quarantines.get(node),
+
+    /** Null releases them. */
+    putQuarantine(nodes: readonly string[], quarantine: Quarantine | null): void {
+      store.operations.putQuarantine(nodes, quarantine);
+      for (const node of nodes) {
+        if (quarantine) quarantines.set(node, quarantine);
+        else quarantines.delete(node);
+      }
+      onChange(nodes);
     },
 
     putMaintenance(nodes: readonly string[], window: Maintenance): void {

@@ -11,6 +11,7 @@ import { EMPTY_RECORD, type NodeRecord } from '../engine/verdict/record.ts';
 import { Refusal } from '../refusal.ts';
 import type { Store } from '../store/store.ts';
 import { createDecisions } from './decisions.ts';
+import { createJournal } from './journal.ts';
 import { createPresence } from './presence.ts';
 import type { Dialler, RemoteAgent } from './remote-agent.ts';
 import { createVerdicts } from './verdicts.ts';
@@ -36,6 +37,7 @@ export function createFleet({ store, dial, clock, gate }: FleetOptions) {
   const share = createSharer();
   const events = new EventEmitter<{ verdict: [node: string]; agent: [node: string]; 'run-ended': [] }>();
   const presence = createPresence(store, clock);
+  const journal = createJournal(store, clock);
   const decisions = createDecisions(store, clock, changed);
   const verdicts = createVerdicts({ records, members: agents, decisions, gate, simulated: store.simulated, clock });
 
@@ -57,6 +59,7 @@ export function createFleet({ store, dial, clock, gate }: FleetOptions) {
   return {
     events,
     presence,
+    journal,
     decisions,
     /** The verdict without the agent's silence, which the gate does not need. */
     gateVerdictOf: (name: string): NodeVerdict => verdicts.of(name),
@@ -100,6 +103,7 @@ export function createFleet({ store, dial, clock, gate }: FleetOptions) {
 
     close(): void {
       stopTimeChecks();
+      journal.close();
       for (const agent of agents.values()) agent.close();
     },
   };

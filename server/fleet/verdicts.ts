@@ -21,8 +21,8 @@ export interface VerdictOptions {
 }
 
 /** Why the gate denies the node, or null if it does not. */
-export const denialOf = ({ gate, status, reason = status }: NodeVerdict): string | null =>
-  gate === 'allow' ? null : oneLine(reason, MAX_REASON_LENGTH);
+export const denialOf = ({ gate, status, reason = status, quarantine }: NodeVerdict): string | null =>
+  gate === 'allow' ? null : oneLine(quarantine ? `quarantined: ${quarantine.reason}` : reason, MAX_REASON_LENGTH);
 
 /** The answer of the gate route, without its line end. */
 export const gateLineOf = (verdict: NodeVerdict): string =>
@@ -104,6 +104,9 @@ export function createVerdicts({ records, members, decisions, gate, simulated, c
     /** The present verdict, or the one that `record` would give. An unknown node is untested. */
     of(name: string, record?: NodeRecord): NodeVerdict {
       const { verdict } = record ? judge(name, record) : cachedVerdictOf(name);
+      // Observe mode and the cap guard against our own mistakes, and this is a person's word.
+      const quarantine = decisions.quarantineOf(name);
+      if (quarantine) return { ...verdict, gate: 'deny', quarantine };
       if (verdict.gate === 'allow') return verdict;
       const allowedBy = gate.mode === 'observe' ? 'observe' : capNow().heldBack.has(name) && 'cap';
       return allowedBy ? { ...verdict, gate: 'allow', allowedBy } : verdict;

@@ -11,6 +11,7 @@ import { auditChanges } from './audit.ts';
 import { limitBodies } from './body-limit.ts';
 import { addAttemptRoutes } from './routes/attempts.ts';
 import { addDeliveryRoutes } from './routes/deliveries.ts';
+import { addDiagnosisRoutes } from './routes/diagnoses.ts';
 import { addDoctorRoutes } from './routes/doctor.ts';
 import { addEnrolmentRoutes } from './routes/enrolment.ts';
 import { addEventRoutes } from './routes/events.ts';
@@ -19,6 +20,7 @@ import { addListRoutes } from './routes/lists.ts';
 import { addMaintenanceRoutes } from './routes/maintenance.ts';
 import { addNodeRoutes } from './routes/nodes.ts';
 import { addProfileRoutes } from './routes/profiles.ts';
+import { addQuarantineRoutes } from './routes/quarantine.ts';
 import { addReportRoutes } from './routes/reports.ts';
 import { addRunRoutes } from './routes/runs.ts';
 import { addServiceRoutes } from './routes/service.ts';
@@ -61,6 +63,8 @@ export function createApp(services: Services, mounts: ((app: Api, services: Serv
     addNodeRoutes,
     addWaiverRoutes,
     addMaintenanceRoutes,
+    addQuarantineRoutes,
+    addDiagnosisRoutes,
     addTopologyRoutes,
     addHistoryRoutes,
     addRunRoutes,

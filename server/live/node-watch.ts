@@ -12,6 +12,7 @@ import { isClear } from '../engine/model/outcome.ts';
 import { applyBootLog, applyLive, probesCanClear } from '../engine/verdict/live.ts';
 import { gateLineOf } from '../fleet/verdicts.ts';
 import type { RunService } from '../runs/service.ts';
+import { createChronicle } from './chronicle.ts';
 import { createPortWatch, type PortWatchContext } from './port-watch.ts';
 import { probeNode } from './probe.ts';
 
@@ -33,6 +34,7 @@ export interface WatchContext extends PortWatchContext {
 export function createNodeWatch(node: string, context: WatchContext) {
   const { fleet, runs, config, clock, log, signal } = context;
   const ports = createPortWatch(node, context);
+  const chronicle = createChronicle(node, context);
   let portErrors = { digest: '', readAtMs: -Infinity };
   let unjudgedLog: BootLog | null = null;
   let judgedEvents: string[] = [];
@@ -137,8 +139,9 @@ export function createNodeWatch(node: string, context: WatchContext) {
   return {
     sendGate,
     onHeartbeat(heartbeat: Heartbeat): void {
-      fleet.presence.heard(node, heartbeat.busy);
       if (heartbeat.bootLog) unjudgedLog = openFacts([heartbeat.bootLog]).bootLog?.value ?? null;
+      chronicle(heartbeat, heartbeat.bootLog ? unjudgedLog : null);
+      fleet.presence.heard(node, heartbeat.busy);
       if (isInMaintenance()) {
         wasInMaintenance = true;
       } else {

@@ -61,6 +61,12 @@ export function createPortWatch(node: string, context: PortWatchContext) {
       );
       const atMs = clock.nowMs();
       const history = withReading(afresh ? null : (portHistories.get(node) ?? null), ports, atMs);
+      for (const { port, counter, count } of history.rises.filter((rise) => rise.atMs === atMs))
+        fleet.journal.note(
+          node,
+          counter === 'link_downed' ? 'link' : 'counter',
+          `${port.name} counted ${count} ${counter}`,
+        );
       const flapping = flappingRailsIn(history, FLAPS_THAT_FAIL);
       // Its neighbours' drops may leave the hour a moment before its own do.
       const fresh = flapping.filter(

@@ -65,7 +65,15 @@ export function startLiveHealth(options: LiveOptions): () => void {
         // An agent that is too old to be watched has still answered.
         if (error instanceof AgentError && error.reason === 'invalid') fleet.presence.heard(node, false);
         else fleet.presence.lost(node);
-        if (stream.watch) log.warn({ node }, `the agent has gone silent: ${messageOf(error)}`);
+        if (stream.watch) {
+          log.warn({ node }, `the agent has gone silent: ${messageOf(error)}`);
+          fleet.journal.note(
+            node,
+            'silent',
+            'its agent went silent',
+            clock.nowMs() - 1000 * fleet.presence.ageSecondsOf(node),
+          );
+        }
       }
       stream.watch = undefined;
       const backOffMs = Math.min(FIRST_RETRY_MS * 2 ** tries, LONGEST_RETRY_MS);

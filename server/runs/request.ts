@@ -17,6 +17,8 @@ export interface FleetRunRequest extends RunOptions {
   nodes: string[];
   profile: Profile | null;
   plan: Plan;
+  /** For a retest: nodes to borrow once they are free, which the run then waits for. */
+  partners?: string[];
 }
 
 // Live health asks for a spec each time that it probes a node.
@@ -24,18 +26,23 @@ const leavesIn = cachedBy(statedLeaves);
 const cablesByHost = cachedBy((cables: readonly Cable[]) => groupBy(cables, ({ host }) => host));
 
 /** The spec of a run on this fleet. It holds the borrowed partners too. */
-export function specOf(request: FleetRunRequest, context: RetestContext, scope: Scope = 'fleet'): RunSpec {
+export function specOf(
+  { partners, ...request }: FleetRunRequest,
+  context: RetestContext,
+  scope: Scope = 'fleet',
+): RunSpec {
   const { fleet, store } = context;
   const stored = store.topology.get();
   const debts = scope === 'fleet' ? debtsOf(request.nodes, fleet) : [];
   const owed = request.retest && planNeededBy(request, fleet, context.nowMs);
-  const borrowed = owed ? partnersFor({ ...request, ...owed }, debts, context) : [];
+  const borrowed = owed ? partnersFor({ ...request, ...owed }, debts, context, partners) : [];
   const nodes = [...request.nodes, ...borrowed];
   const members = new Set(nodes);
   const isOutside = (host = '') => fleet.has(host) && !members.has(host);
   return freezeSpec({
     ...request,
     ...(owed && { ...owed, borrowed }),
+    ...(partners && { whenFree: true }),
     ...(debts.length > 0 && { debts }),
     nodes,
     scope,

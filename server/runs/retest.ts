@@ -91,6 +91,7 @@ export function partnersFor(
   { nodes, plan, only, profile }: Pick<RunSpec, 'nodes' | 'plan' | 'only' | 'profile'>,
   debts: readonly NodeDebt[],
   { fleet, store, isFree }: RetestContext,
+  given: readonly string[] = [],
 ): string[] {
   const tested = new Set(nodes);
   const names = fleet.names();
@@ -105,6 +106,10 @@ export function partnersFor(
     fleet.verdictOf(name).status === 'inconclusive' &&
     fleet.recordOf(name).outcomes.some(({ cause }) => cause?.kind === 'fabric');
   const idle = names.filter((name) => !tested.has(name) && (isAccepted(name) || isHeldUp(name)) && isFree(name));
+  // With one to spare, the group can leave a node out and still be as large as the job.
+  const members = new Set(given);
+  const spare = idle.find((name) => !members.has(name) && profileOf(name) === profileOf(nodes[0] ?? ''));
+  if (given.length >= PARTNERS_A_LEAF) return [...given, ...(spare ? [spare] : [])];
   const named = [
     ...debts.flatMap(({ partners = [] }) => partners),
     ...unique(debts.flatMap(({ together }) => together || [])).flatMap((list) => expandHostlist(list)),
@@ -143,5 +148,9 @@ export function partnersFor(
       if (nodesNeeded && (only?.includes(id) ?? true)) sizes.push(nodesNeeded(own));
   const profiles = new Set(nodes.map(profileOf));
   const chosen = unique([...partners, ...idle.filter((other) => profiles.has(profileOf(other)))]);
-  return unique([...chosen.slice(0, Math.max(unique(partners).length, ...sizes.map((size) => size - 1))), ...named]);
+  return unique([
+    ...chosen.slice(0, Math.max(unique(partners).length, ...sizes.map((size) => size - 1))),
+    ...named,
+    ...given,
+  ]);
 }

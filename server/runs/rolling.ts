@@ -83,7 +83,13 @@ export async function driveRolling(run: Run, spec: RunSpec, context: RollingCont
     const size = Math.max(least, Math.ceil(left.length / Math.ceil(left.length / state.maxOut)));
     const spare = [...tested].reverse().filter((node) => {
       const isAlike = !profileOf(first) || profileOf(node) === profileOf(first);
-      return isAlike && fleet.has(node) && !isSkipped(node) && fleet.verdictOf(node).accepted;
+      return (
+        isAlike &&
+        fleet.has(node) &&
+        !isSkipped(node) &&
+        fleet.verdictOf(node).accepted &&
+        !fleet.decisions.quarantineOf(node)
+      );
     });
     const partners = spare.sort((a, b) => Number(scheduler.isBusy(a)) - Number(scheduler.isBusy(b)));
 

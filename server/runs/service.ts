@@ -23,6 +23,8 @@ const STORE_RETRY_MS = 5000;
 /** With no new round between them, which shows that the run itself is the cause. */
 const MAX_THREADS_LOST = 3;
 const GIVE_BACK_EVERY_MS = 30_000;
+/** Long enough, too, for agents to say that they are busy after a restart. */
+const FREE_POLL_MS = 2000;
 
 interface ActiveRun {
   run: Run;
@@ -32,6 +34,7 @@ interface ActiveRun {
   /** Why the run waits for the database. */
   storeError?: unknown;
   threadsLost: number;
+  isWaiting: boolean;
   ended?: Promise<void>;
 }
 
@@ -48,8 +51,8 @@ export type StartRequest = FleetRunRequest & { rolling?: { maxOut: number } };
 
 export type RunService = ReturnType<typeof createRunService>;
 
-/** A rolling run may take days, so it keeps other runs only from the nodes that it has out. */
-const claimsOf = ({ run, spec }: ActiveRun): string[] => run.rolling?.out ?? spec.nodes;
+/** A rolling run may take days, so it keeps other runs only from the nodes that it has out; one that waits, from none. */
+const claimsOf = ({ run, spec, isWaiting }: ActiveRun): string[] => (isWaiting ? [] : (run.rolling?.out ?? spec.nodes));
 
 const setOf = cachedBy((nodes: string[]) => new Set(nodes));
 
@@ -77,15 +80,37 @@ export function createRunService(options: RunServiceOptions) {
   }
 
   function launch(run: Run, spec: RunSpec): void {
-    const entry: ActiveRun = { run, spec, controller: new AbortController(), threadsLost: 0 };
+    const entry: ActiveRun = {
+      run,
+      spec,
+      controller: new AbortController(),
+      threadsLost: 0,
+      isWaiting: spec.whenFree === true,
+    };
     active.set(run.id, entry);
     entry.ended = persevere(entry)
       .catch((error: unknown) => abandon(entry, error))
       .finally(() => active.delete(run.id));
   }
 
+  /** A partner that has gone silent is not waited for: the run goes on without it. */
+  async function untilFree(entry: ActiveRun): Promise<void> {
+    const { spec, controller } = entry;
+    const borrowed = new Set(spec.borrowed);
+    const isTaken = (node: string) =>
+      isTesting(node) || (scheduler.isBusy(node) && !(borrowed.has(node) && fleet.presence.silenceOf(node)));
+    const tasksTotal = spec.nodes.length;
+    for (let tasksDone = 0; tasksDone < tasksTotal; tasksDone = spec.nodes.filter((node) => !isTaken(node)).length) {
+      entry.progress = () => ({ stage: 'waiting', round: 0, tasksDone, tasksTotal, shareDone: tasksDone / tasksTotal });
+      await sleep(clock, FREE_POLL_MS, controller.signal);
+      if (controller.signal.aborted) return;
+    }
+    entry.isWaiting = false;
+  }
+
   /** A full disk only pauses a run, with its leases released. After that or a lost thread, it goes on from what was stored. */
   async function persevere(entry: ActiveRun): Promise<void> {
+    if (entry.isWaiting) await untilFree(entry);
     while (!closing.signal.aborted) {
       try {
         const ended = await drive(entry);
@@ -179,7 +204,10 @@ export function createRunService(options: RunServiceOptions) {
 
   function specFor(request: FleetRunRequest, scope?: Scope): RunSpec {
     const isFree = (node: string) =>
-      !isTesting(node) && !scheduler.isBusy(node) && !fleet.decisions.maintenanceOf(node);
+      !isTesting(node) &&
+      !scheduler.isBusy(node) &&
+      !fleet.decisions.maintenanceOf(node) &&
+      !fleet.decisions.quarantineOf(node);
     return specOf(request, { fleet, store, isFree, nowMs: clock.nowMs() }, scope);
   }
 
@@ -231,7 +259,7 @@ export function createRunService(options: RunServiceOptions) {
       if (rolling && request.retest) throw new Refusal(422, 'a retest borrows partners, so it cannot be a rolling run');
       if (rolling && request.engine === 'nccl-tests')
         throw new Refusal(422, 'a rolling run drains its nodes, where srun starts nothing; use the worker engine');
-      assertAvailable(request.nodes, rolling !== undefined);
+      if (!request.partners) assertAvailable(request.nodes, rolling !== undefined);
 
       const spec = specFor(request);
       const run = { ...newRun(spec), ...(rolling && { rolling: { ...rolling, batches: [], out: [], skipped: [] } }) };

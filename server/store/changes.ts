@@ -6,9 +6,9 @@ const TRIMMED_AT_ONCE = 1000;
 
 export function changeTable(db: Database) {
   const add = db.prepare('INSERT INTO changes VALUES (NULL, ?, ?)');
-  const select = (clauses: string, ...values: number[]): Change[] =>
+  const select = (clauses: string, ...values: (number | string)[]): Change[] =>
     db
-      .prepare<number[], { id: number; json: string }>(`SELECT id, json FROM changes ${clauses}`)
+      .prepare<unknown[], { id: number; json: string }>(`SELECT id, json FROM changes ${clauses}`)
       .all(...values)
       .map(({ id, json }) => ({ id, ...JSON.parse(json) }));
 
@@ -19,6 +19,9 @@ export function changeTable(db: Database) {
 
     /** The oldest first. */
     after: (id: number, limit: number) => select('WHERE id > ? ORDER BY id LIMIT ?', id, limit),
+
+    between: (subject: string, since: string, until: string) =>
+      select("WHERE subject = ? AND json ->> 'at' BETWEEN ? AND ? ORDER BY id DESC LIMIT 50", subject, since, until),
 
     /** The last change of each subject, which is its present state. */
     latest: () => select(`WHERE id IN (${LATEST}) ORDER BY id`),

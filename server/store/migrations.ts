@@ -5,6 +5,7 @@ import { ACCESS_SCHEMA } from './schema/access.ts';
 import { CHANGES_SCHEMA } from './schema/changes.ts';
 import { CHOSEN_PROFILES } from './schema/chosen-profiles.ts';
 import { CORE_SCHEMA } from './schema/core.ts';
+import { INCIDENTS_SCHEMA } from './schema/incidents.ts';
 import { OPERATIONS_SCHEMA } from './schema/operations.ts';
 import { TOPOLOGY_SCHEMA } from './schema/topology.ts';
 import { TYPED_OUTCOMES } from './schema/typed-outcomes.ts';
@@ -14,6 +15,7 @@ const MIGRATIONS: readonly string[] = [
   CORE_SCHEMA,
   ACCESS_SCHEMA + TOPOLOGY_SCHEMA + OPERATIONS_SCHEMA + ACCEPTANCE_SCHEMA,
   TYPED_OUTCOMES + CHANGES_SCHEMA + CHOSEN_PROFILES,
+  INCIDENTS_SCHEMA,
 ];
 
 const formatOf = (db: Database) => Number(db.pragma('user_version', { simple: true }));

@@ -1,5 +1,5 @@
 import type { Database } from 'better-sqlite3';
-import type { Maintenance, Repair, Waiver } from '../../shared/operations.ts';
+import type { Maintenance, Quarantine, Repair, Waiver } from '../../shared/operations.ts';
 
 export function operationTables(db: Database) {
   const documents = <T>(sql: string): T[] =>
@@ -35,6 +35,16 @@ export function operationTables(db: Database) {
       writeEach(
         'REPLACE INTO maintenance VALUES (?, ?)',
         nodes.map((node) => [node, JSON.stringify(window)]),
+      ),
+
+    quarantines: () =>
+      new Map<string, Quarantine>(
+        pairs<string>('SELECT node, json FROM quarantines').map(([node, json]) => [node, JSON.parse(json)]),
+      ),
+    putQuarantine: (nodes: readonly string[], quarantine: Quarantine | null) =>
+      writeEach(
+        quarantine ? 'REPLACE INTO quarantines VALUES (?, ?)' : 'DELETE FROM quarantines WHERE node = ?',
+        nodes.map((node) => (quarantine ? [node, JSON.stringify(quarantine)] : [node])),
       ),
 
     /** The oldest first. */

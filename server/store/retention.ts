@@ -61,6 +61,7 @@ export async function sweep(
   }
   const oldest = new Date(Math.max(0, nowMs - jumpedMsSince(0) - retention.days * DAY_MS)).toISOString();
   while (store.changes.trimSome(oldest)) await nextTurn(undefined, { signal });
+  while (store.journal.trimSome(Date.parse(oldest))) await nextTurn(undefined, { signal });
   if (removed.length > 0) log.info({ runs: removed.length }, 'old runs removed');
   if (isOver())
     log.warn({ maxGiB: retention.maxGiB }, 'the database is over its limit, with evidence that must be kept');

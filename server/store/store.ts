@@ -9,6 +9,7 @@ import { deliveryTables } from './deliveries.ts';
 import { digestTables } from './digests.ts';
 import { evidenceTables } from './evidence.ts';
 import { housekeeping } from './housekeeping.ts';
+import { journalTable } from './journal.ts';
 import { migrate } from './migrations.ts';
 import { operationTables } from './operations.ts';
 import { recordTables } from './records.ts';
@@ -52,6 +53,7 @@ export function openStore(file: string, simulated: boolean) {
     acceptance: acceptanceTables(db),
     audit: auditTable(db),
     changes: changeTable(db),
+    journal: journalTable(db),
     dates: dateTables(db),
     housekeeping: housekeeping(db),
     // One that began by reading could not write once a run's thread had.

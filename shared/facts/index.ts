@@ -2,7 +2,6 @@ import { z } from 'zod';
 import { bootLogSchema } from './boot-log.ts';
 import { dcgmiDiagSchema } from './dcgmi-diag.ts';
 import { cablesSchema, lldpSchema, roceSchema, switchPortsSchema } from './fabric.ts';
-import { gpuBurnSchema } from './gpu-burn.ts';
 import { gpuTestsSchema } from './gpu-tests.ts';
 import { gpuTopologySchema } from './gpu-topology.ts';
 import { gpusSchema } from './gpus.ts';
@@ -14,6 +13,7 @@ import { ibvDevinfoSchema } from './ibv-devinfo.ts';
 import { ipAddrSchema, ipRouteSchema } from './ip.ts';
 import { iperf3Schema } from './iperf3.ts';
 import { jobLogSchema } from './job-log.ts';
+import { jobProcessesSchema, rasReportsSchema } from './job-state.ts';
 import { ipLinkSchema, rdmaLinkSchema, rdmaLoopbackSchema } from './links.ts';
 import { ncclLogSchema, ncclSchema } from './nccl.ts';
 import { ncclLaunchSchema } from './nccl-launch.ts';
@@ -22,6 +22,7 @@ import { nvlinkSchema } from './nvlink.ts';
 import { pciSchema } from './pci.ts';
 import { perftestSchema } from './perftest.ts';
 import { rdmaSchema } from './rdma.ts';
+import { gpuBurnSchema, lspciSchema, nvbandwidthSchema, p2pTestSchema, verdictsSchema } from './saved-tools.ts';
 import { siteFiguresSchema } from './site.ts';
 import { slurmTopologySchema } from './slurm-topology.ts';
 import {
@@ -74,10 +75,16 @@ export const FACTS = {
   slurm: { version: 1, schema: offeredGpusSchema },
   kubernetes: { version: 1, schema: offeredGpusSchema },
   siteChecks: { version: 1, schema: siteChecksSchema },
+  jobProcesses: { version: 1, schema: jobProcessesSchema },
+  ras: { version: 1, schema: rasReportsSchema },
   ncclTests: { version: 1, schema: ncclTestsSchema },
   ncclLog: { version: 1, schema: ncclLogSchema },
   jobLog: { version: 1, schema: jobLogSchema },
   gpuBurn: { version: 1, schema: gpuBurnSchema },
+  lspci: { version: 1, schema: lspciSchema },
+  nvbandwidth: { version: 1, schema: nvbandwidthSchema },
+  p2pTest: { version: 1, schema: p2pTestSchema },
+  verdicts: { version: 1, schema: verdictsSchema },
   perftest: { version: 1, schema: perftestSchema },
   iperf3: { version: 1, schema: iperf3Schema },
   dcgm: { version: 1, schema: dcgmiDiagSchema },

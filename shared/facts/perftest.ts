@@ -31,7 +31,7 @@ const runSchema = z.object({
   printedUnit: z.string().nullable(),
   bandwidth: z.array(bandwidthRowSchema),
   latency: z.array(latencyRowSchema),
-  finished: z.boolean().describe('Its table has rows and the closing rule'),
+  finished: z.boolean().describe('Its table has rows and the closing rule, or it is a server that prints none'),
 });
 
 export const perftestSchema = z.object({

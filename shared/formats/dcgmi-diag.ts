@@ -68,7 +68,7 @@ function toResult(result: unknown): DcgmiResult {
   };
 }
 
-function statusOf(text: string): DcgmiStatus {
+export function statusOf(text: string): DcgmiStatus {
   const word = text.toLowerCase().replace(/[ _]/, '-');
   return DCGMI_STATUSES.find((status) => word.startsWith(status)) ?? 'unknown';
 }

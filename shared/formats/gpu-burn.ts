@@ -1,5 +1,5 @@
 import { unique } from '../collections.ts';
-import type { GpuBurn } from '../facts/gpu-burn.ts';
+import type { GpuBurn } from '../facts/saved-tools.ts';
 import { sum } from '../stats.ts';
 import { ascending } from './scan.ts';
 

@@ -1,7 +1,8 @@
+import { groupsOf } from '../collections.ts';
 import type { KernelEvent, KernelLog } from '../facts/kernel-log.ts';
 import { sum } from '../stats.ts';
 import { oneLine } from '../text.ts';
-import { createEventReader, WORTH_READING } from './kernel-events.ts';
+import { createEventReader, type Sighting, WORTH_READING } from './kernel-events.ts';
 import { hasKernelMessages, hasKernelPrefix, readKernelRecord } from './kernel-records.ts';
 import { ascending, linesOf } from './scan.ts';
 
@@ -11,14 +12,29 @@ const KMSG_PROPERTY = /(?:^| )(?:SUBSYSTEM|DEVICE)=\S*$/;
 
 export const isKernelLog = (text: string): boolean => hasKernelPrefix(text) || hasKernelMessages(text);
 
-/** Without stamps, only some of the kernel's lines can be told for its own. */
-const MIN_KNOWN_SHARE = 0.1;
+const KERNEL_LINE =
+  /^(?:\[\w{3} \w{3} [ \d]\d [\d:]{8} \d{4}\]|\[ {0,8}(?:\+\d+\.\d{6}|\w{3} ?\d{1,2} \d\d:\d\d)\]|[\d-]{10}T[\d:]{8},\d{6}[-+]|-- (?:Boot|Reboot|Logs|Journal) | {15,}\S)/;
 
-/** A line or two that the kernel might have written make no log of another file. */
-export function isMostlyKernelLog(text: string): boolean {
-  const lines = [...linesOf(text)].filter((line) => line.trim() !== '');
-  const known = lines.filter((line) => isKernelLog(line) || /^.{0,20}\d\d:\d\d:\d\d/.test(line));
-  return known.length >= MIN_KNOWN_SHARE * lines.length;
+/** Without a stamp, only some of the kernel's lines can be told for its own. */
+export const isKernelLine = (line: string): boolean =>
+  isKernelLog(line) || KERNEL_LINE.test(line) || KMSG_PROPERTY.test(line);
+
+const keyOf = ({ kind, code, pciAddress, level, topic }: Sighting) => `${kind} ${code} ${pciAddress} ${level} ${topic}`;
+
+/** Of a log that was read in pieces. */
+export function joinKernelLogs(logs: readonly KernelLog[]): KernelLog {
+  const alike = groupsOf(
+    logs.flatMap(({ events }) => events),
+    keyOf,
+  );
+  return {
+    lines: sum(logs.map(({ lines }) => lines)),
+    events: alike.map((own) => ({
+      ...own[0],
+      count: sum(own.map(({ count }) => count)),
+      lastUptimeUs: own.at(-1)?.lastUptimeUs ?? null,
+    })),
+  };
 }
 
 export function parseKernelLog(text: string): KernelLog | null {
@@ -35,7 +51,7 @@ export function parseKernelLog(text: string): KernelLog | null {
     uptimeUs = record.uptimeUs ?? (/^\s/.test(line) ? uptimeUs : null);
     const found = read(record.text);
     if (!found) continue;
-    const key = `${found.kind} ${found.code} ${found.pciAddress} ${found.level} ${found.topic}`;
+    const key = keyOf(found);
     const event = events.get(key) ?? {
       ...found,
       count: 0,

@@ -35,7 +35,9 @@ const TAGS: Record<string, string> = {
   idle: 'gpu_idle',
 };
 
-export const isNvidiaSmiText = (text: string): boolean => NVSMI_BANNER.test(text);
+/** `--unit` prints the same banner, over a list of chassis. */
+export const isNvidiaSmiText = (text: string): boolean =>
+  NVSMI_BANNER.test(text) && (text.includes('Attached GPUs') || !text.includes('Attached Units'));
 
 /** Reads `nvidia-smi -q` into the tree that its XML has. Null unless every attached GPU is there, and whole. */
 export function parseNvidiaSmiText(text: string): Gpus | null {

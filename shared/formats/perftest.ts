@@ -5,6 +5,8 @@ import { addMessage, linesOf, maxOf, toInteger, wordsOf } from './scan.ts';
 
 const TITLE = /^(?:RDMA_\w+|Send|Atomic \w+|Raw Ethernet)(?: \w+){0,4} (?:BW|Latency) Test$/;
 const WAITING = /^\* Waiting for client to connect/;
+/** These need nothing of the server's CPU, so it prints no table. */
+const SILENT_SERVER = /^(?:RDMA_Read|Atomic) .*Latency/;
 const GPU_MEMORY =
   /allocated GPU buffer|cuMemAlloc\(\)|Picking device No\.|Using ROCm Device|^Use (?:CUDA|ROCm) memory : ON/;
 const CPU_FREQUENCY =
@@ -41,6 +43,14 @@ const HINT = /\sTest|#bytes|Waiting for client/;
 export const isPerftest = (text: string): boolean =>
   (HINT.test(text) || OWN_FAILURE.test(text)) && parsePerftest(text) !== null;
 
+const USUAL_LINE =
+  /^(?:[-*]{5}|#bytes|[\d.]+ [\d.]+ |(?:local|remote) address|GID|[\w/. *-]{3,24} ?: ?[\w[\]]+(?: [\w ]{3,20}: ?\w+)?$)|CUDA|[Cc]uda|GPU buffer|Ctx/;
+
+export function isPerftestLine(raw: string): boolean {
+  const line = wordsOf(raw).join(' ');
+  return [TITLE, WAITING, GPU_MEMORY, CPU_FREQUENCY, OWN_FAILURE, FAILURE, USUAL_LINE].some((each) => each.test(line));
+}
+
 export function parsePerftest(text: string): Perftest | null {
   const runs: PerftestRun[] = [];
   const errors: string[] = [];
@@ -49,16 +59,25 @@ export function parsePerftest(text: string): Perftest | null {
   let gpuMemory = false;
   let run: PerftestRun | undefined;
   let table: Table | null = null;
+  let isServerNext = false;
+  /** The run of a server whose client has not shown itself. */
+  let lonely: PerftestRun | undefined;
   for (const raw of linesOf(text)) {
     const line = wordsOf(raw).join(' ');
     const header = readTableHeader(line);
     const title = TITLE.test(line) ? line : null;
-    if (title || (header && (!run || rowCount(run) > 0))) {
+    if (title && !isServerNext && run && run === lonely && run.test === title && rowCount(run) === 0) {
+      // Its client writes to the same terminal.
+      lonely = undefined;
+      run.finished = false;
+    } else if (title || (header && (!run || rowCount(run) > 0))) {
       // A second table under one title is another run whose top was not saved.
       run = emptyRun(title, gpuMemory);
       runs.push(run);
       gpuMemory = false;
       table = null;
+      lonely = isServerNext ? run : undefined;
+      isServerNext = false;
     }
     if (run && header) {
       table = header;
@@ -74,8 +93,10 @@ export function parsePerftest(text: string): Perftest | null {
       else gpuMemory = true;
     } else if (WAITING.test(line)) {
       recognised = true;
+      isServerNext = true;
     } else if (run && !table) {
       readSettings(run, line);
+      run.finished ||= run === lonely && SILENT_SERVER.test(run.test ?? '') && line.startsWith('remote address');
     } else if (run && table && !run.finished) {
       addRow(run, table, line);
       run.finished = line.startsWith('-----') && rowCount(run) > 0;

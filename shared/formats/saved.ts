@@ -1,201 +1,252 @@
 import { isPresent } from '../collections.ts';
-import type { Ibstat } from '../facts/ibstat.ts';
 import type { Facts } from '../facts/index.ts';
-import type { Rdma } from '../facts/rdma.ts';
-import { cleanText, plainLinesOf } from './clean.ts';
-import { isDcgmiDiag, parseDcgmiDiag, summariseDcgmiDiag } from './dcgmi-diag.ts';
-import { isGpuBurn, parseGpuBurn } from './gpu-burn.ts';
-import { isIbnetdiscover, parseIbnetdiscover, summariseIbnetdiscover } from './ibnetdiscover.ts';
-import { isIbstat, parseIbstat, summariseIbstat } from './ibstat.ts';
-import { isIperf3, parseIperf3, summariseIperf3 } from './iperf3.ts';
-import { isJobLog, parseJobLog } from './job-log.ts';
-import { isKernelLog, isMostlyKernelLog, parseKernelLog, summariseKernelLog } from './kernel-log.ts';
-import { isNcclLog, parseNcclLog } from './nccl-log.ts';
-import { isNcclTests, parseNcclTests, summariseNcclTests } from './nccl-tests.ts';
-import { isNvidiaSmiNvlink, parseNvidiaSmiNvlink, summariseNvidiaSmiNvlink } from './nvidia-smi-nvlink.ts';
-import { isNvidiaSmiText, NVSMI_BANNER, parseNvidiaSmiText } from './nvidia-smi-text.ts';
-import { isNvidiaSmiTopo, parseNvidiaSmiTopo, summariseNvidiaSmiTopo } from './nvidia-smi-topo.ts';
-import { isNvidiaSmiXml, parseNvidiaSmiXml, summariseNvidiaSmiXml } from './nvidia-smi-xml.ts';
-import { isPerftest, parsePerftest, summarisePerftest } from './perftest.ts';
-import { isSlurmTopology, parseSlurmTopology, summariseSlurmTopology } from './slurm-topology.ts';
+import type { NcclLog } from '../facts/nccl.ts';
+import { sum } from '../stats.ts';
+import { oneLine } from '../text.ts';
+import { formatSize, MiB } from '../units.ts';
+import { cleanBySource, plainLinesOf } from './clean.ts';
+import { createJobLogReader, mayTellOfJob } from './job-log.ts';
+import { type JobEvidence, joinEvidence } from './job-suspects.ts';
+import { createNcclLogReader, ncclLevelOf } from './nccl-log.ts';
+import { SAVED_TOOLS, type SavedTool, TOOL_SIGN } from './saved-formats.ts';
+import { cachedByShape, linesOf } from './scan.ts';
+
+/** What one host printed. */
+export interface SavedPart {
+  /** Null where the lines do not say. */
+  source: string | null;
+  /** One for each output, since it may hold several tools'. */
+  facts: Facts[];
+  /** Whether any of them is cut off or damaged beyond reading. */
+  damaged: boolean;
+  /** nvidia-smi's own report that it cannot reach a GPU, which may stand among any output. */
+  failure: string | null;
+  lines: { total: number; understood: number };
+  /** Of the other lines: the first, and the first that speaks of trouble. */
+  unread: string | null;
+  alarm: string | null;
+}
 
 export interface Saved {
   format: string;
   summary: object;
-  /** One for each output in the text, since a file may hold several tools' or several nodes'. */
-  facts: Facts[];
-  /** Whether any of them is cut off or damaged beyond reading. */
-  damaged: boolean;
-  /** A tool's own report that it has lost a GPU, which may stand among any output. */
-  failure: string | null;
-  /** Output in it that can show a fault, and that no parser reads. */
-  unread: string[];
+  /** Those that are not blank. */
+  lines: { total: number; understood: number };
+  parts: SavedPart[];
+  ncclLog: NcclLog | null;
+  job: JobEvidence | null;
+  /** Whether lines that no format knows may be a program's own. */
+  isJobLog: boolean;
+  /** Of an nvidia-bug-report: the titles of the sections that were not read, and whether it has its end. */
+  report: { skipped: string[]; isWhole: boolean } | null;
 }
+
+export const FORMAT_NAMES = [...SAVED_TOOLS.map(({ name }) => name), 'nccl-log', 'job-log'];
+
+/** Text is parsed a piece at a time, and a piece grows only while a tool's output is still open. */
+const PIECE_LENGTH = 2 * MiB;
+const MAX_OUTPUT_LENGTH = 256 * MiB;
+/** NCCL's lines run into the rows of nccl-tests, whose parser then needs them. */
+const RUN_INTO = /\d {2,}[a-z]{3,8} .*NCCL |\d\.\d+ {2,}\d.*NCCL |# .*NCCL /;
+const MAX_NCCL_LINES_KEPT = 5000;
 
 const LOST_GPU = /Unable to determine the device handle.{0,200}/;
-
-const UNREAD: [what: string, sign: RegExp][] = [
-  ["an ERR! in nvidia-smi's table", /\|.{0,100}ERR!/],
-  ["DCGM's table", /\| Diagnostic {1,40}\| Result/],
-  ["lspci's links", /\bLnkSta:/],
-  ['nvbandwidth', /nvbandwidth Version/],
-  ['p2pBandwidthLatencyTest', /P2P Connectivity Matrix/],
-  ["NCCL's RAS report", /^Communicators\.\.\./m],
+const NO_DRIVER = /^(?:NVIDIA-SMI has failed|Failed to initialize NVML|No devices were found).{0,200}/m;
+/** Launchers and libraries call much an error that is harmless, so the line must also speak of the hardware, or of a host. */
+const ALARM = [
+  /\b(?:errors?|fail(?:s|ed|ures?)?|fatal|fault[ys]?|down|lost|timed out|unable to|exited with)\b(?!:? +0\b)|ERR!/i,
+  /(?<![\w/-])(?:GPU\d*|CUDA|ECC|PCIe?|NV\w+|S?Xid|DIMM|mlx\w+|link|port|memory|fabric|test|result|ssh)(?![\w-])|ERR!/i,
 ];
+const BUG_REPORT = { start: 'Start of NVIDIA bug report', end: 'End of NVIDIA bug report', rule: /^_{44}$/m };
 
-const splitBefore = (start: RegExp) => (text: string) => text.split(new RegExp(`(?=${start.source})`, 'm'));
-
-/** Another node's ibstat begins where an adapter's name comes round again. */
-function splitIbstat(text: string): string[] {
-  const dumps = [''];
-  const seen = new Set<string | undefined>();
-  for (const block of splitBefore(/^ {0,8}CA '/)(text)) {
-    const name = /CA '(.{1,80})'/.exec(block)?.[1];
-    if (seen.has(name)) {
-      seen.clear();
-      dumps.push('');
-    }
-    seen.add(name);
-    dumps[dumps.length - 1] += block;
-  }
-  return dumps;
-}
-
-/** For the formats whose parser describes one node. */
-const SPLITS: Record<string, (text: string) => string[]> = {
-  'nvidia-smi-xml': splitBefore(/<nvidia_smi_log>/),
-  'nvidia-smi-topo': splitBefore(/^[ \t]{0,20}(?:\[4m)?GPU0[ \t]{1,20}(?:GPU1|NIC0|mlx|CPU)/),
-  'nvidia-smi-text': splitBefore(new RegExp(`(?<!=)${NVSMI_BANNER.source}`)),
-  ibstat: splitIbstat,
-};
-
-function format<T>(
-  name: string,
-  is: (text: string) => boolean,
-  parse: (text: string) => T | null,
-  summarise: (fact: T) => object,
-  factsOf: (value: T) => Facts,
-) {
-  function read(text: string) {
-    const parts = (SPLITS[name]?.(text) ?? [text]).filter((part) => part === text || is(part));
-    const values = parts.map(parse).filter(isPresent);
-    const [first] = values;
-    const summary = {
-      ...(first !== undefined && summarise(first)),
-      ...(values.length > 1 && { outputs: values.length }),
-    };
-    return {
-      format: name,
-      summary,
-      facts: values.map(factsOf),
-      damaged: values.length === 0 || values.length < parts.length,
-    };
-  }
-  return { name, is, read };
-}
-
-/** In order: nccl-tests prints NCCL's log among its rows, and anything may have been logged through the kernel. */
-export const SAVED_FORMATS = [
-  format('nvidia-smi-xml', isNvidiaSmiXml, parseNvidiaSmiXml, summariseNvidiaSmiXml, (value) => ({ gpus: { value } })),
-  format('nccl-tests', isNcclTests, parseNcclTests, summariseNcclTests, (value) => ({ ncclTests: { value } })),
-  format(
-    'nccl-log',
-    isNcclLog,
-    parseNcclLog,
-    (log) => log,
-    (value) => ({ ncclLog: { value } }),
-  ),
-  format('nvidia-smi-topo', isNvidiaSmiTopo, parseNvidiaSmiTopo, summariseNvidiaSmiTopo, (value) => ({
-    gpuTopology: { value },
-  })),
-  format('nvidia-smi-nvlink', isNvidiaSmiNvlink, parseNvidiaSmiNvlink, summariseNvidiaSmiNvlink, (value) => ({
-    nvlink: { value },
-  })),
-  format('dcgmi-diag', isDcgmiDiag, parseDcgmiDiag, summariseDcgmiDiag, (value) => ({ dcgm: { value } })),
-  format('ibstat', isIbstat, parseIbstat, summariseIbstat, (value) => ({
-    ibstat: { value },
-    ...(!value.truncated && { rdma: { value: portsIn(value) } }),
-  })),
-  format('perftest', isPerftest, parsePerftest, summarisePerftest, (value) => ({ perftest: { value } })),
-  format('iperf3', isIperf3, parseIperf3, summariseIperf3, (value) => ({ iperf3: { value } })),
-  format('ibnetdiscover', isIbnetdiscover, parseIbnetdiscover, summariseIbnetdiscover, (value) => ({
-    ibnetdiscover: { value },
-  })),
-  format('slurm-topology', isSlurmTopology, parseSlurmTopology, summariseSlurmTopology, (value) => ({
-    slurmTopology: { value },
-  })),
-  format('kernel-log', isKernelLog, parseKernelLog, summariseKernelLog, ({ events }) => ({
-    bootLog: {
-      value: {
-        bootId: null,
-        wrapped: false,
-        isSaved: true,
-        events: events.map((event) => ({ ...event, beforeEnrolment: false })),
-      },
-    },
-  })),
-  format('nvidia-smi-text', isNvidiaSmiText, parseNvidiaSmiText, summariseNvidiaSmiXml, (value) => ({
-    gpus: { value },
-  })),
-  format(
-    'gpu-burn',
-    isGpuBurn,
-    parseGpuBurn,
-    (burn) => burn,
-    (value) => ({ gpuBurn: { value } }),
-  ),
-];
+type Readers = Map<SavedTool, ReturnType<SavedTool['open']>>;
 
 /**
- * Reads saved tool output, or gives null for an unknown format. One paste may hold several tools' output:
+ * Reads saved output a line at a time, in bounded memory. One paste may hold several tools' output and several hosts':
  * the first names the format, and the facts of all are judged, so that a fault in a later one is not passed over.
  */
-export function readSaved(savedText: string): Saved | null {
-  const text = cleanText(savedText);
-  const found: Omit<Saved, 'failure' | 'unread'>[] = SAVED_FORMATS.filter(({ is }) => is(text)).map(({ read }) =>
-    read(text),
-  );
-  if (isJobLog(text)) {
-    const value = parseJobLog(plainLinesOf(savedText));
-    const summary = { outcome: value.outcome, suspects: value.suspects };
-    const nccl = found.find(({ format }) => format === 'nccl-log');
-    // With neither NCCL's lines nor an error, nothing shows how far the job came.
-    const damaged = found.length === 0 && value.outcome === 'unknown';
-    if (nccl) {
-      Object.assign(nccl.summary, summary);
-      Object.assign(nccl.facts[0] ?? {}, { jobLog: { value } });
-    } else found.push({ format: 'job-log', summary, facts: [{ jobLog: { value } }], damaged });
+export function createSavedReader(file = '') {
+  const job = createJobLogReader();
+  const nccl = createNcclLogReader();
+  const parts = new Map<string | null, Omit<SavedPart, 'facts' | 'damaged'> & { readers: Readers }>();
+  /** Of all hosts together, for the summary. */
+  const overall: Readers = new Map();
+  const counts = { total: 0, ofNccl: 0, ofJob: 0, ofVersion: 0, unparsed: 0 };
+  const piece = { lines: [] as string[], length: 0, limit: PIECE_LENGTH, hasSign: false, otherLines: 0 };
+  const glanceAt = cachedByShape((line) => ({
+    isJobs: mayTellOfJob(line),
+    hasSign: TOOL_SIGN.test(line),
+    // Under NCCL_DEBUG=VERSION or WARN, it stands alone.
+    isVersion: line.includes('NCCL version'),
+  }));
+  let hasRows = false;
+  let report: Saved['report'] = null;
+
+  function feed(readers: Readers, tools: SavedTool[], text: string): void {
+    for (const tool of tools) {
+      const reader = readers.get(tool) ?? tool.open(file);
+      readers.set(tool, reader);
+      reader.add(text);
+    }
   }
-  const [first] = found;
-  if (!first) return null;
-  const isStray = found.length === 1 && first.facts[0]?.bootLog?.value?.events.length === 0 && !isMostlyKernelLog(text);
-  if (isStray) return null;
-  const failure = LOST_GPU.exec(text)?.[0] ?? null;
+
+  const toolsIn = (text: string) => SAVED_TOOLS.filter(({ is }) => is(text));
+
+  function withoutOtherSections(text: string): string {
+    if (text.includes(BUG_REPORT.start)) report ??= { skipped: [], isWhole: false };
+    if (!report) return text;
+    const { skipped } = report;
+    report.isWhole ||= text.includes(BUG_REPORT.end);
+    const sections = text.split(BUG_REPORT.rule).filter((section) => {
+      const title = oneLine(/\S.*/.exec(section)?.[0] ?? '', 60);
+      if (toolsIn(section).length > 0 || LOST_GPU.test(section) || NO_DRIVER.test(section)) return true;
+      if (title && !title.includes('NVIDIA bug report')) skipped.push(structuredClone(title));
+      return false;
+    });
+    return sections.join('');
+  }
+
+  function readPart(source: string | null, text: string, tools: SavedTool[]): void {
+    const part = parts.get(source) ?? {
+      source: structuredClone(source),
+      readers: new Map(),
+      failure: null,
+      lines: { total: 0, understood: 0 },
+      unread: null,
+      alarm: null,
+    };
+    parts.set(part.source, part);
+    feed(part.readers, tools, text);
+    // A job's script may well ask nvidia-smi on a host that has no GPU.
+    part.failure ??= (LOST_GPU.exec(text) ?? (job.seen.job ? null : NO_DRIVER.exec(text)))?.[0] ?? null;
+    for (const line of linesOf(text)) {
+      if (line.trim() === '' || ncclLevelOf(line)) continue;
+      part.lines.total++;
+      if (tools.some(({ owns }) => owns(line)) || LOST_GPU.test(line) || NO_DRIVER.test(line)) part.lines.understood++;
+      else {
+        part.unread ??= oneLine(line, 100);
+        part.alarm ??= ALARM.every((words) => words.test(line)) ? oneLine(line, 200) : null;
+      }
+    }
+  }
+
+  /** Returns false, having read nothing, where the piece ends within a tool's output. */
+  function readPiece(isLast: boolean): boolean {
+    if (!isLast && (job.seen.job || counts.ofNccl > 0) && !piece.hasSign) {
+      counts.unparsed += piece.otherLines;
+      return true;
+    }
+    const texts = cleanBySource(piece.lines).map((each) => ({ ...each, tools: toolsIn(each.text) }));
+    const isOpen = ({ text, tools }: (typeof texts)[number]) =>
+      linesOf(text.slice(-2000)).some((line) => tools.some(({ isLog, owns }) => !isLog && owns(line)));
+    if (!isLast && !job.seen.job && texts.some(isOpen)) return false;
+    const kept = texts.map(({ source, text: whole, tools: all }) => {
+      const text = withoutOtherSections(whole);
+      const tools = text === whole ? all : toolsIn(text);
+      readPart(source, text, tools);
+      return { text, tools };
+    });
+    const tools = SAVED_TOOLS.filter((tool) => kept.some((each) => each.tools.includes(tool)));
+    if (kept.length > 1) feed(overall, tools, kept.map(({ text }) => text).join('\n'));
+    return true;
+  }
+
+  function grow(length: number): void {
+    piece.length += length;
+    if (piece.length < piece.limit) return;
+    if (readPiece(false))
+      Object.assign(piece, { lines: [], length: 0, limit: PIECE_LENGTH, hasSign: false, otherLines: 0 });
+    else if (piece.limit < MAX_OUTPUT_LENGTH) piece.limit *= 2;
+    else throw new Error(`one tool's output in it is over ${formatSize(MAX_OUTPUT_LENGTH)}`);
+  }
+
+  /** A line holds on to the whole chunk that it was cut from. Those of nccl-tests are far apart, and kept for long. */
+  function keep(line: string): void {
+    piece.lines.push(hasRows ? structuredClone(line) : line);
+    grow(line.length + 1);
+  }
+
   return {
-    ...first,
-    facts: found.flatMap(({ facts }) => facts),
-    damaged: found.some(({ damaged }) => damaged),
-    failure,
-    unread: UNREAD.flatMap(([what, sign]) => (sign.test(text) ? what : [])),
+    isEmpty: () => counts.total === 0,
+
+    add(line: string): void {
+      if (line.trim() === '') return void (piece.lines.at(-1) && keep(''));
+      counts.total++;
+      const level = ncclLevelOf(line);
+      if (level) {
+        job.add(line, level);
+        nccl.add(line);
+        if (++counts.ofNccl <= MAX_NCCL_LINES_KEPT) keep(line);
+        else if (!hasRows) grow(line.length);
+        else if (RUN_INTO.test(line)) keep(line);
+        return;
+      }
+      const { isJobs, hasSign, isVersion } = glanceAt(line);
+      if (isJobs && job.add(line, null)) counts.ofJob++;
+      if (isVersion) {
+        counts.ofVersion++;
+        nccl.add(line);
+      }
+      piece.otherLines++;
+      piece.hasSign ||= hasSign;
+      hasRows ||= hasSign && line.includes('# nThread');
+      keep(line);
+    },
+
+    /** Null for an unknown format. */
+    end(): Saved | null {
+      readPiece(true);
+      const ended = [...parts.values()].map(({ readers, ...part }) => {
+        const outputs = [...readers].map(([tool, reader]) => ({ tool, ...reader.end() }));
+        return { ...part, outputs };
+      });
+      const outputs = ended.flatMap((part) => part.outputs);
+      const has = (name: string) => outputs.some(({ tool }) => tool.name === name);
+      const [first] = SAVED_TOOLS.flatMap((tool) => outputs.find((each) => each.tool === tool) ?? []);
+      const ncclLog = counts.ofNccl > 0 ? nccl.end() : null;
+      // nccl-tests says itself how it ended. A traceback beside another tool's output may be anyone's.
+      const isJob = job.seen.job || ncclLog !== null || (job.seen.traceback && !first);
+      const isOwnLog = isJob && !has('nvidia-smi-xml') && !has('nccl-tests');
+      const failure = ended.find((part) => part.failure);
+      const format = isOwnLog
+        ? ncclLog
+          ? 'nccl-log'
+          : 'job-log'
+        : (first?.tool.name ?? (failure && 'nvidia-smi-table'));
+      if (!format) return null;
+
+      const unknownLines = counts.unparsed + sum(ended.map(({ lines }) => lines.total - lines.understood));
+      const logged = isJob ? job.end(unknownLines <= counts.ofVersion) : null;
+      const jobs = [
+        logged && { ...logged, finished: logged.finished || (has('nccl-tests') && !job.seen.job) },
+        ...outputs.flatMap(({ jobs }) => jobs),
+      ].filter(isPresent);
+      const understood = counts.ofNccl + (isJob ? counts.ofJob : 0) + sum(ended.map(({ lines }) => lines.understood));
+      const total = isJob || report ? counts.total : sum(ended.map(({ lines }) => lines.total));
+      const savedParts: SavedPart[] = ended.map(({ outputs: own, ...part }) => ({
+        ...part,
+        facts: own.flatMap(({ facts }) => facts),
+        damaged: own.some(({ damaged }) => damaged),
+      }));
+      return {
+        format,
+        summary: isOwnLog ? (ncclLog ?? {}) : (((first && overall.get(first.tool)?.end()) ?? first)?.summary ?? {}),
+        lines: { total, understood: Math.min(total, understood) },
+        parts: savedParts,
+        ncclLog,
+        isJobLog: isOwnLog || job.seen.job,
+        job:
+          jobs.length > 1
+            ? { ...joinEvidence(jobs), finished: jobs.some(({ finished }) => finished) }
+            : (jobs[0] ?? null),
+        report,
+      };
+    },
   };
 }
 
-/** As sysfs would have shown them, so that the checks of a live node apply. */
-function portsIn({ ports }: Ibstat): Rdma {
-  return {
-    ports: ports.map(({ device, port, guid, adapterType, firmware, linkLayer, state, physicalState, rateGbps }) => ({
-      name: `${device ?? 'port'}:${port}`,
-      pciAddress: null,
-      guid,
-      board: adapterType,
-      firmware,
-      linkLayer,
-      state: state === 'Initializing' ? 'INIT' : (state?.toUpperCase() ?? null),
-      physicalState,
-      rateGbps,
-      pkeys: null,
-      gids: null,
-      counters: {},
-    })),
-  };
+export function readSaved(text: string, file?: string): Saved | null {
+  const reader = createSavedReader(file);
+  for (const line of plainLinesOf(text)) reader.add(line);
+  return reader.end();
 }

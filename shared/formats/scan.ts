@@ -38,3 +38,28 @@ export const maxOf = (values: readonly number[]): number | null =>
   values.length === 0 ? null : values.reduce((a, b) => Math.max(a, b));
 
 export const ascending = (values: Iterable<number>): number[] => [...new Set(values)].sort((a, b) => a - b);
+
+const MAX_SHAPES = 100_000;
+
+/**
+ * Remembers a test's answer for lines that differ only in their digits, as most of a long log's do. Two hashes of
+ * 30 bits tell one shape from another.
+ */
+export function cachedByShape<T>(test: (line: string) => T): (line: string) => T {
+  const known = new Map<number, { second: number; answer: T }>();
+  return (line) => {
+    let [first, second] = [0, 0];
+    for (let at = 0; at < line.length; at++) {
+      const code = line.charCodeAt(at);
+      if (code >= 0x30 && code <= 0x39) continue;
+      first = Math.imul(first ^ code, 0x0100_0193);
+      second = (Math.imul(second, 65_599) + code) | 0;
+    }
+    const entry = known.get(first >> 2);
+    if (entry?.second === second >> 2) return entry.answer;
+    if (known.size >= MAX_SHAPES) known.clear();
+    const answer = test(line);
+    known.set(first >> 2, { second: second >> 2, answer });
+    return answer;
+  };
+}

@@ -1,5 +1,5 @@
 import { mkdirSync, readFileSync, symlinkSync, writeFileSync } from 'node:fs';
-import { join } from 'node:path';
+import { join, resolve } from 'node:path';
 import { gzipSync } from 'node:zlib';
 import { create } from 'tar';
 import { describe, expect, onTestFinished, test } from 'vitest';
@@ -52,7 +52,7 @@ describe('kernel events', () => {
   });
 
   test("one line like the kernel's passes no other file", () => {
-    expect(readSaved(`${'some = thing\n'.repeat(30)}ACPI: yes\n`)).toBeNull();
+    expect(judged(`${'some = thing\n'.repeat(30)}ACPI: yes\n`)).toBe('error saved.unjudged');
   });
 });
 
@@ -79,8 +79,8 @@ test.each([
   ],
   ['with a GPU left out', smiText(2, rows('No')), 'error saved.cut-off'],
   [
-    'a table that is not read, beside a clean log',
-    `${dmesg('NVRM: loading')}| Diagnostic   | Result |\n`,
+    "another tool's word of a fault, beside a clean log",
+    `${dmesg(range(9).map(() => 'NVRM: loading'))}memtest: GPU 3 failed\n`,
     'error saved.unjudged',
   ],
   ['gpu-burn', burn('0 - 0', VERDICTS), ''],
@@ -93,7 +93,7 @@ test.each([
   [
     'a job that shows neither an end nor an error',
     'W0101 torch/distributed/run.py:1] Setting OMP_NUM_THREADS\nstep 1\n',
-    'error saved.cut-off',
+    'error job.unfinished',
   ],
 ])('%s', (_, text, labels) => {
   expect(judged(text)).toBe(labels);
@@ -130,4 +130,21 @@ test('folders and archives give an entry a file, and a stray file neither hides 
       .map(({ file, format }) => `${file} ${format}`)
       .sort(),
   ).toEqual(['bad.tgz/bad/deep/dmesg.gz kernel-log', 'bad.tgz/bad/notes null']);
+});
+
+test("the files of a job's ranks are judged together, and those of two jobs apart", async () => {
+  const sandbox = createSandbox();
+  onTestFinished(sandbox.close);
+  const timeout = (rank) => `[rank${rank}]:[E1 ProcessGroupNCCL.cpp:1] Watchdog caught collective operation timeout\n`;
+  const ranks = [0, 1, 3].map((rank) => sandbox.write(`rank-${rank}.log`, timeout(rank)));
+  const jobs = [
+    [0, 1, 3],
+    [0, 2, 3],
+  ].map((own, job) => sandbox.write(`slurm-${job}.out`, own.map(timeout).join('')));
+  const dumps = resolve('test/fixtures/formats/flight-recorder');
+  const { code, stdout } = await sandbox.run(['inspect', '--json', ...ranks, ...jobs, dumps]);
+  expect([
+    code,
+    JSON.parse(stdout).map(({ format, summary }) => `${format} ${summary.suspects.map(({ rank }) => rank)}`),
+  ]).toEqual([3, [2, 2, 2, 2, 1].map((rank) => `job-log ${rank}`).concat(Array(4).fill('flight-recorder 1'))]);
 });

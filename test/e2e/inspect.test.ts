@@ -56,12 +56,12 @@ test.each([
     H100,
     'fail nccl.transport, warn saved.unjudged',
   ],
-  ['"Using network Socket" on one node', 'n:1:1 [0] NCCL INFO Using network Socket', H100, ''],
+  ['"Using network Socket" on one node', 'n:1:1 [0] NCCL INFO Using network Socket', H100, 'warn job.unfinished'],
   [
     'no GPUDirect',
     'n:1:1 [0] NCCL INFO Channel 00/0 : 0[0] -> 1[0] [send] via NET/IBext/0',
     H100,
-    'fail nccl.gpudirect',
+    'fail nccl.gpudirect, warn job.unfinished',
   ],
   ['a second node with a lost GPU', XML + XML.replace('81559 MiB', 'GPU is lost'), null, 'fail gpu.lost'],
   [
@@ -97,7 +97,7 @@ test.each([
       .map((host) => `${host}:1:1 [0] NCCL INFO Channel 00/0 : 0 -> 1 via NET/IB/0${host === 'a' ? '/GDRDMA' : ''}`)
       .join('\n'),
     H100,
-    'fail nccl.gpudirect',
+    'fail nccl.gpudirect, warn job.unfinished',
   ],
   [
     'TCP chosen between two nodes',
@@ -201,7 +201,10 @@ describe.skipIf(!hasCorpus)('the corpus', () => {
   test.each(['nvidia-smi-xml/mock-gb200-gpu-lost.xml', 'nccl-debug/ib-gdrdma-h100-2node.log'])(
     '%s reads the same however it was saved',
     (file) => {
-      const read = (saved) => readSaved(decodeText(Buffer.from(saved)));
+      function read(bytes) {
+        const { format, summary, parts } = readSaved(decodeText(Buffer.from(bytes)));
+        return { format, summary, facts: parts.flatMap(({ facts }) => facts) };
+      }
       const text = corpusText({ file });
       const clean = read(text);
       for (const [how, mangle] of Object.entries(MANGLINGS)) expect.soft(read(mangle(text)), how).toEqual(clean);

@@ -10,6 +10,7 @@ import { BURN_IN_LOADS, MATRIX_FORMATS } from '../../shared/facts/gpu-tests.ts';
 import { MiB } from '../../shared/units.ts';
 import { type Cases, runCases, until, verdictsOf } from './cases.ts';
 import { infinibandCases } from './gpu-infiniband.ts';
+import { JOB_CASES } from './gpu-jobs.ts';
 import { everyNode, NODES, startSharedGpuFleet } from './shared-gpu.ts';
 import { openWorker } from './worker.ts';
 
@@ -301,4 +302,4 @@ const CASES: Cases = {
   },
 };
 
-await runCases({ ...CASES, ...infinibandCases(ncclLibrary) }, sandbox.close);
+await runCases({ ...CASES, ...infinibandCases(ncclLibrary), ...JOB_CASES }, sandbox.close);

@@ -211,6 +211,57 @@ const CASES: Cases = {
     await endJob();
   },
 
+  async 'a job that died leads to a suspect, a retest, a drain, a repair and the return of the node'() {
+    await allIdle();
+    for (const end of ['host', 'switch']) fleet.network.setEnd('n3', end, { mbps: 10 });
+    const output = join(dir, 'dead job.out');
+    const task = '[ $SLURMD_NODENAME != n3 ] || kill -9 $$; sleep 60';
+    const submitted = await slurm.asRoot(
+      'sbatch',
+      '--parsable',
+      '-N4',
+      '-o',
+      output,
+      '--wrap',
+      `srun -l -K sh -c '${task}'`,
+    );
+    const id = submitted.stdout;
+    await soon('the job has died', async () =>
+      /JobState=(FAILED|CANCELLED)/.test((await slurm.asRoot('scontrol', 'show', 'job', id)).stdout),
+    );
+    process.env.SLURM_CONF = slurm.conf;
+    async function diagnose(...flags: string[]) {
+      const { code, stdout, stderr } = await fleet.cli('diagnose', '--job', id, '--json', ...flags);
+      assert.ok(stdout, stderr);
+      return { code, ...JSON.parse(stdout) };
+    }
+
+    console.log((await fleet.cli('diagnose', '--job', id)).stdout.replace(/^/gm, '  '));
+    const { code, outcome, hostlist, suspects } = await diagnose();
+    assert.deepEqual([code, outcome, hostlist], [3, 'died', 'n[1-4]']);
+    assert.deepEqual(
+      suspects.map(({ host, status, timesSuspected }) => [host, status, timesSuspected]),
+      [['n3', 'pass', 1]],
+    );
+    assert.equal(await fleet.gateOf('n3'), 'allow\n', 'a suspicion fails no node');
+
+    const retested = await diagnose('--retest');
+    assert.deepEqual([retested.code, verdictsOf(retested.retest)], [1, { n3: 'fail tcp.bandwidth' }]);
+    await stateIs('n3', /^drained:gpugate: tcp\.bandwidth/);
+    for (const end of ['host', 'switch']) fleet.network.setEnd('n3', end);
+    await repair('n3');
+    await allIdle();
+    assert.equal((await slurm.asUser('srun', '-w', 'n3', ...SAY_NODE)).stdout, 'n3');
+  },
+
+  async 'a quarantine drains a node that passes, and its release gives it back'() {
+    assert.equal((await fleet.cli('quarantine', 'n1', '--reason', 'a smell of smoke')).code, 0);
+    await stateIs('n1', /^drained:gpugate: quarantined: a smell of smoke/);
+    assert.equal((await fleet.nodeOf('n1')).status, 'pass');
+    assert.equal((await fleet.cli('quarantine', 'n1', '--release')).code, 0);
+    await allIdle();
+  },
+
   async "a job pre-empts a benchmark, server or no server, and gpugate's own job does not"() {
     await allIdle();
     const started = await fleet.startRun();

@@ -94,6 +94,9 @@ test('[long] every route answers as the document says', async () => {
     ['POST /v1/tunings/ID/cancel'],
     ['GET /v1/tunings/ID'],
 
+    ['POST /v1/quarantine', { nodes: 'gpu0004', reason: 'r' }],
+    ['POST /v1/diagnoses', { nodes, ending: 'died' }],
+    ['POST /v1/quarantine/release', { nodes }],
     ['POST /v1/maintenance', { nodes: 'gpu0002', until: tomorrow, note: 'n' }],
     ...['/v1/nodes', '/v1/nodes/gpu0004', '/v1/nodes/gpu0004/gate', '/v1/runs?limit=1'].map((path) => [`GET ${path}`]),
     ...['/v1/history', '/v1/changes', '/v1/audit', '/metrics', '/openapi.json', '/healthz'].map((path) => [

@@ -6,7 +6,7 @@ import { needsGpus } from '../model/hardware.ts';
 import { defineCodes } from '../model/outcome.ts';
 import { defineLimits, severityOf } from '../model/profile.ts';
 
-const limits = defineLimits('gpus', {
+export const pcieLimits = defineLimits('gpus', {
   pcieWidth: z
     .int()
     .min(1)
@@ -15,9 +15,10 @@ const limits = defineLimits('gpus', {
     .describe('PCIe lanes. Some links are narrow by design, so only this says what is expected'),
 });
 
-const codes = defineCodes({
+export const pcieCodes = defineCodes({
   'gpu.pcie-width': {
-    meaning: "A GPU's PCIe link has fewer lanes than the profile states",
+    meaning:
+      "A GPU's PCIe link has fewer lanes than the profile states, or in a saved `lspci` than both of its ends have",
     remedy: 'Power-cycle the node. If the link stays narrow, have the GPU and its riser reseated.',
   },
 });
@@ -27,12 +28,12 @@ export const gpuPcie = defineCheck({
   summary: "Each GPU's PCIe link has its full width. Its speed is not judged here, since an idle GPU lowers it.",
   needs: ['gpus'],
   dependsOn: ['gpu.count'],
-  limits: [limits],
-  codes: [codes],
-  requiredBy: (profile) => needsGpus(profile) && limits.of(profile).pcieWidth !== undefined,
+  limits: [pcieLimits],
+  codes: [pcieCodes],
+  requiredBy: (profile) => needsGpus(profile) && pcieLimits.of(profile).pcieWidth !== undefined,
   judge: ({ facts, profile }) =>
     eachGpu(facts.gpus.gpus, ({ pcie: { width } }, part) => {
-      const { pcieWidth: expected } = limits.of(profile);
+      const { pcieWidth: expected } = pcieLimits.of(profile);
       if (expected === undefined) return [];
       if (width === null) return [unreadable(`the PCIe width of ${part}`)];
       const details = {
@@ -42,6 +43,6 @@ export const gpuPcie = defineCheck({
         unit: 'lanes',
         message: `${part} is on x${width}, not x${expected}`,
       };
-      return [width < expected && codes.at(severityOf(profile, 'gpus.pcieWidth'), 'gpu.pcie-width', details)];
+      return [width < expected && pcieCodes.at(severityOf(profile, 'gpus.pcieWidth'), 'gpu.pcie-width', details)];
     }),
 });

@@ -1,12 +1,12 @@
 import { unique } from '../../../shared/collections.ts';
 import { requiresGpuDirect } from '../kit/nccl/limits.ts';
 import { eachActivePort, pciDeviceAt } from '../kit/parts.ts';
-import { sharedSteps } from '../kit/pci-distance.ts';
+import { bridgesBetween, sharedSteps } from '../kit/pci-distance.ts';
 import { defineCheck } from '../model/check.ts';
 import { needsGpus, needsRdma } from '../model/hardware.ts';
 import { defineCodes } from '../model/outcome.ts';
 
-const codes = defineCodes({
+export const acsCodes = defineCodes({
   'pci.acs': {
     meaning: 'ACS is on between a GPU and its port, so GPUDirect traffic detours through the CPU, fails or hangs',
     remedy: 'Turn ACS off in the BIOS, or on those bridges at each boot with `setpci -s BRIDGE ECAP_ACS+6.w=0`.',
@@ -25,7 +25,7 @@ export const pciAcs = defineCheck({
   inspects: [],
   dependsOn: [],
   limits: [],
-  codes: [codes],
+  codes: [acsCodes],
   requiredBy: (profile) => needsGpus(profile) && needsRdma(profile) && requiresGpuDirect(profile),
   judge({ node, cohort }) {
     const { pci, host, gpus } = cohort.factsOf(node);
@@ -38,20 +38,18 @@ export const pciAcs = defineCheck({
         .flatMap(({ gpuAddress }) => pciDeviceAt(cohort, node, gpuAddress) ?? [])
         .filter((gpu) => adapter && sharedSteps(adapter, gpu) >= 2);
       if (!adapter || beside.length === 0) return 'the port and its GPU share no PCIe switch';
-      const bridges = unique(
-        beside.flatMap((gpu) => [adapter, gpu].flatMap(({ path }) => path.slice(sharedSteps(adapter, gpu), -1))),
-      );
+      const bridges = unique(beside.flatMap((gpu) => bridgesBetween(adapter, gpu)));
       const redirecting = bridges.filter((bridge) => pci?.value?.bridges[bridge]?.acsRedirects);
       if (redirecting.length > 0) {
         return [
-          codes.fail('pci.acs', {
+          acsCodes.fail('pci.acs', {
             ...place,
             message: `ACS is on at ${redirecting.join(', ')}, between ${port.name} and its GPU`,
           }),
         ];
       }
       if ([adapter, ...beside].some(({ iommu }) => iommu?.startsWith('DMA'))) {
-        return [codes.warn('pci.iommu', { message: 'the IOMMU translates addresses between GPUs and their ports' })];
+        return [acsCodes.warn('pci.iommu', { message: 'the IOMMU translates addresses between GPUs and their ports' })];
       }
       return bridges.every((bridge) => pci?.value?.bridges[bridge]?.acsRedirects === false)
         ? []

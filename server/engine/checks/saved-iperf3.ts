@@ -16,6 +16,8 @@ export const savedIperf3 = defineCheck({
   judge({ facts: { iperf3 }, profile }) {
     const { minGbps: expected } = tcpLimits.of(profile);
     const findings = iperf3.runs.map(({ status, error, protocol, receivedBitsPerSecond, otherWayBitsPerSecond }) => {
+      if (status === 'ok' && [receivedBitsPerSecond, otherWayBitsPerSecond].includes(0))
+        return statusFinding('iperf3', 'failed', 'nothing arrived');
       if (status !== 'ok' || expected === undefined) return statusFinding('iperf3', status, error);
       const rates = [receivedBitsPerSecond, otherWayBitsPerSecond].filter(isPresent);
       if (protocol !== 'TCP' || rates.length === 0)

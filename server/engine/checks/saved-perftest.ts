@@ -29,6 +29,12 @@ export const savedPerftest = defineCheck({
     return [
       outcome([
         statusFinding('perftest', status, errors[0]),
+        status === 'ok' &&
+          runs.some(({ bandwidth, latency }) => bandwidth.length + latency.length === 0) &&
+          savedCodes.error('saved.unjudged', {
+            message: "this server prints no figures: they are on its client's side",
+            remedy: "Ask for the client's output.",
+          }),
         ...(status === 'ok' && needsRdma(profile) ? limits : []),
         cpuFrequencyWarning &&
           savedCodes.warn('saved.warning', {

@@ -1,7 +1,8 @@
 import type { FactKind, Facts } from '../../../shared/facts/index.ts';
 import { bySeverity, distinctFindings, type Finding } from '../../../shared/finding.ts';
-import type { Saved } from '../../../shared/formats/saved.ts';
-import { oneLine } from '../../../shared/text.ts';
+import { concludeJob } from '../../../shared/formats/job-suspects.ts';
+import type { Saved, SavedPart } from '../../../shared/formats/saved.ts';
+import { oneLine, plural } from '../../../shared/text.ts';
 import { savedCodes } from '../kit/codes.ts';
 import { guessFabric, usualGbpsOf } from '../kit/fabric-ports.ts';
 import type { Catalogue } from '../model/check.ts';
@@ -40,22 +41,50 @@ export function judgeFacts(catalogue: Catalogue, facts: Facts, named: Profile): 
   ).sort(bySeverity);
 }
 
-export function judgeSaved(
-  catalogue: Catalogue,
-  { facts, damaged, failure, unread }: Saved,
-  profile: Profile,
-): Finding[] {
-  return distinctFindings([
-    ...facts.flatMap((each) => judgeFacts(catalogue, each, profile)),
-    ...(failure
-      ? [savedCodes.fail('saved.failed', { message: `nvidia-smi has lost a GPU: ${oneLine(failure)}` })]
-      : []),
-    ...unread.map((what) =>
-      savedCodes.error('saved.unjudged', {
-        message: `it also holds ${what}, which was not judged`,
-        remedy: 'Read that part yourself.',
-      }),
-    ),
-    ...(damaged ? [savedCodes.error('saved.cut-off', { message: 'some output in it is cut off or damaged' })] : []),
-  ]).sort(bySeverity);
+const unjudged = (message: string, severity: 'error' | 'warn' = 'error') =>
+  savedCodes.at(severity, 'saved.unjudged', { message, remedy: 'Read that part yourself.' });
+
+/** A pass needs most of the text understood, and no word of trouble in the rest. */
+function doubtsOn({ source, lines: own, unread, alarm }: SavedPart, saved: Saved): Finding[] {
+  // A job's own lines are judged by how the job ended, and a report's by its sections.
+  if (saved.isJobLog || saved.report) return [];
+  const { total, understood } = source === null ? saved.lines : own;
+  if (alarm) return [unjudged(`a line that was not understood may tell of a fault: ${alarm}`)];
+  return unread && 2 * understood < total
+    ? [unjudged(`only ${understood} of ${total} lines were understood; the first of the rest is: ${unread}`)]
+    : [];
+}
+
+function reportFindings({ report, parts }: Saved): Finding[] {
+  if (!report) return [];
+  const { skipped, isWhole } = report;
+  const showsGpus = parts.some(({ facts, failure }) => failure || facts.some(({ gpus }) => gpus));
+  return [
+    !isWhole && savedCodes.error('saved.cut-off', { message: 'the bug report stops before its end' }),
+    !showsGpus && unjudged("the bug report has no section with nvidia-smi's output"),
+    skipped.length > 0 &&
+      unjudged(`${plural(skipped.length, 'section')} went unread, such as ${skipped.slice(0, 3).join('; ')}`, 'warn'),
+  ].flatMap((finding) => finding || []);
+}
+
+export function judgeSaved(catalogue: Catalogue, saved: Saved, profile: Profile): Finding[] {
+  const { parts, ncclLog, job } = saved;
+  const ofJob: Facts = {
+    ...(ncclLog && { ncclLog: { value: ncclLog } }),
+    ...(job && { jobLog: { value: concludeJob(job) } }),
+  };
+  const ofParts = parts.flatMap((part) => {
+    const { source, facts, failure, damaged } = part;
+    const findings = [
+      ...facts.flatMap((each) => judgeFacts(catalogue, each, profile)),
+      ...(failure ? [savedCodes.fail('saved.failed', { message: `nvidia-smi failed: ${oneLine(failure)}` })] : []),
+      ...(damaged ? [savedCodes.error('saved.cut-off', { message: 'some output in it is cut off or damaged' })] : []),
+    ];
+    // Where a tool has failed, the rest of what it printed says so too.
+    const doubts = findings.some(({ severity }) => severity === 'fail') ? [] : doubtsOn(part, saved);
+    return [...findings, ...doubts].map((each) => (source ? { ...each, message: `${source}: ${each.message}` } : each));
+  });
+  return distinctFindings([...judgeFacts(catalogue, ofJob, profile), ...ofParts, ...reportFindings(saved)]).sort(
+    bySeverity,
+  );
 }

@@ -93,7 +93,8 @@ export const savedCodes = defineCodes({
     remedy: 'Run `gpugate run` on those nodes, to find the part at fault.',
   },
   'saved.unjudged': {
-    meaning: "The saved run does not show what the profile's floors are about, or its data was not checked",
+    meaning:
+      "Part of the file was not understood, it does not show what the profile's floors are about, or its data was not checked",
     remedy: 'Ask for a run of the size and shape that the message names.',
   },
   'saved.warning': { meaning: 'The tool itself warned of something', remedy: 'Read the warning in the file.' },

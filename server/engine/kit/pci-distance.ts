@@ -13,6 +13,9 @@ export function sharedSteps(a: PciDevice, b: PciDevice): number {
   return firstDifference < 0 ? a.path.length : firstDifference;
 }
 
+export const bridgesBetween = (a: PciDevice, b: PciDevice): string[] =>
+  [a, b].flatMap(({ path }) => path.slice(sharedSteps(a, b), -1));
+
 export function createPciDistance(devices: readonly PciDevice[]): PciDistance {
   const byAddress = new Map<string | null, PciDevice>(devices.map((device) => [device.address, device]));
   return (addressA, addressB) => {

@@ -45,6 +45,8 @@ export interface RunSpec extends RunOptions {
   slowLinks?: SlowLink[];
   /** Those of its nodes that are only partners in a retest. Their own verdicts stay as they are. */
   borrowed?: string[];
+  /** It begins only once no job and no other run has any of its nodes. */
+  whenFree?: boolean;
   /** What earlier runs have left its nodes owing. */
   debts?: NodeDebt[];
 }

@@ -1,8 +1,9 @@
 import { createRoute } from '@hono/zod-openapi';
 import { z } from 'zod';
 import { changeSchema } from '../../../shared/changes.ts';
-import { groupBy, pageOf, unique } from '../../../shared/collections.ts';
+import { groupBy, groupsOf, pageOf, unique } from '../../../shared/collections.ts';
 import { historySchema } from '../../../shared/reports.ts';
+import type { JournalEntry } from '../../store/journal.ts';
 import type { FaultRow } from '../../store/records.ts';
 import { type Api, json, needs, type Services, TOKEN_PROBLEMS } from '../api.ts';
 import { BAD_QUERY, limitQuery, nextField } from '../requests.ts';
@@ -12,11 +13,11 @@ export function addHistoryRoutes(app: Api, { store, tokens }: Services): void {
     createRoute({
       method: 'get',
       path: '/v1/history',
-      summary: 'Nodes and parts that have failed, the most often first',
+      summary: 'Nodes and parts that have failed or been suspected, the most often first',
       ...needs(tokens, 'read'),
       responses: { 200: json(historySchema, 'The offenders'), ...TOKEN_PROBLEMS },
     }),
-    (c) => c.json(offendersIn(store.records.faults()), 200),
+    (c) => c.json({ ...offendersIn(store.records.faults()), suspects: suspectsIn(store.journal.suspicions()) }, 200),
   );
 
   app.openapi(
@@ -45,8 +46,18 @@ export function addHistoryRoutes(app: Api, { store, tokens }: Services): void {
   );
 }
 
+const suspectsIn = (suspicions: readonly JournalEntry[]) =>
+  groupsOf(suspicions.toReversed(), ({ node }) => node)
+    .map((own) => ({
+      name: own[0].node,
+      times: own.length,
+      lastAt: new Date(own[0].atMs).toISOString(),
+      lastWhy: own[0].text,
+    }))
+    .sort((a, b) => b.times - a.times);
+
 /** A part is followed by its serial, so one that is moved to another node keeps its record. */
-function offendersIn(faults: readonly FaultRow[]): z.infer<typeof historySchema> {
+function offendersIn(faults: readonly FaultRow[]): Omit<z.infer<typeof historySchema>, 'suspects'> {
   const summed = (own: FaultRow[]) => ({
     failures: unique(own.map(({ atMs }) => atMs)).length,
     codes: unique(own.map(({ code }) => code)),

@@ -69,6 +69,7 @@ export async function nodeView(services: Services, name: string): Promise<View> 
             'Maintenance',
             node.maintenance && `until ${timeText(node.maintenance.until)} ${node.maintenance.note ?? ''}`,
           ],
+          ['Quarantine', node.quarantine && `since ${timeText(node.quarantine.at)}: ${node.quarantine.reason}`],
           ['To retest', !node.accepted && <code>gpugate retest {name}</code>],
         ]}
       />

@@ -1,9 +1,11 @@
 import { readFileSync } from 'node:fs';
 import { describe, expect, test } from 'vitest';
 import { range } from '../../../shared/collections.ts';
-import { parseJobLog } from '../../../shared/formats/job-log.ts';
+import { concludeJob } from '../../../shared/formats/job-suspects.ts';
 import { parseNcclLog } from '../../../shared/formats/nccl-log.ts';
+import { readSaved } from '../../../shared/formats/saved.ts';
 
+const parseJobLog = (lines) => concludeJob(readSaved(lines.join('\n')).job);
 const hostOf = (rank) => `gpu${rank >> 3}`;
 const nccl = (rank, text) => `${hostOf(rank)}:${100 + rank}:7 [${rank % 8}] ${text}`;
 /** Each rank also has a smaller communicator, in which its rank is another. */
@@ -44,6 +46,20 @@ describe('a job that hung', () => {
     expect(read(64, idle(20), range(64).map(timeout))).toEqual(['hung', 'timeout', []]);
   });
 
+  test.each([20, 23])('or to rank %i, for which a tensor group and a data group wait while all look idle', (guilty) => {
+    const waits = (rank, group, place) =>
+      `[rank${rank}]:[E101 ProcessGroupNCCL.cpp:1] [PG ID 2 PG GUID ${group}(tp) Rank ${place}] PG status: last enqueued work: 9, last completed work: 8`;
+    const tensor = range(8).flatMap((place) => (16 + place === guilty ? [] : waits(16 + place, 'tp2', place)));
+    const data = but(64, ...range(8).map((at) => 16 + at)).map((rank) => waits(rank, `dp${rank % 8}`, rank >> 3));
+    expect(read(64, timeout(16), tensor, data, range(64).map(idle))).toEqual(['hung', 'timeout', [`${guilty} gpu2`]]);
+  });
+
+  test("and its hosts are known from pdsh's labels, with no line of NCCL's", () => {
+    const labelled = (line, rank) => line.replace(/^\d+/, `node-${rank}`);
+    const lines = [timeout(0), idle(1), timeout(2)].map(labelled);
+    expect(parseJobLog(lines).suspects).toMatchObject([{ rank: 1, host: 'node-1' }]);
+  });
+
   test('and to nobody where few ranks spoke', () => {
     expect(read(16, timeout(3), timeout(4))).toEqual(['hung', 'timeout', []]);
   });
@@ -77,6 +93,18 @@ describe('a job that died', () => {
     expect(read(32, lost(0, 2), lost(16, 0))).toEqual(['died', 'retries', []]);
   });
 
+  test('of a rank that was killed blames that rank, and not the path on which another lost it', () => {
+    const lines = readFileSync('test/fixtures/formats/job-log/rank-killed.log', 'utf8').split('\n');
+    expect(parseJobLog(lines)).toMatchObject({
+      errors: [{ id: 'vanished' }],
+      suspects: [{ rank: 3, host: 'n4', gpu: '0000:00:06.0' }],
+    });
+  });
+
+  test('of the fabric does not blame the ranks that a launcher ended beside the first to notice', () => {
+    expect(read(32, lost(0, 2), but(32, 1, 2, 3).map(timeout))).toEqual(['died', 'retries', []]);
+  });
+
   test("when its port went down is so in real NCCL's log", () => {
     const lines = readFileSync('test/fixtures/formats/other/nccl-info-ib-port-down.log', 'utf8').split('\n');
     expect(parseJobLog(lines)).toMatchObject({
@@ -95,10 +123,14 @@ describe('a job that died', () => {
   });
 });
 
-test('a job has finished only once its own communicator is closed, though an unused port went down', () => {
-  const closed = (ranks) => nccl(0, `NCCL INFO comm 0x1 rank 0 nranks ${ranks} cudaDev 0 - Destroy COMPLETE`);
+test('a job has finished only once most ranks have closed its own communicator, though an unused port went down', () => {
+  const closed = (ranks, count = 16) =>
+    range(count).map((rank) =>
+      nccl(rank, `NCCL INFO comm 0x1 rank ${rank} nranks ${ranks} cudaDev 0 - Destroy COMPLETE`),
+    );
   const port = nccl(0, 'net_ib.cc:1 NCCL WARN NET/IB : mlx5_9:1 Got async event : port error');
-  expect([read(16, closed(8)), read(16, port, closed(16))]).toEqual([
+  expect([read(16, closed(8)), read(16, closed(16, 1)), read(16, port, closed(16))]).toEqual([
+    ['unknown', '', []],
     ['unknown', '', []],
     ['finished', '', []],
   ]);
