@@ -7,6 +7,32 @@ export const retentionSchema = z
   })
   .prefault({});
 
+const receiverSchema = z.strictObject({
+  url: z.url({ protocol: /^https?$/, error: 'write a URL that starts with https:// or http://' }),
+  format: z.enum(['json', 'slack', 'feishu', 'alertmanager']).default('json'),
+  /** Signs each post, in the JSON format and in Feishu's. */
+  secret: z.string().min(1).optional(),
+});
+export type Receiver = z.output<typeof receiverSchema>;
+
+const HOURS = /^(?:[01]?\d|2[0-3]):[0-5]\d ?[-\u2013] ?(?:(?:[01]?\d|2[0-3]):[0-5]\d|24:00)$/;
+const spanSchema = z.string().regex(HOURS, 'write a span such as "22:00-06:00"');
+
+const scheduleSchema = z.strictObject({
+  plan: z.enum(['quick', 'standard']).default('standard'),
+  /** A node is tested again once its pass is this old. */
+  maxAgeDays: z.number().min(0.01).default(7),
+  maxNodes: z.int().min(3, 'blame takes three nodes').default(8),
+  /** When a test may start, in the server's time zone. */
+  hours: z
+    .union(
+      [spanSchema.transform((span) => [span]), z.array(spanSchema).min(1)],
+      'write a span such as "22:00-06:00", or a list of them',
+    )
+    .optional(),
+});
+export type Schedule = z.output<typeof scheduleSchema>;
+
 export const serverConfigSchema = z.strictObject({
   gate: z
     .strictObject({
@@ -24,6 +50,8 @@ export const serverConfigSchema = z.strictObject({
     })
     .prefault({}),
   retention: retentionSchema,
+  notify: z.array(receiverSchema).max(20).default([]),
+  schedule: scheduleSchema.optional(),
   live: z
     .strictObject({
       /** How often agents read their GPUs and ports. With 0 they only follow the kernel log. */

@@ -20,10 +20,13 @@ import { createApp } from './http/app.ts';
 import { listen, tlsNamesFor } from './http/listen.ts';
 import { startLiveHealth } from './live/service.ts';
 import { addMetrics } from './metrics/metrics.ts';
+import { startNotifier } from './notify/notifier.ts';
 import { createReporter } from './report/reporter.ts';
 import { createDriver } from './runs/drive.ts';
+import { startSchedule } from './runs/schedule.ts';
 import { createRunService } from './runs/service.ts';
 import { createThreadedDriver } from './runs/threads.ts';
+import { startTrends } from './runs/trends.ts';
 import { createSlurm } from './schedulers/slurm.ts';
 import { assertNotHalfRestored } from './store/drafts.ts';
 import { startRetention } from './store/retention.ts';
@@ -97,20 +100,33 @@ export async function startServer(options: ServerOptions) {
     onClose(reporter.close);
     const deliveries = createDeliveries(core, reporter);
     const tunings = createTunings(core);
-    const services = { ...core, tunings, reporter, deliveries, documents: createDocuments(core, reporter, deliveries) };
+    const notifier = startNotifier(core);
+    onClose(notifier.close);
+    onClose(startTrends(core));
+    const services = {
+      ...core,
+      notifier,
+      tunings,
+      reporter,
+      deliveries,
+      documents: createDocuments(core, reporter, deliveries),
+    };
     const http = await listen(createApp(services, [addMetrics, addDashboard]), services, options.listen, tls);
     const url = `${tls ? 'https' : 'http'}://${formatAddress({ host: isWildcard(host) ? hostname() : host, port: http.port })}`;
     log.info({ url, dataDir: options.dataDir }, 'listening');
     runs.resumeAll();
     const stopLiveHealth = startLiveHealth(services);
+    const stopSchedule = config.schedule && startSchedule(config.schedule, services);
 
     return {
       url,
       adminToken,
       fleet,
       runs,
+      forgetAgent: (node: string): void => enrolment.forget(node, clock.nowMs()),
       async close(): Promise<void> {
         if (closers.length === 0) return;
+        stopSchedule?.();
         await http.close();
         stopLiveHealth();
         await Promise.all([runs.close(), tunings.close()]);

@@ -89,6 +89,3 @@ function joinRanges(numbers: string[]): string {
   }
   return ranges.map(({ low, high }) => (low === high ? low : `${low}-${high}`)).join(',');
 }
-
-/** For a command that someone will paste: brackets would be a pattern to the shell. */
-export const quotedHostlist = (hostlist: string): string => (hostlist.includes('[') ? `'${hostlist}'` : hostlist);

@@ -28,3 +28,6 @@ export function matchesWildcard(text: string, pattern: string): boolean {
   }
   return position >= 0 && text.endsWith(tail) && position <= text.length - tail.length;
 }
+
+export const shellQuoted = (word: string): string =>
+  /^[\w=:,./+@%^-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`;

@@ -16,6 +16,7 @@ const SERVER_LAYERS = [
     'http/',
     'deliveries/',
     'doctor/',
+    'notify/',
     'diagnose/',
     'tune/',
     'schedulers/',

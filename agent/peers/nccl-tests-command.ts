@@ -1,5 +1,6 @@
 import { groupsOf } from '../../shared/collections.ts';
 import { compressHostlist } from '../../shared/hostlist.ts';
+import { shellQuoted } from '../../shared/text.ts';
 import type { NcclTestsConfig } from '../config.ts';
 import type { CommandLine } from '../probes/probe.ts';
 
@@ -18,9 +19,6 @@ export interface Launch {
   program: CommandLine;
   deadlineSeconds: number;
 }
-
-export const shellQuoted = (word: string): string =>
-  /^[\w=:,./+@%^-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`;
 
 const assignments = (env: Record<string, string>) => Object.entries(env).map(([name, value]) => `${name}=${value}`);
 

@@ -7,14 +7,14 @@ import { parseNcclTests } from '../../shared/formats/nccl-tests.ts';
 import type { Fact } from '../../shared/gen/gpugate/v1/fact.ts';
 import type { NcclTestsSpec } from '../../shared/gen/gpugate/v1/peer.ts';
 import { MAX_HOSTS, NODE_NAME } from '../../shared/hostlist.ts';
-import { oneLine } from '../../shared/text.ts';
+import { oneLine, shellQuoted } from '../../shared/text.ts';
 import type { NcclTestsConfig } from '../config.ts';
 import type { CommandOutput } from '../host/host.ts';
 import type { CommandLine } from '../probes/probe.ts';
 import { transcriptOf } from '../probes/probe.ts';
 import { collectivesShape, portListSchema } from './nccl-spec.ts';
 import type { Launch } from './nccl-tests-command.ts';
-import { launchLine, QUEUE_SECONDS, shellQuoted } from './nccl-tests-command.ts';
+import { launchLine, QUEUE_SECONDS } from './nccl-tests-command.ts';
 import type { PeerContext, Prepared } from './peer.ts';
 import { beating, readyToRun, validated } from './peer.ts';
 

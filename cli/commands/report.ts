@@ -5,7 +5,7 @@ import { codeOf, EnvironmentError, InputError, messageOf } from '../../shared/er
 import type { ReportFormat } from '../../shared/reports.ts';
 import { FORMAT_FILES, REPORT_FORMATS } from '../../shared/reports.ts';
 import { parseChoice } from '../arguments.ts';
-import { clientFromEnvironment, conflictIsNoVerdict, deliveryPath, runPath } from '../client.ts';
+import { type Client, clientFromEnvironment, conflictIsNoVerdict, deliveryPath, runPath } from '../client.ts';
 import type { ExitCode } from '../exit.ts';
 import { EXIT } from '../exit.ts';
 import { loadProfile } from '../load-profile.ts';
@@ -31,15 +31,15 @@ function formatIn({ format, output = '' }: Flags): ReportFormat {
 }
 
 /** Exits 0 once the report is written, whatever it says. */
-async function download(path: string, flags: Flags): Promise<ExitCode> {
+export async function download(path: string, flags: Flags, client?: Client): Promise<ExitCode> {
   const format = formatIn(flags);
   const output = flags.output === '-' ? undefined : flags.output;
   if (format === 'bundle' && output === undefined && process.stdout.isTTY)
     throw new InputError('a bundle is not text: give --output FILE.tar.gz');
   const body = flags.profile === undefined ? undefined : { profile: loadProfile(flags.profile) };
   const query = new URLSearchParams({ format, ...(flags.node !== undefined && { node: flags.node }) });
-  const source = await clientFromEnvironment()
-    .call.stream(body ? 'POST' : 'GET', `${path}?${query}`, body)
+  const source = await (client ?? clientFromEnvironment()).call
+    .stream(body ? 'POST' : 'GET', `${path}?${query}`, body)
     .catch(conflictIsNoVerdict);
   if (output === undefined)
     for await (const chunk of source) await new Promise((written) => process.stdout.write(chunk, written));

@@ -99,6 +99,14 @@ export function declareOperations(program: Command, action: Action): void {
     .addOption(jsonOption())
     .action(action(async () => (await import('../commands/maintenance.ts')).quarantine));
 
+  program
+    .command('notify')
+    .description("the receivers in the server's config")
+    .command('test')
+    .description('send each a sample')
+    .addOption(jsonOption())
+    .action(action(async () => (await import('../commands/notify.ts')).testNotifications));
+
   declareWaivers(program.command('waiver').description('excuse findings or checks, for a time'), action);
 }
 

@@ -1,6 +1,6 @@
 import type { Command } from 'commander';
 import type { Action } from './options.ts';
-import { agentConfigOption, hostRootOption, jsonOption, storageOption, withRunOptions } from './options.ts';
+import { agentConfigOption, collect, hostRootOption, jsonOption, storageOption, withRunOptions } from './options.ts';
 
 /** The commands that need no server. */
 export function declareTesting(program: Command, action: Action): void {
@@ -24,6 +24,30 @@ export function declareTesting(program: Command, action: Action): void {
     .addOption(agentConfigOption())
     .addOption(jsonOption())
     .action(action(async () => (await import('../commands/pair.ts')).pair));
+
+  withRunOptions(program.command('launch'))
+    .description(
+      'accept a cluster with no root and nothing installed: start a server and agents, run, and write the report',
+    )
+    .usage('[options] [HOSTLIST] [-- OPTIONS]')
+    .argument('[HOSTLIST...]', "the nodes (default: the Slurm job's); after --, more options for salloc or ssh")
+    .requiredOption('--via <LAUNCHER>', 'slurm or ssh')
+    .option('--nodes <N>', 'in place of a hostlist, ask Slurm for so many')
+    .option('--partition <NAME>', 'for the allocation')
+    .option('--account <NAME>', 'for the allocation')
+    .option('--time <LIMIT>', 'for the allocation')
+    .option('--listen <HOST[:PORT]>', 'where the nodes reach this machine (default: any of its addresses)')
+    .option('--agent-config <FILE>', 'the config of every agent')
+    .option('--package <FILE>', "an agent's tar.gz, for nodes with another CPU; repeatable", collect)
+    .option('--start-timeout <DURATION>', 'go on without the nodes that have not started by then', '2m')
+    .option('--data-dir <DIR>', 'keep the evidence there, for a later launch or a delivery')
+    .option('--output <FILE>', 'the report, in the format of its extension (default: a signed gpugate-RUN.tar.gz)')
+    .addOption(jsonOption())
+    .action(action(async () => (await import('../commands/launch.ts')).launch));
+
+  program
+    .command('launched-agent <NAME> <DIR>', { hidden: true })
+    .action(action(async () => (await import('../commands/launched-agent.ts')).launchedAgent));
 
   program
     .command('demo')

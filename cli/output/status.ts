@@ -1,6 +1,6 @@
 import { groupBy } from '../../shared/collections.ts';
-import { compressHostlist, quotedHostlist } from '../../shared/hostlist.ts';
-import { oneLine } from '../../shared/text.ts';
+import { compressHostlist } from '../../shared/hostlist.ts';
+import { oneLine, shellQuoted } from '../../shared/text.ts';
 import { durationText } from '../../shared/units.ts';
 import type { NodeVerdict } from '../../shared/verdict.ts';
 
@@ -29,5 +29,5 @@ export function statusLines(nodes: readonly NodeVerdict[]): string[] {
 
 export function retestLines(nodes: readonly NodeVerdict[]): string[] {
   const hostlist = compressHostlist(nodes.filter(({ accepted }) => !accepted).map(({ name }) => name));
-  return hostlist ? ['', `To test them again: gpugate retest ${quotedHostlist(hostlist)}`] : [];
+  return hostlist ? ['', `To test them again: gpugate retest ${shellQuoted(hostlist)}`] : [];
 }

@@ -1,4 +1,4 @@
-// Makes the npm tarball, and a .deb and a tar.gz each for the agent and the server, from dist/.
+// Makes the npm tarball, and a .deb, an RPM and a tar.gz each for the agent and the server, from dist/.
 
 import { execFileSync, spawnSync } from 'node:child_process';
 import { createHash } from 'node:crypto';
@@ -11,6 +11,7 @@ import { messageOf } from '../../shared/errors.ts';
 import { MiB } from '../../shared/units.ts';
 import { VERSION } from '../../shared/version.ts';
 import { writeDeb } from './deb.ts';
+import { writeRpm } from './rpm.ts';
 import { arm64Target, nativeTarget, type Target } from './target.ts';
 import { writeTree } from './tree.ts';
 
@@ -62,6 +63,13 @@ for (const daemon of (['agent', 'server'] as const).filter(wanted)) {
   const gzip = { level: values.fast ? 1 : 9 };
   await create({ file: join(output, file), cwd: join(root, 'opt'), portable: true, gzip }, [name]);
   made.push(file);
+  const hasRpm = spawnSync('rpmbuild', ['--version']).status === 0;
+  const rpm = hasRpm && writeRpm(daemon, target.arch, join(root, 'opt', name), `${root}-rpm`, output, gzip.level);
+  if (rpm) made.push(rpm);
+  else
+    console.error(
+      `${hasRpm ? "It needs a newer glibc than Red Hat 9's" : 'rpmbuild was not found'}, so there is no RPM of ${name}.`,
+    );
   if (spawnSync('dpkg-deb', ['--version']).status === 0)
     made.push(writeDeb(daemon, target.arch, root, output, gzip.level));
   else console.error(`dpkg-deb was not found, so there is no .deb of ${name}.`);

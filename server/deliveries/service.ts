@@ -132,7 +132,11 @@ export function createDeliveries(
           note: note && withoutTokens(note),
         };
         const delivery: Delivery = { ...evidence.delivery, state: 'signed', todo: [], signature };
-        table.sign(name, signature.at, { ...evidence, delivery });
+        store.transaction(() => {
+          table.sign(name, signature.at, { ...evidence, delivery });
+          const change = { at: signature.at, delivery: name, state: 'signed' as const, by: signature.by };
+          store.changes.add([{ subject: 'a delivery', change }]);
+        });
         return delivery;
       }),
   };

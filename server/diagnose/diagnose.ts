@@ -1,8 +1,9 @@
 import { groupBy, groupsOf, unique } from '../../shared/collections.ts';
 import type { JobLog } from '../../shared/facts/job-log.ts';
-import { compressHostlist, quotedHostlist } from '../../shared/hostlist.ts';
+import { compressHostlist } from '../../shared/hostlist.ts';
 import type { JobDiagnosis } from '../../shared/job-diagnosis.ts';
 import { JOB_ERRORS, NEXT_TIME } from '../../shared/job-errors.ts';
+import { shellQuoted } from '../../shared/text.ts';
 import { Refusal } from '../refusal.ts';
 import type { RunService } from '../runs/service.ts';
 import { type AskContext, askNodes } from './ask.ts';
@@ -202,8 +203,6 @@ function nextStepFor(
   if (first?.status)
     return `Keep jobs off it with \`gpugate quarantine ${first.host} --reason TEXT\`, and run this again with --retest.`;
   if (first) return `Find the node of ${first.host ?? `rank ${first.rank}`}, and name it as the hostlist. ${NEXT_TIME}`;
-  const test = hostlist
-    ? `\`gpugate run ${quotedHostlist(hostlist)}\` tests all of its nodes once they are free. `
-    : '';
+  const test = hostlist ? `\`gpugate run ${shellQuoted(hostlist)}\` tests all of its nodes once they are free. ` : '';
   return `The evidence names no node. ${test}${NEXT_TIME}`;
 }

@@ -5,7 +5,8 @@ import { messageOf } from '../../shared/errors.ts';
 import type { Finding } from '../../shared/finding.ts';
 import { compressHostlist } from '../../shared/hostlist.ts';
 import type { Log } from '../../shared/log.ts';
-import type { NodeVerdict } from '../../shared/verdict.ts';
+import type { NodeVerdict, Run } from '../../shared/verdict.ts';
+import type { RunSpec } from '../engine/model/run.ts';
 import { EMPTY_RECORD } from '../engine/verdict/record.ts';
 import type { Store } from '../store/store.ts';
 import type { Fleet } from './fleet.ts';
@@ -20,16 +21,18 @@ const placeOf = ({ code, rail, leaf, nodes = [] }: Finding): string =>
   `${code} ${rail ?? ''} ${leaf ?? compressHostlist(nodes)}`;
 
 /**
- * Appends every change of a node's status or gate, and of a fabric finding, to one log. It compares the present with
+ * Appends every change of a node's status or gate, of a fabric finding and of the cap, and each run's end, to one log. It compares the present with
  * what the log last said, so that a crash, or a full disk, delays a change and never loses the state that it led to.
  */
 export function startChangeLog({ store, fleet, clock, log }: { store: Store; fleet: Fleet; clock: Clock; log: Log }) {
   const nodes = new Map<string, Pick<NodeVerdict, 'status' | 'gate'>>();
   let fabric: Finding[] = [];
   let isFabricCurrent = false;
+  let isCapped = false;
   for (const change of store.changes.latest()) {
     if ('node' in change) nodes.set(change.node, { status: change.to, gate: change.gate });
-    else if (change.fabric === 'found') fabric.push(change.finding);
+    else if ('cap' in change) isCapped = change.cap === 'exceeded';
+    else if ('fabric' in change && change.fabric === 'found') fabric.push(change.finding);
   }
 
   const unsaved: { subject: string; change: NewChange }[] = [];
@@ -47,10 +50,10 @@ export function startChangeLog({ store, fleet, clock, log }: { store: Store; fle
     }
   }
 
-  function compareNode(node: string): void {
+  function compareNode(node: string, isNews = false): void {
     const { status, gate, findings } = fleet.verdictOf(node);
     const before = nodes.get(node) ?? { status: 'untested', gate: 'allow' };
-    if (before.status === status && before.gate === gate) return;
+    if (before.status === status && before.gate === gate && !isNews) return;
     nodes.set(node, { status, gate });
     isFabricCurrent = false;
     unsaved.push({ subject: node, change: { at: now(), node, from: before.status, to: status, gate, findings } });
@@ -76,17 +79,39 @@ export function startChangeLog({ store, fleet, clock, log }: { store: Store; fle
     if (!isWaiting) save();
   }
 
-  function catchUp(): void {
-    compareFabric();
+  function compareCap(): void {
+    const { heldBack, failed, limit } = fleet.denialCap();
+    if (heldBack > 0 === isCapped) return;
+    isCapped = !isCapped;
+    unsaved.push({ subject: 'the cap', change: { at: now(), cap: isCapped ? 'exceeded' : 'cleared', failed, limit } });
+  }
+
+  /** A batch is told of with its rolling run, and a scheduled run only by what it changed. */
+  function onRunEnded({ id: run, state, accepted, reasons, hostlist, batchOf }: Run, { scheduled }: RunSpec): void {
+    catchUp();
+    if (!batchOf && !scheduled)
+      unsaved.push({ subject: 'a run', change: { at: now(), run, state, accepted, reasons, hostlist } });
     save();
   }
 
-  fleet.events.on('verdict', onNode).on('agent', onNode).on('run-ended', catchUp);
+  function catchUp(): void {
+    compareFabric();
+    compareCap();
+    save();
+  }
+
+  fleet.events.on('verdict', onNode).on('agent', onNode).on('run-ended', onRunEnded);
   for (const node of fleet.names()) compareNode(node);
   catchUp();
   const stop = every(clock, COMPARE_EVERY_MS, catchUp);
 
   return {
+    /** For a warning that should be heard of, though it changes no status. */
+    tellOf(node: string): void {
+      compareNode(node, true);
+      save();
+    },
+
     /** Those that keep some node from a pass. */
     fabricFindings(): readonly Finding[] {
       catchUp();
@@ -95,7 +120,7 @@ export function startChangeLog({ store, fleet, clock, log }: { store: Store; fle
 
     close(): void {
       stop();
-      fleet.events.off('verdict', onNode).off('agent', onNode).off('run-ended', catchUp);
+      fleet.events.off('verdict', onNode).off('agent', onNode).off('run-ended', onRunEnded);
       save();
     },
   };

@@ -5,8 +5,9 @@ import { required } from '../../shared/errors.ts';
 import { compressHostlist } from '../../shared/hostlist.ts';
 import { createSharer } from '../../shared/sharing.ts';
 import { oneLine } from '../../shared/text.ts';
-import type { NodeVerdict } from '../../shared/verdict.ts';
+import type { NodeVerdict, Run } from '../../shared/verdict.ts';
 import type { ServerConfig } from '../config.ts';
+import type { RunSpec } from '../engine/model/run.ts';
 import { EMPTY_RECORD, type NodeRecord } from '../engine/verdict/record.ts';
 import { Refusal } from '../refusal.ts';
 import type { Store } from '../store/store.ts';
@@ -35,7 +36,11 @@ export function createFleet({ store, dial, clock, gate }: FleetOptions) {
   let inOrder: string[] | null = null;
   const records = store.records.all();
   const share = createSharer();
-  const events = new EventEmitter<{ verdict: [node: string]; agent: [node: string]; 'run-ended': [] }>();
+  const events = new EventEmitter<{
+    verdict: [node: string];
+    agent: [node: string];
+    'run-ended': [run: Run, spec: RunSpec];
+  }>();
   const presence = createPresence(store, clock);
   const journal = createJournal(store, clock);
   const decisions = createDecisions(store, clock, changed);

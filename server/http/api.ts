@@ -13,6 +13,7 @@ import type { Deliveries } from '../deliveries/service.ts';
 import type { ChangeLog } from '../fleet/changes.ts';
 import type { Enrolment } from '../fleet/enrolment.ts';
 import type { Fleet } from '../fleet/fleet.ts';
+import type { Notifier } from '../notify/notifier.ts';
 import type { Reporter } from '../report/reporter.ts';
 import type { RunService } from '../runs/service.ts';
 import type { Store } from '../store/store.ts';
@@ -24,6 +25,7 @@ export interface Services {
   store: Store;
   fleet: Fleet;
   changes: ChangeLog;
+  notifier: Notifier;
   runs: RunService;
   tunings: Tunings;
   reporter: Reporter;

@@ -1,8 +1,11 @@
 import type { Clock } from '../../shared/clock.ts';
+import { naturalOrder } from '../../shared/collections.ts';
 import type { Finding } from '../../shared/finding.ts';
+import { compressHostlist } from '../../shared/hostlist.ts';
 import type { Run } from '../../shared/verdict.ts';
 import { CATALOGUE } from '../engine/catalogue.ts';
 import type { NodeJudgement } from '../engine/judge/judge-run.ts';
+import { isClear } from '../engine/model/outcome.ts';
 import { type RunSpec, testedNodesOf } from '../engine/model/run.ts';
 import { applyJudgement, type NodeRecord } from '../engine/verdict/record.ts';
 import { reasonsAgainst } from '../engine/verdict/status.ts';
@@ -10,7 +13,7 @@ import type { Fleet } from '../fleet/fleet.ts';
 import type { Store } from '../store/store.ts';
 import type { Ending } from './drive.ts';
 
-const BUSY_CODES = ['agent.busy', 'gpu.busy'];
+export const BUSY_CODES = ['agent.busy', 'gpu.busy'];
 
 /**
  * Turns a run's judgement into its nodes' records, a few at a time. The gate changes even if storing fails.
@@ -36,7 +39,8 @@ export function createConclusion(
     if (borrowed.has(node)) return faultsOnly();
     const record = applyJudgement(CATALOGUE, fleet.recordOf(node), judged, end);
     // Giving way to a job costs a node this run, and not the pass that it has.
-    if (!wasBusy(judged) || !fleet.verdictOf(node).accepted) return record;
+    const gaveWay = wasBusy(judged) || (spec.scheduled && lacksOnlyPartners(judged));
+    if (!gaveWay || !fleet.verdictOf(node).accepted) return record;
     unfinished.set(node, record);
     return faultsOnly();
   }
@@ -53,13 +57,16 @@ export function createConclusion(
       }
     },
 
-    end({ pairRounds, cancelled, ...ending }: Ending, causes: string[] = []): Run {
+    end({ pairRounds, cancelled, ...ending }: Ending, given: string[] = []): Run {
       if (storeError) throw storeError;
-      const nodes = testedNodesOf(spec).map((name) => fleet.verdictOf(name, unfinished.get(name)));
+      const absent = spec.launch?.absent ?? [];
+      const names = [...testedNodesOf(spec), ...absent.flatMap(({ nodes }) => nodes)].sort(naturalOrder);
+      const nodes = names.map((name) => fleet.verdictOf(name, unfinished.get(name)));
+      const causes = [...given, ...absent.map(({ nodes, why }) => `${compressHostlist(nodes)} not tested: ${why}`)];
       const fabric = ending.fabric.filter(() => !cancelled).map((finding) => ({ ...finding, run: run.id }));
       const result = endedRun(run, { nodes, fabric, pairRounds, cancelled, causes }, endedAtMs ?? clock.nowMs());
       store.runs.update(result);
-      fleet.events.emit('run-ended');
+      fleet.events.emit('run-ended', result, spec);
       return result;
     },
   };
@@ -81,6 +88,14 @@ export function endedRun(
 
 const wasBusy = ({ outcomes }: NodeJudgement): boolean =>
   outcomes.some(({ findings }) => findings.some(({ code }) => BUSY_CODES.includes(code)));
+
+/** Nothing was found, and something went unmeasured, as when jobs take the rest of a small run. */
+const lacksOnlyPartners = ({ outcomes }: NodeJudgement): boolean =>
+  !outcomes.every(isClear) &&
+  outcomes.every(
+    (each) =>
+      isClear(each) || (each.findings.length === 0 && !['fabric', 'outage', 'shared'].includes(each.cause?.kind ?? '')),
+  );
 
 /** What goes wrong during maintenance is reported, but not held against the node. */
 function withoutFailures(judged: NodeJudgement): NodeJudgement {

@@ -13,7 +13,7 @@ import { debtsOf } from './debts.ts';
 import { partnersFor, planNeededBy, type RetestContext } from './retest.ts';
 import { freezeSpec } from './spec.ts';
 
-export interface FleetRunRequest extends RunOptions {
+export interface FleetRunRequest extends RunOptions, Pick<RunSpec, 'launch' | 'scheduled'> {
   nodes: string[];
   profile: Profile | null;
   plan: Plan;

@@ -196,5 +196,6 @@ export async function driveRolling(run: Run, spec: RunSpec, context: RollingCont
   };
   const result = endedRun(run, found, clock.nowMs());
   store.runs.update(result);
+  fleet.events.emit('run-ended', result, spec);
   return result;
 }

@@ -202,12 +202,13 @@ export function createRunService(options: RunServiceOptions) {
     }
   }
 
+  const isFree = (node: string) =>
+    !isTesting(node) &&
+    !scheduler.isBusy(node) &&
+    !fleet.decisions.maintenanceOf(node) &&
+    !fleet.decisions.quarantineOf(node);
+
   function specFor(request: FleetRunRequest, scope?: Scope): RunSpec {
-    const isFree = (node: string) =>
-      !isTesting(node) &&
-      !scheduler.isBusy(node) &&
-      !fleet.decisions.maintenanceOf(node) &&
-      !fleet.decisions.quarantineOf(node);
     return specOf(request, { fleet, store, isFree, nowMs: clock.nowMs() }, scope);
   }
 
@@ -240,6 +241,7 @@ export function createRunService(options: RunServiceOptions) {
     specFor,
     assertAvailable,
     isTesting,
+    isFree,
     activeCount: (): number => active.size,
 
     /** Keeps runs off the nodes until what it returns is called. */

@@ -11,7 +11,7 @@ import { candidates } from '../profiles/resolve.ts';
 
 export interface RunRequest
   extends RunOptions,
-    Pick<RunSpec, 'borrowed' | 'whenFree' | 'debts' | 'cables' | 'slowLinks' | 'elsewhere'> {
+    Pick<RunSpec, 'borrowed' | 'whenFree' | 'launch' | 'scheduled' | 'debts' | 'cables' | 'slowLinks' | 'elsewhere'> {
   nodes: readonly string[];
   plan: Plan;
   scope: Scope;

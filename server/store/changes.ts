@@ -20,6 +20,16 @@ export function changeTable(db: Database) {
     /** The oldest first. */
     after: (id: number, limit: number) => select('WHERE id > ? ORDER BY id LIMIT ?', id, limit),
 
+    lastId: (): number => Number(db.prepare('SELECT max(id) FROM changes').pluck().get()),
+
+    /** The last change that a receiver has taken. One that is new starts at `otherwise`. */
+    cursorOf(receiver: string, otherwise: number): number {
+      db.prepare('INSERT OR IGNORE INTO receivers VALUES (?, ?)').run(receiver, otherwise);
+      return Number(db.prepare('SELECT change_id FROM receivers WHERE hash = ?').pluck().get(receiver));
+    },
+    moveCursor: (receiver: string, id: number): void =>
+      void db.prepare('REPLACE INTO receivers VALUES (?, ?)').run(receiver, id),
+
     between: (subject: string, since: string, until: string) =>
       select("WHERE subject = ? AND json ->> 'at' BETWEEN ? AND ? ORDER BY id DESC LIMIT 50", subject, since, until),
 

@@ -6,6 +6,7 @@ export function digestTables(db: Database) {
   const ofRun = pluck("SELECT json_set(json, '$.pairMaps', json(pairs_json)) FROM digests WHERE run_id = ?");
   const exists = pluck('SELECT run_id FROM digests WHERE run_id = ?');
   const section = pluck('SELECT json -> ? FROM digests WHERE run_id = ?');
+  const pairs = pluck('SELECT pairs_json FROM digests WHERE run_id = ?');
   const inventory = pluck('SELECT inventory_json FROM node_digests WHERE run_id = ? AND node = ?');
   const figures = pluck('SELECT figures_json FROM node_digests WHERE run_id = ? AND node = ?');
   const parsed = <T>(json: string | undefined): T | null => (json ? JSON.parse(json) : null);
@@ -49,6 +50,7 @@ export function digestTables(db: Database) {
     /** Null where the run has none. */
     optionalSection: <K extends 'everyPair' | 'ifAgreed'>(runId: string, key: K) =>
       parsed<NonNullable<RunDigest[K]>>(section.get(key, runId)),
+    pairMapsOf: (runId: string) => parsed<RunDigest['pairMaps']>(pairs.get(runId)) ?? [],
     inventoryOf: (runId: string, node: string) => parsed<Inventory>(inventory.get(runId, node)),
     figuresOf: (runId: string, node: string) => parsed<NodeFigures>(figures.get(runId, node)),
   };

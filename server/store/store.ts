@@ -16,6 +16,7 @@ import { recordTables } from './records.ts';
 import { runIndex } from './run-index.ts';
 import { runTable } from './runs.ts';
 import { topologyTables } from './topology.ts';
+import { trendTable } from './trends.ts';
 
 export type Store = ReturnType<typeof openStore>;
 
@@ -54,6 +55,7 @@ export function openStore(file: string, simulated: boolean) {
     audit: auditTable(db),
     changes: changeTable(db),
     journal: journalTable(db),
+    trends: trendTable(db),
     dates: dateTables(db),
     housekeeping: housekeeping(db),
     // One that began by reading could not write once a run's thread had.

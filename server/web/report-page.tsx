@@ -35,6 +35,7 @@ function Summary({ report }: { report: Report }) {
       : 'Not accepted: no verdict yet';
   const waived = report.nodes.filter(({ waivers }) => waivers.length > 0).length;
   const removed = unique(report.profiles.flatMap(({ profile }) => Object.keys(profile.removed ?? {})));
+  const unread = unique(report.inventory.flatMap((each) => each.unread ?? []));
   const grounds = [
     delivery && !node
       ? 'every condition of the terms is met'
@@ -60,6 +61,7 @@ function Summary({ report }: { report: Report }) {
           The profile removes {plural(removed.length, 'inherited limit')}: {oneLine(removed.join(', '), 300)}
         </p>
       )}
+      {unread.length > 0 && <p class="notice">Not checked, since only root can read them: {unread.join(', ')}.</p>}
       {judged && (
         <p class="notice">
           The stored evidence, judged again under the profile {judged.profile}. The run's own verdicts stand;{' '}

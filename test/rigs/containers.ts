@@ -9,12 +9,12 @@ import { until } from './cases.ts';
 /** What a small Debian server has. There is no Node.js, and no compiler. */
 const PACKAGES = 'systemd,dbus,iperf3,iputils-ping,iproute2,curl';
 
-export function debootstrap(root: string): void {
+export function debootstrap(root: string, release = 'bookworm', packages = PACKAGES): void {
   const uris = execFileSync('apt-get', ['indextargets', '--format', '$(RELEASE) $(REPO_URI)'], { encoding: 'utf8' });
   const mirror = /^bookworm (https?:\S+\/debian)\/?$/m.exec(uris)?.slice(1) ?? [];
   const { status, stdout, stderr } = spawnSync(
     'debootstrap',
-    ['--variant=minbase', `--include=${PACKAGES}`, 'bookworm', root, ...mirror],
+    ['--variant=minbase', `--include=${packages}`, release, root, ...mirror],
     { encoding: 'utf8' },
   );
   assert.equal(status, 0, `${stdout?.slice(-2000)}${stderr}`);

@@ -14,11 +14,10 @@ function followerOf(get) {
   return async (ask = get) => {
     const changes = (await ask(`/v1/changes?after=${after}`)).changes.map((change) => changeSchema.parse(change));
     after = changes.at(-1)?.id ?? after;
-    return changes.map(({ node, from, to, gate, findings, fabric, finding }) =>
-      node
-        ? [node, from, to, gate, ...findings.map(({ code }) => code)].join(' ')
-        : `${fabric} ${finding.code} ${finding.rail}`,
-    );
+    return changes.flatMap(({ node, from, to, gate, findings, fabric, finding }) => {
+      if (fabric) return `${fabric} ${finding.code} ${finding.rail}`;
+      return to ? [node, from, to, gate, ...findings.map(({ code }) => code)].join(' ') : [];
+    });
   };
 }
 

@@ -1,5 +1,4 @@
 import { existsSync, rmSync } from 'node:fs';
-import { request } from 'node:http';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { range } from '../../shared/collections.ts';
@@ -130,8 +129,7 @@ test('[long] a starting job ends the benchmarks on its node, which keeps its pas
 
   const socketPath = join(fleet.dataDir, 'agents/gpu0001/lease.sock');
   fleet.machine(1).slurm.job = true;
-  const answer = await new Promise((resolve) => request({ socketPath, method: 'POST', path: '/free' }, resolve).end());
-  expect([answer.statusCode, existsSync(socketPath)]).toEqual([200, false]);
+  expect([await fleet.free(1), existsSync(socketPath)]).toEqual([200, false]);
   expect(gate.liveWorkers()).toBeLessThanOrEqual(24);
   gate.open();
 

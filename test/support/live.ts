@@ -1,4 +1,5 @@
 import { readFileSync } from 'node:fs';
+import { request } from 'node:http';
 import { join } from 'node:path';
 import { expect, vi } from 'vitest';
 import { serverConfigSchema } from '../../server/config.ts';
@@ -166,6 +167,14 @@ export async function liveFleetOf(
           clock.advance(stepMs);
           throw error;
         }
+      }),
+    /** As a job's prolog does. Gives the agent's answer, or null if nothing holds the node. */
+    free: (number) =>
+      new Promise((resolve) => {
+        const socketPath = join(fleet.dataDir, 'agents', nodeName(number), 'lease.sock');
+        request({ socketPath, method: 'POST', path: '/free' }, ({ statusCode }) => resolve(statusCode))
+          .on('error', () => resolve(null))
+          .end();
       }),
     maintain: (nodes, forMs) =>
       fleet.call('POST', '/v1/maintenance', { nodes, until: forMs && new Date(clock.nowMs() + forMs).toISOString() }),

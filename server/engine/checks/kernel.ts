@@ -23,7 +23,10 @@ export const kernel = defineCheck({
     const log = facts.bootLog?.value;
     if (!log) {
       const failure = probeFailure('bootLog', facts.bootLog?.error);
-      return [limits.of(profile).kernelLog ? outcome([failure]) : skip(failure.message)];
+      const isNeeded = limits.of(profile).kernelLog && (cohort.spec.launch?.needsKernelLog ?? true);
+      const remedy =
+        'Run gpugate as root. To do without the kernel log, set `host: {kernelLog: false}` in the profile.';
+      return [isNeeded ? outcome([{ ...failure, remedy }]) : skip(failure.message)];
     }
     const findings = kernelFindings(log.events, facts);
     const wrapped =

@@ -9,7 +9,7 @@ import type { Cohort } from '../model/check.ts';
 import type { Inventory, InventoryPart, Retransmits } from '../model/digest.ts';
 
 export function inventoryOf(cohort: Cohort, node: string): Inventory {
-  const { gpus, host } = cohort.factsOf(node);
+  const { gpus, host, bootLog, pci } = cohort.factsOf(node);
   const versions = Object.entries(versionsOf(cohort, node)).filter(([, values]) => values.length > 0);
   const serial = host?.value?.serial;
   const parts: InventoryPart[] = [
@@ -32,8 +32,14 @@ export function inventoryOf(cohort: Cohort, node: string): Inventory {
         serial: guid,
       })),
   ];
+  const unread = [
+    !bootLog?.value && 'the kernel log',
+    Object.values(pci?.value?.bridges ?? {}).some(({ acsRedirects }) => acsRedirects === null) && 'ACS',
+    !serial && "the chassis's serial number",
+  ].flatMap((what) => what || []);
   return {
     node,
+    ...(cohort.spec.launch && { unread }),
     profile: cohort.profile.name,
     leaf: leafOf(cohort, node, 0),
     cpu: host?.value?.cpu.model ?? null,

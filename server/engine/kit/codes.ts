@@ -42,6 +42,11 @@ export const benchCodes = defineCodes({
     meaning: 'Something went wrong, but it could not be confirmed or put down to one node',
     remedy: 'Run again, together with two nodes that have passed.',
   },
+  'trend.sinking': {
+    meaning: "A part's rate has fallen over its last runs, while those of the other nodes have not. It only warns",
+    remedy:
+      'Before it fails: for a port, clean or replace the cable and its transceivers; for a GPU, check its cooling.',
+  },
   'test.unsteady': {
     meaning: 'It passed, but only after some bad attempts',
     remedy: 'Watch for a repeat, which would point to a marginal part.',

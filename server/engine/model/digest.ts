@@ -74,6 +74,7 @@ export const inventorySchema = z.object({
   cpu: z.string().nullable(),
   memoryGiB: z.number().nullable(),
   versions: z.record(z.string(), z.string()),
+  unread: z.array(z.string()).optional().describe('What its agent could not read as an ordinary user'),
   parts: z.array(
     z.object({
       kind: z.enum(['system', 'gpu', 'adapter']),

@@ -66,6 +66,9 @@ export interface Outcome extends CheckOutcome {
   faultSince?: string;
 }
 
+/** The one outcome that rests on many runs, and that no run or probe measures. */
+export const TREND_CHECK = 'trend';
+
 export interface Floor {
   figure: string;
   basis: Basis;

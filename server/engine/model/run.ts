@@ -45,6 +45,10 @@ export interface RunSpec extends RunOptions {
   slowLinks?: SlowLink[];
   /** Those of its nodes that are only partners in a retest. Their own verdicts stay as they are. */
   borrowed?: string[];
+  /** Of `gpugate launch`, whose agents run as an ordinary user. `absent` says why nodes that were asked for are not in it. */
+  launch?: { needsKernelLog: boolean; absent: { nodes: string[]; why: string }[] };
+  /** The server's schedule started it. */
+  scheduled?: boolean;
   /** It begins only once no job and no other run has any of its nodes. */
   whenFree?: boolean;
   /** What earlier runs have left its nodes owing. */

@@ -2,7 +2,7 @@ import { cachedBy } from '../../../shared/collections.ts';
 import { PLANS } from '../../../shared/verdict.ts';
 import type { Catalogue } from '../model/check.ts';
 import type { Outcome } from '../model/outcome.ts';
-import { isClear } from '../model/outcome.ts';
+import { isClear, TREND_CHECK } from '../model/outcome.ts';
 import { isSamePart } from '../model/part.ts';
 import type { Profile } from '../model/profile.ts';
 
@@ -24,6 +24,7 @@ export function outlasts(catalogue: Catalogue, old: Outcome, retest: readonly Ou
 
 /** One that the profile's plan does not ask for. It must not expire the node, since nothing would repeat it. */
 export function isVoluntary(catalogue: Catalogue, { check }: Outcome, { plan }: Profile): boolean {
+  if (check === TREND_CHECK) return true;
   const { accruesBy, plan: least = 'quick' } = catalogue.checkWithId(check) ?? {};
   return accruesBy !== undefined && PLANS.indexOf(least) > PLANS.indexOf(plan);
 }

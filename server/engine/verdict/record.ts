@@ -6,7 +6,7 @@ import type { NodeJudgement } from '../judge/judge-run.ts';
 import type { Catalogue } from '../model/check.ts';
 import { joinDebts } from '../model/debt.ts';
 import type { Equipment } from '../model/layout.ts';
-import { isClear, type Outcome } from '../model/outcome.ts';
+import { isClear, type Outcome, TREND_CHECK } from '../model/outcome.ts';
 import { isSamePart } from '../model/part.ts';
 import { hasSameLimits, isProvisional, NO_PROFILE, type Profile } from '../model/profile.ts';
 import { outlasts, withFaultsNoted } from './accrual.ts';
@@ -79,6 +79,8 @@ export function applyJudgement(
 
   const kept = outdate(record, judged.components).filter((old) => {
     if (!isClear(old) && isRetracted(old)) return false;
+    // It rests on many runs, and is judged again once this one is among them.
+    if (old.check === TREND_CHECK) return true;
     const ofCheck = freshByCheck.get(old.check);
     // Faults alone say nothing of the other parts.
     const retest = cancelled && !ofCheck?.some(({ part }) => isSamePart(part, old.part)) ? undefined : ofCheck;

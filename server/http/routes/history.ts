@@ -1,14 +1,15 @@
 import { createRoute } from '@hono/zod-openapi';
 import { z } from 'zod';
-import { changeSchema } from '../../../shared/changes.ts';
+import { changeSchema, notifyTestSchema } from '../../../shared/changes.ts';
 import { groupBy, groupsOf, pageOf, unique } from '../../../shared/collections.ts';
 import { historySchema } from '../../../shared/reports.ts';
+import { trendSchema, trendsIn } from '../../engine/verdict/trends.ts';
 import type { JournalEntry } from '../../store/journal.ts';
 import type { FaultRow } from '../../store/records.ts';
-import { type Api, json, needs, type Services, TOKEN_PROBLEMS } from '../api.ts';
+import { type Api, json, needs, problem, type Services, TOKEN_PROBLEMS } from '../api.ts';
 import { BAD_QUERY, limitQuery, nextField } from '../requests.ts';
 
-export function addHistoryRoutes(app: Api, { store, tokens }: Services): void {
+export function addHistoryRoutes(app: Api, { store, fleet, notifier, tokens }: Services): void {
   app.openapi(
     createRoute({
       method: 'get',
@@ -24,7 +25,8 @@ export function addHistoryRoutes(app: Api, { store, tokens }: Services): void {
     createRoute({
       method: 'get',
       path: '/v1/changes',
-      summary: "Changes of a node's status or gate, and of the fabric's findings",
+      summary:
+        "Changes of a node's status or gate, of the fabric's findings and of the cap, finished runs, and signed deliveries",
       ...needs(tokens, 'read'),
       request: {
         query: z.object({
@@ -42,6 +44,37 @@ export function addHistoryRoutes(app: Api, { store, tokens }: Services): void {
       const { after, limit } = c.req.valid('query');
       const { items, next } = pageOf(store.changes.after(after, limit + 1), limit, ({ id }) => String(id));
       return c.json({ changes: items, next }, 200);
+    },
+  );
+
+  app.openapi(
+    createRoute({
+      method: 'post',
+      path: '/v1/notify/test',
+      summary: "Send a sample to each receiver in the server's config",
+      ...needs(tokens, 'operator'),
+      responses: { 200: json(notifyTestSchema, 'How each took it'), ...TOKEN_PROBLEMS },
+    }),
+    async (c) => c.json({ receivers: await notifier.test() }, 200),
+  );
+
+  app.openapi(
+    createRoute({
+      method: 'get',
+      path: '/v1/nodes/{name}/trends',
+      summary: "Each part's figures in the node's last runs, since its hardware, drivers or profile last changed",
+      ...needs(tokens, 'read'),
+      request: { params: z.object({ name: z.string() }) },
+      responses: {
+        200: json(z.object({ trends: z.array(trendSchema) }), 'One for each measure and part'),
+        404: problem('No such node'),
+        ...TOKEN_PROBLEMS,
+      },
+    }),
+    (c) => {
+      const { name } = c.req.valid('param');
+      fleet.assertKnown(name);
+      return c.json({ trends: trendsIn(store.trends.of(name)) }, 200);
     },
   );
 }

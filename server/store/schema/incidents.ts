@@ -11,4 +11,10 @@ export const INCIDENTS_SCHEMA = `
     PRIMARY KEY (node, kind, key)
   ) STRICT;
   CREATE INDEX journal_by_time ON journal (at_ms);
+
+  -- By a hash, since a receiver's address is often its secret.
+  CREATE TABLE receivers (hash TEXT PRIMARY KEY, change_id INTEGER NOT NULL) STRICT;
+
+  -- Each node's figures in its last runs. They outlast the runs.
+  CREATE TABLE trends (node TEXT NOT NULL, run_id TEXT NOT NULL, json TEXT NOT NULL, UNIQUE (node, run_id)) STRICT;
 `;
