@@ -1,5 +1,5 @@
 import { spawn } from 'node:child_process';
-import { accessSync, constants, existsSync, readFileSync } from 'node:fs';
+import { accessSync, constants, existsSync, readFileSync, writeFileSync } from 'node:fs';
 import { networkInterfaces } from 'node:os';
 import { dirname, join } from 'node:path';
 import pLimit from 'p-limit';
@@ -177,6 +177,12 @@ export async function launch(words: string[], flags: Flags): Promise<ExitCode> {
     const output = flags.output ?? `gpugate-${run.id}.tar.gz`;
     await download(`${runPath(run.id)}/report`, { output }, client);
     console.error(`The report is in ${output}.`);
+    const caFile = output.replace(/\.(?:tar\.gz|tgz)$/i, '.ca.pem');
+    if (caFile !== output) {
+      // The server that signed it is about to go.
+      writeFileSync(caFile, caPem);
+      console.error(`To check its signature: gpugate verify ${output} --ca ${caFile}`);
+    }
     return exitForRun(run);
   } finally {
     const all = [...sessions.values()];

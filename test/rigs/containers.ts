@@ -7,7 +7,7 @@ import { join } from 'node:path';
 import { until } from './cases.ts';
 
 /** What a small Debian server has. There is no Node.js, and no compiler. */
-const PACKAGES = 'systemd,dbus,iperf3,iputils-ping,iproute2,curl';
+const PACKAGES = 'systemd,dbus,iperf3,iputils-ping,iproute2,curl,rpm';
 
 export function debootstrap(root: string, release = 'bookworm', packages = PACKAGES): void {
   const uris = execFileSync('apt-get', ['indextargets', '--format', '$(RELEASE) $(REPO_URI)'], { encoding: 'utf8' });

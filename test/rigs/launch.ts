@@ -119,7 +119,7 @@ const CASES: Cases = {
       { copy: HEAD_ONLY },
     );
     assert.deepEqual([code, verdicts], [0, ALL_PASS]);
-    assert.equal((await start(['verify', 'r.tar.gz']).ended).code, 0);
+    assert.equal((await start(['verify', 'r.tar.gz', '--ca', 'r.ca.pem']).ended).code, 0);
     assert.match(
       sh(`tar xzOf ${HOME}/r.tar.gz --wildcards '*report.html'`),
       /Not checked, since only root can read them: the kernel log/,

@@ -208,6 +208,21 @@ const CASES: Cases = {
     assert.equal(property(n1, 'agent', 'ActiveState'), 'inactive');
   },
 
+  async "the agent's RPM needs no more than Red Hat 8 has, and installs, upgrades and goes like the .deb"() {
+    const rpm = '/mnt/gpugate-agent-*.el8.*.rpm';
+    // Debian's libraries are not in rpm's database.
+    n1.sh(`rpm --install --nodeps ${rpm} && rpm --verify --nodeps gpugate-agent`);
+    assert.match(n1.sh(SETUP_AGENT), /Listed as n1/);
+    const pid = property(n1, 'agent', 'MainPID');
+    n1.sh(`rpm --upgrade --force --nodeps ${rpm}`);
+    assert.deepEqual(
+      [property(n1, 'agent', 'MainPID') === pid, property(n1, 'agent', 'ActiveState')],
+      [false, 'active'],
+    );
+    n1.sh('rpm --erase gpugate-agent && test ! -e /opt/gpugate-agent && ! command -v gpugate');
+    assert.equal(property(n1, 'agent', 'ActiveState'), 'inactive');
+  },
+
   async "the server's tar.gz runs from any folder, with its data elsewhere, on port 443"() {
     n1.sh('mkdir "/srv/a b" && tar -C "/srv/a b" -xf /mnt/gpugate-server-*.tar.gz');
     const gpugate = '"/srv/a b/gpugate-server/bin/gpugate"';
