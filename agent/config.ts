@@ -53,7 +53,14 @@ export const agentConfigSchema = z.strictObject({
       namespace: z.string().default('k8s.io'),
     })
     .optional(),
-  kubernetes: z.strictObject({ kubeconfig: z.string().optional(), nodeName: z.string().optional() }).prefault({}),
+  kubernetes: z
+    .strictObject({
+      kubeconfig: z.string().optional(),
+      nodeName: z.string().optional(),
+      /** Where the server has put its CA. The join token is then the pod's own. */
+      caConfigMap: z.strictObject({ namespace: word, name: word }).optional(),
+    })
+    .prefault({}),
   slurm: z
     .strictObject({
       /** With `auto`, Slurm is asked where slurmd is running and its slurm.conf is found. */

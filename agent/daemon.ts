@@ -3,7 +3,7 @@ import { sleep } from '../shared/clock.ts';
 import { openDataDir } from '../shared/data-dir.ts';
 import { EnvironmentError, InputError } from '../shared/errors.ts';
 import type { Log } from '../shared/log.ts';
-import { RefusedError, ServerError } from '../shared/rest-client.ts';
+import { RefusedError, ServerError, UntrustedError } from '../shared/rest-client.ts';
 import { createAgent } from './agent.ts';
 import type { NodeOptions } from './config.ts';
 import { openDaemonServices } from './daemon-services.ts';
@@ -22,6 +22,8 @@ export interface DaemonOptions extends NodeOptions {
   listen: Address;
   /** Port 0 means the port that it listens on. */
   advertise?: Address;
+  /** Where its peers reach it, if the server does not. */
+  address?: string;
   serverUrl: string;
   readJoinToken?(): string;
   log: Log;
@@ -62,11 +64,13 @@ export async function runAgentDaemon(options: DaemonOptions): Promise<void> {
       const host = advertise?.host ?? (isWildcard(listen.host) ? undefined : listen.host);
       const reachedAt = await enrolment.announce(identity, { host, port: advertise?.port || port });
       [wasUnreachable, lastCause] = [false, ''];
-      agent.setAddress(reachedAt);
+      agent.setAddress(options.address ?? reachedAt);
       log.info({ node: options.name, host: reachedAt, port }, 'listed by the server');
       options.onListed?.();
     } catch (error) {
       if (known && error instanceof RefusedError && error.status === 401) return establish(null);
+      // The cluster says which server is its own, so one that was installed anew is followed.
+      if (known && error instanceof UntrustedError && options.config.kubernetes.caConfigMap) return establish(null);
       wasUnreachable = error instanceof ServerError && error.status === 502;
       throw error;
     }

@@ -2,9 +2,11 @@ import { X509Certificate } from 'node:crypto';
 import { z } from 'zod';
 import type { DataDir } from '../shared/data-dir.ts';
 import { agentTlsName, announceResponseSchema, caPinIn, caPinOf, joinResponseSchema } from '../shared/enrolment.ts';
-import { InputError } from '../shared/errors.ts';
+import { EnvironmentError, InputError } from '../shared/errors.ts';
+import { createKubernetesApi } from '../shared/kubernetes.ts';
 import { RELEASE } from '../shared/protocol.ts';
 import { createRestClient } from '../shared/rest-client.ts';
+import type { AgentConfig } from './config.ts';
 
 export interface Identity {
   keyPem: string;
@@ -18,10 +20,22 @@ export interface EnrolmentOptions {
   dataDir: DataDir;
   /** Called only to join, so that the token can be deleted afterwards. */
   readJoinToken?(): string;
+  config?: Pick<AgentConfig, 'kubernetes'>;
+}
+
+async function pinInCluster({ namespace, name }: { namespace: string; name: string }): Promise<string> {
+  const schema = z.object({ data: z.object({ 'ca.pem': z.string().optional() }).prefault({}) });
+  const { data } = await createKubernetesApi().call(
+    'GET',
+    `/api/v1/namespaces/${namespace}/configmaps/${name}`,
+    schema,
+  );
+  return data['ca.pem'] ? caPinOf(data['ca.pem']) : '';
 }
 
 /** How an agent joins its server, and stays known to it. The token is needed once; after that, the agent's key speaks for it. */
-export function createEnrolment({ name, serverUrl: url, dataDir, readJoinToken }: EnrolmentOptions) {
+export function createEnrolment({ name, serverUrl: url, dataDir, readJoinToken, config }: EnrolmentOptions) {
+  const caConfigMap = config?.kubernetes.caConfigMap;
   const anonymous = createRestClient({ url, unverified: true });
   const trustRemedy = `name the site's CA in NODE_EXTRA_CA_CERTS or, if this is a new server, delete ${dataDir.path('ca.pem')} and join again`;
   const clientTrusting = (caPem: string, token?: string) => createRestClient({ url, caPem, token, trustRemedy });
@@ -41,9 +55,12 @@ export function createEnrolment({ name, serverUrl: url, dataDir, readJoinToken }
       );
     }
     const pin = caPinIn(joinToken);
-    if (!pin) throw new InputError('the token is not a join token: make one with `gpugate token create --role join`');
+    if (!pin && !caConfigMap)
+      throw new InputError('the token is not a join token: make one with `gpugate token create --role join`');
     const { caPem } = await anonymous('GET', '/v1/join/ca', z.object({ caPem: z.string() }));
-    if (caPinOf(caPem) !== pin)
+    if (!pin && caConfigMap && caPinOf(caPem) !== (await pinInCluster(caConfigMap)))
+      throw new EnvironmentError(`the CA of the server at ${url} is not in the ConfigMap ${caConfigMap.name} yet`);
+    if (pin && caPinOf(caPem) !== pin)
       throw new InputError(`the join token was not made by the server at ${url}: it pins another CA`);
     return certify(new X509Certificate(caPem).toString(), joinToken);
   }

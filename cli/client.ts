@@ -34,7 +34,8 @@ export function createClient(options: RestOptions) {
 }
 
 export function clientFromEnvironment(): Client {
-  const { GPUGATE_URL: url, GPUGATE_TOKEN: token, GPUGATE_CA: caFile } = process.env;
+  const { GPUGATE_URL: url, GPUGATE_TOKEN: given, GPUGATE_TOKEN_FILE: tokenFile, GPUGATE_CA: caFile } = process.env;
+  const token = given || (tokenFile && readUserText(tokenFile));
   if (!url) throw new InputError("set GPUGATE_URL to the server's URL, such as https://head:7400");
   if (!token?.trim()) throw new InputError("set GPUGATE_TOKEN to a token; the first is in the server's admin.token");
   return createClient({ url, token: token.trim(), caPem: caFile ? readUserText(caFile) : undefined });

@@ -9,7 +9,7 @@ import { oneLine } from '../shared/text.ts';
 const DEADLINE_MS = 15_000;
 const STILL_ON_NODES = /^(?:RUNNING|COMPLETING|CONFIGURING|SUSPENDED|STOPPED|SIGNALING)/;
 
-export interface SlurmJob {
+export interface ScheduledJob {
   nodes: string[];
   startedAtMs: number;
   /** Unless it is still on its nodes. */
@@ -44,7 +44,7 @@ async function fromAccounting(id: string): Promise<Fields[]> {
 }
 
 /** The controller forgets a job five minutes after its end, and then only the accounting knows it. */
-export async function readSlurmJob(id: string): Promise<SlurmJob> {
+export async function readSlurmJob(id: string): Promise<ScheduledJob> {
   if (!/^\d{1,12}(?:[_+]\d{1,9})?$/.test(id))
     throw new InputError(`--job needs a Slurm job's id, not "${oneLine(id, 40)}"`);
   const [field, another] = await fromController(id).catch((first: unknown) =>

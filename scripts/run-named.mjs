@@ -14,6 +14,7 @@ const KINDS = {
       'launchers',
       'launch',
       'alertmanager',
+      'kubernetes',
       'ibsim',
       'storage',
       'training',

@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { accessSchema } from '../shared/kubernetes.ts';
 
 export const retentionSchema = z
   .strictObject({
@@ -33,6 +34,22 @@ const scheduleSchema = z.strictObject({
 });
 export type Schedule = z.output<typeof scheduleSchema>;
 
+const objectName = z.string().regex(/^[a-z\d][a-z\d.-]*$/, 'write a name of small letters, digits, dots and dashes');
+
+/** The Helm chart writes this. */
+const kubernetesSchema = z.strictObject({
+  /** For a server outside the cluster. */
+  api: accessSchema.optional(),
+  namespace: objectName.default('default'),
+  /** Pods of this service account may join, each as its own node. */
+  agentAccount: objectName.optional(),
+  /** Where the server puts its CA for them. */
+  caConfigMap: objectName.optional(),
+  /** The spec of the pod that holds a node's GPUs during a test. */
+  placeholder: z.looseObject({ containers: z.tuple([z.looseObject({})]) }).optional(),
+});
+export type KubernetesConfig = z.output<typeof kubernetesSchema>;
+
 export const serverConfigSchema = z.strictObject({
   gate: z
     .strictObject({
@@ -52,6 +69,7 @@ export const serverConfigSchema = z.strictObject({
   retention: retentionSchema,
   notify: z.array(receiverSchema).max(20).default([]),
   schedule: scheduleSchema.optional(),
+  kubernetes: kubernetesSchema.optional(),
   live: z
     .strictObject({
       /** How often agents read their GPUs and ports. With 0 they only follow the kernel log. */

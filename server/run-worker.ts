@@ -1,13 +1,14 @@
 // The entry point of a thread that carries out runs, with its own connections to the database and the agents.
 
-import { type MessagePort, parentPort, workerData } from 'node:worker_threads';
+import { parentPort, workerData } from 'node:worker_threads';
 import { systemClock as clock, every } from '../shared/clock.ts';
+import { append } from '../shared/collections.ts';
 import { codeOf, messageOf, required } from '../shared/errors.ts';
 import type { Progress } from '../shared/verdict.ts';
 import { pinnedAgentKeys } from './auth/key-pin.ts';
-import type { RunSpec } from './engine/model/run.ts';
 import { createDialler, type RemoteAgent } from './fleet/remote-agent.ts';
 import { createDriver, type RunNews } from './runs/drive.ts';
+import type { Admit } from './runs/leases.ts';
 import type { FromRun, RunThreadData, ToRun, ToThread } from './runs/threads.ts';
 import { openForRuns } from './store/store.ts';
 
@@ -29,13 +30,15 @@ function agentOf(node: string): RemoteAgent {
 
 const drive = createDriver({ store, agentOf, clock });
 
-async function carryOut(id: string, spec: RunSpec, port: MessagePort): Promise<void> {
+async function carryOut({ id, spec, port, mustAsk }: Extract<ToThread, { kind: 'run' }>): Promise<void> {
   const send = (message: FromRun) => port.postMessage(message);
   const controller = new AbortController();
   const unheard: (() => void)[] = [];
+  const asking = new Map<string, ((obstacle: string | null) => void)[]>();
   let closing = false;
   port.on('message', (message: ToRun) => {
     if (message === 'heard') return unheard.shift()?.();
+    if (typeof message === 'object') return asking.get(message.node)?.shift()?.(message.obstacle);
     closing = message === 'close';
     controller.abort();
   });
@@ -43,6 +46,11 @@ async function carryOut(id: string, spec: RunSpec, port: MessagePort): Promise<v
     new Promise<void>((resolve) => {
       unheard.push(resolve);
       send(news);
+    });
+  const ask: Admit = (node, lease) =>
+    new Promise((resolve) => {
+      append(asking, node, resolve);
+      send({ kind: 'admit', node, lease });
     });
 
   let readProgress: (() => Progress) | undefined;
@@ -54,7 +62,8 @@ async function carryOut(id: string, spec: RunSpec, port: MessagePort): Promise<v
   }
 
   try {
-    const ending = await drive({ id, spec, signal: controller.signal, isClosing: () => closing, onProgress, tell });
+    const order = { id, spec, signal: controller.signal, isClosing: () => closing, onProgress, tell };
+    const ending = await drive({ ...order, admit: mustAsk ? ask : undefined });
     send({ kind: 'ended', ending });
   } catch (error) {
     const stack = error instanceof Error ? error.stack : undefined;
@@ -65,7 +74,7 @@ async function carryOut(id: string, spec: RunSpec, port: MessagePort): Promise<v
 }
 
 parentPort?.on('message', (message: ToThread) => {
-  if (message.kind === 'run') return void carryOut(message.id, message.spec, message.port);
+  if (message.kind === 'run') return void carryOut(message);
   // It has joined again, perhaps elsewhere, or has been removed.
   agents.get(message.node)?.close();
   agents.delete(message.node);

@@ -27,6 +27,7 @@ import { startSchedule } from './runs/schedule.ts';
 import { createRunService } from './runs/service.ts';
 import { createThreadedDriver } from './runs/threads.ts';
 import { startTrends } from './runs/trends.ts';
+import { startCluster } from './schedulers/kubernetes/cluster.ts';
 import { createSlurm } from './schedulers/slurm.ts';
 import { assertNotHalfRestored } from './store/drafts.ts';
 import { startRetention } from './store/retention.ts';
@@ -88,7 +89,11 @@ export async function startServer(options: ServerOptions) {
     const driver = runThreads
       ? createThreadedDriver({ databaseFile, caPem: authority.caPem, client }, fleet)
       : createDriver({ store, agentOf: fleet.agentOf, clock });
-    const runs = createRunService({ store, fleet, scheduler: createSlurm(fleet), driver, clock, log });
+    const cluster =
+      config.kubernetes && startCluster(config.kubernetes, { store, fleet, caPem: authority.caPem, clock, log });
+    if (cluster) closers.push(cluster.close);
+    const scheduler = cluster?.scheduler ?? createSlurm(fleet);
+    const runs = createRunService({ store, fleet, scheduler, driver, clock, log });
 
     const { host } = options.listen;
     const tls =
@@ -105,6 +110,7 @@ export async function startServer(options: ServerOptions) {
     onClose(startTrends(core));
     const services = {
       ...core,
+      cluster,
       notifier,
       tunings,
       reporter,

@@ -53,6 +53,8 @@ export class ServerError extends EnvironmentError {
   }
 }
 
+export class UntrustedError extends EnvironmentError {}
+
 export interface RestOptions {
   url: string;
   token?: string;
@@ -78,8 +80,9 @@ export function createRestClient({
 
   function unreachable(error: unknown): EnvironmentError {
     const code = codeOf(error) ?? '';
-    const cause = UNTRUSTED.includes(code) ? `its certificate is not trusted; ${trustRemedy}` : CONNECT_CAUSES[code];
-    return new EnvironmentError(`cannot reach the server at ${base}: ${cause ?? oneLine(messageOf(error))}`);
+    const start = `cannot reach the server at ${base}`;
+    if (UNTRUSTED.includes(code)) return new UntrustedError(`${start}: its certificate is not trusted; ${trustRemedy}`);
+    return new EnvironmentError(`${start}: ${CONNECT_CAUSES[code] ?? oneLine(messageOf(error))}`);
   }
 
   function send(method: Method, path: string, body: unknown, headers: Record<string, string>, timeoutMs: number) {

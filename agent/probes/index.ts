@@ -14,7 +14,7 @@ import { readProcessTable } from './process-table.ts';
 import { probeProcesses } from './processes.ts';
 import { probeRdma } from './rdma.ts';
 import { probeContainer, probeKubernetes, probeSiteChecks, probeSlurm } from './readiness.ts';
-import { probeCublas, probeNcclSetup, probeTools } from './software.ts';
+import { probeCublas, probeDevices, probeNcclSetup, probeTools } from './software.ts';
 import { probeSwitchPorts } from './switch-ports.ts';
 
 type Observe = <K extends FactKind>(probe: Probe<K>) => Promise<{ observed: Observed<FactValue<K>>; raw: string }>;
@@ -46,6 +46,7 @@ export const PROBES = [
   row('siteChecks', probeSiteChecks),
   row('tools', probeTools),
   row('cublas', probeCublas, 'onRequest'),
+  row('devices', probeDevices, 'onRequest'),
   row('imex', probeImex, 'onRequest'),
   row('mounts', probeMounts, 'onRequest'),
   row('sharp', probeSharp, 'onRequest'),

@@ -23,6 +23,7 @@ export const probeProcesses: Probe<'processes'> = async (reader) => {
     value: {
       services,
       programs: unique(table?.map(({ program }) => program) ?? []).sort(),
+      ...((await areOthersHidden(reader, table ?? [])) && { areOthersHidden: true }),
       agentMemlock: { bytes: agentBytes, exempt: (capabilities & CAP_IPC_LOCK) !== 0n },
       slurmdMemlock: slurmd
         ? { bytes: await readMemlock(reader, slurmd.pid), propagatesFromSubmitter: await readPropagation(reader) }
@@ -33,6 +34,13 @@ export const probeProcesses: Probe<'processes'> = async (reader) => {
     },
   };
 };
+
+/** Only the machine's own list has the kernel's threads, or its init. */
+async function areOthersHidden({ host }: Reader, table: ProcessEntry[]): Promise<boolean> {
+  if (table.length === 0 || table.some(({ pid, program }) => pid === 1 && /^(?:systemd|init)$/.test(program)))
+    return false;
+  return !(await host.files.read('/proc/2/stat')).value?.includes('(kthreadd)');
+}
 
 async function readServices(reader: Reader): Promise<string[] | null> {
   const { value } = await reader.run([

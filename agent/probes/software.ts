@@ -39,6 +39,14 @@ export const probeTools: Probe<'tools'> = async (reader) => {
   };
 };
 
+export const probeDevices: Probe<'devices'> = async (reader) => ({
+  value: {
+    sharedMemoryFreeBytes: (await reader.host.files.freeBytes('/dev/shm')).value ?? null,
+    hasGpuDevice: (await reader.list('/dev')).includes('nvidiactl'),
+    hasRdmaDevice: (await reader.list('/dev/infiniband')).some((name) => name.startsWith('uverbs')),
+  },
+});
+
 /** It only loads the library, and touches no GPU. */
 export const probeCublas: Probe<'cublas'> = async ({ host, config }) => {
   const worker = host.startWorker({});

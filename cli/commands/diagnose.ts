@@ -11,6 +11,7 @@ import { parseMoment } from '../arguments.ts';
 import { clientFromEnvironment } from '../client.ts';
 import { EXIT, type ExitCode, stopSignal } from '../exit.ts';
 import { awaitRun, followRun } from '../follow-run.ts';
+import { readKubernetesJob } from '../kubernetes-job.ts';
 import { printJson, printLines, table } from '../output/text.ts';
 import { readSavedFiles } from '../read-saved.ts';
 import { readSlurmJob } from '../slurm-job.ts';
@@ -20,6 +21,8 @@ const AFTERMATH_MS = 120_000;
 
 interface Flags {
   job?: string;
+  pods?: string;
+  namespace?: string;
   log?: string;
   since?: string;
   retest?: boolean;
@@ -28,11 +31,14 @@ interface Flags {
 }
 
 export async function diagnose(hostlist: string | undefined, flags: Flags): Promise<ExitCode> {
-  if (!hostlist && !flags.job && !flags.log) throw new InputError("give the job's nodes, its --job id or its --log");
+  if (!hostlist && !flags.job && !flags.pods && !flags.log)
+    throw new InputError("give the job's nodes, its --job id, its --pods or its --log");
+  if (flags.job && flags.pods) throw new InputError('--job is for Slurm, and --pods for Kubernetes: give one');
   const named = hostlist === undefined ? null : expandHostlist(hostlist);
   const since = flags.since === undefined ? null : parseMoment('--since', flags.since, Date.now(), 'start');
   const client = clientFromEnvironment();
-  const job = flags.job === undefined ? null : await readSlurmJob(flags.job);
+  const inPods = flags.pods === undefined ? null : await readKubernetesJob(flags.pods, flags.namespace);
+  const job = flags.job === undefined ? inPods : await readSlurmJob(flags.job);
   const evidence = await (flags.log === undefined
     ? readLogs(job?.logs.filter(existsSync) ?? [], false)
     : readLogs([flags.log], true));

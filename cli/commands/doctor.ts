@@ -42,7 +42,9 @@ export async function doctor(hostlist: string | undefined, flags: { json?: boole
     printLines([
       ...problemLines(problems),
       summaryOf(nodes, problems),
-      ...(slurm ? [] : ['Slurm was not asked for its nodes: this machine has no sinfo.']),
+      ...(slurm || process.env.KUBERNETES_SERVICE_HOST
+        ? []
+        : ['Slurm was not asked for its nodes: this machine has no sinfo.']),
     ]);
   if (problems.some(({ severity }) => severity === 'fail')) return EXIT.failed;
   return nodes.length > 0 ? EXIT.ok : EXIT.noVerdict;

@@ -9,7 +9,7 @@ import { BUILT_IN_NAMES } from '../../server/profiles/resolve.ts';
 import { keepHeapTight, startServer } from '../../server/server.ts';
 import { type Address, formatAddress, isWildcard, parseAddress } from '../../shared/address.ts';
 import { sleep, systemClock, untilAborted, within } from '../../shared/clock.ts';
-import { groupsOf } from '../../shared/collections.ts';
+import { groupsOf, unique } from '../../shared/collections.ts';
 import { openDataDir } from '../../shared/data-dir.ts';
 import { EnvironmentError, InputError } from '../../shared/errors.ts';
 import { isRecord, valueAt } from '../../shared/formats/json.ts';
@@ -19,7 +19,8 @@ import { parseChoice, parseDurationSeconds } from '../arguments.ts';
 import { createClient, runPath } from '../client.ts';
 import { type ExitCode, exitForRun, scratchFolder, stopSignal } from '../exit.ts';
 import { followRun, warnOfDiscards } from '../follow-run.ts';
-import { LAUNCHERS, type Launcher } from '../launch/launchers.ts';
+import { inKubernetes, type PodFlags, readPodFlags } from '../launch/kubernetes.ts';
+import { inSlurm, type Launcher, overSsh } from '../launch/launchers.ts';
 import { activeEnvironment } from '../launch/libraries.ts';
 import { createPackages } from '../launch/package.ts';
 import { commandFor, type Session, startSession } from '../launch/session.ts';
@@ -36,9 +37,14 @@ const CONNECTING_AT_ONCE = 8;
 const TURN_MS = 2000;
 const POLL_MS = 100;
 const GOODBYE_MS = 15_000;
-const SLURM_FLAGS = ['nodes', 'partition', 'account', 'time'] as const;
+const LAUNCHERS = { slurm: inSlurm, ssh: overSsh, kubernetes: inKubernetes };
+const OWN_FLAGS = {
+  slurm: ['nodes', 'partition', 'account', 'time'],
+  ssh: [],
+  kubernetes: ['nodes', 'image', 'gpus', 'pod'],
+} as const;
 
-interface Flags extends RunFlags, Partial<Record<(typeof SLURM_FLAGS)[number], string>> {
+interface Flags extends RunFlags, PodFlags, Partial<Record<(typeof OWN_FLAGS.slurm)[number], string>> {
   via: string;
   listen?: string;
   agentConfig?: string;
@@ -51,10 +57,16 @@ interface Flags extends RunFlags, Partial<Record<(typeof SLURM_FLAGS)[number], s
 
 /** All that can be wrong with the command, before any node is asked for. */
 function readRequest(words: string[], flags: Flags) {
-  const via = parseChoice('--via', z.enum(['slurm', 'ssh']), flags.via);
+  const via = parseChoice('--via', z.enum(['slurm', 'ssh', 'kubernetes']), flags.via);
   const hostlist = words[0]?.startsWith('-') ? undefined : words[0];
-  const ofSlurm = SLURM_FLAGS.flatMap((name) => (flags[name] === undefined ? [] : `--${name}=${flags[name]}`));
-  if (via !== 'slurm' && ofSlurm.length > 0) throw new InputError(`${ofSlurm[0]} goes with --via slurm`);
+  const named = hostlist === undefined ? null : expandHostlist(hostlist);
+  const given = unique(Object.values(OWN_FLAGS).flat()).filter((name) => flags[name] !== undefined);
+  const stray = given.find((name) => !OWN_FLAGS[via].some((own) => own === name));
+  if (stray) throw new InputError(`--${stray} does not go with --via ${via}`);
+  const ofSlurm = via === 'slurm' ? given.map((name) => `--${name}=${flags[name]}`) : [];
+  const pods = via === 'kubernetes' ? readPodFlags(flags, named) : undefined;
+  if (pods && flags.listen)
+    throw new InputError('--listen does not go with --via kubernetes, where all goes through kubectl');
   const options = [...ofSlurm, ...words.slice(hostlist === undefined ? 0 : 1)];
   if (options[0] && !options[0].startsWith('-')) throw new InputError('give one hostlist, such as gpu[01-08],gpu11');
   const source = flags.agentConfig === undefined ? null : readYamlSource(flags.agentConfig);
@@ -69,13 +81,14 @@ function readRequest(words: string[], flags: Flags) {
   const isOwnProfile = flags.profile !== undefined && !BUILT_IN_NAMES.includes(flags.profile);
   return {
     via,
-    named: hostlist === undefined ? null : expandHostlist(hostlist),
+    named,
+    pods,
     options,
     run,
     needsKernelLog:
       isOwnProfile && valueAt(readYamlSource(flags.profile ?? '').data, 'host', 'kernelLog') !== undefined,
     config: isRecord(source?.data) ? source.data : {},
-    listen: parseAddress(flags.listen ?? '0.0.0.0', 0),
+    listen: parseAddress(flags.listen ?? (pods ? '127.0.0.1' : '0.0.0.0'), 0),
     startMs: 1000 * parseDurationSeconds('--start-timeout', flags.startTimeout),
   };
 }
@@ -127,7 +140,9 @@ export async function launch(words: string[], flags: Flags): Promise<ExitCode> {
     console.error(`Starting ${plural(nodes.length, 'agent')} over ${request.via}.`);
     await pLimit(CONNECTING_AT_ONCE).map(nodes, async (node) => {
       if (signal.aborted) return;
-      const session = startSession(lineFor(node, commandFor(node)), orders, parcelFor);
+      // A pod and this machine can seldom reach each other.
+      const tunnelTo = request.pods && Number(new URL(server.url).port);
+      const session = startSession(lineFor(node, commandFor(node)), orders, parcelFor, tunnelTo);
       sessions.set(node, session);
       await within(systemClock, TURN_MS, session.settled, () => {});
     });

@@ -67,6 +67,14 @@ export function declareAdministration(program: Command, action: Action): void {
     .argument('<HOSTLIST>')
     .action(action(async () => (await import('../commands/remove.ts')).remove));
 
+  program
+    .command('kubernetes')
+    .description("what the Helm chart's jobs run")
+    .command('clean')
+    .description("from within a pod, take gpugate's taints, labels and conditions off every node")
+    .option('--expired', 'only the holds of rolling runs that have expired')
+    .action(action(async () => (await import('../commands/kubernetes.ts')).clean));
+
   const onDataDir = (name: string, description: string) =>
     program
       .command(name)

@@ -83,6 +83,8 @@ export function declareOperations(program: Command, action: Action): void {
     .description('find the node that a job hung or died of')
     .argument('[HOSTLIST]', "the job's nodes; by default those that Slurm or the log names")
     .option('--job <ID>', "a Slurm job's id")
+    .option('--pods <SELECTOR>', "a Kubernetes job's labels, such as job-name=train; it uses your kubectl")
+    .option('--namespace <NAME>', 'of those pods')
     .option('--log <FILE>', "the job's output: a file, a folder or an archive (default: Slurm's, if it can be read)")
     .option('--since <TIME>', 'when the job began: a time such as "2027-03-01 18:00", or how long ago, such as 12h')
     .option('--retest', "test the suspects at the job's scale, once its nodes are free")

@@ -30,12 +30,18 @@ export function declareTesting(program: Command, action: Action): void {
       'accept a cluster with no root and nothing installed: start a server and agents, run, and write the report',
     )
     .usage('[options] [HOSTLIST] [-- OPTIONS]')
-    .argument('[HOSTLIST...]', "the nodes (default: the Slurm job's); after --, more options for salloc or ssh")
-    .requiredOption('--via <LAUNCHER>', 'slurm or ssh')
-    .option('--nodes <N>', 'in place of a hostlist, ask Slurm for so many')
+    .argument(
+      '[HOSTLIST...]',
+      "the nodes (default: the Slurm job's); after --, more options for salloc, ssh or kubectl",
+    )
+    .requiredOption('--via <LAUNCHER>', 'slurm, ssh or kubernetes')
+    .option('--nodes <N>', 'in place of a hostlist, ask Slurm or Kubernetes for so many')
     .option('--partition <NAME>', 'for the allocation')
     .option('--account <NAME>', 'for the allocation')
     .option('--time <LIMIT>', 'for the allocation')
+    .option('--image <IMAGE>', "for the pods: your jobs' own, with NCCL")
+    .option('--gpus <N>', 'for each pod (default: 8)')
+    .option('--pod <FILE>', "in place of those two, a job's Pod, with its image, GPUs and RDMA devices")
     .option('--listen <HOST[:PORT]>', 'where the nodes reach this machine (default: any of its addresses)')
     .option('--agent-config <FILE>', 'the config of every agent')
     .option('--package <FILE>', "an agent's tar.gz, for nodes with another CPU; repeatable", collect)

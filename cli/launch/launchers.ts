@@ -23,12 +23,20 @@ export interface Launcher {
 
 export interface LaunchRequest {
   named: string[] | null;
-  /** For ssh, or for the allocation. */
+  /** For ssh or kubectl, or for the allocation. */
   options: string[];
+  /** What Kubernetes is asked for. */
+  pods?: { count: number; template: PodTemplate };
+  startMs: number;
   signal: AbortSignal;
 }
 
-async function overSsh({ named, options }: LaunchRequest): Promise<Launcher> {
+export interface PodTemplate {
+  metadata: { labels?: Record<string, string> };
+  spec: { containers: [Record<string, unknown>, ...unknown[]]; affinity?: unknown };
+}
+
+export async function overSsh({ named, options }: LaunchRequest): Promise<Launcher> {
   if (!named) throw new InputError('--via ssh needs a hostlist');
   return {
     nodes: named,
@@ -87,7 +95,7 @@ async function allocate(nodes: string[] | null, { options, signal }: LaunchReque
 }
 
 /** A step for each node, since one step for all fails whole if a single node does not start it. */
-async function inSlurm(request: LaunchRequest): Promise<Launcher> {
+export async function inSlurm(request: LaunchRequest): Promise<Launcher> {
   const { named, options } = request;
   const { SLURM_JOB_ID: id, SLURM_JOB_NODELIST: hostlist } = process.env;
   const present = id && hostlist ? { id, hostlist, close: async () => {} } : null;
@@ -122,5 +130,3 @@ async function inSlurm(request: LaunchRequest): Promise<Launcher> {
     close: job.close,
   };
 }
-
-export const LAUNCHERS = { slurm: inSlurm, ssh: overSsh };

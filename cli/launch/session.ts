@@ -8,6 +8,7 @@ import { packageFile } from '../../shared/package-files.ts';
 import { oneLine } from '../../shared/text.ts';
 import { VERSION } from '../../shared/version.ts';
 import type { Parcel } from './package.ts';
+import { openTunnel, type Tunnel } from './tunnel.ts';
 
 // One node's agent, at the far end of ssh or srun. All that it needs goes down its standard input, and it lives only
 // for as long as a pulse keeps coming there.
@@ -21,6 +22,8 @@ export const ordersSchema = z.object({
   config: z.unknown(),
   /** The user's Python environment, which ssh does not pass on. */
   environment: z.string().optional(),
+  /** The server's end of a tunnel through the agent's input and output, which then carries all between them. */
+  tunnelPort: z.int().optional(),
 });
 export type Orders = z.infer<typeof ordersSchema>;
 
@@ -51,11 +54,13 @@ export function startSession(
   [program = '', ...args]: string[],
   orders: Orders,
   parcelFor: (machine: string) => Promise<Parcel>,
+  tunnelTo?: number,
 ) {
   // In a group of its own, so that Ctrl-C reaches only us, and the agent is there to have its run cancelled.
   const child = spawn(program, args, { detached: true });
   const state = { hasEnded: false, hasAnswered: false, said: '' };
   let stopPulse = () => {};
+  let tunnel: Tunnel | undefined;
   child.stdin.on('error', () => {});
   child.on('error', (error) => {
     state.said = codeOf(error) === 'ENOENT' ? `${program} was not found` : messageOf(error);
@@ -68,18 +73,21 @@ export function startSession(
   const ended = new Promise<void>((resolve) => child.on('close', resolve)).then(() => {
     state.hasEnded = true;
     stopPulse();
+    tunnel?.close();
   });
 
   async function equip(machine: string, hasOurs: boolean): Promise<void> {
     const parcel = hasOurs ? null : await parcelFor(machine);
     child.stdin.write(`${parcel?.bytes ?? 0}\n`);
     if (parcel) await pipeline(parcel.open(), child.stdin, { end: false });
-    child.stdin.write(`${JSON.stringify(orders)}\n`);
+    if (tunnelTo) tunnel = await openTunnel('server', tunnelTo, (text) => child.stdin.write(text));
+    child.stdin.write(`${JSON.stringify({ ...orders, tunnelPort: tunnel?.port })}\n`);
     if (!state.hasEnded) stopPulse = every(systemClock, PULSE_MS, () => child.stdin.write('\n'));
   }
 
   const greeted = new Promise<void>((resolve) => {
     createInterface({ input: child.stdout }).on('line', (line) => {
+      tunnel?.take(line);
       const [, machine, has] = HELLO.exec(line) ?? [];
       if (!machine || state.hasAnswered) return;
       Object.assign(state, { hasAnswered: true, said: '' });

@@ -22,6 +22,7 @@ const { values } = parseArgs({
     node: { type: 'string' },
     only: { type: 'string' },
     fast: { type: 'boolean' },
+    'tar-only': { type: 'boolean' },
   },
 });
 // A folder for each architecture, so that neither build replaces the other's SHA256SUMS.
@@ -63,6 +64,7 @@ for (const daemon of (['agent', 'server'] as const).filter(wanted)) {
   const gzip = { level: values.fast ? 1 : 9 };
   await create({ file: join(output, file), cwd: join(root, 'opt'), portable: true, gzip }, [name]);
   made.push(file);
+  if (values['tar-only']) continue;
   const hasRpm = spawnSync('rpmbuild', ['--version']).status === 0;
   const rpm = hasRpm && writeRpm(daemon, target.arch, join(root, 'opt', name), `${root}-rpm`, output, gzip.level);
   if (rpm) made.push(rpm);

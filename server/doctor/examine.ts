@@ -14,8 +14,10 @@ import { mismatchBetween, RELEASE } from '../../shared/protocol.ts';
 import { VERSION } from '../../shared/version.ts';
 import { causeIn, isServiceError } from '../fleet/channel.ts';
 import type { Fleet } from '../fleet/fleet.ts';
+import type { Cluster } from '../schedulers/kubernetes/cluster.ts';
 import { type ClockReading, clockProblemsOf } from './clocks.ts';
 import type { DoctorConnection, DoctorDialler } from './connection.ts';
+import { clusterProblemsOf, podProblemsOf } from './kubernetes.ts';
 import { type PortTrial, portPairsOf, portProblemsOf } from './ports.ts';
 import { problem } from './problems.ts';
 import { hookProblemsOf, SOFTWARE_FACTS, softwareProblemsOf } from './software.ts';
@@ -29,13 +31,14 @@ const LEAST_FOR_PORTS = 3;
 export interface ExamineOptions {
   fleet: Fleet;
   dial: DoctorDialler;
+  cluster?: Cluster;
   clock: Clock;
 }
 
 /** What would spoil a run on these nodes, or leaves them unguarded. It takes no lease, and changes no verdict. */
 export async function examine(
   nodes: readonly string[],
-  { fleet, dial, clock }: ExamineOptions,
+  { fleet, dial, cluster, clock }: ExamineOptions,
 ): Promise<DoctorProblem[]> {
   const problems: DoctorProblem[] = [];
   const clocks: ClockReading[] = [];
@@ -80,7 +83,8 @@ export async function examine(
     ]);
     const facts = openFacts(probed?.facts ?? []);
     if (!probed) problems.push(problem.fail(node, 'agent.slow', `its probes took over ${PROBE_DEADLINE_MS / 1000} s`));
-    problems.push(...softwareProblemsOf(node, facts), ...hookProblemsOf(node, hooks, facts));
+    const software = cluster ? podProblemsOf(node, facts, cluster) : softwareProblemsOf(node, facts);
+    problems.push(...software, ...hookProblemsOf(node, hooks, facts));
   }
 
   try {
@@ -88,8 +92,12 @@ export async function examine(
     const inspections = answering
       .filter(({ node }) => !partners.includes(node))
       .map((each) => inspect(each).catch((error: unknown) => problems.push(ailmentOfCall(each, error))));
-    const [trials] = await Promise.all([tryPorts(answering), ...inspections]);
-    return [...problems, ...clockProblemsOf(clocks), ...portProblemsOf(trials)].filter(
+    const [trials, ofCluster = []] = await Promise.all([
+      tryPorts(answering),
+      cluster && clusterProblemsOf(cluster),
+      ...inspections,
+    ]);
+    return [...problems, ...ofCluster, ...clockProblemsOf(clocks), ...portProblemsOf(trials)].filter(
       ({ node }) => node === null || !partners.includes(node),
     );
   } finally {

@@ -21,6 +21,18 @@ const REMEDIES = {
     'Let the other nodes reach its ephemeral TCP ports (net.ipv4.ip_local_port_range), which NCCL, iperf3 and perftest listen on.',
   'ports.outbound': "Let it open TCP connections to the other nodes' ephemeral ports, and check its routes.",
   'ports.between': 'Check the routes and filters between these nodes, for the whole range of ephemeral TCP ports.',
+  'pod.gpu':
+    "Set the chart's agent.runtimeClassName to the class of NVIDIA's runtime, or use one of the other ways in docs/kubernetes.md.",
+  'pod.rdma':
+    'Load the module ib_uverbs on the node and replace the pod, which must be privileged or request an RDMA resource.',
+  'pod.memlock': "Give the pod IPC_LOCK: the chart's agent.securityContext is privileged by default.",
+  'pod.shm': "Mount an emptyDir of medium Memory at /dev/shm: the chart's agent.sharedMemory.",
+  'kubernetes.rights': "Give the server's service account those rights. `helm upgrade` restores the chart's.",
+  'kubernetes.unreachable':
+    "Let the server's pod reach the API. Verdicts hold meanwhile, but no taint moves and no test starts.",
+  'kubernetes.unknown-node': "Set the agent's name to that of its Node.",
+  'kubernetes.no-gpus':
+    "Start NVIDIA's device plugin there. With DRA there is none, and a test ends only once a pod is bound.",
   'slurm.hooks-missing': 'On the node: gpugate setup slurm --token-file FILE.',
   'slurm.hooks-broken': 'Mend /etc/gpugate/slurm/settings, or run gpugate setup slurm again. The hooks need curl.',
   'slurm.token':

@@ -16,13 +16,16 @@ export const SOFTWARE_FACTS: FactKind[] = [
   'ncclSetup',
   'cublas',
   'tools',
+  'devices',
 ];
+
+export const hasGpusIn = ({ pci, gpus }: Facts): boolean =>
+  pci?.value?.devices.some(({ role }) => role === 'gpu') || Boolean(gpus?.value?.gpus.length);
 
 /** What a run would need and not find. The hardware's own faults are a run's to name. */
 export function softwareProblemsOf(node: string, facts: Facts): DoctorProblem[] {
   const isMissing = (kind: FactKind) => facts[kind]?.error?.cause === 'missing';
-  const hasGpus =
-    facts.pci?.value?.devices.some(({ role }) => role === 'gpu') || Boolean(facts.gpus?.value?.gpus.length);
+  const hasGpus = hasGpusIn(facts);
   const hasRdma = Boolean(facts.rdma?.value?.ports.length);
   const tools = facts.tools?.value;
   const isAbsent = (program: string) => tools !== undefined && !tools.installed.includes(program);

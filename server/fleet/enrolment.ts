@@ -16,6 +16,12 @@ export interface EnrolmentOptions {
   log: Log;
 }
 
+/** What lets a new key in. One that proves which node is asking may replace that node's key. */
+interface Pass {
+  createdAtMs: number;
+  provesName?: boolean;
+}
+
 export type Enrolment = ReturnType<typeof createEnrolment>;
 
 /** Binds each name to the key that first joined under it. */
@@ -23,7 +29,7 @@ export function createEnrolment({ store, authority, fleet, dial, log }: Enrolmen
   // Names that differ only in case would get certificates for the same TLS name.
   const byTlsName = new Map(store.agents.all().map(({ name }) => [agentTlsName(name), name]));
 
-  function admit(name: string, keyHash: string, token: { createdAtMs: number }): void {
+  function admit(name: string, keyHash: string, token: Pass): void {
     // The token that it first joined with may still be on its disk.
     if (token.createdAtMs <= (store.agents.revokedAtMs(keyHash) ?? -Infinity)) {
       throw new Refusal(
@@ -32,7 +38,7 @@ export function createEnrolment({ store, authority, fleet, dial, log }: Enrolmen
       );
     }
     const holder = byTlsName.get(agentTlsName(name)) ?? name;
-    if (fleet.has(holder)) {
+    if (fleet.has(holder) && !(token.provesName && holder === name)) {
       throw new Refusal(
         409,
         `${holder} has already joined with another key; if it was reimaged, an administrator must first run \`gpugate remove ${holder}\``,
@@ -47,9 +53,9 @@ export function createEnrolment({ store, authority, fleet, dial, log }: Enrolmen
     caPem: authority.caPem,
 
     /** A known key renews its certificate. Any other must first get past `requireJoinToken`. */
-    async certify(name: string, csrPem: string, requireJoinToken: () => { createdAtMs: number }): Promise<string> {
+    async certify(name: string, csrPem: string, requireJoinToken: () => Promise<Pass>): Promise<string> {
       const { keyHash, issueFor } = await authority.readSigningRequest(csrPem);
-      if (store.agents.get(name)?.keyHash !== keyHash) admit(name, keyHash, requireJoinToken());
+      if (store.agents.get(name)?.keyHash !== keyHash) admit(name, keyHash, await requireJoinToken());
       return issueFor(name);
     },
 

@@ -16,6 +16,7 @@ import type { Fleet } from '../fleet/fleet.ts';
 import type { Notifier } from '../notify/notifier.ts';
 import type { Reporter } from '../report/reporter.ts';
 import type { RunService } from '../runs/service.ts';
+import type { Cluster } from '../schedulers/kubernetes/cluster.ts';
 import type { Store } from '../store/store.ts';
 import type { Tunings } from '../tune/service.ts';
 
@@ -26,6 +27,7 @@ export interface Services {
   fleet: Fleet;
   changes: ChangeLog;
   notifier: Notifier;
+  cluster?: Cluster;
   runs: RunService;
   tunings: Tunings;
   reporter: Reporter;

@@ -3,6 +3,7 @@ import type { Log } from '../../shared/log.ts';
 import type { Fleet } from '../fleet/fleet.ts';
 import { denialOf } from '../fleet/verdicts.ts';
 import type { Store } from '../store/store.ts';
+import type { Admit } from './leases.ts';
 
 /** Whatever gives the nodes their jobs. */
 export interface Scheduler {
@@ -15,6 +16,10 @@ export interface Scheduler {
   giveBack(node: string, run: string, denial: string | null): Promise<void>;
   /** The command with which an operator gives the node back. */
   giveBackByHand(node: string): string;
+  /** Where the agents cannot ask for themselves. */
+  admit?: Admit;
+  /** Once a holder has no more use for the nodes that it was admitted to. */
+  dismiss?(holder: string): void;
 }
 
 export type Drains = ReturnType<typeof createDrains>;

@@ -9,6 +9,7 @@ import { cohortsOf } from '../engine/judge/cohort.ts';
 import { judgeFabric, judgeNodes, type NodeJudgement } from '../engine/judge/judge-run.ts';
 import { type RunSpec, roundsIn } from '../engine/model/run.ts';
 import type { RunStore } from '../store/store.ts';
+import { type Admit, admitting } from './leases.ts';
 import { driveRun, type Journal } from './runner.ts';
 
 const RETRY_DELAY_MS = 3000;
@@ -36,6 +37,7 @@ export interface RunOrder {
   onProgress(progress: () => Progress): void;
   /** Resolves once the news has been acted on. */
   tell(news: RunNews): Promise<void>;
+  admit?: Admit;
 }
 
 /** Carries a stored run on from where it stands. Null at shutdown. */
@@ -50,7 +52,7 @@ export interface DriverOptions {
 /** A driver on the caller's own thread. */
 export const createDriver =
   ({ store, agentOf, clock }: DriverOptions): Driver =>
-  async ({ id, spec, signal, isClosing, onProgress, tell }) => {
+  async ({ id, spec, signal, isClosing, onProgress, tell, admit }) => {
     // One that a crash left behind may lack what is measured now.
     store.acceptance.digests.remove(id);
     const resume = { attempts: store.evidence.attemptsOf(id), round: store.evidence.lastRoundOf(id) };
@@ -69,7 +71,7 @@ export const createDriver =
     const attempts = await driveRun({
       spec,
       lease: { holder: id, epoch: store.runs.nextEpoch(id) },
-      agentOf,
+      agentOf: admitting(agentOf, admit),
       clock,
       signal,
       journal,

@@ -1,11 +1,30 @@
 import { type Agent, AgentError } from '../../shared/agent-api.ts';
 import { type Clock, every } from '../../shared/clock.ts';
+import { required } from '../../shared/errors.ts';
 import type { Lease } from '../../shared/gen/gpugate/v1/agent.ts';
 import { slackMsFor } from '../fleet/channel.ts';
 
 /** How long a node stays lent, and its workers live, after the server has gone. */
 const LEAST_LIFETIME_MS = 60_000;
 const RENEWALS_A_LIFETIME = 4;
+
+/** Asked once a node is leased, so that a job is either seen here or can end the lease. Gives why it must be let go, or null. */
+export type Admit = (node: string, lease: Lease) => Promise<string | null>;
+
+/** The same agents, whose leases count only once admitted. */
+export function admitting(agentOf: (node: string) => Agent, admit: Admit | undefined): (node: string) => Agent {
+  if (!admit) return agentOf;
+  return (node) => ({
+    ...agentOf(node),
+    async acquireLease(request) {
+      await agentOf(node).acquireLease(request);
+      const obstacle = await admit(node, required(request.lease, 'a lease'));
+      if (obstacle === null) return;
+      await agentOf(node).releaseLease(request);
+      throw new AgentError('busy', obstacle);
+    },
+  });
+}
 
 export type RunLeases = ReturnType<typeof createRunLeases>;
 

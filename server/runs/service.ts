@@ -1,6 +1,6 @@
 import { createHash, randomBytes } from 'node:crypto';
 import { setMaxListeners } from 'node:events';
-import { type Clock, every, sleep } from '../../shared/clock.ts';
+import { type Clock, every, sleep, untilAborted } from '../../shared/clock.ts';
 import { cachedBy } from '../../shared/collections.ts';
 import { messageOf } from '../../shared/errors.ts';
 import { compressHostlist } from '../../shared/hostlist.ts';
@@ -15,6 +15,7 @@ import { isStorageFailure, type Store } from '../store/store.ts';
 import { createConclusion } from './conclude.ts';
 import { createDrains, type Scheduler } from './drains.ts';
 import type { Driver, RunNews, RunOrder } from './drive.ts';
+import { type Admit, admitting } from './leases.ts';
 import { discardedBy, type FleetRunRequest, specOf } from './request.ts';
 import { driveRolling } from './rolling.ts';
 import { ThreadLost } from './threads.ts';
@@ -88,6 +89,7 @@ export function createRunService(options: RunServiceOptions) {
       isWaiting: spec.whenFree === true,
     };
     active.set(run.id, entry);
+    setMaxListeners(0, entry.controller.signal);
     entry.ended = persevere(entry)
       .catch((error: unknown) => abandon(entry, error))
       .finally(() => active.delete(run.id));
@@ -141,7 +143,11 @@ export function createRunService(options: RunServiceOptions) {
         log.info({ run: run.id, round: news.round, stage: news.stage, tasks: news.tasks }, 'round started');
       }
     }
-    const ending = await options.driver({ ...order, tell });
+    // A cancel does not wait for the scheduler.
+    const { admit: ask } = scheduler;
+    const admit: Admit | undefined =
+      ask && ((node, lease) => untilAborted(ask(node, lease), order.signal, () => 'cancelled'));
+    const ending = await options.driver({ ...order, tell, admit }).finally(() => scheduler.dismiss?.(run.id));
     return ending && conclusion.end(ending);
   }
 
@@ -244,11 +250,15 @@ export function createRunService(options: RunServiceOptions) {
     isFree,
     activeCount: (): number => active.size,
 
-    /** Keeps runs off the nodes until what it returns is called. */
-    reserve(name: string, nodes: readonly string[]): () => void {
+    /** Keeps runs off the nodes until they are released. */
+    reserve(name: string, nodes: readonly string[]) {
       for (const node of nodes) reserved.set(node, name);
-      return () => {
-        for (const node of nodes) reserved.delete(node);
+      return {
+        agentOf: admitting(fleet.agentOf, scheduler.admit),
+        release(): void {
+          for (const node of nodes) reserved.delete(node);
+          scheduler.dismiss?.(name);
+        },
       };
     },
 

@@ -1,6 +1,7 @@
 import { totalmem } from 'node:os';
 import { MessageChannel, type MessagePort, Worker } from 'node:worker_threads';
 import { messageOf } from '../../shared/errors.ts';
+import type { Lease } from '../../shared/gen/gpugate/v1/agent.ts';
 import { packageFile } from '../../shared/package-files.ts';
 import { MiB } from '../../shared/units.ts';
 import type { Progress } from '../../shared/verdict.ts';
@@ -20,10 +21,12 @@ export interface RunThreadData {
   slackMs: number;
 }
 
-export type ToThread = { kind: 'run'; id: string; spec: RunSpec; port: MessagePort } | { kind: 'agent'; node: string };
-export type ToRun = 'cancel' | 'close' | 'heard';
+export type ToThread =
+  { kind: 'run'; id: string; spec: RunSpec; port: MessagePort; mustAsk: boolean } | { kind: 'agent'; node: string };
+export type ToRun = 'cancel' | 'close' | 'heard' | { node: string; obstacle: string | null };
 export type FromRun =
   | RunNews
+  | { kind: 'admit'; node: string; lease: Lease }
   | { kind: 'progress'; progress: Progress }
   | { kind: 'ended'; ending: Ending | null }
   | { kind: 'failed'; message: string; code?: string; stack?: string };
@@ -57,7 +60,7 @@ export function createThreadedDriver(access: Omit<RunThreadData, 'slackMs'>, fle
     return thread;
   }
 
-  return async ({ id, spec, signal, isClosing, onProgress, tell }) => {
+  return async ({ id, spec, signal, isClosing, onProgress, tell, admit }) => {
     const key = spec.nodes.length > MAX_SHARING_NODES ? id : '';
     const thread = threads.get(key) ?? start(key, key ? slackMsFor(spec.nodes.length) : 0);
     const { port1: own, port2: port } = new MessageChannel();
@@ -67,11 +70,15 @@ export function createThreadedDriver(access: Omit<RunThreadData, 'slackMs'>, fle
     try {
       if (signal.aborted) stop();
       signal.addEventListener('abort', stop);
-      thread.worker.postMessage({ kind: 'run', id, spec, port } satisfies ToThread, [port]);
+      thread.worker.postMessage({ kind: 'run', id, spec, port, mustAsk: admit !== undefined } satisfies ToThread, [
+        port,
+      ]);
       return await new Promise<Ending | null>((resolve, reject) => {
         thread.lost.then((cause) => reject(new ThreadLost(`the run's thread was lost: ${cause}`)));
         own.on('message', (message: FromRun) => {
           if (message.kind === 'progress') onProgress(() => message.progress);
+          else if (message.kind === 'admit')
+            admit?.(message.node, message.lease).then((obstacle) => send({ node: message.node, obstacle }), reject);
           else if (message.kind === 'ended') resolve(message.ending);
           else if (message.kind === 'failed') reject(Object.assign(new Error(), message));
           else tell(message).then(() => send('heard'), reject);

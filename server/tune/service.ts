@@ -70,9 +70,9 @@ export function createTunings({
       };
       const controller = new AbortController();
       const { signal } = controller;
-      const release = runs.reserve(id, nodes);
+      const { agentOf, release } = runs.reserve(id, nodes);
       const onProgress = (progress: Tuning['progress']) => void Object.assign(tuning, { progress });
-      const ended = tune({ id, spec, budgetSeconds, agentOf: fleet.agentOf, clock, signal, onProgress })
+      const ended = tune({ id, spec, budgetSeconds, agentOf, clock, signal, onProgress })
         .then(
           (tuned) => ({ ...tuned, state: 'completed' }),
           (error: unknown) => (signal.aborted ? { state: 'cancelled' } : { state: 'failed', error: messageOf(error) }),

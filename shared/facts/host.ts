@@ -37,6 +37,8 @@ export const processesSchema = z.object({
   services: z.array(z.string()).nullable(),
   /** The programs of running processes, which the kernel cuts to 15 characters. */
   programs: z.array(z.string()),
+  /** As in a container, which is shown only its own. */
+  areOthersHidden: z.boolean().optional(),
   /** With CAP_IPC_LOCK the limit does not apply. */
   agentMemlock: memlockSchema.extend({ exempt: z.boolean() }),
   slurmdMemlock: memlockSchema.extend({ propagatesFromSubmitter: flag }).nullable(),

@@ -26,6 +26,7 @@ import { gpuBurnSchema, lspciSchema, nvbandwidthSchema, p2pTestSchema, verdictsS
 import { siteFiguresSchema } from './site.ts';
 import { slurmTopologySchema } from './slurm-topology.ts';
 import {
+  devicesSchema,
   fabricManagerSchema,
   imexSchema,
   ncclSetupSchema,
@@ -71,6 +72,7 @@ export const FACTS = {
   interfaces: { version: 1, schema: ipAddrSchema },
   routes: { version: 1, schema: ipRouteSchema },
   ncclSetup: { version: 1, schema: ncclSetupSchema },
+  devices: { version: 1, schema: devicesSchema },
   container: { version: 1, schema: offeredGpusSchema },
   slurm: { version: 1, schema: offeredGpusSchema },
   kubernetes: { version: 1, schema: offeredGpusSchema },

@@ -13,6 +13,13 @@ export const ncclSetupSchema = z.object({
   missingTopologyFile: z.string().optional(),
 });
 
+/** What a container is often not given. */
+export const devicesSchema = z.object({
+  sharedMemoryFreeBytes: z.number().nullable(),
+  hasGpuDevice: z.boolean(),
+  hasRdmaDevice: z.boolean(),
+});
+
 export const fabricManagerSchema = z.object({ version: z.string() });
 
 /** The service that lets GPUs in different trays of an NVLink rack share memory. */

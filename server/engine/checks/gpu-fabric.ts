@@ -6,6 +6,7 @@ import { hasNvswitches, reportsFabric } from '../kit/gpu-board.ts';
 import { defineCheck } from '../model/check.ts';
 import { needsGpus } from '../model/hardware.ts';
 import { defineCodes, type MaybeFinding, outcome, skip } from '../model/outcome.ts';
+import type { RunSpec } from '../model/run.ts';
 
 const codes = defineCodes({
   'fabric-manager.version': {
@@ -39,7 +40,11 @@ export const gpuFabric = defineCheck({
     const facts = cohort.factsOf(node);
     if (!hasNvswitches(facts) && !reportsFabric(facts)) return [skip('there is no NVSwitch')];
     return [
-      outcome([versionFault(gpus, facts) || (hasNvswitches(facts) && serviceFault(facts)) || stateFault(gpus, facts)]),
+      outcome([
+        versionFault(gpus, facts) ||
+          (hasNvswitches(facts) && serviceFault(facts, cohort.spec)) ||
+          stateFault(gpus, facts),
+      ]),
     ];
   },
 });
@@ -54,12 +59,13 @@ function versionFault({ driver }: Gpus, facts: Facts): MaybeFinding {
   });
 }
 
-function serviceFault(facts: Facts): MaybeFinding {
-  const { services = null, programs = [] } = facts.processes?.value ?? {};
+function serviceFault(facts: Facts, { launch }: RunSpec): MaybeFinding {
+  const { services = null, programs = [], areOthersHidden } = facts.processes?.value ?? {};
   if (services?.includes('nvidia-fabricmanager') || programs.some((name) => name.startsWith('nv-fabricmanage')))
     return null;
-  if (services === null && programs.length === 0)
-    return !reportsFabric(facts) && unreadable('whether Fabric Manager is running');
+  // A launch may be given only a container. Without Fabric Manager, its benchmarks could not start CUDA.
+  if (services === null && (programs.length === 0 || areOthersHidden))
+    return !reportsFabric(facts) && !launch && unreadable('whether Fabric Manager is running');
   return codes.fail('fabric-manager.stopped', { message: 'Fabric Manager is not running' });
 }
 

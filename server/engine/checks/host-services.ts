@@ -28,7 +28,7 @@ export const hostServices = defineCheck({
   requiredBy: (profile) => Boolean(limits.of(profile).services?.length),
   retracts: (_, { profile }) => limits.of(profile).services?.length === 0,
   judge({ facts, profile }) {
-    const { services, programs } = facts.processes;
+    const { services, programs, areOthersHidden } = facts.processes;
     if (services === null && programs.length === 0)
       return [outcome([unreadable('the list of services and processes')])];
     const stopped = (limits.of(profile).services ?? [])
@@ -36,6 +36,8 @@ export const hostServices = defineCheck({
       .filter(
         (name) => !services?.includes(name) && !programs.includes(services ? name : name.slice(0, PROGRAM_NAME_LENGTH)),
       );
+    if (services === null && areOthersHidden && stopped.length > 0)
+      return [outcome([unreadable("the list of the host's processes, which a container hides,")])];
     return [
       outcome(
         stopped.map((part) =>

@@ -8,7 +8,7 @@ import { Refusal } from '../../refusal.ts';
 import { type Api, json, jsonBody, needs, problem, type Services, TOKEN_PROBLEMS } from '../api.ts';
 import { namesIn, nodesSchema } from '../requests.ts';
 
-export function addDoctorRoutes(app: Api, { tokens, fleet, authority, store, clock }: Services): void {
+export function addDoctorRoutes(app: Api, { tokens, fleet, authority, store, cluster, clock }: Services): void {
   app.openapi(
     createRoute({
       method: 'post',
@@ -28,7 +28,7 @@ export function addDoctorRoutes(app: Api, { tokens, fleet, authority, store, clo
       if (nodes.length > MAX_EXAMINED) throw new Refusal(422, `ask for at most ${MAX_EXAMINED} nodes at a time`);
       const dial = await createDoctorDialler(authority, store);
       fleet.assertJoined(nodes);
-      return c.json({ ailments: await examine(nodes, { fleet, dial, clock }) }, 200);
+      return c.json({ ailments: await examine(nodes, { fleet, dial, cluster, clock }) }, 200);
     },
   );
 }

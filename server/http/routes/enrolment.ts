@@ -13,12 +13,14 @@ import { type Api, json, jsonBody, needs, problem, type Services, TOKEN_PROBLEMS
 
 const JOIN_TOKEN_OR_NONE: Record<string, string[]>[] = [{ bearer: ['join'] }, {}];
 
+const JWT = /^Bearer +([\w-]+\.[\w-]+\.[\w-]+)$/i;
+
 function assertCompatible(agent: Release): void {
   const mismatch = mismatchBetween(agent, RELEASE);
   if (mismatch) throw new Refusal(409, oneLine(mismatch));
 }
 
-export function addEnrolmentRoutes(app: Api, { tokens, enrolment, fleet, runs, clock }: Services): void {
+export function addEnrolmentRoutes(app: Api, { tokens, enrolment, fleet, runs, cluster, clock }: Services): void {
   app.openapi(
     createRoute({
       method: 'get',
@@ -39,15 +41,20 @@ export function addEnrolmentRoutes(app: Api, { tokens, enrolment, fleet, runs, c
       responses: {
         200: json(joinResponseSchema, 'A certificate'),
         409: problem('Another key has the name, or the versions are too far apart'),
+        503: problem("Kubernetes cannot be asked about a pod's token"),
         ...TOKEN_PROBLEMS,
       },
     }),
     async (c) => {
       const { name, csrPem, ...release } = c.req.valid('json');
       assertCompatible(release);
-      const certificatePem = await enrolment.certify(name, csrPem, () =>
-        tokens.verify(c.req.header('authorization'), 'join', c.env.incoming.socket.remoteAddress),
-      );
+      const certificatePem = await enrolment.certify(name, csrPem, async () => {
+        const authorization = c.req.header('authorization');
+        const podToken = JWT.exec(authorization ?? '')?.[1];
+        if (!cluster || !podToken) return tokens.verify(authorization, 'join', c.env.incoming.socket.remoteAddress);
+        await cluster.checkPod(podToken, name);
+        return { createdAtMs: clock.nowMs(), provesName: true };
+      });
       return c.json({ certificatePem }, 200);
     },
   );

@@ -1,0 +1,1 @@
+../../../../server/deploy/monitoring/alerts.yaml
