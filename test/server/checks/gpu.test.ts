@@ -15,6 +15,15 @@ const onGpu = (cgroup, more = {}) => ({
   files: { '/proc/77/stat': statFile(77, 'python', { parentPid: 70 }), '/proc/77/cgroup': cgroup, ...more },
 });
 
+test('in a container, which hides Fabric Manager, the GPUs say whether it runs', async () => {
+  const files = { '/proc/900/stat': null, '/proc/1/stat': statFile(1, 'sleep', { parentPid: 0 }) };
+  expect(labelsOf(await probed({ files }))).toEqual(labelsOf(await probed({})));
+  const outside = await probed({ files, ...smi('<status>Success', '<status>Timeout') });
+  expect(String(labelsOf(outside))).toBe('fail gpu.fabric');
+  const named = await probed({ files, profile: { host: { services: ['sshd'] } } });
+  expect(String(labelsOf(named))).toBe('error probe.failed');
+});
+
 test.each([
   [
     'a dead driver',
