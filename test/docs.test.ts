@@ -26,7 +26,8 @@ function unknownIn(line) {
     if (!command) return [word];
   }
   const flags = ['--help', ...command.options.map(({ long }) => long)];
-  return words.filter((word) => word.startsWith('--') && !flags.includes(word.split('=')[0]));
+  const own = words.includes('--') ? words.slice(0, words.indexOf('--')) : words;
+  return own.filter((word) => word.startsWith('--') && !flags.includes(word.split('=')[0]));
 }
 
 test('the README lists every page', () => {
@@ -54,7 +55,8 @@ describe.each(['README.md', ...PAGES])('%s', (page) => {
     expect(programs.filter((file) => !existsSync(file))).toEqual([]);
     const code = matches(/```sh\n([\s\S]+?)```/g)
       .join('')
-      .replaceAll('\\\n', '');
+      .replaceAll('\\\n', '')
+      .replace(/^(?:helm .*|kubectl .*? -- )/gm, '');
     const lines = [
       // "gpugate rolling run" is a drain's reason in Slurm.
       ...matches(/`gpugate (?!rolling run)([^`]+)`/g),

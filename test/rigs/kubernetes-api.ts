@@ -130,7 +130,7 @@ export function apiCases(cluster): Cases {
             most = Math.max(most, tainted.size);
           }
         })().catch(() => {});
-        const profile = { name: 'wrong', extends: 'h800-sxm', gpus: { model: 'A100' } };
+        const profile = { name: 'wrong', extends: 'h800-sxm', gpus: { count: 9 } };
         const { id } = await client.call('POST', '/v1/runs', z.any(), { nodes: names, plan: 'quick', profile });
         await until('the run has ended', () => server.runs.get(id).state === 'done', { ...SLOW, seconds: 400 });
         const { limit, failed } = server.fleet.denialCap();

@@ -1,4 +1,5 @@
 import { onTestFinished, vi } from 'vitest';
+import { serverConfigSchema } from '../../server/config.ts';
 import { createLog } from '../../shared/log.ts';
 import { startSimFleet } from '../../sim/fleet.ts';
 import { scenarioSchema } from '../../sim/scenario.ts';
@@ -51,6 +52,7 @@ export async function fleetOf(scenario, options = {}) {
     log: silent,
     runThreads: false,
     ...options,
+    config: { ...serverConfigSchema.parse({}), ...options.config },
   });
   onTestFinished(fleet.close);
   return { ...fleet, ...restOf(fleet), dataDir, faults: parsed.faults };

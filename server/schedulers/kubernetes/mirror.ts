@@ -41,6 +41,7 @@ export function startMirror<T>({ path, query = {}, schema, keyOf, onChange }: So
   }
 
   async function list(): Promise<string> {
+    isCurrent = false;
     const listed = await api.list(path, query, schema);
     const keys = new Set(listed.items.map(keyOf));
     for (const [key, item] of items) if (!keys.has(key)) take(item, true);
