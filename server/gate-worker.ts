@@ -36,7 +36,7 @@ function catchUp(): void {
 
 /** Hashing a token would cost more than the answer. */
 const hashes = new Map<string, string>();
-function mayRead(authorization = ''): boolean {
+function mayUse(authorization = ''): boolean {
   if (hashes.size >= MAX_REMEMBERED_TOKENS) hashes.clear();
   const hash =
     hashes.get(authorization) ??
@@ -74,7 +74,7 @@ function handle(incoming: IncomingMessage, response: ServerResponse): void {
   const node = incoming.method === 'GET' && GATE_PATH.exec(incoming.url ?? '')?.[1];
   if (node) catchUp();
   // Refusals are the main thread's too, which counts them.
-  if (!node || !mayRead(incoming.headers.authorization) || performance.now() - latest.atMs > MAX_NEWS_AGE_MS) {
+  if (!node || !mayUse(incoming.headers.authorization) || performance.now() - latest.atMs > MAX_NEWS_AGE_MS) {
     passOn(incoming, response);
     return;
   }

@@ -4,6 +4,7 @@ import { groupsOf } from './collections.ts';
 import { compressHostlist } from './hostlist.ts';
 import { repairSchema, waiverSchema } from './operations.ts';
 import { pairsSchema } from './run-options.ts';
+import { oneLine } from './text.ts';
 import { planSchema, runSchema } from './verdict.ts';
 
 export const DELIVERY_NAME = /^[A-Za-z0-9][\w.-]{0,62}$/;
@@ -74,6 +75,10 @@ export const deliverySchema = z
         reason: z.string().optional(),
         waived: z.boolean().describe('Whether a waiver excuses anything on it'),
         serialsNotFound: z.array(z.string()),
+        partsNotListed: z
+          .array(z.object({ name: z.string(), slot: z.string(), serial: z.string() }))
+          .optional()
+          .describe('What is fitted in their place'),
       }),
     ),
     allNodes: z
@@ -126,6 +131,14 @@ export type DeliveryNode = Delivery['nodes'][number];
 export type DeliveryStatus = DeliveryNode['standing'];
 export type Condition = z.infer<typeof conditionSchema>;
 export type ApprovedSubstitution = z.infer<typeof substitutionSchema>;
+
+/** The end of a sentence about a serial that was not found. */
+export function fittedText(parts: DeliveryNode['partsNotListed'] = []): string {
+  const each = parts.map(
+    ({ name, slot, serial }) => `${name}${slot && !name.includes(slot) ? ` at ${slot}` : ''} has ${serial}`,
+  );
+  return parts.length > 0 ? `; ${oneLine(each.join(', '), 300)}, which the list does not` : '';
+}
 
 /** A row for the nodes that have the same status for the same reason. */
 export const statusRowsOf = (nodes: readonly DeliveryNode[]) =>

@@ -32,6 +32,8 @@ export const nodeWaiverSchema = z
   .meta({ id: 'NodeWaiver' });
 export type NodeWaiver = z.infer<typeof nodeWaiverSchema>;
 
+export const hasExcused = ({ findings, unmeasured }: NodeWaiver): boolean => findings.length + unmeasured.length > 0;
+
 export const isInForce = ({ expiresAt, revokedAt }: Waiver, nowMs: number): boolean =>
   revokedAt === undefined && nowMs < Date.parse(expiresAt);
 

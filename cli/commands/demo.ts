@@ -21,7 +21,7 @@ export async function demo(flags: { scenario?: string; json?: boolean }): Promis
   const fleet = await startSimFleet(scenario, { dataDir, log: daemonLog('warn') });
   try {
     const client = createClient({ url: fleet.url, token: fleet.adminToken });
-    const dashboard = flags.json ? null : `${fleet.url}/ui/sign-in#token=${await client.createToken('read')}`;
+    const dashboard = flags.json ? null : `${fleet.url}/ui/sign-in#token=${await client.createToken('operator')}`;
     if (dashboard) {
       console.error(`Watch it on the dashboard: ${dashboard}`);
       openBrowser(dashboard);
@@ -36,7 +36,7 @@ export async function demo(flags: { scenario?: string; json?: boolean }): Promis
       return exitForRun(run);
     }
 
-    const token = await client.createToken('operator');
+    const token = fleet.adminToken;
     const example = (run.nodes.find(({ status }) => status === 'fail') ?? run.nodes[0])?.name;
     printLines([
       '',

@@ -1,32 +1,10 @@
 import type { Clock } from '../../shared/clock.ts';
+import { stageText } from '../../shared/stages.ts';
 import { plural } from '../../shared/text.ts';
 import type { Progress } from '../../shared/verdict.ts';
 
 const BAR_WIDTH = 24;
 export const CLEAR_LINE = '\r\x1b[K';
-
-const STAGE_NAMES: Record<string, string> = {
-  waiting: 'waiting until the nodes are free',
-  probe: 'probing',
-  'host-memory': "the hosts' memory",
-  storage: 'storage, from each node',
-  'storage-together': 'storage, from all nodes',
-  site: "the site's own benchmarks",
-  training: 'training on each node',
-  'training-again': 'training again with a suspect',
-  'training-together': 'training on several nodes',
-  scale: 'NCCL in groups',
-  gpu: 'testing each GPU',
-  dcgm: "DCGM's diagnostics",
-  loopback: 'each port in loopback',
-  incast: 'many senders to one port',
-  'burn-in': 'burning in',
-  node: 'NCCL within each node',
-  pairs: 'measuring pairs',
-  retest: 'retesting suspects',
-  'all-nodes': 'NCCL over all nodes',
-  closing: 'reading the error counters again',
-};
 
 export interface Terminal {
   isTTY?: boolean;
@@ -40,7 +18,7 @@ export function createProgressLine(stream: Terminal, clock: Clock) {
   let lastRound = -1;
   return {
     show({ stage, round, tasksDone, tasksTotal, shareDone }: Progress): void {
-      const title = `round ${round}: ${STAGE_NAMES[stage] ?? stage}`;
+      const title = `round ${round}: ${stageText(stage)}`;
       if (stream.isTTY) {
         const bar = '#'.repeat(Math.round(shareDone * BAR_WIDTH)).padEnd(BAR_WIDTH, '.');
         const seconds = Math.floor((clock.monotonicMs() - startMs) / 1000);

@@ -112,9 +112,9 @@ export function createTokens(store: Store, caPem: string, clock: Clock, log?: Lo
 }
 
 /** For what outlasts one request, since a token may expire or be revoked meanwhile. */
-export function mayRead(tokens: Tokens, authorization: string | undefined): boolean {
+export function mayUse(tokens: Tokens, authorization: string | undefined, role: Role = 'read'): boolean {
   try {
-    tokens.authorise(authorization, 'read');
+    tokens.authorise(authorization, role);
     return true;
   } catch (error) {
     if (error instanceof Refusal) return false;

@@ -3,6 +3,7 @@ import { groupsOf } from '../../shared/collections.ts';
 import { type Condition, DELIVERY_STATUSES, type Delivery, type DeliveryStatus } from '../../shared/delivery.ts';
 import { compressHostlist } from '../../shared/hostlist.ts';
 import type { Repair } from '../../shared/operations.ts';
+import { hasExcused } from '../../shared/operations.ts';
 import { plural } from '../../shared/text.ts';
 import { describeInferred } from '../engine/judge/infer.ts';
 import { type AllNodesCase, allNodesOutcomeOf, everyPairOutcomeOf } from './all-nodes.ts';
@@ -81,7 +82,7 @@ export function assess(given: DeliveryCase): Assessment {
     if (status === 'accepted' || group.length === 0) return [];
     return `${plural(group.length, 'node')} ${STATUS_WORDS[status]}: ${compressHostlist(group.map((node) => node.name))}`;
   });
-  const uses = given.nodes.flatMap(({ verdict }) => verdict.waivers);
+  const uses = given.nodes.flatMap(({ verdict }) => verdict.waivers.filter(hasExcused));
   const grounds = {
     conditions,
     nodes,

@@ -2,14 +2,19 @@ import type { Clock } from '../../shared/clock.ts';
 import { FORMAT_FILES, type ReportFormat } from '../../shared/reports.ts';
 import type { Authority } from '../auth/authority.ts';
 import type { Profile } from '../engine/model/profile.ts';
+import { runsBehind } from '../engine/verdict/record.ts';
+import type { ChangeLog } from '../fleet/changes.ts';
+import type { Fleet } from '../fleet/fleet.ts';
 import { Refusal } from '../refusal.ts';
-import type { ReportSubject } from '../report/build.ts';
+import type { NodeView, ReportSubject } from '../report/build.ts';
 import type { Job } from '../report/jobs.ts';
 import { noSuchRun, sourcesOf } from '../report/load.ts';
 import { fileStemOf } from '../report/renderers.ts';
 import type { Reporter } from '../report/reporter.ts';
+import { shortagesIn } from '../report/sections.ts';
 import type { Store } from '../store/store.ts';
 import type { Deliveries } from './service.ts';
+import { joinedNamesOf } from './terms.ts';
 
 export interface ReportRequest {
   format: ReportFormat;
@@ -20,7 +25,13 @@ export type Documents = ReturnType<typeof createDocuments>;
 
 /** The reports that the REST API and the dashboard both serve. */
 export function createDocuments(
-  { store, authority, clock }: { store: Store; authority: Authority; clock: Clock },
+  {
+    store,
+    fleet,
+    changes,
+    authority,
+    clock,
+  }: { store: Store; fleet: Fleet; changes: ChangeLog; authority: Authority; clock: Clock },
   reporter: Reporter,
   deliveries: Deliveries,
 ) {
@@ -58,8 +69,36 @@ export function createDocuments(
     });
   }
 
+  /** Of the deliveries that are not yet signed, and that list serials for any such node. */
+  async function shortagesOf(isWanted: (node: string) => boolean = () => true) {
+    const open = store.acceptance.deliveries.all().filter(({ signedAt, terms }) => {
+      const names = joinedNamesOf(
+        terms.nodes.map(({ name }) => name),
+        fleet.names(),
+      );
+      return !signedAt && terms.nodes.some(({ serials }, at) => serials.length > 0 && isWanted(names[at] ?? ''));
+    });
+    const all = await Promise.all(open.map(({ name }) => deliveries.get(name)));
+    return all.flatMap(shortagesIn).filter(({ node }) => node && fleet.has(node) && isWanted(node));
+  }
+
+  async function viewOf(name: string): Promise<NodeView> {
+    fleet.assertKnown(name);
+    const shortages = await shortagesOf((node) => node === name);
+    const runs = runsBehind(fleet.recordOf(name));
+    await reporter.digest(runs);
+    const verdict = fleet.verdictOf(name);
+    const fabric = verdict.accepted ? [] : changes.fabricFindings().filter(({ nodes }) => nodes?.includes(name));
+    return { verdict, runs, fabric, shortages };
+  }
+
   return {
     endedRun,
+    viewOf,
+    shortagesOf,
+
+    ofNode: async (name: string, format: ReportFormat): Promise<Response> =>
+      respond({ kind: 'node', view: await viewOf(name), assessedAt: now() }, name, { format, node: name }),
 
     async ofRun(name: string, request: ReportRequest, profile?: Profile): Promise<Response> {
       if (profile && request.format === 'bundle')

@@ -1,5 +1,5 @@
-import type { DeliveryStatus, ListedSerial } from '../../shared/delivery.ts';
-import type { Repair } from '../../shared/operations.ts';
+import { type DeliveryStatus, fittedText, type ListedSerial } from '../../shared/delivery.ts';
+import { hasExcused, type Repair } from '../../shared/operations.ts';
 import { oneLine } from '../../shared/text.ts';
 import type { NodeVerdict } from '../../shared/verdict.ts';
 import type { BurnInCase } from './burn-in.ts';
@@ -24,15 +24,23 @@ export interface NodeCase {
 
 export function deliveryStatusOf({ name, listed, joined, verdict, shortOfTerms, readings, repairs }: NodeCase) {
   const serials = checkSerials(name, joined ? listed : [], readings, repairs);
+  const { unlisted } = serials;
   const withStatus = (status: DeliveryStatus, reason?: string) => ({
-    node: { name, standing: status, reason, waived: verdict.waivers.length > 0, serialsNotFound: serials.notFound },
+    node: {
+      name,
+      standing: status,
+      reason,
+      waived: verdict.waivers.some(hasExcused),
+      serialsNotFound: serials.notFound,
+      ...(unlisted.length > 0 && { partsNotListed: unlisted }),
+    },
     substitutions: serials.substitutions,
     lacksOnlySerials: false,
   });
   if (!joined) return withStatus('missing', 'no agent has joined under this name');
   if (verdict.status === 'fail') return withStatus('failed', verdict.reason);
   if (serials.notFound.length > 0)
-    return withStatus('wrong-parts', `it lacks the listed ${serialsNamed(serials.notFound)}`);
+    return withStatus('wrong-parts', `it lacks the listed ${serialsNamed(serials.notFound)}${fittedText(unlisted)}`);
   if (verdict.status === 'untested') return withStatus('pending', verdict.reason);
   if (shortOfTerms || !verdict.accepted) return withStatus('pending', shortOfTerms ?? verdict.reason);
   if (serials.unreadable.length > 0)

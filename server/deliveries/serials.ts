@@ -15,6 +15,8 @@ export interface SerialCheck {
   /** Listed serials of a kind that the node does not report at all. */
   unreadable: string[];
   substitutions: ApprovedSubstitution[];
+  /** Parts of the kinds that were not found, which the list does not have. */
+  unlisted: { name: string; slot: string; serial: string }[];
 }
 
 const keysOf = (parts: readonly InventoryPart[]) =>
@@ -30,7 +32,7 @@ export function checkSerials(
   readings: readonly PartsReading[],
   repairs: readonly Repair[],
 ): SerialCheck {
-  const check: SerialCheck = { notFound: [], unreadable: [], substitutions: [] };
+  const check: SerialCheck = { notFound: [], unreadable: [], substitutions: [], unlisted: [] };
   if (listed.length === 0) return check;
   const present = firstParts(readings.toReversed());
   // Most serials are listed just as they are read, and a thousand nodes have many.
@@ -90,6 +92,22 @@ export function checkSerials(
       (serial.kind === 'any' && anyFound);
     (isReadable ? check.notFound : check.unreadable).push(serial.value);
   }
+
+  const lost = absent.filter(({ value }) => check.notFound.includes(value));
+  const isListed = (part: InventoryPart) => [...keysOf([part])].some((key) => taken.has(key));
+  // A serial of no stated kind is of one that the list has others of, or else the machine's own.
+  const mayBe = ({ kind }: InventoryPart) =>
+    lost.some((each) =>
+      each.kind === 'any'
+        ? kind === 'system' || present.some((part) => part.kind === kind && isListed(part))
+        : each.kind === kind,
+    );
+  check.unlisted = present
+    .filter((part) => mayBe(part) && !isListed(part))
+    .flatMap(({ name, slot, serial, uuid }) => {
+      const fitted = (lost.some(({ value }) => isGpuUuid(value)) && uuid) || serial;
+      return fitted ? { name, slot, serial: fitted } : [];
+    });
   return check;
 }
 

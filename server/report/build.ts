@@ -1,8 +1,8 @@
 import { groupBy, unique } from '../../shared/collections.ts';
-import { distinctFindings } from '../../shared/finding.ts';
+import { distinctFindings, type Finding } from '../../shared/finding.ts';
 import { compressHostlist, expandHostlist } from '../../shared/hostlist.ts';
 import { oneLine } from '../../shared/text.ts';
-import { runSchema } from '../../shared/verdict.ts';
+import { type NodeVerdict, runSchema } from '../../shared/verdict.ts';
 import { VERSION } from '../../shared/version.ts';
 import type { RunDigest } from '../engine/model/digest.ts';
 import type { Profile } from '../engine/model/profile.ts';
@@ -12,21 +12,42 @@ import type { ReadOnlyStore } from '../store/store.ts';
 import { inventoryIn, measuresIn } from './figures.ts';
 import { judgeAgain } from './judge-again.ts';
 import { digestIn, joinedDigest, runIn, sourcesOf } from './load.ts';
-import type { Report } from './model.ts';
+import type { RepairItem, Report } from './model.ts';
 import { findingsIn, notTestedIn, shortagesIn, waiversIn } from './sections.ts';
 import { termResultsOf } from './terms.ts';
 
 export type ReportSubject =
-  { kind: 'run'; id: string; profile?: Profile } | { kind: 'delivery'; evidence: DeliveryEvidence; assessedAt: string };
+  | { kind: 'run'; id: string; profile?: Profile }
+  | { kind: 'delivery'; evidence: DeliveryEvidence; assessedAt: string }
+  | { kind: 'node'; view: NodeView; assessedAt: string };
+
+/** A node as it stands now, which its page and its report both show. */
+export interface NodeView {
+  verdict: NodeVerdict;
+  /** The runs that its verdict rests on, the oldest first. */
+  runs: string[];
+  /** The fabric's faults that hold it up. */
+  fabric: Finding[];
+  /** How it differs from the list of a delivery that is not yet signed. */
+  shortages: RepairItem[];
+}
 
 type Basics = Omit<Report, 'toRepair' | 'notTested' | 'waivers' | keyof ReturnType<typeof sectionsOf>>;
 
 /** With `node`, the report is of that node alone, and serves as its return ticket. */
 export function buildReport(store: ReadOnlyStore, subject: ReportSubject, node?: string): Report {
-  const { basics, digest } = subject.kind === 'run' ? ofRun(store, subject) : ofDelivery(store, subject);
+  const { basics, digest } =
+    subject.kind === 'run'
+      ? ofRun(store, subject)
+      : subject.kind === 'node'
+        ? ofNode(store, subject)
+        : ofDelivery(store, subject);
   const whole = { ...basics, ...sectionsOf(digest) };
   const report = node === undefined ? whole : { ...whole, ...narrowedTo(node, whole) };
-  const shortages = shortagesIn(report.delivery).filter((item) => node === undefined || item.node === node);
+  const shortages =
+    subject.kind === 'node'
+      ? subject.view.shortages
+      : shortagesIn(report.delivery).filter((item) => node === undefined || item.node === node);
   return {
     ...report,
     ...(report.delivery && node === undefined && { terms: termResultsOf({ ...report, delivery: report.delivery }) }),
@@ -65,6 +86,33 @@ function ofRun(store: ReadOnlyStore, { id, profile }: { id: string; profile?: Pr
     versions: { judgedBy: [digest.run.version], reportedBy: VERSION },
   };
   return { basics, digest: digest.run };
+}
+
+function ofNode(store: ReadOnlyStore, { view, assessedAt }: { view: NodeView; assessedAt: string }) {
+  const { verdict, fabric, shortages } = view;
+  const runs = view.runs.flatMap((id) => store.acceptance.runs.get(id) ?? []);
+  const digests = runs.map(({ id }) => digestIn(store, id));
+  // The pairs that show its fault, or else its last.
+  const cited = runs.findIndex(({ id }) => id === [...verdict.findings, ...fabric][0]?.run);
+  const shown = cited < 0 ? runs.length - 1 : cited;
+  const basics: Basics = {
+    kind: 'node',
+    id: verdict.name,
+    state: verdict.status,
+    accepted: verdict.accepted && shortages.length === 0,
+    reasons: shortages.map(({ message }) => message),
+    simulated: verdict.simulated,
+    createdAt: assessedAt,
+    runs,
+    nodes: [verdict],
+    fabric,
+    measures: measuresIn(digests),
+    pairsRun: runs[shown]?.id ?? null,
+    inventory: inventoryIn(digests),
+    profiles: digests.at(-1)?.run.profiles ?? [],
+    versions: { judgedBy: unique(digests.map(({ run }) => run.version)), reportedBy: VERSION },
+  };
+  return { basics, digest: digests[shown]?.run };
 }
 
 function ofDelivery(
@@ -117,10 +165,12 @@ function narrowedTo(node: string, report: Basics & Pick<Report, 'pairMaps'>) {
   const reason = listed ? listed.reason : verdict?.reason;
   const inventory = report.inventory.filter((each) => each.node === node);
   const isOwn = (each: { node: string }) => each.node === node;
+  // A cancelled run leaves a node its earlier pass, and has not earned it one.
+  const against = kind === 'node' ? report.reasons : report.state === 'cancelled' ? ['the run was cancelled'] : [];
   return {
     node,
-    accepted: listed ? listed.standing === 'accepted' : verdict?.accepted === true,
-    reasons: reason ? [reason] : [],
+    accepted: listed ? listed.standing === 'accepted' : verdict?.accepted === true && against.length === 0,
+    reasons: [...(reason ? [reason] : []), ...against],
     delivery: delivery && {
       ...delivery,
       nodes: listed ? [listed] : [],

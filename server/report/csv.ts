@@ -53,6 +53,10 @@ export function csvOf(report: Report): string {
       }),
     );
   });
-  const lines = rows.map((row) => COLUMNS.map((column) => cellOf(row[column] as Cell)).join(','));
-  return `${[COLUMNS.join(','), ...lines].join('\r\n')}\r\n`;
+  return tableAsCsv(COLUMNS, rows);
+}
+
+export function tableAsCsv(columns: readonly string[], rows: readonly Record<string, Cell | string[]>[]): string {
+  const lines = rows.map((row) => columns.map((column) => cellOf(row[column] as Cell)).join(','));
+  return `${[columns.join(','), ...lines].join('\r\n')}\r\n`;
 }

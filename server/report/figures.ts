@@ -36,8 +36,10 @@ export function inventoryIn(digests: readonly Digest[]): Inventory[] {
   return [...latest.values()].sort((a, b) => naturalOrder(a.node, b.node));
 }
 
-export const isPastFirmLimit = ({ lowerIsBetter, limits }: MeasureInfo, value: number): boolean =>
-  limits.some((limit) => !limit.provisional && isPast(value, limit, lowerIsBetter));
+export const isPastFirmLimit = (
+  { lowerIsBetter, limits }: Pick<MeasureInfo, 'lowerIsBetter' | 'limits'>,
+  value: number,
+): boolean => limits.some((limit) => !limit.provisional && isPast(value, limit, lowerIsBetter));
 
 export interface LatestFigures {
   measures: { info: MeasureInfo; values: Record<string, number> }[];
@@ -63,3 +65,10 @@ export function latestFiguresOf(
   }
   return { measures: [...measures.values()], retransmits: [...retransmits.values()] };
 }
+
+/** As a list of one, or of none. */
+export const lastInventoryOf = (store: Store, node: string, runIds: readonly string[]): Inventory[] =>
+  runIds
+    .toReversed()
+    .flatMap((id) => store.acceptance.digests.inventoryOf(id, node) ?? [])
+    .slice(0, 1);

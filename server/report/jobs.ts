@@ -3,6 +3,7 @@ import { expandHostlist } from '../../shared/hostlist.ts';
 import type { ReportFormat } from '../../shared/reports.ts';
 import type { KeyAndCertificate } from '../auth/authority.ts';
 import type { Profile } from '../engine/model/profile.ts';
+import { forecastOf } from '../runs/preview.ts';
 import type { ReadOnlyStore } from '../store/store.ts';
 import { type AttemptsQuery, answerOn } from './attempts.ts';
 import { buildReport, type ReportSubject } from './build.ts';
@@ -10,7 +11,7 @@ import { writeBundle } from './bundle.ts';
 import { bundleFilesOf } from './bundle-files.ts';
 import { diffOf } from './diff.ts';
 import { judgeAgain, judgeAsAgreed } from './judge-again.ts';
-import { digestIn, runIn } from './load.ts';
+import { digestIn, runIn, specIn } from './load.ts';
 import { titleOf } from './model.ts';
 import { pairsSoFar } from './pairs-so-far.ts';
 import { fileStemOf, type Pages, render } from './renderers.ts';
@@ -25,6 +26,7 @@ export type Job =
   | { kind: 'diff'; before: string; after: string; thresholdPercent: number }
   | { kind: 'digest'; id: string }
   | { kind: 'as-agreed'; id: string }
+  | { kind: 'seconds'; id: string }
   | { kind: 'charts'; id: string }
   | AttemptsQuery;
 
@@ -54,6 +56,10 @@ function textOf(store: ReadOnlyStore, pages: Pages, job: Exclude<Job, { kind: 'b
       return JSON.stringify(digestIn(store, job.id));
     case 'as-agreed':
       return JSON.stringify(judgeAsAgreed(store, job.id));
+    case 'seconds': {
+      const probes = store.evidence.attemptsOf(job.id).filter(({ round }) => round === 0);
+      return String(forecastOf(specIn(store, job.id), probes).estimateSeconds);
+    }
     case 'charts':
       return isLargeAndRunning(store, job.id)
         ? pages.heatmapsOf(pairsSoFar(store, job.id))

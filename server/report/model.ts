@@ -34,8 +34,8 @@ const termResultSchema = z.object({
 /** What every format of a report is made from, and the JSON format itself. */
 export const reportSchema = z
   .object({
-    kind: z.enum(['run', 'delivery']),
-    id: z.string().describe("The run's id, or the delivery's name"),
+    kind: z.enum(['run', 'delivery', 'node']),
+    id: z.string().describe("The run's id, or the name of the delivery or the node"),
     node: z.string().optional().describe('Set in the report of a single node'),
     state: z.string(),
     accepted: z.boolean(),
@@ -76,6 +76,7 @@ export type TermResult = z.infer<typeof termResultSchema>;
 export type RepairItem = z.infer<typeof repairItemSchema>;
 
 export function titleOf({ kind, id, node, judged }: Pick<Report, 'kind' | 'id' | 'node' | 'judged'>): string {
+  if (kind === 'node') return `Node ${id}`;
   const subject = node ? `Node ${node} in ${kind} ${id}` : `${kind === 'run' ? 'Run' : 'Delivery'} ${id}`;
   return judged ? `${subject} (what-if under ${judged.profile})` : subject;
 }

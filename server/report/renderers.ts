@@ -25,4 +25,4 @@ export const render = (report: Report, format: keyof typeof RENDERERS, pages: Pa
   withoutTokens(RENDERERS[format](report, pages));
 
 export const fileStemOf = ({ id, node }: Pick<Report, 'id' | 'node'>): string =>
-  ['gpugate', id, node].filter(Boolean).join('-');
+  ['gpugate', id, node !== id && node].filter(Boolean).join('-');

@@ -1,16 +1,18 @@
 import { groupBy, groupsOf, unique } from '../../shared/collections.ts';
-import type { Delivery, DeliveryStatus } from '../../shared/delivery.ts';
+import { type Delivery, type DeliveryStatus, fittedText } from '../../shared/delivery.ts';
 import type { Finding } from '../../shared/finding.ts';
 import { compressHostlist, expandHostlist } from '../../shared/hostlist.ts';
+import { hasExcused } from '../../shared/operations.ts';
 import type { NodeVerdict, Status } from '../../shared/verdict.ts';
 import type { Inventory, RunDigest } from '../engine/model/digest.ts';
 import type { RepairItem, Report } from './model.ts';
 
 /** A part is named in full, as in "GPU 3 (0000:...)", or by its port. */
+export const partNamed = (part = '', inventory?: Inventory) =>
+  inventory?.parts.find(({ name, slot }) => part === name || part === slot || part.startsWith(`${name} `));
+
 function serialOf({ code, serial, part = '' }: Finding, inventory: Inventory | undefined): string | undefined {
-  const named = inventory?.parts.find(
-    ({ name, slot }) => part === name || part === slot || part.startsWith(`${name} `),
-  );
+  const named = partNamed(part, inventory);
   // A GPU that is gone has no serial to read, so the machine's is given.
   const whole =
     part === '' || code === 'gpu.count' ? inventory?.parts.find(({ kind }) => kind === 'system') : undefined;
@@ -28,10 +30,12 @@ export function findingsIn({ nodes, fabric, inventory }: Pick<Report, 'nodes' | 
   ];
 }
 
+const SHORTAGES = ['delivery.missing', 'delivery.serial'];
+
 /** What counts against a delivery though no check failed. */
-export function shortagesIn(delivery: Delivery | undefined): RepairItem[] {
+export function shortagesIn(delivery: Pick<Delivery, 'nodes'> | undefined): RepairItem[] {
   const failure = { severity: 'fail' as const, evidence: [] };
-  return (delivery?.nodes ?? []).flatMap(({ name: node, standing, serialsNotFound }) =>
+  return (delivery?.nodes ?? []).flatMap(({ name: node, standing, serialsNotFound, partsNotListed = [] }) =>
     standing === 'missing'
       ? [
           {
@@ -47,7 +51,8 @@ export function shortagesIn(delivery: Delivery | undefined): RepairItem[] {
           node,
           code: 'delivery.serial',
           serial,
-          message: `no part of the node has the listed serial ${serial}`,
+          ...(partsNotListed.length === 1 && { part: partsNotListed[0]?.name, observed: partsNotListed[0]?.serial }),
+          message: `no part of the node has the listed serial ${serial}${fittedText(partsNotListed)}`,
           remedy: 'Have the listed part fitted, or approve its substitute with `gpugate repaired --replaced`.',
         })),
   );
@@ -55,7 +60,10 @@ export function shortagesIn(delivery: Delivery | undefined): RepairItem[] {
 
 /** A report's findings and shortages, by node. The fabric's are under null. */
 export const itemsByNode = (report: Report) =>
-  groupBy([...findingsIn(report), ...shortagesIn(report.delivery)], ({ node }) => node);
+  groupBy(
+    [...findingsIn(report), ...report.toRepair.filter(({ code }) => SHORTAGES.includes(code))],
+    ({ node }) => node,
+  );
 
 /** Nodes that went without the same checks for the same reason share a row. */
 export function notTestedIn(nodes: readonly NodeVerdict[], digest: RunDigest | undefined): Report['notTested'] {
@@ -94,8 +102,9 @@ export function notTestedIn(nodes: readonly NodeVerdict[], digest: RunDigest | u
   return [...required, ...rows.filter(({ hostlist }) => hostlist)];
 }
 
-export function waiversIn(nodes: readonly NodeVerdict[]): Report['waivers'] {
-  const uses = nodes.flatMap(({ name, waivers }) => waivers.map((waiver) => ({ name, waiver })));
+/** By default, only those that a verdict rests on. */
+export function waiversIn(nodes: readonly NodeVerdict[], isWanted = hasExcused): Report['waivers'] {
+  const uses = nodes.flatMap(({ name, waivers }) => waivers.filter(isWanted).map((waiver) => ({ name, waiver })));
   return groupsOf(uses, ({ waiver }) => waiver.id).map((group) => {
     const { findings: _findings, unmeasured: _unmeasured, ...terms } = group[0].waiver;
     const excuses = group.flatMap(({ name, waiver: { findings, unmeasured } }) => [

@@ -33,6 +33,11 @@ export async function previewOf(spec: RunSpec, agentOf: (node: string) => Agent)
   const unreachable = attempts.flatMap(({ results }) =>
     results.flatMap(({ node, facts }) => (Object.keys(facts).length === 0 ? node : [])),
   );
+  return { ...forecastOf(spec, attempts, unreachable), unreachable, borrowed: spec.borrowed ?? [] };
+}
+
+/** What a run will do and how long it should take, given its nodes' probes. */
+export function forecastOf(spec: RunSpec, attempts: Attempt[], unreachable: string[] = []) {
   const cohorts = cohortsOf(CATALOGUE, spec, attempts).map((cohort) => ({
     cohort,
     benchmarks: cohort.checks.filter(isBenchmark).filter(({ seconds }) => seconds(cohort) > 0),
@@ -71,8 +76,6 @@ export async function previewOf(spec: RunSpec, agentOf: (node: string) => Agent)
       hostlist: compressHostlist(own.map(({ node }) => node)),
       checks: unique(own.map(({ check }) => check)),
     })),
-    unreachable,
-    borrowed: spec.borrowed ?? [],
     estimateSeconds: sum([...byCheck.values()].map((alike) => Math.max(...alike.map(({ seconds }) => seconds)))),
   };
 }

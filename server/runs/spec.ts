@@ -4,6 +4,7 @@ import type { RunOptions } from '../../shared/run-options.ts';
 import { oneLine } from '../../shared/text.ts';
 import { PLANS, type Plan } from '../../shared/verdict.ts';
 import { CATALOGUE } from '../engine/catalogue.ts';
+import { gpuSlotsIn } from '../engine/judge/fingerprint.ts';
 import type { Profile } from '../engine/model/profile.ts';
 import { type RunSpec, SCOPES, type Scope, type Topology } from '../engine/model/run.ts';
 import { EMPTY_RECORD, type NodeRecord } from '../engine/verdict/record.ts';
@@ -39,6 +40,9 @@ export function freezeSpec({
     scope,
     profile,
     formerGpuCounts: Object.fromEntries(nodes.map((node) => [node, recordOf(node).gpuCount])),
+    ...(nodes.length < 3 && {
+      formerGpuSlots: Object.fromEntries(nodes.map((node) => [node, gpuSlotsIn(recordOf(node).fingerprint)])),
+    }),
     formerEquipment: Object.fromEntries(
       nodes.flatMap((node) => [recordOf(node).equipment].filter(isPresent).map((had) => [node, had])),
     ),

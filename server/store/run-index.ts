@@ -100,6 +100,18 @@ export function runIndex(db: Database) {
     specOf: (id: string): RunSpec | null => field('spec_json', '$', id),
     fabricOf: (id: string): Finding[] => field('run_json', '$.fabric', id) ?? [],
 
+    /** Of the rounds that have begun, in order. */
+    stagesOf: (id: string): string[] =>
+      db
+        .prepare<{ id: string }, string>(
+          `WITH RECURSIVE rounds(round, stage) AS (
+             SELECT -1, NULL UNION ALL
+             SELECT tasks.round, tasks.stage FROM rounds JOIN tasks ON run_id = @id AND tasks.round = rounds.round + 1 AND position = 0)
+           SELECT stage FROM rounds WHERE round >= 0`,
+        )
+        .pluck()
+        .all({ id }),
+
     attemptCount: (id: string): number =>
       Number(db.prepare('SELECT count(*) FROM attempts WHERE run_id = ?').pluck().get(id)),
 

@@ -1,6 +1,8 @@
 import { raw } from 'hono/html';
 import { unique } from '../../shared/collections.ts';
 import type { Condition } from '../../shared/delivery.ts';
+import { markOn } from '../../shared/node-notes.ts';
+import { hasExcused } from '../../shared/operations.ts';
 import { oneLine, plural } from '../../shared/text.ts';
 import { type Report, titleOf } from '../report/model.ts';
 import { findingsIn, rowsOfNodes } from '../report/sections.ts';
@@ -12,6 +14,7 @@ import { FindingCards, NotTestedTable, OtherFindings, WaiverTable } from './part
 import { Counts, Grid } from './parts/grid.tsx';
 import { Configuration, Serials } from './parts/inventory.tsx';
 import { ProfileTable } from './parts/profile.tsx';
+import { NodeNotes, standingFactsOf } from './parts/standing.tsx';
 import { ICON, printStyleOf, STYLE } from './style.ts';
 
 /** The file loads nothing and runs nothing, wherever it is opened. */
@@ -21,19 +24,25 @@ function Summary({ report }: { report: Report }) {
   const { delivery, judged, node, accepted } = report;
   const [run] = report.runs;
   const leaves = new Map(report.inventory.map((each) => [each.node, each.leaf]));
+  const marks = new Map(report.nodes.map((each) => [each.name, markOn(each)]));
   const tiles = rowsOfNodes(report).map(({ name, status, reason }) => ({
     name,
     state: status,
+    mark: marks.get(name),
     reason,
     group: leaves.get(name) ?? null,
   }));
-  const isRefused = delivery && !node ? delivery.state === 'refused' : report.toRepair.length > 0;
+  const [verdict] = node ? report.nodes : [];
+  const isTicket = node !== undefined && report.toRepair.some((item) => item.node === node);
+  const isRefused = node ? isTicket : delivery ? delivery.state === 'refused' : report.toRepair.length > 0;
   const title = accepted
     ? `Accepted${delivery && !node ? (delivery.signature ? ' and signed' : ', not yet signed') : ''}`
     : isRefused
       ? 'Not accepted'
-      : 'Not accepted: no verdict yet';
-  const waived = report.nodes.filter(({ waivers }) => waivers.length > 0).length;
+      : node && report.fabric.some(({ severity }) => severity !== 'warn')
+        ? 'No verdict: held up by a fault outside this node'
+        : 'Not accepted: no verdict yet';
+  const waived = report.nodes.filter(({ waivers }) => waivers.some(hasExcused)).length;
   const removed = unique(report.profiles.flatMap(({ profile }) => Object.keys(profile.removed ?? {})));
   const unread = unique(report.inventory.flatMap((each) => each.unread ?? []));
   const grounds = [
@@ -52,7 +61,7 @@ function Summary({ report }: { report: Report }) {
 
   return (
     <div class={node ? 'summary' : 'summary page'}>
-      <p class="kicker">gpugate {node && !accepted ? 'return ticket' : 'acceptance report'}</p>
+      <p class="kicker">gpugate {isTicket ? 'return ticket' : 'acceptance report'}</p>
       <h1>{titleOf(report)}</h1>
       {delivery?.terms.description && <p>{delivery.terms.description}</p>}
       {report.simulated && <p class="notice">Simulated. No real hardware was measured.</p>}
@@ -68,23 +77,32 @@ function Summary({ report }: { report: Report }) {
           {judged.changes.length} of them would change.
         </p>
       )}
+      {node && report.kind === 'run' && (
+        <p class="notice">The node as this one run left it. Its status may have changed since.</p>
+      )}
       <Banner
         state={accepted ? 'accepted' : isRefused ? 'refused' : 'pending'}
         title={title}
         reasons={accepted ? grounds : report.reasons.map(inBrief)}
       />
+      {report.kind === 'node' && verdict && <NodeNotes node={verdict} />}
       <FactList
         items={
-          delivery
-            ? [...termsFactsOf(delivery), ['As of', !delivery.signature && timeText(report.createdAt)]]
-            : [
-                ['Nodes', node ?? oneLine(run?.hostlist ?? '', 120)],
-                ['Profile', report.profiles.map(({ profile }) => profile.name || 'none').join(', ')],
-                ['Inferred from the fleet', unique(report.nodes.flatMap(({ inferred }) => inferred ?? [])).join('; ')],
-                ['Plan', run?.plan],
-                ['Started', run && timeText(run.startedAt)],
-                ['Took', run && tookText(run)],
-              ]
+          report.kind === 'node' && verdict
+            ? [...standingFactsOf(verdict), ['As of', timeText(report.createdAt)]]
+            : delivery
+              ? [...termsFactsOf(delivery), ['As of', !delivery.signature && timeText(report.createdAt)]]
+              : [
+                  ['Nodes', node ?? oneLine(run?.hostlist ?? '', 120)],
+                  ['Profile', report.profiles.map(({ profile }) => profile.name || 'none').join(', ')],
+                  [
+                    'Inferred from the fleet',
+                    unique(report.nodes.flatMap(({ inferred }) => inferred ?? [])).join('; '),
+                  ],
+                  ['Plan', run?.plan],
+                  ['Started', run && timeText(run.startedAt)],
+                  ['Took', run && tookText(run)],
+                ]
         }
       />
       {report.terms && <TermTable terms={report.terms} />}

@@ -4,14 +4,22 @@ export const ICON = `data:image/svg+xml,${encodeURIComponent(
 
 /** Shared by the report and the dashboard. What is well is pale, so that what is not stands out. */
 export const STYLE = `
-:root { --ink: #17212b; --soft: #55616e; --rule: #d9dee4; --wash: #f5f7f9; --link: #0b57b0; --red: #b3261e; color-scheme: light; }
+:root { --ink: #17212b; --soft: #55616e; --rule: #d9dee4; --wash: #f5f7f9; --link: #0b57b0; --red: #b3261e; --paper: #fff; color-scheme: light; }
 .good { --fill: #dff0e5; --text: #17603a; --edge: #2e8555; --pale: #f0f8f3; }
 .bad { --fill: #b3261e; --text: #fff; --edge: #b3261e; --pale: #fdf1f0; }
 .doubt { --fill: #ffd766; --text: #4a3500; --edge: #b98600; --pale: #fff9e6; }
 .stale { --fill: #d9d5f7; --text: #372b8c; --edge: #6558c4; --pale: #f4f3fd; }
 .none { --fill: #eceff2; --text: #48525c; --edge: #7d8791; --pale: #f5f7f9; }
+@media screen and (prefers-color-scheme: dark) {
+  :root { --ink: #e4e9ee; --soft: #a3afbb; --rule: #333d48; --wash: #1c242d; --link: #84b8f7; --red: #ff8d85; --paper: #11171d; color-scheme: dark; }
+  .good { --fill: #183626; --text: #9bdcb4; --edge: #4fae79; --pale: #14241b; }
+  .bad { --fill: #c9352c; --edge: #f0665d; --pale: #2e1817; }
+  .doubt { --fill: #e5b93f; --text: #2b1f00; --edge: #e5b93f; --pale: #29220e; }
+  .stale { --fill: #352e6e; --text: #d9d5f7; --edge: #9a8ff0; --pale: #1e1b36; }
+  .none { --fill: #29323c; --text: #c5ced7; --edge: #8a949e; --pale: #1c242d; }
+}
 * { box-sizing: border-box; }
-body { margin: 0; color: var(--ink); background: #fff; font: 14px/1.45 system-ui, "Segoe UI", Roboto, "Helvetica Neue", Arial, sans-serif; }
+body { margin: 0; color: var(--ink); background: var(--paper); font: 14px/1.45 system-ui, "Segoe UI", Roboto, "Helvetica Neue", Arial, sans-serif; }
 main { max-width: 1360px; margin: 0 auto; padding: 20px 24px 64px; }
 main.report { max-width: 1040px; padding-top: 36px; }
 h1 { font-size: 24px; line-height: 1.2; margin: 0 0 12px; overflow-wrap: anywhere; }
@@ -55,13 +63,13 @@ td.number { white-space: nowrap; }
 .grid { display: grid; gap: 10px; grid-template-columns: repeat(auto-fill, minmax(228px, 1fr)); }
 .grid.dense { grid-template-columns: repeat(auto-fill, minmax(144px, 1fr)); gap: 8px; }
 .group { padding: 5px 7px 7px; border: 1px solid var(--rule); border-radius: 6px; break-inside: avoid; }
-.group h3 { margin: 0 0 4px; color: var(--soft); font-size: 11px; overflow-wrap: anywhere; }
+.group .name { margin: 0 0 4px; font-weight: 700; color: var(--soft); font-size: 11px; overflow-wrap: anywhere; }
 .tiles { display: grid; gap: 3px; grid-template-columns: repeat(2, minmax(0, 1fr)); }
 .dense .tiles { gap: 2px; grid-template-columns: repeat(8, minmax(0, 1fr)); }
 .tile { padding: 5px 7px; border-radius: 3px; background: var(--fill); color: var(--text); font-size: 12px; text-decoration: none; overflow-wrap: anywhere; }
 .tile.bad, .tile.doubt { font-weight: 700; }
 .dense .tile { height: 17px; padding: 0; font-size: 11px; line-height: 17px; text-align: center; }
-.tile.off { color: #8a949e; box-shadow: inset 0 0 0 1px #eceff2; }
+.tile.off { color: var(--soft); box-shadow: inset 0 0 0 1px var(--rule); }
 a.tile:hover, a.tile:focus { position: relative; outline: 2px solid var(--ink); outline-offset: 1px; }
 
 .finding { margin: 10px 0; padding: 8px 14px; border: 1px solid var(--rule); border-left: 4px solid var(--edge); border-radius: 6px; break-inside: avoid; overflow-wrap: anywhere; }
@@ -77,7 +85,7 @@ svg text { fill: var(--soft); font-size: 10px; }
 .charts { display: grid; gap: 8px 28px; grid-template-columns: repeat(auto-fill, minmax(290px, 1fr)); }
 .charts figure { display: grid; grid-row: span 3; grid-template-rows: subgrid; row-gap: 0; }
 .charts h3 { align-self: end; font-size: 12px; }
-.heatmaps { display: grid; gap: 4px 24px; grid-template-columns: repeat(auto-fill, minmax(max(150px, 21%), 1fr)); }
+.heatmaps { display: grid; gap: 4px 24px; grid-template-columns: repeat(auto-fill, minmax(max(230px, 21%), 1fr)); }
 .bar { fill: #6f93b8; }
 .bar.bad { fill: var(--red); }
 .axis { stroke: var(--soft); }
@@ -86,7 +94,7 @@ svg text { fill: var(--soft); font-size: 10px; }
 .limit text { fill: var(--ink); }
 .limit.soft path { stroke: var(--soft); stroke-width: 1; stroke-dasharray: 3 3; }
 .limit.soft text { fill: var(--soft); }
-.mark { fill: var(--ink); stroke: #fff; stroke-width: .8; }
+.mark { fill: var(--ink); stroke: var(--paper); stroke-width: .8; }
 .plot { fill: var(--wash); }
 .shade0 { fill: #a9cde6; } .shade1 { fill: #6f9cc4; } .shade2 { fill: #c27c00; } .shade3 { fill: #9c1a13; }
 .cross { fill: none; stroke: #fff; stroke-width: 1; pointer-events: none; }
@@ -108,6 +116,21 @@ svg text { fill: var(--soft); font-size: 10px; }
 .profile td, .figures td { padding-top: 3px; padding-bottom: 3px; }
 .figures .measure { width: 32%; min-width: 180px; }
 .figures .limits { width: 22%; padding-right: 0; }
+.overview td { padding-block: 3px; }
+.overview .measure { min-width: 200px; }
+.overview .limits { min-width: 150px; }
+.strip { width: 160px; height: 14px; vertical-align: middle; }
+.trend { fill: none; stroke: #6f93b8; stroke-width: 1.2; }
+.trend.sinking { stroke: var(--red); stroke-width: 2.2; }
+.fault summary { margin: 0; font-weight: 400; }
+
+@media screen and (max-width: 640px) {
+  .cards thead { position: absolute; left: -9999px; }
+  .cards tr { display: flex; flex-wrap: wrap; gap: 2px 18px; padding: 8px 0; border-bottom: 1px solid var(--rule); }
+  .cards td, .cards td.tight, .cards td.hosts { width: auto; min-width: 0; padding: 0; border: 0; white-space: normal; overflow-wrap: anywhere; }
+  .cards td:empty { display: none; }
+  .cards td::before { content: attr(data-title); display: block; color: var(--soft); font: 11px system-ui, sans-serif; }
+}
 
 @media print {
   * { print-color-adjust: exact; -webkit-print-color-adjust: exact; }
@@ -119,6 +142,7 @@ svg text { fill: var(--soft); font-size: 10px; }
   .grid { grid-template-columns: repeat(4, 1fr); }
   .grid.dense { grid-template-columns: repeat(6, 1fr); }
   .charts { grid-template-columns: repeat(3, 1fr); }
+  .heatmaps { grid-template-columns: repeat(4, 1fr); }
 }
 `;
 

@@ -6,10 +6,12 @@ import { execFile } from 'node:child_process';
 import { copyFileSync, readFileSync } from 'node:fs';
 import { join, resolve } from 'node:path';
 import { pathToFileURL } from 'node:url';
+import axe from 'axe-core';
 import { z } from 'zod';
 import { createClient } from '../../cli/client.ts';
 import { range, unique } from '../../shared/collections.ts';
 import { createLog } from '../../shared/log.ts';
+import { DAY_MS } from '../../shared/units.ts';
 import { startSimFleet } from '../../sim/fleet.ts';
 import { DEMO_SCENARIO, nodeName } from '../../sim/scenario.ts';
 import { openBrowserOn, saveScreenshots } from '../support/browser.ts';
@@ -25,8 +27,15 @@ const log = createLog('error');
 // While this is pending, the all-node stage waits, so that a run can be watched.
 let held = Promise.resolve();
 const edits = {};
+const kernel = { follower: null };
 const wrapHost = (host, name) => ({
   ...printing(edits)(host, name),
+  ...(name === 'gpu0002' && {
+    followKernelLog(follower) {
+      kernel.follower = follower;
+      return () => {};
+    },
+  }),
   startWorker(env) {
     const worker = host.startWorker(env);
     return {
@@ -80,7 +89,7 @@ await runCases(
       const page = await browser.signedIn(token);
       try {
         await page.getByRole('link', { name: `Run ${runId}` }).click();
-        await page.getByText(/Round \d+, all-nodes/).waitFor();
+        await page.getByText(/Round \d+, NCCL over all nodes/).waitFor();
         await page
           .getByRole('img', { name: /Heatmap of rail 5/ })
           .first()
@@ -155,7 +164,7 @@ await runCases(
       const places = range(16).map((at) => ({ node: nodeName(at + 1), rack: `R${at >> 3}`, leaf: `leaf${at >> 2}` }));
       await post('/v1/topology', { places });
       const page = await browser.signedIn(token);
-      assert.deepEqual(await page.locator('.group h3').allInnerTexts(), ['R0', 'R1']);
+      assert.deepEqual(await page.locator('.group .name').allInnerTexts(), ['R0', 'R1']);
       await page.goto('/ui?by=leaf');
       assert.equal(await page.locator('.group').count(), 4);
       await page.close();
@@ -168,6 +177,14 @@ await runCases(
       await page.waitForURL('/ui');
       assert.equal((await page.request.get('/v1/nodes')).status(), 401);
       await client.call('DELETE', `/v1/tokens/${made.id}`, z.unknown());
+      await page.waitForURL(/sign-in/);
+      // In the tab that is already there, and on to a page that no longer changes.
+      const next = await post('/v1/tokens', { role: 'read' });
+      await page.locator('#token').waitFor();
+      await page.evaluate((hash) => Object.assign(location, { hash }), `token=${next.token}`);
+      await page.waitForURL('/ui');
+      await page.goto(`/ui/runs/${runId}/attempts/0.0`);
+      await client.call('DELETE', `/v1/tokens/${next.id}`, z.unknown());
       await page.waitForURL(/sign-in/);
       await page.close();
 
@@ -190,29 +207,75 @@ await runCases(
         rest.join(),
         /^\s*Parts to repair[\s\S]*Measurements[\s\S]*Pairs[\s\S]*message size[\s\S]*Inventory[\s\S]*Not tested[\s\S]*Waivers[\s\S]*rails\.minShare\s+0\.85/,
       );
-
-      if (pictures) {
-        const [, attempt] = /attempt (\S+):/.exec((await client.nodes())[2].findings[0].evidence[0]);
-        await saveScreenshots(page, pictures, {
-          fleet: '/ui',
-          filtered: '/ui?status=fail',
-          node: '/ui/nodes/gpu0003',
-          attempt: `/ui/runs/${runId}/attempts/${attempt}`,
-          runs: '/ui/runs',
-          run: `/ui/runs/${runId}`,
-          deliveries: '/ui/deliveries',
-          delivery: '/ui/deliveries/po-17',
-          absent: '/ui/nodes/gpu0017',
-          report: '/ui/deliveries/po-17/report',
-          ticket: `/ui/runs/${runId}/report?node=gpu0003`,
-        });
-        await saveScreenshots(await browser.newPage(), pictures, { 'sign-in': '/ui' });
-        await saveScreenshots(await browser.signedIn(token, { viewport: { width: 390, height: 800 } }), pictures, {
-          'phone-fleet': '/ui',
-          'phone-node': '/ui/nodes/gpu0003',
-        });
-      }
       await page.close();
+    },
+
+    async 'axe finds nothing serious on any page, light or dark, and a phone needs no scrolling sideways'() {
+      const expiresAt = new Date(Date.now() + DAY_MS).toISOString();
+      const waiver = await post('/v1/waivers', {
+        nodes: 'gpu0003',
+        codes: ['rail'],
+        author: 'Site operations',
+        reason: 'cable on order',
+        expiresAt,
+      });
+      await post('/v1/maintenance', { nodes: 'gpu0010', until: expiresAt, note: 'firmware' });
+      const [, attempt] = /attempt (\S+):/.exec((await client.nodes())[2].findings[0].evidence[0]);
+      const paths = {
+        fleet: '/ui',
+        fabric: '/ui/fabric',
+        repairs: '/ui/repairs',
+        node: '/ui/nodes/gpu0006',
+        'held-up': '/ui/nodes/gpu0013',
+        attempt: `/ui/runs/${runId}/attempts/${attempt}`,
+        runs: '/ui/runs',
+        run: `/ui/runs/${runId}`,
+        deliveries: '/ui/deliveries',
+        delivery: '/ui/deliveries/po-17',
+        absent: '/ui/nodes/gpu0017',
+        report: '/ui/deliveries/po-17/report',
+        ticket: '/ui/nodes/gpu0009/report',
+      };
+      const faults = [];
+      for (const [width, colorScheme] of [
+        [1280, 'light'],
+        [390, 'dark'],
+        ...(pictures
+          ? [
+              [1280, 'dark'],
+              [390, 'light'],
+            ]
+          : []),
+      ]) {
+        const page = await browser.signedIn(fleet.adminToken, { viewport: { width, height: 800 }, colorScheme });
+        for (const [name, path] of Object.entries(paths)) {
+          await saveScreenshots(page, pictures, { [`${name}-${width}-${colorScheme}`]: path });
+          await page.evaluate(axe.source);
+          const { violations } = await page.evaluate(() => window.axe.run({ resultTypes: ['violations'] }));
+          const serious = violations.filter(({ impact }) => ['serious', 'critical'].includes(impact));
+          const small = await page.evaluate(() => {
+            const controls = [...document.querySelectorAll('button, select, input, .button')].filter((each) =>
+              each.checkVisibility(),
+            );
+            const wide = [document.documentElement, ...document.querySelectorAll('.cards')].filter(
+              (each) => each.scrollWidth > each.clientWidth,
+            );
+            return innerWidth > 640
+              ? []
+              : [...controls.filter((each) => each.offsetHeight < 44), ...wide].map((each) =>
+                  each.outerHTML.slice(0, 60),
+                );
+          });
+          faults.push(
+            ...[...serious.map(({ id, nodes }) => `${id} ${nodes[0].html}`), ...small].map(
+              (fault) => `${name} at ${width}: ${fault}`,
+            ),
+          );
+        }
+        await page.close();
+      }
+      await client.call('DELETE', `/v1/waivers/${waiver.id}`, z.unknown());
+      assert.deepEqual(faults, []);
     },
 
     async 'markup in tool output and notes stays text on every page'() {
@@ -289,6 +352,40 @@ await runCases(
         await succeeds('bash', ['-eo', 'pipefail', '-c', commands], { cwd }),
         /signer.pem: OK[\s\S]*Verified OK/,
       );
+    },
+
+    async 'over HTTPS, a failure appears by itself, a repair on the page clears it, and a removed node is said to be gone'() {
+      await succeeds(
+        'openssl',
+        'req -x509 -newkey rsa:2048 -nodes -subj /CN=rig -keyout site.key -out site.pem'.split(' '),
+      );
+      const [keyPem, certificatePem] = ['site.key', 'site.pem'].map((file) =>
+        readFileSync(join(sandbox.dir, file), 'utf8'),
+      );
+      const server = await fleet.restartServer({ tls: { keyPem, certificatePem } });
+      const secure = await openBrowserOn(server.url);
+      try {
+        const page = await secure.signedIn(fleet.adminToken, { ignoreHTTPSErrors: true });
+        assert.deepEqual(
+          (await page.context().cookies()).map((cookie) => cookie.secure),
+          [true],
+        );
+        await page.getByLabel('gpu0002: pass').waitFor();
+        kernel.follower.onLines('4,9,9000000000,-;NVRM: Xid (PCI:0000:15:00): 79, pid=1\n');
+        await page.getByLabel('gpu0002: fail').click();
+        await page.getByText('Retest, repair, waive').click();
+        await page.getByLabel('What was done').fill('reseated GPU 0');
+        await page.getByRole('button', { name: 'Record the repair' }).click();
+        await page.locator('.headline', { hasText: 'Passed' }).waitFor();
+        assert.match(await page.locator('#history').innerText(), /reseated GPU 0 \(admin token/);
+
+        await fleet.stopAgent(2);
+        server.forgetAgent('gpu0002');
+        await page.getByText('No agent has joined as gpu0002').waitFor();
+        assert.deepEqual(secure.complaints, []);
+      } finally {
+        await secure.close();
+      }
     },
   },
   async () => {

@@ -34,9 +34,10 @@ export async function openBrowserOn(url: string) {
 }
 
 /** For a person to look at: a picture of each page, and a PDF of each report. */
-export async function saveScreenshots(page, folder: string, paths: Record<string, string>): Promise<void> {
+export async function saveScreenshots(page, folder: string | undefined, paths: Record<string, string>): Promise<void> {
   for (const [name, path] of Object.entries(paths)) {
     await page.goto(path);
+    if (!folder) continue;
     await page.screenshot({ path: join(folder, `${name}.png`), fullPage: true });
     if (path.includes('/report')) await page.pdf({ path: join(folder, `${name}.pdf`), format: 'A4' });
   }

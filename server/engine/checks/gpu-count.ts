@@ -85,10 +85,15 @@ export const gpuCount = defineCheck({
     const present = gpuAddressesOf(facts);
     const usual = miscounted ? cohort.memo(usualSlotsOf) : [];
     const empty = present.every((slot) => usual.includes(slot)) ? usual.filter((slot) => !present.includes(slot)) : [];
-    const lacking = [...undriven, ...empty];
+    const had = miscounted && empty.length === 0 ? (cohort.spec.formerGpuSlots?.[node] ?? []) : [];
+    const vacated = present.every((slot) => had.includes(slot))
+      ? unique(had).filter((slot) => !present.includes(slot))
+      : [];
+    const lacking = [...undriven, ...empty, ...vacated];
     const where = [
       undriven.length > 0 && `; the driver lacks ${undriven.join(', ')}`,
       empty.length > 0 && `; there is none at ${empty.join(', ')}, where the other nodes have one`,
+      vacated.length > 0 && `; there is none at ${vacated.join(', ')}, where it had one`,
     ];
 
     const findings = [

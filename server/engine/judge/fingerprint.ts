@@ -17,6 +17,12 @@ const PREFIXES = { gpu: 'GPU ', adapter: 'adapter ' };
 export const holdsAny = (fingerprint: Fingerprint, kind: keyof typeof PREFIXES): boolean =>
   Object.keys(fingerprint).some((name) => name.startsWith(PREFIXES[kind]));
 
+/** The PCI addresses at which it has had a GPU. */
+export const gpuSlotsIn = (fingerprint: Fingerprint): string[] =>
+  Object.keys(fingerprint).flatMap(
+    (name) => (name.startsWith(PREFIXES.gpu) && /[\da-f]+:\w\w:\w\w\.\d/i.exec(name)?.[0]) || [],
+  );
+
 /** Unknowns are left out. */
 export function componentsOf(facts: Facts): Component[] {
   const { gpus } = facts;

@@ -36,6 +36,8 @@ export interface RunSpec extends RunOptions {
   candidates: Candidate[];
   /** How many GPUs each node is known to have had, for a profile that states no count. */
   formerGpuCounts: Record<string, number>;
+  /** Where they were, in a run too small for its nodes to show each other's empty slots. */
+  formerGpuSlots?: Record<string, string[]>;
   /** The most that each node has been seen with. */
   formerEquipment?: Record<string, Equipment>;
   /** The rest of the fleet: how many of its nodes have each equipment, and how many are accepted under each profile. */

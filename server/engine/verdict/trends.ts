@@ -42,7 +42,7 @@ export const trendSchema = z
       .describe('The oldest first'),
   })
   .meta({ id: 'Trend' });
-type Trend = z.infer<typeof trendSchema>;
+export type Trend = z.infer<typeof trendSchema>;
 
 export function trendsIn(rows: readonly TrendRow[]): Trend[] {
   const alike = rows.slice(rows.findLastIndex(({ build }) => build !== rows.at(-1)?.build) + 1);

@@ -1,7 +1,7 @@
 import { createRoute } from '@hono/zod-openapi';
 import { streamSSE } from 'hono/streaming';
 import { z } from 'zod';
-import { mayRead } from '../../auth/tokens.ts';
+import { mayUse } from '../../auth/tokens.ts';
 import { type Api, addStreamedRoute, needs, type Services, TOKEN_PROBLEMS } from '../api.ts';
 import { NO_SUCH_RUN, runParams } from './runs.ts';
 
@@ -44,7 +44,7 @@ export function addEventRoutes(app: Api, { runs, tokens, onClose }: Services): v
           else if (polls % POLLS_PER_KEEP_ALIVE === 0) await stream.write(':\n\n');
           sent = data;
           await stream.sleep(POLL_MS);
-          if (closed || stream.aborted || !mayRead(tokens, c.req.header('authorization'))) return;
+          if (closed || stream.aborted || !mayUse(tokens, c.req.header('authorization'))) return;
           run = runs.get(id);
         }
         await stream.writeSSE({ event: 'end', data: JSON.stringify(run) });

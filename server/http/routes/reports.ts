@@ -41,6 +41,19 @@ export function addReportRoutes(app: Api, { tokens, documents, reporter }: Servi
     app,
     createRoute({
       method: 'get',
+      path: '/v1/nodes/{name}/report',
+      summary: "A node's report as it stands now, or its signed bundle of evidence",
+      ...needs(tokens, 'read'),
+      request: { params: z.object({ name: z.string() }), query: reportQuerySchema.omit({ node: true }) },
+      responses: { 200: REPORT_RESPONSE, ...BAD_QUERY, 404: problem('No such node'), ...TOKEN_PROBLEMS },
+    }),
+    (c) => documents.ofNode(c.req.valid('param').name, c.req.valid('query').format),
+  );
+
+  addStreamedRoute(
+    app,
+    createRoute({
+      method: 'get',
       path: '/v1/runs/{id}/report',
       summary: "A run's report, or its signed bundle of evidence",
       ...needs(tokens, 'read'),

@@ -9,6 +9,9 @@ import { countText, figureText, sentence, unitText } from '../format.ts';
 /** Beyond this many nodes, neighbours share a row and a column. */
 const MAX_SIDE = 32;
 const PLOT_SIZE = 192;
+const MARGIN = 50;
+const TICKS = 4;
+const MAX_TICK_LENGTH = 7;
 
 /** From the best to the worst. The first two differ in darkness, and the others have a stroke and a cross. */
 const SHADES = [
@@ -100,12 +103,24 @@ export function Heatmap({ map, measure, groups, faults }: HeatmapProps) {
   ].filter(Boolean);
   const summary = `${countText(map.pairs.length)} pairs${Number.isNaN(middle) ? '' : `, median ${figureText(middle)}`}.`;
   const [side, inset] = [roundTo(step * 0.92, 1), roundTo(step * 0.22, 1)];
+  // Names differ at their ends.
+  const ticks = unique(range(TICKS).map((tick) => Math.floor((tick * groups.length) / TICKS))).map((index) => {
+    const name = groups[index]?.[0]?.split('.')[0] ?? '';
+    return {
+      at: roundTo((index + 0.46) * step, 1),
+      name: name.length > MAX_TICK_LENGTH ? `…${name.slice(1 - MAX_TICK_LENGTH)}` : name,
+    };
+  });
   const arm = roundTo(side - 2 * inset, 1);
 
   return (
     <figure class="heatmap">
       <h3>{sentence(map.lane || 'the network')}</h3>
-      <svg viewBox={`0 0 ${PLOT_SIZE} ${PLOT_SIZE + 18}`} role="img" aria-label={`Heatmap of ${map.lane}. ${summary}`}>
+      <svg
+        viewBox={`${-MARGIN} -2 ${PLOT_SIZE + MARGIN} ${PLOT_SIZE + 20}`}
+        role="img"
+        aria-label={`Heatmap of ${map.lane}. ${summary}`}
+      >
         <rect class="plot" width={PLOT_SIZE} height={PLOT_SIZE} />
         {cells.map(({ x, y, shade, title }) => (
           <rect class={`shade${shade}`} x={x} y={y} width={side} height={side}>
@@ -113,10 +128,17 @@ export function Heatmap({ map, measure, groups, faults }: HeatmapProps) {
           </rect>
         ))}
         <path class="cross" d={cells.map(({ shade, x, y }) => markOf(shade, x + inset, y + inset, arm)).join('')} />
-        <text y={PLOT_SIZE + 12}>{oneLine(groups[0]?.[0] ?? '', 16)}</text>
-        <text x={PLOT_SIZE} y={PLOT_SIZE + 12} text-anchor="end">
-          {oneLine(groups.at(-1)?.at(-1) ?? '', 16)}
-        </text>
+        {ticks.map(({ at, name }) => (
+          <g>
+            <path class="axis" d={`M-3 ${at}H0M${at} ${PLOT_SIZE}v3`} />
+            <text x="-5" y={at + 3} text-anchor="end">
+              {name}
+            </text>
+            <text x={at} y={PLOT_SIZE + 13} text-anchor="middle">
+              {name}
+            </text>
+          </g>
+        ))}
       </svg>
       <figcaption>
         {summary}{' '}

@@ -1,3 +1,4 @@
+import type { Child } from 'hono/jsx';
 import { groupBy, groupsOf, unique } from '../../../shared/collections.ts';
 import { plural } from '../../../shared/text.ts';
 import type { PairMap } from '../../engine/model/digest.ts';
@@ -10,45 +11,68 @@ import { Section, Table } from '../parts/basics.tsx';
 import { FigureTables } from '../parts/figures.tsx';
 import { Distribution } from './distribution.tsx';
 import { Heatmap, HeatmapLegend, heatmapGroupsOf } from './heatmap.tsx';
+import { Overview } from './overview.tsx';
 import { ScaleChart } from './scale.tsx';
 import { SweepChart } from './sweep.tsx';
 
-export function Distributions({ report }: { report: Report }) {
+/** `isBrief` is for the dashboard, where detail waits until it is asked for. */
+const OnDemand = ({ title, isBrief, children }: { title: string; isBrief?: boolean; children: Child }) =>
+  isBrief ? (
+    <details>
+      <summary>{title}</summary>
+      {children}
+    </details>
+  ) : (
+    <div>{children}</div>
+  );
+
+export function Distributions({ report, isBrief }: { report: Report; isBrief?: boolean }) {
   const hasSeveral = unique(report.measures.map(({ profile }) => profile)).length > 1;
-  const { node, measures } = report;
+  const { node } = report;
+  const measures = report.measures.map((each) =>
+    hasSeveral ? { ...each, title: `${each.title} (${each.profile})` } : each,
+  );
   const hasFault = (measure: ReportMeasure) =>
     samplesOf(measure).some((sample) => (!node || sample.node === node) && isPastFirmLimit(measure, sample.value));
-  // What misses a limit comes first. A single node's report draws nothing else.
+  const varies = (measure: ReportMeasure) => new Set(samplesOf(measure).map(({ value }) => value)).size > 1;
+  // What misses a limit comes first. A report draws nothing else.
   const faulty = measures.filter(hasFault);
-  const drawn = node ? faulty : unique([...faulty, ...measures]);
+  const ordered = unique([...faulty, ...measures]);
+  const drawn = (isBrief ? ordered : faulty).filter(varies);
   const note = `One figure for each node, port or GPU. A port's is the median of its pairs, leaving out those that a partner or the fabric spoilt.${node && drawn.length > 0 ? ' Triangles mark this node among the others.' : ''}`;
   return (
     <Section id="measures" title="Measurements" note={measures.length > 0 ? note : 'No benchmark has given a figure.'}>
-      <div class="charts">
-        {drawn.map((measure) => (
-          <Distribution
-            measure={hasSeveral ? { ...measure, title: `${measure.title} (${measure.profile})` } : measure}
-            node={node}
-          />
-        ))}
-      </div>
+      {!node && <Overview measures={ordered} />}
+      {drawn.length > 0 && (
+        <OnDemand title="Histograms" isBrief={isBrief}>
+          <div class="charts">
+            {drawn.map((measure) => (
+              <Distribution measure={measure} node={node} />
+            ))}
+          </div>
+        </OnDemand>
+      )}
       {node && <FigureTables measures={measures.map((info) => ({ info, values: info.values[node] ?? {} }))} />}
     </Section>
   );
 }
 
-export function Pairs({ report }: { report: PairsOf }) {
+export function Pairs({ report, isBrief }: { report: PairsOf; isBrief?: boolean }) {
   const benchmarks = groupsOf(report.pairMaps, ({ profile, measure }) => `${profile} ${measure}`).flatMap((maps) => {
     const measure = report.measures.find(({ id, profile }) => id === maps[0].measure && profile === maps[0].profile);
     return measure ? [{ measure, maps }] : [];
   });
+  const troubles = ({ maps }: (typeof benchmarks)[number]) =>
+    maps.flatMap(({ pairs }) => pairs).filter(({ symptom }) => symptom).length;
+  // The one that is open shows the most.
+  if (isBrief) benchmarks.sort((a, b) => troubles(b) - troubles(a) || b.maps.length - a.maps.length);
   const faults = findingsIn(report).filter(({ severity }) => severity === 'fail');
   const faultsOn = ({ lane }: PairMap) => faults.filter(({ rail }) => rail === undefined || railName(rail) === lane);
-  const source = report.kind === 'delivery' && report.pairsRun ? `From run ${report.pairsRun}.` : '';
+  const source = report.kind !== 'run' && report.pairsRun ? `From run ${report.pairsRun}.` : '';
 
   return (
     <Section id="pairs" title="Pairs" note={benchmarks.length > 0 ? source : 'No pair has been measured.'}>
-      {benchmarks.map(({ measure, maps }) => {
+      {benchmarks.map(({ measure, maps }, at) => {
         const heading = (
           <h3>
             {measure.title} <span class="note">{unitText(measure.unit)}</span>
@@ -64,19 +88,21 @@ export function Pairs({ report }: { report: PairsOf }) {
         const groups = heatmapGroupsOf(maps, report.inventory);
         const size = groups[0]?.length ?? 1;
         return (
-          <div class="together">
-            {heading}
-            <p class="note">
-              Rows and columns are {size > 1 ? `groups of ${size} nodes` : 'nodes'}, in the order of their leaves. A
-              cell shows the worst pair between them; an empty one was not measured.
-            </p>
-            <HeatmapLegend />
-            <div class="heatmaps">
-              {maps.map((map) => (
-                <Heatmap map={map} measure={measure} groups={groups} faults={faultsOn(map)} />
-              ))}
+          <OnDemand title={measure.title} isBrief={isBrief && at > 0}>
+            <div class="together">
+              {heading}
+              <p class="note">
+                Rows and columns are {size > 1 ? `groups of ${size} nodes` : 'nodes'}, in the order of their leaves. A
+                cell shows the worst pair between them; an empty one was not measured.
+              </p>
+              <HeatmapLegend />
+              <div class="heatmaps">
+                {maps.map((map) => (
+                  <Heatmap map={map} measure={measure} groups={groups} faults={faultsOn(map)} />
+                ))}
+              </div>
             </div>
-          </div>
+          </OnDemand>
         );
       })}
     </Section>
@@ -145,11 +171,13 @@ export const Groups = ({ report }: { report: Report }) =>
 export const chartsOf = (report: Report): string =>
   String(
     <div>
-      <Pairs report={report} />
-      <Distributions report={report} />
-      <Sweeps report={report} />
-      <Groups report={report} />
+      <Distributions report={report} isBrief />
+      <Pairs report={report} isBrief />
+      <OnDemand title="Bandwidth against message size and against nodes" isBrief>
+        <Sweeps report={report} />
+        <Groups report={report} />
+      </OnDemand>
     </div>,
   );
 
-export const heatmapsOf = (pairs: PairsOf): string => String(<Pairs report={pairs} />);
+export const heatmapsOf = (pairs: PairsOf): string => String(<Pairs report={pairs} isBrief />);

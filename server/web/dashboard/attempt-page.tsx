@@ -1,15 +1,19 @@
 import { stripVTControlCharacters } from 'node:util';
-import { groupBy } from '../../../shared/collections.ts';
+import { groupBy, groupsOf } from '../../../shared/collections.ts';
 import { rawTextOf } from '../../../shared/facts/envelope.ts';
 import { tryParseJson } from '../../../shared/formats/json.ts';
 import { compressHostlist } from '../../../shared/hostlist.ts';
+import { stageText } from '../../../shared/stages.ts';
 import { oneLine } from '../../../shared/text.ts';
 import { formatSize, KiB } from '../../../shared/units.ts';
+import { CATALOGUE } from '../../engine/catalogue.ts';
 import type { Services } from '../../http/api.ts';
 import { Refusal } from '../../refusal.ts';
 import { attemptSummaryOf, placeOfAttempt } from '../../report/attempts.ts';
-import { figureText, sentence, timeText, unitText } from '../format.ts';
+import type { Store } from '../../store/store.ts';
+import { sentence, timeText } from '../format.ts';
 import { FactList } from '../parts/basics.tsx';
+import { FigureTables } from '../parts/figures.tsx';
 import { LINKS, type View } from './layout.tsx';
 
 const MAX_SHOWN_LENGTH = 256 * KiB;
@@ -26,6 +30,28 @@ function Output({ title, text, open }: { title: string; text: string; open?: boo
       </pre>
     </details>
   );
+}
+
+/** A column for each GPU or port, with a figure that missed a limit of the run marked. */
+function Figures({ store, run, summary }: { store: Store; run: string; summary: ReturnType<typeof attemptSummaryOf> }) {
+  const [node = ''] = summary.nodes;
+  const own = store.acceptance.digests.figuresOf(run, node);
+  const infos = own
+    ? store.acceptance.digests.section(run, 'measures').filter(({ profile }) => profile === own.profile)
+    : [];
+  const measures = groupsOf(summary.values, ({ figure, label }) => `${figure} ${label}`).map((alike) => {
+    const [{ figure, label, unit }] = alike;
+    const values = Object.fromEntries(alike.map(({ part = '', value }) => [part, value]));
+    const candidates = infos.filter(
+      (info) =>
+        info.figure === figure &&
+        CATALOGUE.benchmarks.some(({ id, task }) => id === info.check && task.kind === summary.kind),
+    );
+    // Where several benchmarks give this figure, no limit is better than another's.
+    const { limits = [], lowerIsBetter = false } = (candidates.length === 1 && candidates[0]) || {};
+    return { info: { title: label, unit, limits, lowerIsBetter }, values };
+  });
+  return <FigureTables measures={measures} />;
 }
 
 /** Both ends of a pair. Of a larger group, one node at a time. */
@@ -54,21 +80,14 @@ export function attemptView({ store }: Services, run: string, id: string, wanted
       <FactList
         items={[
           ['Run', <a href={LINKS.run(run)}>{run}</a>],
-          ['Stage', head.stage],
+          ['Stage', stageText(head.stage)],
           ['Nodes', oneLine(compressHostlist(members.map(({ node }) => node)), 200)],
           ['Rail', 'rail' in task && task.rail !== undefined && String(task.rail)],
           ['Started', timeText(head.startedAt)],
           ['Result', summary && [summary.result, summary.detail].filter(Boolean).join(': ')],
         ]}
       />
-      <FactList
-        items={(summary?.values ?? []).map(({ label, value, unit }) => [
-          label,
-          <strong>
-            {figureText(value)} {unitText(unit)}
-          </strong>,
-        ])}
-      />
+      {summary && <Figures store={store} run={run} summary={summary} />}
       {shown.length < members.length && (
         <form class="row filters">
           <label>

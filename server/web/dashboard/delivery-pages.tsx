@@ -1,4 +1,5 @@
 import { type Delivery, statusRowsOf } from '../../../shared/delivery.ts';
+import { compressHostlist } from '../../../shared/hostlist.ts';
 import { oneLine } from '../../../shared/text.ts';
 import type { Services } from '../../http/api.ts';
 import { waiversIn } from '../../report/sections.ts';
@@ -9,30 +10,28 @@ import { WaiverTable } from '../parts/findings.tsx';
 import { Counts, Grid } from '../parts/grid.tsx';
 import { GridHelp, LINKS, Live, placeOfNode, ReportLinks, type View } from './layout.tsx';
 
-export function deliveriesView({ deliveries }: Services): View {
-  const rows = deliveries.list().map(({ name, hostlist, profile, createdAt, signedAt }) => [
-    <a href={LINKS.delivery(name)}>{name}</a>,
-    oneLine(hostlist, 120),
-    profile,
-    timeText(createdAt),
-    signedAt ? (
+export async function deliveriesView({ deliveries }: Services): Promise<View> {
+  const rows = await Promise.all(
+    deliveries.list().map(async ({ name, hostlist, profile, createdAt, signedAt }) => [
+      <a href={LINKS.delivery(name)}>{name}</a>,
       <span>
-        <Badge state="signed" /> {timeText(signedAt)}
-      </span>
-    ) : (
-      <span class="badge none">not signed</span>
-    ),
-  ]);
+        <Badge state={signedAt ? 'signed' : (await deliveries.get(name)).state} /> {signedAt && timeText(signedAt)}
+      </span>,
+      oneLine(hostlist, 120),
+      profile,
+      timeText(createdAt),
+    ]),
+  );
   const body = (
-    <div>
+    <Live id="deliveries">
       <h1>Deliveries</h1>
       {rows.length === 0 && (
         <p class="banner none">
           <Prose text="There is no delivery yet. Record one with `gpugate delivery create`." />
         </p>
       )}
-      <Table head={['Delivery', 'Nodes', 'Profile', 'Created', 'State']} rows={rows} />
-    </div>
+      <Table head={['Delivery', 'State', 'Nodes', 'Profile', 'Created']} rows={rows} />
+    </Live>
   );
   return { title: 'Deliveries', tab: 'Deliveries', body };
 }
@@ -64,11 +63,13 @@ export async function deliveryView(services: Services, name: string): Promise<Vi
   const tiles = delivery.nodes.map((node) => ({
     name: node.name,
     state: node.standing,
+    mark: node.waived ? ('waived' as const) : undefined,
     reason: node.reason,
     group: placeOfNode(services, node.name).leaf,
   }));
   const against = statusRowsOf(delivery.nodes.filter(({ standing }) => standing !== 'accepted'));
   const waivers = waiversIn(verdicts);
+  const waived = delivery.nodes.flatMap((node) => (node.waived ? node.name : []));
   const body = (
     <Live id="delivery">
       <div class="title">
@@ -76,7 +77,11 @@ export async function deliveryView(services: Services, name: string): Promise<Vi
         <ReportLinks path={LINKS.delivery(name)} />
       </div>
       {delivery.terms.description && <p>{delivery.terms.description}</p>}
-      <Banner state={delivery.state} title={HEADLINES[delivery.state]} reasons={[]} />
+      <Banner
+        state={delivery.state}
+        title={HEADLINES[delivery.state]}
+        reasons={waived.length > 0 ? [`a waiver excuses something on ${oneLine(compressHostlist(waived), 200)}`] : []}
+      />
       <FactList items={termsFactsOf(delivery)} />
       <Conditions delivery={delivery} />
       {delivery.todo.length > 0 && (
@@ -95,7 +100,7 @@ export async function deliveryView(services: Services, name: string): Promise<Vi
           <GridHelp />
         </div>
         <Table
-          head={['Nodes|hosts', 'DeliveryStatus|tight', 'Why']}
+          head={['Nodes|hosts', 'Status|tight', 'Why']}
           rows={against.map(({ hostlist, standing, reason }) => [hostlist, <Badge state={standing} />, reason])}
         />
       </Section>
@@ -107,5 +112,5 @@ export async function deliveryView(services: Services, name: string): Promise<Vi
       <DeliveryHistory delivery={delivery} links={LINKS} />
     </Live>
   );
-  return { title: `Delivery ${name}`, tab: 'Deliveries', refreshMs: delivery.signature ? undefined : 15_000, body };
+  return { title: `Delivery ${name}`, tab: 'Deliveries', body };
 }

@@ -1,16 +1,16 @@
 import { groupsOf, unique } from '../../../shared/collections.ts';
 import { messageOf } from '../../../shared/errors.ts';
 import { compressHostlist, expandHostlist } from '../../../shared/hostlist.ts';
+import { MARKS, markOn, notesOn } from '../../../shared/node-notes.ts';
 import { oneLine, plural } from '../../../shared/text.ts';
 import type { NodeVerdict, Status } from '../../../shared/verdict.ts';
 import type { Outcome } from '../../engine/model/outcome.ts';
 import { partName } from '../../engine/model/part.ts';
 import type { Fleet } from '../../fleet/fleet.ts';
 import type { Services } from '../../http/api.ts';
-import { nodeFilterOf } from '../../http/requests.ts';
 import type { RepairItem } from '../../report/model.ts';
-import { countText, sentence } from '../format.ts';
-import { Badge, Linked, Prose, Section, Table } from '../parts/basics.tsx';
+import { countText, sentence, timeText } from '../format.ts';
+import { Badge, Prose, Section, Table } from '../parts/basics.tsx';
 import { Grid } from '../parts/grid.tsx';
 import { GridHelp, LINKS, Live, placeOfNode, type View } from './layout.tsx';
 
@@ -42,22 +42,26 @@ export function fleetView(services: Services, query: FleetQuery): View {
   const hasRacks = nodes.some(({ name }) => placeOfNode(services, name).rack);
   const by = hasRacks && query.by !== 'leaf' ? 'rack' : 'leaf';
   const { matches, mistake } = nameFilterOf(find.trim());
-  const isWanted = nodeFilterOf({ status: status || undefined, code: code || undefined });
-  const isShown = (node: NodeVerdict) => matches(node.name) && isWanted(node);
+  const fabric = services.changes.fabricFindings().map((finding) => ({ node: null, ...finding }));
+  const heldUp = new Set(fabric.flatMap((finding) => (finding.code === code && finding.nodes) || []));
+  const isShown = (node: NodeVerdict) =>
+    matches(node.name) &&
+    (!status || node.status === status || markOn(node) === status) &&
+    (!code || heldUp.has(node.name) || node.findings.some((finding) => finding.code === code));
   const shown = nodes.filter(isShown);
   const tiles = nodes.map((node) => ({
     name: node.name,
     state: node.status,
+    mark: markOn(node),
     reason: node.reason,
     group: placeOfNode(services, node.name)[by],
     hidden: !isShown(node),
   }));
   const codes = unique(
-    [...nodes.flatMap(({ findings }) => findings.map((finding) => finding.code)), code].filter(Boolean),
+    [...[...nodes.flatMap(({ findings }) => findings), ...fabric].map((finding) => finding.code), code].filter(Boolean),
   ).sort();
   const hrefFor = (wanted: string) =>
     `/ui?${new URLSearchParams(Object.entries({ find, code, by: query.by, status: wanted }).filter((entry): entry is [string, string] => Boolean(entry[1])))}`;
-  const fabric = services.changes.fabricFindings().map((finding) => ({ node: null, ...finding }));
 
   const body = (
     <div>
@@ -101,8 +105,8 @@ export function fleetView(services: Services, query: FleetQuery): View {
           <a class="chip" href={hrefFor('')} aria-current={status ? undefined : 'true'}>
             <span class="badge none">all {countText(nodes.length)}</span>
           </a>
-          {URGENCY.map((each) => {
-            const count = nodes.filter((node) => node.status === each).length;
+          {[...URGENCY, ...MARKS].map((each) => {
+            const count = tiles.filter(({ state, mark }) => state === each || mark === each).length;
             return (
               (count > 0 || each === status) && (
                 <a class="chip" href={hrefFor(each)} aria-current={each === status ? 'true' : undefined}>
@@ -127,7 +131,11 @@ export function fleetView(services: Services, query: FleetQuery): View {
       </Live>
       {shown.length > 0 && <GridHelp />}
       <Live id="attention">
-        <Attention fleet={fleet} nodes={shown} fabric={status || find || code ? [] : fabric} />
+        <Attention
+          fleet={fleet}
+          nodes={shown}
+          fabric={fabric.filter((each) => !status && !find && (!code || each.code === code))}
+        />
       </Live>
     </div>
   );
@@ -168,17 +176,22 @@ function Attention({
   fabric: readonly RepairItem[];
   fleet: Fleet;
 }) {
-  function reasonOf({ name, status, findings, unmeasured: [gap], reason = status }: NodeVerdict): string {
+  function reasonOf({ name, status, findings, unmeasured: [gap], reason }: NodeVerdict): string {
+    if (!reason) return unique(findings.map(({ code }) => code)).join(', ');
     const isGap = ({ check, part }: Outcome) => check === gap?.check && partName(part) === (gap.part ?? '');
     const hasOwnCause = status !== 'inconclusive' || findings.some(({ severity }) => severity !== 'warn');
     const cause = hasOwnCause ? undefined : fleet.recordOf(name).outcomes.find(isGap)?.cause;
     return cause?.kind === 'fabric' ? `held up by ${cause.code}` : reason;
   }
-  const refused = nodes
-    .filter(({ accepted }) => !accepted)
+  const notesOf = (node: NodeVerdict) =>
+    notesOn(node, timeText).flatMap(({ kind, text }) =>
+      ['quarantined', 'maintenance', 'waived'].includes(kind) ? text : [],
+    );
+  const wanting = nodes
+    .filter((node) => !node.accepted || markOn(node))
     .sort((a, b) => URGENCY.indexOf(a.status) - URGENCY.indexOf(b.status));
-  const groups = groupsOf(refused, (node) =>
-    node.status === 'fail' ? node.name : `${node.status} ${node.gate} ${reasonOf(node)}`,
+  const groups = groupsOf(wanting, (node) =>
+    node.status === 'fail' ? node.name : `${node.status} ${node.gate} ${reasonOf(node)} ${notesOf(node)}`,
   );
   const nodeRows = groups.slice(0, MAX_ROWS).map((group) => {
     const [first] = group;
@@ -188,11 +201,16 @@ function Attention({
       <a href={href}>{oneLine(hostlist, 60)}</a>,
       <Badge state={first.status} />,
       first.allowedBy ? `allow (${first.allowedBy})` : first.gate,
-      reasonOf(first),
+      <div>
+        {reasonOf(first)}
+        {notesOf(first).map((text) => (
+          <div class="note">{text}</div>
+        ))}
+      </div>,
     ];
   });
-  const fabricRows = fabric.map(({ run, leaf, severity, code, message }) => [
-    <Linked href={run && LINKS.run(run)}>{leaf ?? 'the fabric'}</Linked>,
+  const fabricRows = fabric.map(({ leaf, severity, code, message }) => [
+    <a href="/ui/fabric">{leaf ?? 'the fabric'}</a>,
     <Badge state={severity} />,
     '',
     `${code}: ${message}`,

@@ -14,18 +14,27 @@ export const LINKS = {
     `/ui/runs/${part(run)}/attempts/${part(attempt)}${node ? `?node=${part(node)}` : ''}`,
 };
 
-const TABS = { Fleet: '/ui', Runs: '/ui/runs', Deliveries: '/ui/deliveries' };
+const TABS = {
+  Fleet: '/ui',
+  Fabric: '/ui/fabric',
+  Repairs: '/ui/repairs',
+  Runs: '/ui/runs',
+  Deliveries: '/ui/deliveries',
+};
 
 export interface View {
   title: string;
   tab?: keyof typeof TABS;
-  /** How often its live regions are fetched again. */
+  /** How often its live regions are fetched again. 0 is never. */
   refreshMs?: number;
   body: Child;
 }
 
 /** `session` is null before signing in, when the page must give nothing away. */
-export const pageIn = ({ title, tab, refreshMs, body }: View, session: { simulated: boolean } | null): string =>
+export const pageIn = (
+  { title, tab, refreshMs = 15_000, body }: View,
+  session: { simulated: boolean } | null,
+): string =>
   `<!doctype html>\n${(
     <html lang="en">
       <head>
@@ -75,21 +84,18 @@ export const Live = ({ id, children }: { id: string; children?: Child }) => (
 
 export const GridHelp = () => (
   <p class="readout note">
-    In the grid, the arrow keys move, N finds the next node that is not accepted, and Enter opens one.
+    In the grid, the arrow keys move, N finds the next node that needs attention, and Enter opens one.
   </p>
 );
 
-export function ReportLinks({ path, node }: { path: string; node?: string }) {
-  const names = node
+export function ReportLinks({ path, isOfNode }: { path: string; isOfNode?: boolean }) {
+  const names = isOfNode
     ? { html: 'Report', bundle: 'Signed bundle' }
     : { html: 'Report', csv: 'CSV', junit: 'JUnit', json: 'JSON', bundle: 'Signed bundle' };
   return (
     <p class="row">
       {Object.entries(names).map(([format, name]) => (
-        <a
-          class={format === 'html' ? 'button primary' : 'button'}
-          href={`${path}/report?format=${format}${node ? `&node=${part(node)}` : ''}`}
-        >
+        <a class={format === 'html' ? 'button primary' : 'button'} href={`${path}/report?format=${format}`}>
           {name}
         </a>
       ))}
@@ -99,6 +105,7 @@ export function ReportLinks({ path, node }: { path: string; node?: string }) {
 
 export const signInView = (next: string, refusal?: string): View => ({
   title: 'Sign in',
+  refreshMs: 0,
   body: (
     <form class="sign-in" method="post" action="/ui/sign-in">
       <h1>Sign in</h1>
@@ -120,13 +127,15 @@ export const signInView = (next: string, refusal?: string): View => ({
   ),
 });
 
-export const problemView = (message: string): View => ({
-  title: 'Not shown',
+/** `node` is the one on which an action was refused. */
+export const problemView = (message: string, node?: string): View => ({
+  title: node ? 'Not done' : 'Not shown',
+  refreshMs: 0,
   body: (
     <div>
-      <h1>This page cannot be shown</h1>
+      <h1>{node ? 'Nothing was changed' : 'This page cannot be shown'}</h1>
       <p class="banner none">{sentence(message)}.</p>
-      <a href="/ui">Back to the fleet</a>
+      <a href={node ? LINKS.node(node) : '/ui'}>Back to {node ?? 'the fleet'}</a>
     </div>
   ),
 });

@@ -1,107 +1,106 @@
+import type { Child } from 'hono/jsx';
 import { groupBy } from '../../../shared/collections.ts';
+import { bySeverity } from '../../../shared/finding.ts';
+import { headlineOf, markOn } from '../../../shared/node-notes.ts';
 import type { Repair } from '../../../shared/operations.ts';
+import { stageText } from '../../../shared/stages.ts';
 import type { Status } from '../../../shared/verdict.ts';
 import { railName } from '../../engine/model/part.ts';
 import { attemptId, isProbe } from '../../engine/model/run.ts';
-import { runsBehind } from '../../engine/verdict/record.ts';
+import { sinkingPartsOf, trendsIn } from '../../engine/verdict/trends.ts';
 import type { Services } from '../../http/api.ts';
-import { latestFiguresOf } from '../../report/figures.ts';
+import { lastInventoryOf, latestFiguresOf } from '../../report/figures.ts';
 import { findingsIn, notTestedIn, waiversIn } from '../../report/sections.ts';
 import type { AttemptHead, RunSummary } from '../../store/run-index.ts';
 import type { Store } from '../../store/store.ts';
+import { TrendCharts } from '../charts/trends.tsx';
 import { countText, timeText } from '../format.ts';
 import { Badge, Banner, FactList, Section, Table } from '../parts/basics.tsx';
 import { FigureTables } from '../parts/figures.tsx';
 import { FindingCards, NotTestedTable, WaiverTable } from '../parts/findings.tsx';
 import { Configuration, PartsTable } from '../parts/inventory.tsx';
+import { NodeNotes, standingFactsOf } from '../parts/standing.tsx';
 import { LINKS, Live, placeOfNode, ReportLinks, type View } from './layout.tsx';
 
 const MAX_HISTORY = 50;
 const MAX_ATTEMPTS = 200;
 
-export async function nodeView(services: Services, name: string): Promise<View> {
-  const { fleet, store, reporter } = services;
-  fleet.assertKnown(name);
-  const behind = runsBehind(fleet.recordOf(name));
-  await reporter.digest(behind);
-  const node = fleet.verdictOf(name);
-  const inventory = behind
-    .toReversed()
-    .flatMap((id) => store.acceptance.digests.inventoryOf(id, name) ?? [])
-    .slice(0, 1);
+export async function nodeView(services: Services, name: string, actions: Child): Promise<View> {
+  const { store, documents } = services;
+  const { verdict: node, runs: behind, fabric, shortages } = await documents.viewOf(name);
+  const inventory = lastInventoryOf(store, name, behind);
   const history = store.acceptance.runs.historyOf(name, MAX_HISTORY);
   const lastRun = history.find(({ status }) => status)?.run.id;
   const place = placeOfNode(services, name);
-  const items = findingsIn({ nodes: [node], fabric: [], inventory });
+  const items = [...shortages, ...findingsIn({ nodes: [node], fabric, inventory })].sort(bySeverity);
   const gaps = notTestedIn([node], undefined);
   const { measures } = latestFiguresOf(store, name, behind);
-  const waivers = waiversIn([node]);
+  const waivers = waiversIn([node], () => true);
+  const trends = trendsIn(store.trends.of(name)).filter(({ points }) => points.length > 1);
+  const sinking = sinkingPartsOf(services.fleet.recordOf(name));
 
   const body = (
-    <Live id="node">
-      <div class="title">
-        <h1>{name}</h1>
-        {lastRun && <ReportLinks path={LINKS.run(lastRun)} node={name} />}
-      </div>
-      <Banner
-        state={node.status}
-        title={
-          { pass: 'Passed', fail: 'Failed', inconclusive: 'Inconclusive', untested: 'Untested', expired: 'Expired' }[
-            node.status
-          ]
-        }
-        reasons={node.changes ?? (node.reason && node.status !== 'fail' ? [node.reason] : [])}
-      />
-      <FactList
-        items={[
-          [
-            'Gate',
-            node.allowedBy
-              ? `allow, only because of ${node.allowedBy === 'cap' ? 'the cap on denials' : 'observe mode'}`
-              : node.gate,
-          ],
-          ['Profile', node.profile],
-          ['Last tested', node.testedAt && timeText(node.testedAt)],
-          ['Rack', place.rack],
-          ['Leaf', place.leaf],
-          ['Agent', node.silent && <strong class="bad-text">silent since {timeText(node.silent.since)}</strong>],
-          [
-            'Maintenance',
-            node.maintenance && `until ${timeText(node.maintenance.until)} ${node.maintenance.note ?? ''}`,
-          ],
-          ['Quarantine', node.quarantine && `since ${timeText(node.quarantine.at)}: ${node.quarantine.reason}`],
-          ['To retest', !node.accepted && <code>gpugate retest {name}</code>],
-        ]}
-      />
-      {items.length > 0 && (
-        <Section id="findings" title="Findings">
-          <FindingCards items={items} links={LINKS} allEvidence />
-        </Section>
-      )}
-      {gaps.length > 0 && (
-        <Section id="not-tested" title="Not tested">
-          <NotTestedTable rows={gaps} />
-        </Section>
-      )}
-      {waivers.length > 0 && (
-        <Section id="waivers" title="Waivers">
-          <WaiverTable waivers={waivers} />
-        </Section>
-      )}
-      {measures.length > 0 && (
-        <Section id="figures" title="Last measurements">
-          <FigureTables measures={measures} />
-        </Section>
-      )}
-      <NodeHistory history={history} repairs={store.operations.repairs().filter((repair) => repair.node === name)} />
-      {lastRun && <RawOutput store={store} run={lastRun} node={name} />}
-      {inventory.map((each) => (
-        <Section id="inventory" title="Inventory">
-          <Configuration inventory={[each]} />
-          <PartsTable parts={each.parts} />
-        </Section>
-      ))}
-    </Live>
+    <div>
+      <Live id="standing">
+        <div class="title">
+          <h1>{name}</h1>
+          <ReportLinks path={LINKS.node(name)} isOfNode />
+        </div>
+        <Banner
+          state={node.accepted && shortages.length > 0 ? 'wrong-parts' : (node.accepted && markOn(node)) || node.status}
+          title={`${headlineOf(node)}${shortages.length > 0 ? ", and its parts differ from the vendor's list" : ''}`}
+          reasons={node.reason && node.status !== 'fail' && !node.changes ? [node.reason] : []}
+        />
+        <NodeNotes node={node} />
+        <FactList
+          items={[
+            ...standingFactsOf(node),
+            ['Rack', place.rack],
+            ['Leaf', place.leaf],
+            ['To retest', !node.accepted && <code>gpugate retest {name}</code>],
+          ]}
+        />
+      </Live>
+      <Live id="actions">{actions}</Live>
+      <Live id="node">
+        {items.length > 0 && (
+          <Section id="findings" title="Findings">
+            <FindingCards items={items} links={LINKS} allEvidence />
+          </Section>
+        )}
+        {gaps.length > 0 && (
+          <Section id="not-tested" title="Not tested">
+            <NotTestedTable rows={gaps} />
+          </Section>
+        )}
+        {waivers.length > 0 && (
+          <Section id="waivers" title="Waivers">
+            <WaiverTable waivers={waivers} />
+          </Section>
+        )}
+        {measures.length > 0 && (
+          <Section id="figures" title="Last measurements">
+            <FigureTables measures={measures} />
+          </Section>
+        )}
+        {trends.length > 0 && (
+          <Section id="trends" title="Trends">
+            <details open={sinking.length > 0}>
+              <summary>Each part over its last runs</summary>
+              <TrendCharts trends={trends} sinking={sinking} />
+            </details>
+          </Section>
+        )}
+        <NodeHistory history={history} repairs={store.operations.repairs().filter((repair) => repair.node === name)} />
+        {lastRun && <RawOutput store={store} run={lastRun} node={name} />}
+        {inventory.map((each) => (
+          <Section id="inventory" title="Inventory">
+            <Configuration inventory={[each]} />
+            <PartsTable parts={each.parts} />
+          </Section>
+        ))}
+      </Live>
+    </div>
   );
   return { title: name, tab: 'Fleet', refreshMs: 10_000, body };
 }
@@ -162,7 +161,6 @@ function RawOutput({ store, run, node }: { store: Store; run: string; node: stri
 }
 
 function activityOf({ stage, task }: AttemptHead): string {
-  if (stage === 'closing') return 'counters';
-  const tool = (!isProbe(task) && task.test) || task.kind;
-  return tool === stage ? stage : `${stage}: ${tool}`;
+  const tool = !isProbe(task) && (task.test || task.kind);
+  return `${stageText(stage)}${tool && tool !== stage ? `: ${tool}` : ''}`;
 }

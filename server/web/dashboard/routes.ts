@@ -1,15 +1,20 @@
 import type { HttpBindings } from '@hono/node-server';
 import { type Context, Hono } from 'hono';
+import { valueAt } from '../../../shared/formats/json.ts';
+import { FORMAT_FILES } from '../../../shared/reports.ts';
 import type { ReportRequest } from '../../deliveries/documents.ts';
 import type { Api, Services } from '../../http/api.ts';
 import { reportQuerySchema } from '../../http/routes/reports.ts';
 import { Refusal } from '../../refusal.ts';
 import { withWaivers } from '../../report/load.ts';
+import { Actions, requestFor } from './actions.tsx';
 import { attemptView } from './attempt-page.tsx';
 import { deliveriesView, deliveryView } from './delivery-pages.tsx';
+import { fabricView } from './fabric-page.tsx';
 import { fleetView } from './fleet-page.tsx';
-import { pageIn, problemView, signInView, type View } from './layout.tsx';
+import { LINKS, pageIn, problemView, signInView, type View } from './layout.tsx';
 import { nodeView } from './node-page.tsx';
+import { repairsCsv, repairsView } from './repairs-page.tsx';
 import { createRunCharts } from './run-charts.ts';
 import { runsView, runView } from './run-pages.tsx';
 import { DASHBOARD_SCRIPT } from './script.ts';
@@ -28,9 +33,8 @@ const HEADERS = {
 /** Only a page of ours may follow a sign-in. */
 const nextIn = (path: unknown): string => (typeof path === 'string' && /^\/ui([/?][!-~]*)?$/.test(path) ? path : '/ui');
 
-/** The pages only read, so a session needs no more than the read role. */
 export function addDashboard(app: Api, services: Services): void {
-  const { store, runs, documents } = services;
+  const { store, fleet, runs, documents, clock } = services;
   const ui = new Hono<{ Bindings: HttpBindings }>();
   const sessions = createSessions(services);
   const chartsFor = createRunCharts(services);
@@ -73,7 +77,33 @@ export function addDashboard(app: Api, services: Services): void {
   });
 
   ui.get('/', (c) => show(c, fleetView(services, c.req.query())));
-  ui.get('/nodes/:name', async (c) => show(c, await nodeView(services, c.req.param('name'))));
+  ui.get('/fabric', (c) => show(c, fabricView(services)));
+  ui.get('/repairs', async (c) => show(c, await repairsView(services)));
+  ui.get('/repairs.csv', async (c) =>
+    c.body(await repairsCsv(services), 200, {
+      ...HEADERS,
+      'content-type': FORMAT_FILES.csv.type,
+      'content-disposition': 'attachment; filename="gpugate-repairs.csv"',
+    }),
+  );
+  ui.get('/nodes/:name', async (c) => {
+    const [name, operator] = [c.req.param('name'), sessions.operatorOf(c)];
+    const actions = operator && Actions({ node: fleet.verdictOf(name), formKey: operator.formKey });
+    return show(c, await nodeView(services, name, actions));
+  });
+  ui.get('/nodes/:name/report', (c) => documents.ofNode(c.req.param('name'), reportRequestIn(c).format));
+  ui.post('/nodes/:name/actions', async (c) => {
+    const [name, operator] = [c.req.param('name'), sessions.operatorOf(c)];
+    const form = new URLSearchParams(await c.req.text());
+    if (!operator) throw new Refusal(403, 'this needs a token with the operator role');
+    if (form.get('key') !== operator.formKey)
+      throw new Refusal(403, 'the form is not from this session: load its page again');
+    const { method = 'POST', path, body } = requestFor(name, (field) => form.get(field)?.trim() ?? '', clock.nowMs());
+    const headers = { authorization: operator.authorization, 'content-type': 'application/json' };
+    const answer = await app.request(path, { method, headers, body: JSON.stringify(body) }, c.env);
+    if (!answer.ok) return show(c, problemView(String(valueAt(await answer.json(), 'detail')), name), 422);
+    return c.redirect(LINKS.node(name), 303);
+  });
   ui.get('/runs', (c) => show(c, runsView(services, c.req.query('after'))));
   ui.get('/runs/:id', async (c) => {
     const run = withWaivers(runs.get(c.req.param('id')));
@@ -83,7 +113,7 @@ export function addDashboard(app: Api, services: Services): void {
     show(c, attemptView(services, c.req.param('id'), c.req.param('attempt'), c.req.query('node'))),
   );
   ui.get('/runs/:id/report', (c) => documents.ofRun(c.req.param('id'), reportRequestIn(c)));
-  ui.get('/deliveries', (c) => show(c, deliveriesView(services)));
+  ui.get('/deliveries', async (c) => show(c, await deliveriesView(services)));
   ui.get('/deliveries/:name', async (c) => show(c, await deliveryView(services, c.req.param('name'))));
   ui.get('/deliveries/:name/report', (c) => documents.ofDelivery(c.req.param('name'), reportRequestIn(c)));
   ui.get('*', (c) => (c.req.path === '/ui/' ? c.redirect('/ui') : show(c, problemView('there is no such page'), 404)));

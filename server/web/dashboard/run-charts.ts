@@ -14,6 +14,8 @@ interface Entry {
   version: string;
   building?: Promise<void>;
   restUntilMs: number;
+  /** How long it should take in all. Null while that is worked out. */
+  seconds?: number | null;
 }
 
 /** A run's charts. While it goes on, the last that were built are given at once, and newer ones are begun. */
@@ -32,23 +34,30 @@ export function createRunCharts({ store, reporter, log }: Services) {
     return entry.building;
   }
 
-  return async (run: RunSummary): Promise<string> => {
+  return async (run: RunSummary): Promise<Pick<Entry, 'html' | 'seconds'>> => {
     const entry = entries.get(run.id) ?? { html: '', version: '0', restUntilMs: 0 };
     entries.delete(run.id);
     entries.set(run.id, entry);
     for (const id of [...entries.keys()].slice(0, -MAX_CACHED_RUNS)) entries.delete(id);
 
     if (run.state === 'running') {
+      if (entry.seconds === undefined && !run.rolling && run.progress?.round) {
+        entry.seconds = null;
+        reporter.textOf({ kind: 'seconds', id: run.id }).then(
+          (text) => Object.assign(entry, { seconds: Number(text) }),
+          () => {},
+        );
+      }
       const version = String(sum(sourcesOf(run).map(store.acceptance.runs.attemptCount)));
       if (version !== entry.version && !entry.building && performance.now() >= entry.restUntilMs)
         build(run.id, entry, version).catch(
           (error: unknown) =>
             error instanceof Refusal || log.error({ run: run.id, err: error }, 'its charts could not be drawn'),
         );
-      return entry.html;
+      return entry;
     }
     await reporter.digest(sourcesOf(run));
     while (entry.version !== 'ended') await (entry.building ?? build(run.id, entry, 'ended'));
-    return entry.html;
+    return entry;
   };
 }

@@ -1,21 +1,28 @@
 import { raw } from 'hono/html';
-import { pageOf } from '../../../shared/collections.ts';
+import { pageOf, unique } from '../../../shared/collections.ts';
+import { expandHostlist } from '../../../shared/hostlist.ts';
+import { markOn } from '../../../shared/node-notes.ts';
+import { stageText } from '../../../shared/stages.ts';
 import { roundTo } from '../../../shared/stats.ts';
 import { oneLine, plural } from '../../../shared/text.ts';
-import type { Progress, Run } from '../../../shared/verdict.ts';
+import { durationText } from '../../../shared/units.ts';
+import type { Run } from '../../../shared/verdict.ts';
 import type { Services } from '../../http/api.ts';
+import { Refusal } from '../../refusal.ts';
 import { findingsIn } from '../../report/sections.ts';
 import { countText, timeText, tookText } from '../format.ts';
 import { Banner, FactList, Prose, runStateOf, Section } from '../parts/basics.tsx';
 import { RunTable } from '../parts/delivery.tsx';
-import { FindingCards, OtherFindings } from '../parts/findings.tsx';
+import { FaultTable, OtherFindings } from '../parts/findings.tsx';
 import { Counts, Grid } from '../parts/grid.tsx';
 import { GridHelp, LINKS, Live, placeOfNode, ReportLinks, type View } from './layout.tsx';
 
 const RUNS_PER_PAGE = 50;
-const MAX_CARDS = 100;
+const MAX_FAULTS = 100;
 
 export function runsView({ store }: Services, after: string | undefined): View {
+  if (after !== undefined && !store.acceptance.runs.get(after))
+    throw new Refusal(404, `there is no run ${oneLine(after, 80)} to list older ones from`);
   const { items, next } = pageOf(
     store.acceptance.runs.list({ after, limit: RUNS_PER_PAGE + 1 }),
     RUNS_PER_PAGE,
@@ -24,7 +31,7 @@ export function runsView({ store }: Services, after: string | undefined): View {
   const body = (
     <Live id="runs">
       <h1>Runs</h1>
-      {items.length === 0 && (
+      {items.length === 0 && !after && (
         <p class="banner none">
           <Prose text="There has been no run yet. Start one with `gpugate run --all`." />
         </p>
@@ -40,28 +47,55 @@ export function runsView({ store }: Services, after: string | undefined): View {
   return { title: 'Runs', tab: 'Runs', refreshMs: 5000, body };
 }
 
-function ProgressBar({ progress }: { progress: Progress | undefined }) {
+function ProgressBar({
+  services: { store, clock },
+  run,
+  seconds,
+}: {
+  services: Services;
+  run: Run;
+  seconds?: number | null;
+}) {
+  const { progress } = run;
   const text =
     progress &&
-    `Round ${progress.round + 1}, ${progress.stage}: ${countText(progress.tasksDone)} of ${plural(progress.tasksTotal, 'task')} done`;
+    `Round ${progress.round}, ${stageText(progress.stage)}: ${countText(progress.tasksDone)} of ${plural(progress.tasksTotal, 'task')} done`;
+  const leftMinutes = seconds ? Math.ceil((seconds - (clock.nowMs() - Date.parse(run.startedAt)) / 1000) / 60) : null;
+  // The counters are read between every two stages.
+  const stages = unique(store.acceptance.runs.stagesOf(run.id)).filter((stage) => stage !== 'closing');
   return (
     <div class="banner stale">
       <p class="headline">Running</p>
       <p>{text ?? 'Starting'}</p>
       <progress value={progress && String(roundTo(progress.shareDone, 2))} aria-label="This round" />
+      {leftMinutes !== null && (
+        <p>
+          {leftMinutes > 0
+            ? `About ${durationText(leftMinutes * 60)} left, if no node needs a retest.`
+            : 'It is taking longer than healthy nodes do.'}
+        </p>
+      )}
+      <ol class="stages" aria-label="Stages so far">
+        {stages.map((stage) => (
+          <li aria-current={stage === progress?.stage ? 'step' : undefined}>{stageText(stage)}</li>
+        ))}
+      </ol>
     </div>
   );
 }
 
-export function runView(services: Services, run: Run, charts: string): View {
+export function runView(
+  services: Services,
+  run: Run,
+  { html: charts, seconds }: { html: string; seconds?: number | null },
+): View {
   const { id, state, nodes, fabric } = run;
   const isRunning = state === 'running';
-  const tiles = nodes.map(({ name, status, reason }) => ({
-    name,
-    state: status,
-    reason,
-    group: placeOfNode(services, name).leaf,
-  }));
+  const tiles = (
+    isRunning
+      ? expandHostlist(run.hostlist).map((name) => ({ name, state: 'running' as const }))
+      : nodes.map((node) => ({ name: node.name, state: node.status, mark: markOn(node), reason: node.reason }))
+  ).map((tile) => ({ ...tile, group: placeOfNode(services, tile.name).leaf }));
   const inventory = nodes.flatMap(
     ({ name, status }) => (status === 'fail' && services.store.acceptance.digests.inventoryOf(id, name)) || [],
   );
@@ -78,7 +112,7 @@ export function runView(services: Services, run: Run, charts: string): View {
           {!isRunning && <ReportLinks path={LINKS.run(id)} />}
         </div>
         {isRunning ? (
-          <ProgressBar progress={run.progress} />
+          <ProgressBar services={services} run={run} seconds={seconds} />
         ) : (
           <div role="status">
             <Banner state={runStateOf(run)} title={verdict} reasons={run.reasons} />
@@ -95,23 +129,16 @@ export function runView(services: Services, run: Run, charts: string): View {
         />
       </Live>
       <Live id="verdicts">
-        {tiles.length > 0 && (
-          <div>
-            <Counts tiles={tiles} />
-            <Grid tiles={tiles} links={LINKS} />
-            <GridHelp />
-          </div>
-        )}
         {faults.length > 0 && (
           <Section
             id="repair"
             title="Parts to repair"
             note={
-              faults.length > MAX_CARDS &&
-              `The first ${MAX_CARDS} of ${countText(faults.length)}; the report has them all.`
+              faults.length > MAX_FAULTS &&
+              `The first ${MAX_FAULTS} of ${countText(faults.length)}; the report has them all.`
             }
           >
-            <FindingCards items={faults.slice(0, MAX_CARDS)} links={LINKS} />
+            <FaultTable items={faults.slice(0, MAX_FAULTS)} links={LINKS} />
           </Section>
         )}
         {others.length > 0 && (
@@ -119,6 +146,13 @@ export function runView(services: Services, run: Run, charts: string): View {
             <OtherFindings items={others} />
           </Section>
         )}
+        <Section id="nodes" title="Nodes">
+          <Counts tiles={tiles} />
+          <Grid tiles={tiles} links={LINKS} />
+          <div>
+            <GridHelp />
+          </div>
+        </Section>
       </Live>
       <Live id="charts">{charts ? raw(charts) : <p class="note">The charts appear as results come in.</p>}</Live>
     </div>
@@ -126,7 +160,7 @@ export function runView(services: Services, run: Run, charts: string): View {
   return {
     title: `Run ${id}: ${isRunning ? 'running' : verdict.toLowerCase()}`,
     tab: 'Runs',
-    refreshMs: isRunning ? 1000 : undefined,
+    refreshMs: isRunning ? 1000 : 30_000,
     body,
   };
 }

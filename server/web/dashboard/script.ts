@@ -3,13 +3,16 @@ export const DASHBOARD_SCRIPT = `
 const all = (selector, root = document) => [...root.querySelectorAll(selector)];
 
 // A link may carry a token after its #, which a browser never sends.
-const token = new URLSearchParams(location.hash.slice(1)).get('token');
-if (token) history.replaceState(null, '', location.pathname + location.search);
-const field = document.querySelector('#token');
-if (token && field) {
+function takeToken() {
+  const token = new URLSearchParams(location.hash.slice(1)).get('token');
+  if (token) history.replaceState(null, '', location.pathname + location.search);
+  const field = document.querySelector('#token');
+  if (!token || !field) return;
   field.value = token;
   field.form.submit();
 }
+takeToken();
+addEventListener('hashchange', takeToken);
 
 function rove(chosen) {
   const tiles = all('a.tile');
@@ -65,7 +68,9 @@ function update(page) {
     shown.set(fresh.id, fresh.innerHTML);
     const focused = region.contains(document.activeElement) ? document.activeElement : null;
     const isSame = (link) => link.getAttribute('href') === focused.getAttribute('href') && link.matches('.tile') === focused.matches('.tile');
+    const opened = new Set(all('details[open] > summary', region).map(({ textContent }) => textContent));
     region.replaceChildren(...fresh.childNodes);
+    for (const summary of all('summary', region)) if (opened.has(summary.textContent)) summary.parentNode.open = true;
     if (region.querySelector('a.tile')) rove();
     if (focused) all('a', region).find(isSame)?.focus({ preventScroll: true });
   }
@@ -78,14 +83,15 @@ async function refresh() {
   try {
     if (!document.hidden) {
       const response = await fetch(location.href, { signal: AbortSignal.timeout(30000) });
-      if (response.redirected) return location.reload();
+      // Signed out, or what the page shows has been removed.
+      if (response.redirected || response.status === 404) return location.reload();
       if (!response.ok) throw new Error();
       update(new DOMParser().parseFromString(await response.text(), 'text/html'));
       updatedAt = new Date();
       stale.textContent = '';
     }
   } catch {
-    stale.textContent = 'The server does not answer. This page is from ' + updatedAt.toLocaleTimeString() + '.';
+    stale.textContent = 'The server does not answer. This page is from ' + updatedAt.toISOString().slice(11, 16) + ' UTC.';
   }
   schedule();
 }

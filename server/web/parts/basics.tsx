@@ -21,6 +21,8 @@ const BADGES = {
   open: ['doubt', '?', 'open'],
   warn: ['doubt', '!', 'warning'],
   waived: ['doubt', '!', 'waived'],
+  quarantined: ['bad', '⊘', 'quarantined'],
+  maintenance: ['stale', '⚒', 'in maintenance'],
   expired: ['stale', '↻', 'expired'],
   running: ['stale', '▶', 'running'],
   untested: ['none', '–', 'untested'],
@@ -80,8 +82,10 @@ const breakable = (hostlist: string) => hostlist.split(/(?<=,)/).flatMap((piece)
 /** A heading may name its column's classes after a bar, as in "Observed|number". */
 export function Table({ head, rows }: { head: string[]; rows: Child[][] }) {
   const columns = head.map((each) => each.split('|'));
+  // On a phone, a table of words becomes a list of cards. One of figures scrolls.
+  const isWide = columns.some(([, kind]) => kind?.includes('number'));
   return rows.length === 0 ? null : (
-    <div class="scroll">
+    <div class={isWide ? 'scroll' : 'scroll cards'} tabindex={isWide ? 0 : undefined}>
       <table>
         <thead>
           <tr>
@@ -96,7 +100,7 @@ export function Table({ head, rows }: { head: string[]; rows: Child[][] }) {
           {rows.map((row) => (
             <tr>
               {row.map((cell, column) => (
-                <td class={columns[column]?.[1]}>
+                <td class={columns[column]?.[1]} data-title={isWide ? undefined : columns[column]?.[0]}>
                   {columns[column]?.[1] === 'hosts' && typeof cell === 'string' ? breakable(cell) : cell}
                 </td>
               ))}

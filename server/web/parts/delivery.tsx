@@ -16,6 +16,14 @@ const CONDITION_NAMES: Record<Condition['id'], string> = {
   idle: 'No run under way',
 };
 
+/** An amendment names a term by its key. */
+const TERM_NAMES: Record<string, string> = {
+  minAccepted: 'nodes that must pass',
+  minAllNodesGBps: 'all-node floor in GB/s',
+  durationSeconds: 'burn-in in seconds',
+};
+const termName = (key: string) => TERM_NAMES[key] ?? key;
+
 export const Conditions = ({ delivery }: { delivery: Delivery }) => (
   <Table
     head={['Condition|tight', 'State|tight', 'Evidence']}
@@ -52,7 +60,7 @@ export function termsFactsOf({ terms, signature, revision }: Delivery): [string,
     [
       'Terms amended',
       terms.amendments.length > 0 &&
-        `${plural(terms.amendments.length, 'time')}: ${oneLine(unique(terms.amendments.flatMap(({ changes }) => changes.map(({ what }) => what))).join(', '), 160)}`,
+        `${plural(terms.amendments.length, 'time')}: ${oneLine(unique(terms.amendments.flatMap(({ changes }) => changes.map(({ what }) => termName(what)))).join(', '), 160)}`,
     ],
     ['Listed, but not compared', oneLine(terms.uncheckedSerials.join(', '), 160)],
     ['Note', signature?.note],
@@ -90,7 +98,7 @@ export function DeliveryHistory({ delivery, links }: { delivery: Delivery; links
         rows={delivery.terms.amendments.flatMap(({ at, by, changes }) =>
           changes.map(({ what, before, after }, row) => [
             row === 0 ? `${timeText(at)} by ${by}` : '',
-            what,
+            termName(what),
             before || 'none',
             after || 'none',
           ]),

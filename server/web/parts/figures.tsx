@@ -1,12 +1,18 @@
 import { groupBy, naturalOrder, unique } from '../../../shared/collections.ts';
 import { byPciAddress } from '../../../shared/pci.ts';
+import type { MeasureInfo } from '../../engine/model/digest.ts';
 import { railOfKey } from '../../engine/model/part.ts';
-import { isPastFirmLimit, type LatestFigures } from '../../report/figures.ts';
+import { isPastFirmLimit } from '../../report/figures.ts';
 import { figureText, limitText, unitText } from '../format.ts';
 import { Table } from './basics.tsx';
 
+interface Row {
+  info: Pick<MeasureInfo, 'title' | 'unit' | 'lowerIsBetter' | 'limits'>;
+  values: Record<string, number>;
+}
+
 /** One node's figures: a table for its GPUs, one for its rails, and one for the node as a whole. */
-export function FigureTables({ measures }: Pick<LatestFigures, 'measures'>) {
+export function FigureTables({ measures }: { measures: Row[] }) {
   const kindOf = ({ values }: (typeof measures)[number]) => {
     const [part = ''] = Object.keys(values);
     return part === '' ? 'node' : railOfKey(part) ? 'rail' : 'gpu';

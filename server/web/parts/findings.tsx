@@ -62,11 +62,14 @@ export function FindingCards({
               ['Place', placeText(item)],
               ['Cabled to', item.farEnd],
               [
-                item.part || item.code === 'delivery.serial' ? 'Serial' : 'Node serial',
+                item.code === 'delivery.serial' ? 'Listed serial' : item.part ? 'Serial' : 'Node serial',
                 item.serial && <code>{item.serial}</code>,
               ],
               ['Observed', item.observed !== undefined && <strong>{withUnit(item.observed, item.unit)}</strong>],
-              ['Required', withUnit(item.expected, item.unit)],
+              [
+                Number(item.observed) > Number(item.expected) ? 'Allowed' : 'Required',
+                withUnit(item.expected, item.unit),
+              ],
               ['Holds up', item.nodes && compressHostlist(item.nodes)],
             ]}
           />
@@ -79,6 +82,24 @@ export function FindingCards({
     </div>
   );
 }
+
+/** The same in brief, with the rest on demand. */
+export const FaultTable = ({ items, links }: { items: readonly RepairItem[]; links: Links }) => (
+  <Table
+    head={['Where|tight', 'Finding|tight', 'What was found']}
+    rows={items.map((item) => [
+      item.node ? <a href={links.node(item.node)}>{item.node}</a> : (item.leaf ?? 'the fabric'),
+      <code>{item.code}</code>,
+      <details class="fault">
+        <summary>{sentence(item.message)}</summary>
+        <p>
+          <strong>Remedy.</strong> <Prose text={item.remedy} />
+        </p>
+        <Evidence item={item} links={links} />
+      </details>,
+    ])}
+  />
+);
 
 /** Errors and warnings, a row for each code, since one cause often shows on many nodes. */
 export function OtherFindings({ items }: { items: readonly RepairItem[] }) {
@@ -103,8 +124,9 @@ export function OtherFindings({ items }: { items: readonly RepairItem[] }) {
 
 export const WaiverTable = ({ waivers }: { waivers: Report['waivers'] }) => (
   <Table
-    head={['Nodes|hosts', 'Excuses', 'Reason', 'Author', 'Expires|tight']}
-    rows={waivers.map(({ hostlist, codes, part, excuses, reason, author, expiresAt }) => [
+    head={['Waiver|tight', 'Nodes|hosts', 'Excuses', 'Reason', 'Author', 'Expires|tight']}
+    rows={waivers.map(({ id, hostlist, codes, part, excuses, reason, author, expiresAt }) => [
+      <code>{id}</code>,
       hostlist,
       <div>
         <code>{codes.join(', ')}</code> {part}
@@ -112,6 +134,7 @@ export const WaiverTable = ({ waivers }: { waivers: Report['waivers'] }) => (
           {excuses.slice(0, MAX_EVIDENCE_LINES).map((line) => (
             <li>{line}</li>
           ))}
+          {excuses.length === 0 && <li>nothing now</li>}
           {excuses.length > MAX_EVIDENCE_LINES && <li>and {excuses.length - MAX_EVIDENCE_LINES} more</li>}
         </ul>
       </div>,

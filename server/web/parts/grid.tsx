@@ -12,6 +12,8 @@ const BLOCK_NODES = 32;
 export interface Tile {
   name: string;
   state: ShownState;
+  /** Such as a waiver. Where the state is good, this shows in its place. */
+  mark?: ShownState;
   /** Its rack or leaf. */
   group: string | null;
   reason?: string;
@@ -44,14 +46,15 @@ export function Grid({ tiles: all, links }: { tiles: readonly Tile[]; links?: Li
   const shown = all.filter(({ hidden }) => !hidden);
   const tiles = all.length > MAX_NAMED_TILES && shown.length <= MAX_NAMED_TILES ? shown : all;
   const isNamed = tiles.length <= MAX_NAMED_TILES;
-  const tileOf = ({ name, state, reason, hidden }: Tile) => {
+  const tileOf = ({ name, state, mark, reason, hidden }: Tile) => {
     if (hidden)
       return (
         <span class="tile off" aria-hidden="true">
           {isNamed && name}
         </span>
       );
-    const { tone, sign, word } = badgeOf(state);
+    const { tone, sign } = badgeOf(mark && badgeOf(state).tone === 'good' ? mark : state);
+    const word = [state, ...(mark ? [mark] : [])].map((each) => badgeOf(each).word).join(', ');
     const title = `${name}: ${word}${reason ? `. ${oneLine(reason, 160)}` : ''}`;
     const face = isNamed ? `${sign} ${name}` : sign;
     return links && state !== 'missing' ? (
@@ -70,7 +73,7 @@ export function Grid({ tiles: all, links }: { tiles: readonly Tile[]; links?: Li
         .filter(([, own]) => own.some(({ hidden }) => !hidden))
         .map(([group, own]) => (
           <div class="group">
-            <h3>{group}</h3>
+            <p class="name">{group}</p>
             <div class="tiles">{own.map(tileOf)}</div>
           </div>
         ))}
@@ -85,6 +88,7 @@ export function Counts({ tiles }: { tiles: readonly Tile[] }) {
   return (
     <p class="counts">
       {order.map((state) => counts.has(state) && <Badge state={state} count={counts.get(state)?.length} />)}
+      {[...groupBy(tiles, ({ mark }) => mark)].map(([mark, own]) => mark && <Badge state={mark} count={own.length} />)}
     </p>
   );
 }

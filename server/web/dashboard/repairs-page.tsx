@@ -1,0 +1,86 @@
+import { naturalOrder } from '../../../shared/collections.ts';
+import { runsBehind } from '../../engine/verdict/record.ts';
+import type { Services } from '../../http/api.ts';
+import { tableAsCsv } from '../../report/csv.ts';
+import { lastInventoryOf } from '../../report/figures.ts';
+import { findingsIn, partNamed } from '../../report/sections.ts';
+import { sentence, timeText } from '../format.ts';
+import { Prose, Table } from '../parts/basics.tsx';
+import { LINKS, Live, placeOfNode, type View } from './layout.tsx';
+
+const COLUMNS = ['rack', 'node', 'part', 'slot', 'serial', 'farEnd', 'code', 'message', 'action'] as const;
+
+/** Every confirmed fault, in the order in which someone would walk to them. */
+async function repairsIn(services: Services) {
+  const { fleet, store, changes, documents } = services;
+  const shortages = await documents.shortagesOf();
+  const nodes = fleet
+    .names()
+    .map((name) => fleet.verdictOf(name))
+    .filter(({ status }) => status === 'fail');
+  const inventories = new Map(
+    [...nodes.map(({ name }) => name), ...shortages.flatMap(({ node }) => node ?? [])].map((name) => [
+      name,
+      lastInventoryOf(store, name, runsBehind(fleet.recordOf(name))),
+    ]),
+  );
+  const found = findingsIn({
+    nodes,
+    fabric: [...changes.fabricFindings()],
+    inventory: [...inventories.values()].flat(),
+  });
+  return [...found, ...shortages]
+    .filter(({ severity }) => severity === 'fail')
+    .map(({ node, leaf, part, serial, farEnd, code, message, remedy }) => ({
+      rack: node && placeOfNode(services, node).rack,
+      node,
+      part: part ?? (node ? undefined : leaf),
+      slot: node && part ? partNamed(part, inventories.get(node)?.[0])?.slot : undefined,
+      serial,
+      farEnd,
+      code,
+      message,
+      action: remedy,
+    }))
+    .sort((a, b) => Number(!a.rack) - Number(!b.rack) || naturalOrder(a.rack ?? '', b.rack ?? ''));
+}
+
+export const repairsCsv = async (services: Services): Promise<string> => tableAsCsv(COLUMNS, await repairsIn(services));
+
+export async function repairsView(services: Services): Promise<View> {
+  const repairs = await repairsIn(services);
+  const rows = repairs.map(({ rack, node, part, slot, serial, farEnd, message, action }) => [
+    rack,
+    node ? <a href={LINKS.node(node)}>{node}</a> : <a href="/ui/fabric">the fabric</a>,
+    part,
+    slot,
+    serial,
+    farEnd,
+    <div>
+      <strong>
+        <Prose text={action} />
+      </strong>
+      <div class="note">{sentence(message)}</div>
+    </div>,
+  ]);
+  const body = (
+    <Live id="repairs">
+      <div class="title">
+        <h1>Repairs</h1>
+        <a class="button" href="/ui/repairs.csv">
+          CSV
+        </a>
+      </div>
+      <p class="note">
+        Every confirmed fault as of {timeText(new Date(services.clock.nowMs()).toISOString())}, by rack.
+        {services.store.simulated && ' The hardware is simulated.'}
+      </p>
+      {rows.length === 0 && <p class="banner good">Nothing needs repair.</p>}
+      <Table
+        head={['Rack|tight', 'Node|tight', 'Part', 'Slot|mono tight', 'Serial|mono tight', 'Cabled to', 'Action']}
+        rows={rows}
+      />
+    </Live>
+  );
+  return { title: 'Repairs', tab: 'Repairs', body };
+}
