@@ -96,13 +96,20 @@ const pages = { fleet: '/ui', node: `/ui/nodes/${nodeName(nodeAt(0.04))}`, run: 
 // Before the agents, which are not there, show as silent.
 if (flags.screenshots) {
   const browser = await openBrowserOn(server.url);
-  await saveScreenshots(await browser.signedIn(server.adminToken), flags.screenshots, {
+  const paths = {
     ...pages,
-    filtered: '/ui?status=fail',
+    ...Object.fromEntries(['fabric', 'repairs', 'runs', 'deliveries'].map((name) => [name, `/ui/${name}`])),
     delivery: '/ui/deliveries/bench',
-    'delivery-report': '/ui/deliveries/bench/report',
-    report: `${pages.run}/report`,
-  });
+    report: '/ui/deliveries/bench/report',
+  };
+  for (const width of [1280, 390])
+    for (const colorScheme of ['light', 'dark']) {
+      const page = await browser.signedIn(server.adminToken, { viewport: { width, height: 800 }, colorScheme });
+      const { seconds } = await timed(() => page.goto('/ui'));
+      console.log(`Fleet loads in Chromium in ${seconds.toFixed(2)} s, at ${width} px`);
+      const named = Object.entries(paths).map(([name, path]) => [`${name}-${width}-${colorScheme}`, path]);
+      await saveScreenshots(page, flags.screenshots, Object.fromEntries(named));
+    }
   await browser.close();
 }
 

@@ -1,7 +1,7 @@
 // The Slurm and launch rigs again, under Slurm 24.11, in a Debian 13 that it makes. Needs root and debootstrap.
 
 import { spawnSync } from 'node:child_process';
-import { mkdtempSync, rmSync } from 'node:fs';
+import { chmodSync, mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { debootstrap } from './containers.ts';
@@ -11,6 +11,8 @@ const LATER = 'slurmctld slurmd slurm-client munge shellcheck openssh-server ope
 
 const root = mkdtempSync(join(tmpdir(), 'gpugate-rig-'));
 process.once('exit', () => rmSync(root, { recursive: true, force: true }));
+// Its own users, such as munge, must be able to enter it.
+chmodSync(root, 0o755);
 debootstrap(root, 'trixie', PACKAGES);
 
 // The mounts end with their namespace, and so are gone before the folder is removed.

@@ -110,7 +110,7 @@ test('[long] each fault is shown where it lies, and a waiver wherever it counts'
   expect(await words('/nodes/gpu0008')).toMatch(/The fabric . fail fabric\.uplink .* Remedy\. .* attempt \d/);
   expect(await words('/nodes/gpu0008/report')).toMatch(/acceptance report Node gpu0008 .* held up by a fault outside/);
   expect(await html('')).toContain('<option>fabric.uplink</option>');
-  expect((await html('?code=fabric.uplink')).match(/(?<=aria-label=")gpu\d+/g)).toEqual([
+  expect((await html('?code=fabric.uplink')).match(/(?<=aria-label=")gpu\d+/g).sort()).toEqual([
     'gpu0007',
     'gpu0008',
     'gpu0009',
