@@ -133,6 +133,8 @@ test('[long] each fault is shown where it lies, and a waiver wherever it counts'
   expect(await words(`/runs/${run.id}`)).toMatch(
     /Not accepted .* Parts to repair .* Nodes .* Measurements .*✕ gpu0002 .*✕ gpu0001 rail 2/,
   );
+  const [pair] = /\d+\.\d+/.exec(run.nodes[0].findings[0].evidence[0]);
+  expect(await words(`/runs/${run.id}/attempts/${pair}`)).toMatch(/all_reduce of 512 MiB GB\/s ✕ 2\d\S* floor 42.5/);
   expect(await words('/nodes/gpu0001')).not.toMatch(/closing/);
   expect(await words('/runs?after=absent')).toMatch(/no run absent to list older/);
   const repairs = parse(await html('/repairs.csv'), { columns: true });

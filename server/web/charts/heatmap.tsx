@@ -128,14 +128,14 @@ export function Heatmap({ map, measure, groups, faults }: HeatmapProps) {
           </rect>
         ))}
         <path class="cross" d={cells.map(({ shade, x, y }) => markOf(shade, x + inset, y + inset, arm)).join('')} />
-        {ticks.map(({ at, name }) => (
+        {ticks.map(({ at, name }, tick) => (
           <g>
             <path class="axis" d={`M-3 ${at}H0M${at} ${PLOT_SIZE}v3`} />
             <text x="-5" y={at + 3} text-anchor="end">
               {name}
             </text>
             <text x={at} y={PLOT_SIZE + 13} text-anchor="middle">
-              {name}
+              {tick % 2 === 0 && name}
             </text>
           </g>
         ))}

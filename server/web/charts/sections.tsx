@@ -1,5 +1,5 @@
 import type { Child } from 'hono/jsx';
-import { groupBy, groupsOf, unique } from '../../../shared/collections.ts';
+import { groupBy, groupsOf, naturalOrder, unique } from '../../../shared/collections.ts';
 import { plural } from '../../../shared/text.ts';
 import type { PairMap } from '../../engine/model/digest.ts';
 import { railName } from '../../engine/model/part.ts';
@@ -60,7 +60,7 @@ export function Distributions({ report, isBrief }: { report: Report; isBrief?: b
 export function Pairs({ report, isBrief }: { report: PairsOf; isBrief?: boolean }) {
   const benchmarks = groupsOf(report.pairMaps, ({ profile, measure }) => `${profile} ${measure}`).flatMap((maps) => {
     const measure = report.measures.find(({ id, profile }) => id === maps[0].measure && profile === maps[0].profile);
-    return measure ? [{ measure, maps }] : [];
+    return measure ? [{ measure, maps: maps.toSorted((a, b) => naturalOrder(a.lane, b.lane)) }] : [];
   });
   const troubles = ({ maps }: (typeof benchmarks)[number]) =>
     maps.flatMap(({ pairs }) => pairs).filter(({ symptom }) => symptom).length;

@@ -7,6 +7,7 @@ import { stageText } from '../../../shared/stages.ts';
 import { oneLine } from '../../../shared/text.ts';
 import { formatSize, KiB } from '../../../shared/units.ts';
 import { CATALOGUE } from '../../engine/catalogue.ts';
+import { railName } from '../../engine/model/part.ts';
 import type { Services } from '../../http/api.ts';
 import { Refusal } from '../../refusal.ts';
 import { attemptSummaryOf, placeOfAttempt } from '../../report/attempts.ts';
@@ -40,12 +41,17 @@ function Figures({ store, run, summary }: { store: Store; run: string; summary: 
     ? store.acceptance.digests.section(run, 'measures').filter(({ profile }) => profile === own.profile)
     : [];
   const measures = groupsOf(summary.values, ({ figure, label }) => `${figure} ${label}`).map((alike) => {
-    const [{ figure, label, unit }] = alike;
+    const [{ figure, label, unit, part }] = alike;
     const values = Object.fromEntries(alike.map(({ part = '', value }) => [part, value]));
+    // A group of nodes is held to other limits than one node is.
+    const key =
+      part ?? (summary.rail === undefined ? (summary.nodes.length === 1 ? '' : null) : railName(summary.rail));
     const candidates = infos.filter(
-      (info) =>
-        info.figure === figure &&
-        CATALOGUE.benchmarks.some(({ id, task }) => id === info.check && task.kind === summary.kind),
+      ({ id, check, figure: other }) =>
+        other === figure &&
+        key !== null &&
+        Object.hasOwn(own?.values[id] ?? {}, key) &&
+        CATALOGUE.benchmarks.some((each) => each.id === check && each.task.kind === summary.kind),
     );
     // Where several benchmarks give this figure, no limit is better than another's.
     const { limits = [], lowerIsBetter = false } = (candidates.length === 1 && candidates[0]) || {};

@@ -6,6 +6,7 @@ import { lastInventoryOf } from '../../report/figures.ts';
 import { findingsIn, partNamed } from '../../report/sections.ts';
 import { sentence, timeText } from '../format.ts';
 import { Prose, Table } from '../parts/basics.tsx';
+import { placeText } from '../parts/findings.tsx';
 import { LINKS, Live, placeOfNode, type View } from './layout.tsx';
 
 const COLUMNS = ['rack', 'node', 'part', 'slot', 'serial', 'farEnd', 'code', 'message', 'action'] as const;
@@ -31,12 +32,12 @@ async function repairsIn(services: Services) {
   });
   return [...found, ...shortages]
     .filter(({ severity }) => severity === 'fail')
-    .map(({ node, leaf, part, serial, farEnd, code, message, remedy }) => ({
+    .map(({ node, leaf, rail, part, serial, farEnd, code, message, remedy }) => ({
       rack: node && placeOfNode(services, node).rack,
       node,
-      part: part ?? (node ? undefined : leaf),
-      slot: node && part ? partNamed(part, inventories.get(node)?.[0])?.slot : undefined,
-      serial,
+      part: code === 'gpu.count' ? 'a missing GPU' : (part ?? (node ? undefined : placeText({ leaf, rail }))),
+      slot: code === 'gpu.count' ? part : node && part ? partNamed(part, inventories.get(node)?.[0])?.slot : undefined,
+      serial: code === 'gpu.count' ? undefined : serial,
       farEnd,
       code,
       message,

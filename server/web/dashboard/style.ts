@@ -39,7 +39,7 @@ pre.raw { max-height: 60vh; overflow: auto; white-space: pre; }
 .stages [aria-current] { color: var(--ink); font-weight: 700; }
 #actions form { margin: 0; padding: 8px 0; border-top: 1px solid var(--rule); }
 #actions input[type=number] { width: 72px; }
-.fabric th[scope=row] { min-width: 110px; border: 0; vertical-align: middle; }
+.fabric th[scope=row] { width: 16%; min-width: 110px; border: 0; vertical-align: middle; }
 .fabric th[scope=col] { padding: 5px 4px; text-align: center; }
 .fabric td { min-width: 92px; padding: 6px 4px; border: 0; background: linear-gradient(var(--rule), var(--rule)) center / 2px 100% no-repeat; font-size: 12px; text-align: center; vertical-align: top; }
 .leaf { padding: 4px 6px; border: 1px solid var(--edge); border-radius: 4px; background: var(--fill); color: var(--text); }

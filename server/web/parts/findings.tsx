@@ -28,7 +28,7 @@ function Evidence({ item, links, all }: { item: RepairItem; links?: Links; all?:
   );
 }
 
-const placeText = ({ leaf, rail }: Finding) =>
+export const placeText = ({ leaf, rail }: Pick<Finding, 'leaf' | 'rail'>) =>
   [leaf, rail === undefined ? '' : railName(rail)].filter(Boolean).join(', ');
 
 /** One card for each finding: the part, its serial, observed against required, the remedy and the evidence. */
@@ -62,7 +62,11 @@ export function FindingCards({
               ['Place', placeText(item)],
               ['Cabled to', item.farEnd],
               [
-                item.code === 'delivery.serial' ? 'Listed serial' : item.part ? 'Serial' : 'Node serial',
+                item.code === 'delivery.serial'
+                  ? 'Listed serial'
+                  : item.part && item.code !== 'gpu.count'
+                    ? 'Serial'
+                    : 'Node serial',
                 item.serial && <code>{item.serial}</code>,
               ],
               ['Observed', item.observed !== undefined && <strong>{withUnit(item.observed, item.unit)}</strong>],
