@@ -71,7 +71,7 @@ export function Pairs({ report, isBrief }: { report: PairsOf; isBrief?: boolean 
   const source = report.kind !== 'run' && report.pairsRun ? `From run ${report.pairsRun}.` : '';
 
   return (
-    <Section id="pairs" title="Pairs" note={benchmarks.length > 0 ? source : 'No pair has been measured.'}>
+    <Section id="pairs" title="Pairs" note={benchmarks.length > 0 ? source : 'No pair has given a figure.'}>
       {benchmarks.map(({ measure, maps }, at) => {
         const heading = (
           <h3>

@@ -77,11 +77,10 @@ export async function deliveryView(services: Services, name: string): Promise<Vi
         <ReportLinks path={LINKS.delivery(name)} />
       </div>
       {delivery.terms.description && <p>{delivery.terms.description}</p>}
-      <Banner
-        state={delivery.state}
-        title={HEADLINES[delivery.state]}
-        reasons={waived.length > 0 ? [`a waiver excuses something on ${oneLine(compressHostlist(waived), 200)}`] : []}
-      />
+      <Banner state={delivery.state} title={HEADLINES[delivery.state]} reasons={[]} />
+      {waived.length > 0 && (
+        <p class="notice">A waiver excuses something on {oneLine(compressHostlist(waived), 200)}</p>
+      )}
       <FactList items={termsFactsOf(delivery)} />
       <Conditions delivery={delivery} />
       {delivery.todo.length > 0 && (

@@ -11,11 +11,11 @@ interface Row {
   values: Record<string, number>;
 }
 
-/** One node's figures: a table for its GPUs, one for its rails, and one for the node as a whole. */
+/** One node's figures: a table for its GPUs, one for its rails, one for its other parts, and one for the whole. */
 export function FigureTables({ measures }: { measures: Row[] }) {
   const kindOf = ({ values }: (typeof measures)[number]) => {
     const [part = ''] = Object.keys(values);
-    return part === '' ? 'node' : railOfKey(part) ? 'rail' : 'gpu';
+    return part === '' ? 'node' : railOfKey(part) ? 'rail' : part.includes(':') ? 'gpu' : 'other';
   };
   const tables = [...groupBy(measures, kindOf)].map(([kind, own]) => {
     const parts = unique(own.flatMap(({ values }) => Object.keys(values))).sort(
