@@ -21,16 +21,19 @@ export async function openDaemonServices(options: Omit<WatcherOptions, 'isLeased
   const watcher = await startWatcher({ ...options, isLeased: () => leased });
 
   const guard: LeaseGuard = {
-    async open(holder, end) {
+    async open({ holder, epoch }, end) {
       const free = () => {
         gaveWay = holder;
         log.info({ run: holder }, 'a job is starting, so the benchmarks give way');
         return end();
       };
-      const closeSocket = await openLeaseSocket(socketPath, free).catch(async (error: unknown) => {
-        if (await slurm.isPresent()) throw new AgentError('busy', `a job could not free the node: ${messageOf(error)}`);
-        return () => {};
-      });
+      const closeSocket = await openLeaseSocket(socketPath, `${holder}/${epoch}`, free).catch(
+        async (error: unknown) => {
+          if (await slurm.isPresent())
+            throw new AgentError('busy', `a job could not free the node: ${messageOf(error)}`);
+          return () => {};
+        },
+      );
       leased = true;
       return () => {
         leased = false;

@@ -8,7 +8,7 @@ const MAX_LIFETIME_MS = 3_600_000;
 /** Lets a job win. It is open before it admits, so a job is either seen by the one or can end the lease by the other. */
 export interface LeaseGuard {
   /** Returns how to close it. */
-  open(holder: string, end: () => Promise<void>): Promise<() => void>;
+  open(lease: Lease, end: () => Promise<void>): Promise<() => void>;
   /** Rejects unless the node is free of jobs. */
   admit(holder: string): Promise<void>;
 }
@@ -64,7 +64,7 @@ export function createLeases<T extends { close(): Promise<void> }>(host: Host, o
       if (!held) {
         const unlock = await host.lock();
         if (!unlock) throw new AgentError('busy', 'another gpugate process is running benchmarks on the node');
-        const closeGuard = await guard?.open(lease.holder, close).catch(async (error: unknown) => {
+        const closeGuard = await guard?.open(lease, close).catch(async (error: unknown) => {
           await unlock();
           throw error;
         });

@@ -164,7 +164,9 @@ const WITH_KUBELETS: Cases = {
     console.log(`  both had joined after ${((performance.now() - beganAtMs) / 1000).toFixed(0)} s`);
     assert.equal(await marksOf('n2'), 'untested Unknown Untested');
     assert.deepEqual((await answerOf('doctor')).ailments, []);
-    assert.deepEqual(verdictsOf(await answerOf(RUN)), ALL_PASS);
+    // The second begins while the first one's placeholders are still ending.
+    const twice = `gpugate ${RUN} --plan quick >/dev/null; gpugate ${RUN} --json`;
+    assert.deepEqual(verdictsOf(JSON.parse(await kubectl('-n gpugate exec gpugate-0 -- sh -c', twice))), ALL_PASS);
     for (const node of NODES) await marksBecome(node, 'pass True Passed');
     await noPlaceholderIsLeft();
 

@@ -128,22 +128,24 @@ test.each([
 });
 
 test.skipIf(spawnSync('curl', ['--version']).error)(
-  'a placeholder makes room only once the agent has freed the node, and ends by itself without a lease',
+  'a placeholder makes room only once the agent has freed the node, and ends by itself without its lease',
   async () => {
     const socket = join(scratchDir(), 'lease.sock');
-    const start = () => spawn('sh', ['agent/deploy/placeholder.sh', socket], { stdio: 'ignore' });
+    const start = (lease = 'run/2') => spawn('sh', ['agent/deploy/placeholder.sh', socket, lease], { stdio: 'ignore' });
     expect(await once(start(), 'exit')).toEqual([0, null]);
 
     let finish;
     onTestFinished(
       await openLeaseSocket(
         socket,
+        'run/2',
         () =>
           new Promise((resolve) => {
             finish = resolve;
           }),
       ),
     );
+    expect(await once(start('run/1'), 'exit')).toEqual([0, null]);
     const child = start();
     const hasTrap = () => /^SigCgt:\s+\w*[4-7c-f]\w{3}$/m.test(readFileSync(`/proc/${child.pid}/status`, 'utf8'));
     await vi.waitUntil(hasTrap, EVENTUALLY);

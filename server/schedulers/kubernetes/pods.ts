@@ -127,7 +127,12 @@ export function startPods(
   const workOn = (node: string): string | undefined => work.get(node)?.values().next().value;
 
   /** By affinity, since a pod with a nodeName would pass the scheduler by, and could take GPUs from under another. */
-  function placeholderFor(name: string, node: ClusterNode, { holder }: Lease, spec: NonNullable<typeof template>) {
+  function placeholderFor(
+    name: string,
+    node: ClusterNode,
+    { holder, epoch }: Lease,
+    spec: NonNullable<typeof template>,
+  ) {
     const [container] = spec.containers;
     const nodeSelectorTerms = [{ matchFields: [{ key: 'metadata.name', operator: 'In', values: [node.name] }] }];
     return {
@@ -135,7 +140,9 @@ export function startPods(
       spec: {
         ...spec,
         affinity: { nodeAffinity: { requiredDuringSchedulingIgnoredDuringExecution: { nodeSelectorTerms } } },
-        containers: [{ ...container, resources: { limits: Object.fromEntries(node.gpus) } }],
+        containers: [
+          { ...container, args: [`${holder}/${epoch}`], resources: { limits: Object.fromEntries(node.gpus) } },
+        ],
       },
     };
   }
