@@ -91,7 +91,8 @@ export function createSlurm({ name, host, config: { slurm } }: NodeOptions) {
         if (error instanceof AgentError && error.reason === 'invalid') return null;
         throw error;
       });
-      if (node?.reason !== rollingReason(run)) return;
+      // Slurm 24.11 leaves the last reason on a node that is back in service.
+      if (!node?.isOut || node.reason !== rollingReason(run)) return;
       if (denial) await update('State=DRAIN', `Reason=${FAILED_PREFIX}${denial.replace(/[^\w .,:()/%+=-]/g, '')}`);
       else await update('State=UNDRAIN');
     },

@@ -196,6 +196,9 @@ withCurl('broken settings drain nothing, and those saved on other systems work',
 
 withCurl.each([
   ['deny x', 'fail', 'IDLE', null, 'State=DRAIN Reason=gpugate: x'],
+  ['deny x', 'fail', 'IDLE', 'bad fan', 'State=DRAIN Reason=gpugate: x'],
+  ['deny x', 'fail', 'IDLE+NOT_RESPONDING', 'gpugate: x', 'State=DRAIN Reason=gpugate: x'],
+  ['allow', 'pass', 'IDLE+NOT_RESPONDING', 'gpugate: x', ''],
   ['deny x', 'fail', 'IDLE+DRAIN', 'gpugate: x', ''],
   ['deny x', 'fail', 'IDLE+DRAIN', 'bad fan', ''],
   ['deny x', 'fail', 'DOWN', 'Not responding', ''],

@@ -59,8 +59,11 @@ ${settings.join('\n')}
 
   /** By node: its state, and after a colon its reason, if it has one. */
   async function states(): Promise<Record<string, string>> {
-    // A star marks a node that was just undrained, until its next ping.
-    const rows = (await run(['sinfo', '-hN', '-o', '%N %T:%E'])).stdout.replaceAll('*:', ':').split('\n');
+    // A star marks a node that was just undrained, until its next ping. Slurm 24.11 leaves it its reason.
+    const rows = (await run(['sinfo', '-hN', '-o', '%N %T:%E'])).stdout
+      .replaceAll('*:', ':')
+      .replace(/ (idle|mixed|allocated)-?:.*/g, ' $1')
+      .split('\n');
     return Object.fromEntries(rows.map((row) => /^(\S*) ?(.*?)(?::none)?$/.exec(row).slice(1)));
   }
 

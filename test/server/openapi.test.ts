@@ -96,6 +96,7 @@ test('[long] every route answers as the document says', async () => {
 
     ['POST /v1/notify/test'],
     ['GET /v1/nodes/gpu0002/trends'],
+    ['GET /v1/nodes/gpu0002/report?format=json'],
     ['POST /v1/quarantine', { nodes: 'gpu0004', reason: 'r' }],
     ['POST /v1/diagnoses', { nodes, ending: 'died' }],
     ['POST /v1/quarantine/release', { nodes }],

@@ -143,8 +143,10 @@ read_reason() {
       reason=${reason%%"$NL"*}
       reason=${reason% \[*}
       ;;
-    *) case ${state%% *} in *DRAIN* | *DOWN* | *FAIL*) reason=unknown ;; *) reason= ;; esac ;;
+    *) reason=unknown ;;
   esac
+  # Slurm 24.11 leaves the last reason on a node that is back in service.
+  case ${state%% *} in *DRAIN* | *DOWN* | *FAIL*) ;; *) reason= ;; esac
   if [ -e "$UNNAMED_DRAIN" ]; then
     case $reason in [Pp]rolog' '*) reason=$OURS$reason ;; *) rm -f "$UNNAMED_DRAIN" ;; esac
   fi
