@@ -8,6 +8,9 @@ import { Prose, Section } from '../parts/basics.tsx';
 import { FindingCards } from '../parts/findings.tsx';
 import { LINKS, Live, type View } from './layout.tsx';
 
+/** Beyond this, only the rows with a fault are drawn. */
+const MAX_ROWS = 16;
+
 /** A column for each rail, and a row for the nodes that share their leaves. */
 export function fabricView({ fleet, store, changes }: Services): View {
   const layout = new Map(Object.entries(store.topology.current()));
@@ -23,8 +26,12 @@ export function fabricView({ fleet, store, changes }: Services): View {
   // One leaf stands for every rail, and then only those with a fault are told apart.
   const rails = unique([...(most > 1 ? range(most) : []), ...named]).sort((a, b) => a - b);
   const columns = most > 1 ? rails : [...rails, undefined];
-  const groups = groupsOf(nodes, ({ leaves }) => leaves.join(' ')).sort(([a], [b]) =>
+  const all = groupsOf(nodes, ({ leaves }) => leaves.join(' ')).sort(([a], [b]) =>
     naturalOrder(a.leaves[0] ?? '', b.leaves[0] ?? ''),
+  );
+  const heldUp = new Set(faults.flatMap((fault) => fault.nodes ?? []));
+  const groups = all.filter(
+    (group) => all.length <= MAX_ROWS || group.some(({ name, ports }) => ports.length > 0 || heldUp.has(name)),
   );
 
   function cellOf(group: (typeof groups)[number], rail: number | undefined) {
@@ -67,6 +74,7 @@ export function fabricView({ fleet, store, changes }: Services): View {
       <p class="note">
         Each box is a leaf switch, red where it or its uplink is at fault. Under it are the nodes whose own port on that
         rail has failed.
+        {groups.length < all.length && ` Of ${all.length} rows of leaves, only those with a fault are drawn.`}
       </p>
       <div class="scroll" tabindex={0}>
         <table class="fabric">

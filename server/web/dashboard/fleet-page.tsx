@@ -15,6 +15,8 @@ import { Grid } from '../parts/grid.tsx';
 import { GridHelp, LINKS, Live, placeOfNode, type View } from './layout.tsx';
 
 const MAX_ROWS = 50;
+/** A larger grid would push the faults off the screen. */
+const MAX_GRID_FIRST = 1024;
 const URGENCY: Status[] = ['fail', 'inconclusive', 'expired', 'untested', 'pass'];
 
 interface FleetQuery {
@@ -62,6 +64,16 @@ export function fleetView(services: Services, query: FleetQuery): View {
   ).sort();
   const hrefFor = (wanted: string) =>
     `/ui?${new URLSearchParams(Object.entries({ find, code, by: query.by, status: wanted }).filter((entry): entry is [string, string] => Boolean(entry[1])))}`;
+  const attention = (
+    <Live id="attention">
+      <Attention
+        fleet={fleet}
+        nodes={shown}
+        fabric={fabric.filter((each) => !status && !find && (!code || each.code === code))}
+      />
+    </Live>
+  );
+  const isLarge = shown.length > MAX_GRID_FIRST;
 
   const body = (
     <div>
@@ -100,6 +112,7 @@ export function fleetView(services: Services, query: FleetQuery): View {
       <Live id="alerts">
         <Alerts services={services} nodes={nodes} />
       </Live>
+      {isLarge && attention}
       <Live id="grid">
         <nav class="row chips" aria-label="Filter by status">
           <a class="chip" href={hrefFor('')} aria-current={status ? undefined : 'true'}>
@@ -130,13 +143,7 @@ export function fleetView(services: Services, query: FleetQuery): View {
         <Grid tiles={tiles} links={LINKS} />
       </Live>
       {shown.length > 0 && <GridHelp />}
-      <Live id="attention">
-        <Attention
-          fleet={fleet}
-          nodes={shown}
-          fabric={fabric.filter((each) => !status && !find && (!code || each.code === code))}
-        />
-      </Live>
+      {!isLarge && attention}
     </div>
   );
   return { title: 'Fleet', tab: 'Fleet', refreshMs: 5000, body };

@@ -43,7 +43,7 @@ async function repairsIn(services: Services) {
       message,
       action: remedy,
     }))
-    .sort((a, b) => Number(!a.rack) - Number(!b.rack) || naturalOrder(a.rack ?? '', b.rack ?? ''));
+    .sort((a, b) => Number(!a.rack) - Number(!b.rack) || naturalOrder(`${a.rack} ${a.node}`, `${b.rack} ${b.node}`));
 }
 
 export const repairsCsv = async (services: Services): Promise<string> => tableAsCsv(COLUMNS, await repairsIn(services));
