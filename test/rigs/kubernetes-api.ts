@@ -24,6 +24,7 @@ import { nodeName, scenarioSchema } from '../../sim/scenario.ts';
 import { type Cases, until } from './cases.ts';
 import { SLOW } from './kubernetes-cluster.ts';
 
+const SETTLED_MS = 2500;
 const STEADY_MS = 5000;
 
 export const isTainted = ({ spec }, key = 'gpugate/failed') => spec.taints?.some((taint) => taint.key === key) ?? false;
@@ -71,7 +72,9 @@ export function apiCases(cluster): Cases {
 
   /** While every node changes in ways that are not ours. */
   async function steadyRequests(names: string[]) {
-    const before = cluster.requests().length;
+    let before = -1;
+    // Until the Events of earlier changes have been written.
+    for (; before < cluster.requests().length; await delay(SETTLED_MS)) before = cluster.requests().length;
     const status = { conditions: [{ type: 'Ready', status: 'True', lastHeartbeatTime: new Date().toISOString() }] };
     await pLimit(8).map(names, (name) => api.write('PATCH', `/api/v1/nodes/${name}/status`, { status }));
     await delay(STEADY_MS);

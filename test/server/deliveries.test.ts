@@ -66,7 +66,9 @@ test('[long] signing needs agreed limits, the floor, and an all-node run after t
     [{ what: 'minAllNodesGBps', before: '400', after: '160' }],
   ]);
   const report = await get('/v1/deliveries/d/report?format=json');
-  expect(htmlOf(report)).toMatch(/Terms amended.*3 times: profile.provisional, all-node floor in GB\/s.*Parts to repair/s);
+  expect(htmlOf(report)).toMatch(
+    /Terms amended.*3 times: profile.provisional, all-node floor in GB\/s.*Parts to repair/s,
+  );
 
   clock.advance(40 * DAY_MS);
   await run({ nodes: 'gpu0001', profile: 'h100-sxm' });

@@ -123,7 +123,6 @@ test('[long] a month with a busy queue keeps every pass fresh, and warns of a po
     }
     if (warned.has(WORN)) days.warned ??= day;
   }
-  console.log(days, (await fleet.runs()).length); // TMP
   expect([...warned]).toEqual([WORN]);
   expect([days.warned > FIRST_LOSS_DAY, days.warned < days.failed, days.oldest < 3]).toEqual([true, true, true]);
   const { changes } = await fleet.get('/v1/changes?limit=1000');

@@ -70,9 +70,11 @@ function sinkingIn(trend: Trend, noiseOfAlike: number): Finding | null {
   if (!last || early.length < LEAST_USUAL_RUNS) return null;
   const noise = Math.max(median(bendsIn(trend)), noiseOfAlike);
   const loss = Math.max(LEAST_LOSS, NOISE_BENDS * noise);
-  const hasSunk = (figureOf: (point: Trend['points'][number]) => number) =>
-    late.every((point) => figureOf(point) < (1 - loss) * median(early.map(figureOf)));
-  if (!hasSunk(({ value }) => value) || !hasSunk(({ value, peers }) => value / (peers ?? value))) return null;
+  const hasSunk = (share: number, figureOf: (point: Trend['points'][number]) => number) =>
+    late.every((point) => figureOf(point) < (1 - share) * median(early.map(figureOf)));
+  // Its peers have noise of their own, and need only show that the fall is not theirs too.
+  if (!hasSunk(loss, ({ value }) => value) || !hasSunk(loss / 2, ({ value, peers }) => value / (peers ?? value)))
+    return null;
   const [observed, expected] = [last.value, median(early.map(({ value }) => value))].map((value) => roundTo(value, 2));
   const rail = railOfKey(part);
   return benchCodes.warn('trend.sinking', {
