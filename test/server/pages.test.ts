@@ -4,6 +4,7 @@ import { parse } from 'csv-parse/sync';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { nodesLines } from '../../cli/output/verdicts.ts';
+import { FindingCards } from '../../server/web/parts/findings.tsx';
 import { range } from '../../shared/collections.ts';
 import { DAY_MS } from '../../shared/units.ts';
 import { nodeName } from '../../sim/scenario.ts';
@@ -148,7 +149,9 @@ test('[long] each fault is shown where it lies, and a waiver wherever it counts'
   const { id } = (await waive(fleet, 'gpu[0001,0005]', ['rail.bandwidth'])).body;
   expect(await words('')).toMatch(new RegExp(`gpu0001 .* Waiver ${id} of rail.bandwidth`));
   expect(await words('/nodes/gpu0005')).toMatch(new RegExp(`Waiver ${id} .* which excuses nothing now`));
-  expect(await words('/nodes/gpu0005/report')).not.toMatch(/rests on a waiver Status/);
+  expect(await words('/nodes/gpu0005/report')).toMatch(
+    /Accepted It passed every check that the profile requires Waiver/,
+  );
   expect(await words('/deliveries/d')).toMatch(/A waiver excuses something on gpu0001 /);
   expect((await fleet.get('/v1/deliveries/d')).nodes.filter(({ waived }) => waived)).toHaveLength(1);
 });
@@ -220,4 +223,13 @@ test("an action needs an operator and the session's own form, and is audited", a
   expect(await operator.words('/nodes/gpu0001')).not.toMatch(/Quarantined|In maintenance|Waiver w-/);
   const audited = JSON.stringify(await fleet.get('/v1/audit')).match(/"actor":"operator token/g);
   expect(audited).toHaveLength(6);
+});
+
+test.each([
+  [25, 'Allowed'],
+  [5, 'Required'],
+])('a figure of %d against a limit of 10 calls that %s', (observed, word) => {
+  const finding = { node: 'n', code: 'c', severity: 'fail', message: 'm', remedy: 'r', evidence: [] };
+  const html = FindingCards({ items: [{ ...finding, observed, expected: 10, unit: '%' }] });
+  expect(wordsIn(String(html))).toContain(`${word} 10 %`);
 });

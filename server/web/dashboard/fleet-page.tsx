@@ -112,8 +112,7 @@ export function fleetView(services: Services, query: FleetQuery): View {
       <Live id="alerts">
         <Alerts services={services} nodes={nodes} />
       </Live>
-      {isLarge && attention}
-      <Live id="grid">
+      <Live id="counts">
         <nav class="row chips" aria-label="Filter by status">
           <a class="chip" href={hrefFor('')} aria-current={status ? undefined : 'true'}>
             <span class="badge none">all {countText(nodes.length)}</span>
@@ -129,6 +128,9 @@ export function fleetView(services: Services, query: FleetQuery): View {
             );
           })}
         </nav>
+      </Live>
+      {isLarge && attention}
+      <Live id="grid">
         {shown.length === 0 && (
           <p class="banner none">
             {nodes.length === 0 ? (
