@@ -82,7 +82,9 @@ export function assess(given: DeliveryCase): Assessment {
     if (status === 'accepted' || group.length === 0) return [];
     return `${plural(group.length, 'node')} ${STATUS_WORDS[status]}: ${compressHostlist(group.map((node) => node.name))}`;
   });
-  const uses = given.nodes.flatMap(({ verdict }) => verdict.waivers.filter(hasExcused));
+  const inForce = given.nodes.flatMap(({ verdict }) => verdict.waivers);
+  const uses = inForce.filter(hasExcused);
+  const idle = inForce.filter((waiver) => !hasExcused(waiver)).map(({ id }) => id);
   const grounds = {
     conditions,
     nodes,
@@ -94,7 +96,7 @@ export function assess(given: DeliveryCase): Assessment {
   const counted = given.nodes.filter((_, index) => accepted.length < needed || nodes[index]?.standing === 'accepted');
   const unburnt = counted.flatMap((node) => (node.joined && node.burnIn && !isBurntIn(node.burnIn) ? node.name : []));
   const revision = createHash('sha256')
-    .update(JSON.stringify([terms, grounds]))
+    .update(JSON.stringify([terms, grounds, ...idle]))
     .digest('hex')
     .slice(0, 16);
   return {

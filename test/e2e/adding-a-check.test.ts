@@ -66,6 +66,7 @@ describe("[long] the manual's examples", () => {
     let said = '';
     demo.stdout.on('data', (chunk) => (said += chunk));
     const [, url, token] = await vi.waitUntil(() => /GPUGATE_URL=(\S+) GPUGATE_TOKEN=(\S+)/.exec(said), EVENTUALLY);
+    expect(token, 'it can sign a delivery').toMatch(/^gg_admin_/);
     const { run, get } = restOf({ url, adminToken: token });
     const runWith = (minEventsPerSecond) =>
       run({ nodes: 'gpu[0001-0002]', profile: { name: 'p', extends: 'h800-sxm', host: { minEventsPerSecond } } });

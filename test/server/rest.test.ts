@@ -165,6 +165,8 @@ test('every route in the OpenAPI document enforces the role that it states', asy
         open.push(path);
         continue;
       }
+      // Past the last window of failed sign-ins.
+      clock.advance(60_000);
       for (const token of ['', 'wrong', expired]) expect([path, await statusWith(token)]).toEqual([path, 401]);
       for (const [rank, token] of tokens.entries())
         expect([path, [401, 403].includes(await statusWith(token))]).toEqual([path, rank < needed]);
