@@ -72,11 +72,12 @@ export function createDocuments(
   /** Of the deliveries that are not yet signed, and that list serials for any such node. */
   async function shortagesOf(isWanted: (node: string) => boolean = () => true) {
     const open = store.acceptance.deliveries.all().filter(({ signedAt, terms }) => {
+      if (signedAt) return false;
       const names = joinedNamesOf(
         terms.nodes.map(({ name }) => name),
         fleet.names(),
       );
-      return !signedAt && terms.nodes.some(({ serials }, at) => serials.length > 0 && isWanted(names[at] ?? ''));
+      return terms.nodes.some(({ serials }, at) => serials.length > 0 && isWanted(names[at] ?? ''));
     });
     const all = await Promise.all(open.map(({ name }) => deliveries.get(name)));
     return all.flatMap(shortagesIn).filter(({ node }) => node && fleet.has(node) && isWanted(node));

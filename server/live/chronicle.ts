@@ -16,11 +16,12 @@ export function createChronicle(node: string, { fleet, clock }: Pick<ProbeContex
     if (isFirst && bootId && bootedAtMs !== null) fleet.journal.note(node, 'boot', 'it booted', bootedAtMs, bootId);
 
     for (const event of log?.events ?? []) {
-      const key = `${eventKeyOf(bootId, event)} ${event.lastUptimeUs}`;
+      const kind = eventKeyOf(bootId, event);
+      const key = `${kind} ${event.lastUptimeUs}`;
       const loggedAtMs =
         bootedAtMs === null || event.lastUptimeUs === null ? null : bootedAtMs + event.lastUptimeUs / 1000;
-      const isNew = !told.has(eventKeyOf(bootId, event));
-      told.add(eventKeyOf(bootId, event));
+      const isNew = !told.has(kind);
+      told.add(kind);
       // The kernel's stamps drift from the uptime, and a new kind of event is sent at once.
       const atMs = isNew && !isFirst ? nowMs : loggedAtMs;
       if (atMs === null || atMs > nowMs) continue;

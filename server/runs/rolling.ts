@@ -13,7 +13,7 @@ import type { Drains, Scheduler } from './drains.ts';
 import type { RunOrder } from './drive.ts';
 
 /** Blame takes two partners. */
-const LEAST_BATCH = 3;
+export const LEAST_BATCH = 3;
 /** How long idle nodes wait for the rest of their batch. */
 const PATIENCE_MS = 600_000;
 /** Long enough for the scheduler or an agent to restart. */

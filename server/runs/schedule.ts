@@ -9,11 +9,10 @@ import { expiryMsOf } from '../engine/verdict/status.ts';
 import type { Fleet } from '../fleet/fleet.ts';
 import type { Store } from '../store/store.ts';
 import { BUSY_CODES } from './conclude.ts';
+import { LEAST_BATCH } from './rolling.ts';
 import type { RunService } from './service.ts';
 
 const LOOK_EVERY_MS = 30_000;
-/** Blame takes two partners. */
-const LEAST_BATCH = 3;
 /** For a node that its test left as due as before. Giving way to a job is no reason to wait long. */
 const RETRY_MS = { gaveWay: HOUR_MS / 6, unsettled: 6 * HOUR_MS };
 
