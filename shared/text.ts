@@ -31,3 +31,7 @@ export function matchesWildcard(text: string, pattern: string): boolean {
 
 export const shellQuoted = (word: string): string =>
   /^[\w=:,./+@%^-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`;
+
+/** Without its name, what befell several nodes reads the same. A longer word that holds the name is left alone. */
+export const withoutName = (text: string, node: string): string =>
+  text.replace(/[\w.-]*\w/g, (word) => (word === node ? 'the node' : word));

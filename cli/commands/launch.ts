@@ -14,7 +14,7 @@ import { openDataDir } from '../../shared/data-dir.ts';
 import { EnvironmentError, InputError } from '../../shared/errors.ts';
 import { isRecord, valueAt } from '../../shared/formats/json.ts';
 import { compressHostlist, expandHostlist } from '../../shared/hostlist.ts';
-import { plural } from '../../shared/text.ts';
+import { plural, withoutName } from '../../shared/text.ts';
 import { parseChoice, parseDurationSeconds } from '../arguments.ts';
 import { createClient, runPath } from '../client.ts';
 import { type ExitCode, exitForRun, scratchFolder, stopSignal } from '../exit.ts';
@@ -156,11 +156,7 @@ export async function launch(words: string[], flags: Flags): Promise<ExitCode> {
       if (server.fleet.has(node)) continue;
       const why =
         state.said || (state.hasEnded ? 'its agent ended' : `its agent did not start in ${flags.startTimeout}`);
-      // Without the name, nodes with one cause share one line.
-      refused.set(
-        node,
-        why.replace(/[\w.-]*\w/g, (word) => (word === node ? 'the node' : word)),
-      );
+      refused.set(node, withoutName(why, node));
       release();
     }
     const absent = groupsOf(refused, ([, why]) => why).map((own) => ({

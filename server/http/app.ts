@@ -10,6 +10,7 @@ import type { Api, Services } from './api.ts';
 import { auditChanges } from './audit.ts';
 import { limitBodies } from './body-limit.ts';
 import { addAttemptRoutes } from './routes/attempts.ts';
+import { addChangeRoutes } from './routes/changes.ts';
 import { addDeliveryRoutes } from './routes/deliveries.ts';
 import { addDiagnosisRoutes } from './routes/diagnoses.ts';
 import { addDoctorRoutes } from './routes/doctor.ts';
@@ -67,6 +68,7 @@ export function createApp(services: Services, mounts: ((app: Api, services: Serv
     addDiagnosisRoutes,
     addTopologyRoutes,
     addHistoryRoutes,
+    addChangeRoutes,
     addRunRoutes,
     addAttemptRoutes,
     addEventRoutes,

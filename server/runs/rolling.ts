@@ -3,6 +3,7 @@ import { groupBy } from '../../shared/collections.ts';
 import { messageOf, required } from '../../shared/errors.ts';
 import { compressHostlist } from '../../shared/hostlist.ts';
 import { sum } from '../../shared/stats.ts';
+import { withoutName } from '../../shared/text.ts';
 import type { Rolling, Run } from '../../shared/verdict.ts';
 import type { RunSpec } from '../engine/model/run.ts';
 import type { Fleet } from '../fleet/fleet.ts';
@@ -185,7 +186,7 @@ export async function driveRolling(run: Run, spec: RunSpec, context: RollingCont
   const frozen = new Map(batches.flatMap(({ nodes }) => nodes.map((node) => [node.name, node])));
   const skipped = groupBy(
     state.skipped.filter(({ node }) => !tested.has(node)),
-    ({ node, reason }) => reason.replaceAll(node, 'the node'),
+    ({ node, reason }) => withoutName(reason, node),
   );
   const found = {
     nodes: spec.nodes.map((node) => frozen.get(node) ?? fleet.verdictOf(node)),

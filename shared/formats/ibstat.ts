@@ -1,6 +1,7 @@
 import { unique } from '../collections.ts';
 import type { Ibstat, IbstatPort } from '../facts/ibstat.ts';
-import { addMessage, linesOf, splitField, toInteger, toNumber, wordsOf } from './scan.ts';
+import type { Rdma } from '../facts/rdma.ts';
+import { addMessage, linesOf, splitBefore, splitField, toInteger, toNumber, wordsOf } from './scan.ts';
 
 type Fields = Map<string, string>;
 
@@ -93,5 +94,41 @@ export function summariseIbstat({ ports, errors, truncated }: Ibstat) {
     firmware: unique(ports.flatMap((port) => port.firmware ?? [])),
     toolError: errors.length > 0,
     truncated,
+  };
+}
+
+/** Another node's ibstat begins where an adapter's name comes round again. */
+export function splitIbstat(text: string): string[] {
+  const dumps = [''];
+  const seen = new Set<string | undefined>();
+  for (const block of splitBefore(/^ {0,8}CA '/)(text)) {
+    const name = /CA '(.{1,80})'/.exec(block)?.[1];
+    if (seen.has(name)) {
+      seen.clear();
+      dumps.push('');
+    }
+    seen.add(name);
+    dumps[dumps.length - 1] += block;
+  }
+  return dumps;
+}
+
+/** As sysfs would have shown them, so that the checks of a live node apply. */
+export function portsIn({ ports }: Ibstat): Rdma {
+  return {
+    ports: ports.map(({ device, port, guid, adapterType, firmware, linkLayer, state, physicalState, rateGbps }) => ({
+      name: `${device ?? 'port'}:${port}`,
+      pciAddress: null,
+      guid,
+      board: adapterType,
+      firmware,
+      linkLayer,
+      state: state === 'Initializing' ? 'INIT' : (state?.toUpperCase() ?? null),
+      physicalState,
+      rateGbps,
+      pkeys: null,
+      gids: null,
+      counters: {},
+    })),
   };
 }

@@ -1,8 +1,6 @@
 import { isPresent } from '../collections.ts';
 import type { Gpus } from '../facts/gpus.ts';
-import type { Ibstat } from '../facts/ibstat.ts';
 import type { Facts } from '../facts/index.ts';
-import type { Rdma } from '../facts/rdma.ts';
 import { isDcgmiDiag, parseDcgmiDiag, summariseDcgmiDiag } from './dcgmi-diag.ts';
 import { DCGMI_HEADING, isDcgmiTable, parseDcgmiTable } from './dcgmi-table.ts';
 import { evidenceOfFlight, isFlightJson, parseFlightJson } from './flight-recorder.ts';
@@ -17,7 +15,7 @@ import {
   summariseP2pTest,
 } from './gpu-copies.ts';
 import { isIbnetdiscover, parseIbnetdiscover, summariseIbnetdiscover } from './ibnetdiscover.ts';
-import { isIbstat, parseIbstat, summariseIbstat } from './ibstat.ts';
+import { isIbstat, parseIbstat, portsIn, splitIbstat, summariseIbstat } from './ibstat.ts';
 import { isIperf3, parseIperf3, summariseIperf3 } from './iperf3.ts';
 import { isIperf3Text, parseIperf3Text } from './iperf3-text.ts';
 import type { JobEvidence } from './job-suspects.ts';
@@ -31,28 +29,11 @@ import { isNvidiaSmiTopo, parseNvidiaSmiTopo, summariseNvidiaSmiTopo } from './n
 import { isNvidiaSmiXml, parseNvidiaSmiXml, summariseNvidiaSmiXml } from './nvidia-smi-xml.ts';
 import { isPerftest, isPerftestLine, parsePerftest, summarisePerftest } from './perftest.ts';
 import { evidenceOfRas, isRas, parseRas, summariseRas } from './ras.ts';
+import { splitBefore } from './scan.ts';
 import { isSlurmTopology, parseSlurmTopology, summariseSlurmTopology } from './slurm-topology.ts';
 import { isVerdicts, parseVerdicts, summariseVerdicts } from './verdicts.ts';
 
 // The tools whose output `inspect` reads as a whole text.
-
-const splitBefore = (start: RegExp) => (text: string) => text.split(new RegExp(`(?=${start.source})`, 'm'));
-
-/** Another node's ibstat begins where an adapter's name comes round again. */
-function splitIbstat(text: string): string[] {
-  const dumps = [''];
-  const seen = new Set<string | undefined>();
-  for (const block of splitBefore(/^ {0,8}CA '/)(text)) {
-    const name = /CA '(.{1,80})'/.exec(block)?.[1];
-    if (seen.has(name)) {
-      seen.clear();
-      dumps.push('');
-    }
-    seen.add(name);
-    dumps[dumps.length - 1] += block;
-  }
-  return dumps;
-}
 
 interface Tool<T> {
   name: string;
@@ -316,23 +297,3 @@ export const SAVED_TOOLS: SavedTool[] = [
 /** Words of some tool above, whatever labels its lines have. A stretch of a long job log without any is not parsed. */
 export const TOOL_SIGN =
   /NVRM: |Xid \(|kernel: |\d\.\d{6}\] |nvidia_smi_log|NVSMI LOG|NVIDIA-SMI |device handle|GPU0[ \t]|Link \d+: |DCGM |\| Diagnostic |Physical state|#bytes|Out of bounds|# nThread|bits.per.second|bits\/sec|LnkSta:|proc'd: |nvbandwidth|P2P=Enabled|Communicators|communicators_count|"unmeasured"/;
-
-/** As sysfs would have shown them, so that the checks of a live node apply. */
-function portsIn({ ports }: Ibstat): Rdma {
-  return {
-    ports: ports.map(({ device, port, guid, adapterType, firmware, linkLayer, state, physicalState, rateGbps }) => ({
-      name: `${device ?? 'port'}:${port}`,
-      pciAddress: null,
-      guid,
-      board: adapterType,
-      firmware,
-      linkLayer,
-      state: state === 'Initializing' ? 'INIT' : (state?.toUpperCase() ?? null),
-      physicalState,
-      rateGbps,
-      pkeys: null,
-      gids: null,
-      counters: {},
-    })),
-  };
-}

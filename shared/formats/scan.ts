@@ -63,3 +63,5 @@ export function cachedByShape<T>(test: (line: string) => T): (line: string) => T
     return answer;
   };
 }
+
+export const splitBefore = (start: RegExp) => (text: string) => text.split(new RegExp(`(?=${start.source})`, 'm'));

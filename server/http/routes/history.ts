@@ -1,15 +1,12 @@
 import { createRoute } from '@hono/zod-openapi';
-import { z } from 'zod';
-import { changeSchema, notifyTestSchema } from '../../../shared/changes.ts';
-import { groupBy, groupsOf, pageOf, unique } from '../../../shared/collections.ts';
+import type { z } from 'zod';
+import { groupBy, groupsOf, unique } from '../../../shared/collections.ts';
 import { historySchema } from '../../../shared/reports.ts';
-import { trendSchema, trendsIn } from '../../engine/verdict/trends.ts';
 import type { JournalEntry } from '../../store/journal.ts';
 import type { FaultRow } from '../../store/records.ts';
-import { type Api, json, needs, problem, type Services, TOKEN_PROBLEMS } from '../api.ts';
-import { BAD_QUERY, limitQuery, nextField } from '../requests.ts';
+import { type Api, json, needs, type Services, TOKEN_PROBLEMS } from '../api.ts';
 
-export function addHistoryRoutes(app: Api, { store, fleet, notifier, tokens }: Services): void {
+export function addHistoryRoutes(app: Api, { store, tokens }: Services): void {
   app.openapi(
     createRoute({
       method: 'get',
@@ -19,63 +16,6 @@ export function addHistoryRoutes(app: Api, { store, fleet, notifier, tokens }: S
       responses: { 200: json(historySchema, 'The offenders'), ...TOKEN_PROBLEMS },
     }),
     (c) => c.json({ ...offendersIn(store.records.faults()), suspects: suspectsIn(store.journal.suspicions()) }, 200),
-  );
-
-  app.openapi(
-    createRoute({
-      method: 'get',
-      path: '/v1/changes',
-      summary:
-        "Changes of a node's status or gate, of the fabric's findings and of the cap, finished runs, and signed deliveries",
-      ...needs(tokens, 'read'),
-      request: {
-        query: z.object({
-          after: z.coerce.number().int().min(0).default(0).describe('The id of the last change that you have seen'),
-          limit: limitQuery.default(100),
-        }),
-      },
-      responses: {
-        200: json(z.object({ changes: z.array(changeSchema), next: nextField }), 'The oldest first'),
-        ...BAD_QUERY,
-        ...TOKEN_PROBLEMS,
-      },
-    }),
-    (c) => {
-      const { after, limit } = c.req.valid('query');
-      const { items, next } = pageOf(store.changes.after(after, limit + 1), limit, ({ id }) => String(id));
-      return c.json({ changes: items, next }, 200);
-    },
-  );
-
-  app.openapi(
-    createRoute({
-      method: 'post',
-      path: '/v1/notify/test',
-      summary: "Send a sample to each receiver in the server's config",
-      ...needs(tokens, 'operator'),
-      responses: { 200: json(notifyTestSchema, 'How each took it'), ...TOKEN_PROBLEMS },
-    }),
-    async (c) => c.json({ receivers: await notifier.test() }, 200),
-  );
-
-  app.openapi(
-    createRoute({
-      method: 'get',
-      path: '/v1/nodes/{name}/trends',
-      summary: "Each part's figures in the node's last runs, since its hardware, drivers or profile last changed",
-      ...needs(tokens, 'read'),
-      request: { params: z.object({ name: z.string() }) },
-      responses: {
-        200: json(z.object({ trends: z.array(trendSchema) }), 'One for each measure and part'),
-        404: problem('No such node'),
-        ...TOKEN_PROBLEMS,
-      },
-    }),
-    (c) => {
-      const { name } = c.req.valid('param');
-      fleet.assertKnown(name);
-      return c.json({ trends: trendsIn(store.trends.of(name)) }, 200);
-    },
   );
 }
 

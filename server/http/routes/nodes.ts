@@ -1,13 +1,14 @@
 import { createRoute } from '@hono/zod-openapi';
 import { z } from 'zod';
 import { nodeSchema, STATUSES } from '../../../shared/verdict.ts';
+import { trendSchema, trendsIn } from '../../engine/verdict/trends.ts';
 import { type Api, json, needs, problem, type Services, TOKEN_PROBLEMS, text } from '../api.ts';
 import { gateAnswerOf } from '../gate.ts';
 import { STATUS_HEADER } from '../gate-thread.ts';
 
 const request = { params: z.object({ name: z.string() }) };
 
-export function addNodeRoutes(app: Api, { fleet, tokens }: Services): void {
+export function addNodeRoutes(app: Api, { store, fleet, tokens }: Services): void {
   app.openapi(
     createRoute({
       method: 'get',
@@ -42,6 +43,26 @@ export function addNodeRoutes(app: Api, { fleet, tokens }: Services): void {
     (c) => {
       const { text: line, status } = gateAnswerOf(fleet, c.req.valid('param').name);
       return c.text(line, 200, { [STATUS_HEADER]: status });
+    },
+  );
+
+  app.openapi(
+    createRoute({
+      method: 'get',
+      path: '/v1/nodes/{name}/trends',
+      summary: "Each part's figures in the node's last runs, since its hardware, drivers or profile last changed",
+      ...needs(tokens, 'read'),
+      request,
+      responses: {
+        200: json(z.object({ trends: z.array(trendSchema) }), 'One for each measure and part'),
+        404: problem('No such node'),
+        ...TOKEN_PROBLEMS,
+      },
+    }),
+    (c) => {
+      const { name } = c.req.valid('param');
+      fleet.assertKnown(name);
+      return c.json({ trends: trendsIn(store.trends.of(name)) }, 200);
     },
   );
 }
