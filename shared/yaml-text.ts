@@ -10,7 +10,7 @@ const alternativesOf = (shape: Shape['items']): Shape[] =>
     ? []
     : ((shape.anyOf ?? shape.oneOf)?.flatMap(alternativesOf) ?? [shape]);
 
-/** The data, with each value that the schema takes as text spelt as in `written`. */
+/** The data, with each value that the schema takes as text spelt as in `written`, and each choice in the schema's letter case. */
 export function withTextAsWritten(data: unknown, written: unknown, schema: z.ZodType): unknown {
   return restore(data, written, alternativesOf(z.toJSONSchema(schema, { io: 'input', unrepresentable: 'any' })));
 }
@@ -29,6 +29,13 @@ function restore(value: unknown, written: unknown, shapes: Shape[], isInList = f
         return [key, restore(item, valueAt(written, key), inner)];
       }),
     );
+
+  const choice = shapes
+    .flatMap((shape) => shape.enum ?? shape.const ?? [])
+    .find(
+      (each) => typeof each === 'string' && typeof value === 'string' && each.toLowerCase() === value.toLowerCase(),
+    );
+  if (choice) return choice;
 
   const types = shapes.flatMap((shape) => (shape.enum || shape.const ? [] : (shape.type ?? [])));
   if (typeof written !== 'string' || written === '' || !types.includes('string')) return value;

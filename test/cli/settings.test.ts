@@ -63,6 +63,11 @@ siteChecks:
   });
 });
 
+test('a choice may be typed in any letter case, and other text keeps its own', () => {
+  const { settings, config } = agentOf('name: Warn\nlogLevel: WARN\nslurm: {enabled: Auto}');
+  expect([settings.name, settings.logLevel, config.slurm.enabled]).toEqual(['Warn', 'warn', 'auto']);
+});
+
 test.each([
   ['advertise: 7401', 'agent.yaml:1: advertise: write HOST:PORT'],
   ['slurm:\n  conf: false', 'agent.yaml:2: slurm.conf: '],
