@@ -233,3 +233,7 @@ export const jobErrorIn = (line: string): JobErrorId | undefined =>
   ANY.test(line) ? JOB_ERROR_IDS.find((id) => JOB_ERRORS[id].pattern.test(line)) : undefined;
 
 export const precedenceOf = (id: JobErrorId): number => ORIGINS.indexOf(JOB_ERRORS[id].origin);
+
+/** A rank that vanished wrote nothing, so its line is that of a rank that missed it. */
+export const quoteOf = (who: string, { id, line }: { id: JobErrorId; line: string }): string =>
+  `${who} ${id === 'vanished' ? 'wrote nothing more, and another rank ' : ''}says: ${line}`;

@@ -40,7 +40,7 @@ export async function diagnose(hostlist: string | undefined, flags: Flags): Prom
   const inPods = flags.pods === undefined ? null : await readKubernetesJob(flags.pods, flags.namespace);
   const job = flags.job === undefined ? inPods : await readSlurmJob(flags.job);
   const evidence = await (flags.log === undefined
-    ? readLogs(job?.logs.filter(existsSync) ?? [], false)
+    ? job && readLogs(job.logs.filter(existsSync), false)
     : readLogs([flags.log], true));
   const log = evidence ? concludeJob(evidence) : undefined;
   const hosts = [...(evidence?.places.values() ?? []), ...(log?.suspects ?? [])].flatMap(({ host }) =>

@@ -2,7 +2,7 @@ import { groupBy, groupsOf, unique } from '../../shared/collections.ts';
 import type { JobLog } from '../../shared/facts/job-log.ts';
 import { compressHostlist } from '../../shared/hostlist.ts';
 import type { JobDiagnosis } from '../../shared/job-diagnosis.ts';
-import { JOB_ERRORS, NEXT_TIME } from '../../shared/job-errors.ts';
+import { JOB_ERRORS, NEXT_TIME, quoteOf } from '../../shared/job-errors.ts';
 import { shellQuoted } from '../../shared/text.ts';
 import { Refusal } from '../refusal.ts';
 import type { RunService } from '../runs/service.ts';
@@ -176,7 +176,7 @@ function notesOn({ log }: DiagnosisRequest, { answers, reports }: Asked, strange
   const refusal = reports.find((report) => report?.error)?.error?.message ?? 'no answer';
   const isAnswered = reports.some((report) => report?.value);
   return [
-    first && `The log: ${JOB_ERRORS[first.id].cause}. It says: ${first.line}`,
+    first && `The log: ${JOB_ERRORS[first.id].cause}. ${quoteOf('It', first)}`,
     strangers.length > 0 && `No agent has joined on ${compressHostlist(strangers)}, so nothing is known of them.`,
     listOf('silent') && `The agents of ${listOf('silent')} do not answer.`,
     listOf('old') && `The agents of ${listOf('old')} are too old to look at a running job.`,
@@ -202,7 +202,9 @@ function nextStepFor(
     return `Repair ${first.host} as \`gpugate status ${first.host}\` says, and then run \`gpugate repaired ${first.host}\`.`;
   if (first?.status)
     return `Keep jobs off it with \`gpugate quarantine ${first.host} --reason TEXT\`, and run this again with --retest.`;
-  if (first) return `Find the node of ${first.host ?? `rank ${first.rank}`}, and name it as the hostlist. ${NEXT_TIME}`;
+  if (first?.host)
+    return `No agent has joined as ${first.host}. If that is a container's name, name its node as the hostlist. Otherwise keep jobs off it, and run \`gpugate check\` on it.`;
+  if (first) return `Find the node of rank ${first.rank}, and name it as the hostlist. ${NEXT_TIME}`;
   const test = hostlist ? `\`gpugate run ${shellQuoted(hostlist)}\` tests all of its nodes once they are free. ` : '';
   return `The evidence names no node. ${test}${NEXT_TIME}`;
 }

@@ -117,7 +117,7 @@ function vanishedIn(evidence: JobEvidence): Said[] {
   const complaining = new Set(complaints.flatMap(({ host, rank }) => host ?? hostOf(rank) ?? []));
   const lost = new Set(complaints.flatMap(({ peer }) => [...(addresses.get(peer ?? '') ?? [])]));
   const isLost = (host: string | null) => !host || (!complaining.has(host) && (lost.size === 0 || lost.has(host)));
-  const line = `nothing more, while another says: ${first.line}`;
+  const { line } = first;
   const ranks = silentRanksIn(evidence).filter((rank) => isLost(hostOf(rank)));
   return ranks.length > MAX_SUSPECTS ? [] : ranks.map((rank) => ({ id: 'vanished', rank, host: hostOf(rank), line }));
 }

@@ -1,6 +1,7 @@
 import { createServer } from 'node:net';
 import { expect, onTestFinished, test } from 'vitest';
 import { askPort } from '../../agent/host/ports.ts';
+import { nodesLines } from '../../cli/output/verdicts.ts';
 import { readRas } from '../../server/diagnose/clues.ts';
 import { parseRas } from '../../shared/formats/ras.ts';
 import { HOUR_MS } from '../../shared/units.ts';
@@ -68,6 +69,12 @@ test("a suspicion changes no status, counts once for each job, and not for the p
   expect([named(own), own.retest]).toEqual([['gpu0001 9 job'], undefined]);
   expect((await fleet.get('/v1/history')).suspects).toMatchObject([{ name: 'gpu0002', times: 2 }]);
   expect([fleet.statuses(), fleet.denied()]).toEqual([Array(3).fill('untested'), []]);
+});
+
+test('a suspect with no agent is named, with what to do about it', async () => {
+  const fleet = await fleetOf({ nodes: 1 });
+  const { next } = await fleet.diagnose({ until: fleet.now(), log: hung('n4') });
+  expect(next).toMatch(/^No agent has joined as n4\. /);
 });
 
 test('what befell most of the nodes names none of them', async () => {
@@ -167,6 +174,7 @@ test('a quarantine denies the gate in any mode and across a restart, changes no 
     'untested',
     ['gpu0001'],
   ]);
+  expect(nodesLines([fleet.node(1)])[1]).toMatch(/^gpu0001 +untested +deny +- +quarantined; /);
 
   expect((await fleet.call('POST', '/v1/quarantine/release', { nodes: fleet.all })).body).toEqual({
     hostlist: 'gpu0001',

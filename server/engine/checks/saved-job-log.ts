@@ -1,4 +1,4 @@
-import { JOB_ERRORS, NEXT_TIME } from '../../../shared/job-errors.ts';
+import { JOB_ERRORS, NEXT_TIME, quoteOf } from '../../../shared/job-errors.ts';
 import { savedCodes } from '../kit/codes.ts';
 import { defineCheck } from '../model/check.ts';
 import { defineCodes, outcome } from '../model/outcome.ts';
@@ -28,7 +28,7 @@ export const savedJobLog = defineCheck({
     const findings = jobLog.errors.map(({ id, rank, host, line }) => {
       const { origin, cause, remedy } = JOB_ERRORS[id];
       const who = [rank !== null && `rank ${rank}`, host].filter(Boolean).join(' on ') || 'it';
-      const details = { message: `${cause}; ${who} says: ${line}`, remedy };
+      const details = { message: `${cause}; ${quoteOf(who, { id, line })}`, remedy };
       if (origin === 'node' || origin === 'path') return savedCodes.fail('saved.failed', details);
       return codes.error(origin === 'hang' ? 'job.hung' : 'job.died', details);
     });
