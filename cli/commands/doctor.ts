@@ -33,6 +33,15 @@ export async function doctor(hostlist: string | undefined, flags: { json?: boole
     ...unknown.map((name) =>
       problem.fail(name, 'slurm.unknown-node', 'Slurm has GPUs on it, and no agent has joined under its name'),
     ),
+    ...(asked ? [] : (slurm?.exposed ?? []))
+      .filter((name) => !joined.has(name))
+      .map((name) =>
+        problem.warn(
+          name,
+          'slurm.other-node',
+          "it has no agent, and Slurm drains any node that lacks the Prolog's file",
+        ),
+      ),
     ...answers.flatMap((answer) => answer.ailments),
     ...(slurm?.problems ?? []),
   ];

@@ -90,6 +90,7 @@ export async function setupSlurm(flags: Flags): Promise<ExitCode> {
     '',
     'Once every node has the hooks, put these in slurm.conf, adding to any flags there, and run scontrol reconfigure:',
     ...SLURM_CONF_LINES.map((line) => `  ${line}`),
+    'Slurm runs them on nodes without GPUs too, and drains a node that lacks them. `gpugate doctor` says what to do there.',
     'To keep hooks that you have, pass them as --next-prolog and --next-health-check.',
   ]);
   return EXIT.ok;

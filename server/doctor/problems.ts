@@ -39,6 +39,8 @@ const REMEDIES = {
     'Make one with `gpugate token create --role read`, and on the node: gpugate setup slurm --token-file FILE.',
   'slurm.unknown-node':
     'Install the agent there: gpugate setup agent. If it has joined under another name, set name in its config.',
+  'slurm.other-node':
+    "Give it hooks that do nothing, and undrain it if need be: for hook in prolog health-check; do echo '#!/bin/sh' | install -D /dev/stdin /etc/gpugate/slurm/$hook.sh; done",
   'slurm.config':
     'Add the lines that `gpugate setup slurm` prints on a node to slurm.conf. Then: scontrol reconfigure.',
   'slurm.unreadable': 'Run doctor where sinfo and scontrol work.',

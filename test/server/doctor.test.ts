@@ -99,7 +99,7 @@ test('over real gRPC, doctor names each node that has a trouble, and no other', 
   expect((await examined('gpu0007')).status).toBe(422);
 });
 
-test('[long] the command names a dead agent, and the GPU nodes that only Slurm knows', async () => {
+test('[long] the command names a dead agent, the GPU nodes that only Slurm knows, and the others that the prolog drains', async () => {
   const sandbox = createSandbox();
   onTestFinished(sandbox.close);
   const server = await sandbox.startServer();
@@ -112,5 +112,16 @@ test('[long] the command names a dead agent, and the GPU nodes that only Slurm k
     1,
     ['FAIL n1 agent.unreachable', 'FAIL n[2-3] slurm.unknown-node', 'WARN slurm.config'],
   ]);
+
+  const exposed = async () =>
+    (await sandbox.run(['doctor'], { ...server.env, PATH: bin })).stdout.match(/\S+(?= slurm.other-node)/g);
+  writeTool(
+    bin,
+    'sinfo',
+    'echo "n1 (null) drained Prolog error\nc1 (null) idle none\nc2 (null) drained* Prolog error"',
+  );
+  expect(await exposed()).toEqual(['c2']);
+  writeTool(bin, 'scontrol', 'echo "Prolog = (null)"');
+  expect(await exposed()).toEqual(['c[1-2]']);
   expect((await sandbox.run(['doctor', 'n9'], { ...server.env, PATH: bin })).code).toBe(2);
 });
