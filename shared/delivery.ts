@@ -140,6 +140,11 @@ export function fittedText(parts: DeliveryNode['partsNotListed'] = []): string {
   return parts.length > 0 ? `; ${oneLine(each.join(', '), 300)}, which the list does not` : '';
 }
 
+export const wrongPartsSchema = z
+  .array(z.object({ node: z.string(), message: z.string() }))
+  .describe('Each serial that an unsigned delivery lists for one of these nodes, and that the node does not have');
+export type WrongParts = z.infer<typeof wrongPartsSchema>;
+
 /** A row for the nodes that have the same status for the same reason. */
 export const statusRowsOf = (nodes: readonly DeliveryNode[]) =>
   groupsOf(nodes, ({ standing, reason }) => `${standing} ${reason}`).map((group) => ({
@@ -147,3 +152,19 @@ export const statusRowsOf = (nodes: readonly DeliveryNode[]) =>
     reason: group[0].reason,
     hostlist: compressHostlist(group.map(({ name }) => name)),
   }));
+
+export const mustPassOf = ({
+  terms,
+  nodes,
+}: {
+  terms: { minAccepted: number | null };
+  nodes: readonly unknown[];
+}): number => terms.minAccepted ?? nodes.length;
+
+/** An amendment names a term by its key. */
+const TERM_NAMES: Record<string, string> = {
+  minAccepted: 'nodes that must pass',
+  minAllNodesGBps: 'all-node floor in GB/s',
+  durationSeconds: 'burn-in in seconds',
+};
+export const termName = (key: string): string => TERM_NAMES[key] ?? key;

@@ -38,13 +38,15 @@ export function notesOn(node: NodeVerdict, timeText = (iso: string) => iso): Nod
   return notes.filter((note) => typeof note === 'object');
 }
 
-export const MARKS = ['quarantined', 'maintenance', 'waived', 'warn'] as const;
+export const MARKS = ['quarantined', 'maintenance', 'wrong-parts', 'waived', 'warn'] as const;
 type Mark = (typeof MARKS)[number];
 
 /** The one thing, beside its status, that a glance at the node should show. */
-export function markOn({ quarantine, maintenance, accepted, waivers = [], findings }: NodeVerdict): Mark | undefined {
+export function markOn(node: NodeVerdict, hasWrongParts = false): Mark | undefined {
+  const { quarantine, maintenance, accepted, waivers = [], findings } = node;
   if (quarantine) return 'quarantined';
   if (maintenance) return 'maintenance';
+  if (hasWrongParts && node.status !== 'fail') return 'wrong-parts';
   if (!accepted) return undefined;
   return waivers.some(hasExcused) ? 'waived' : findings.length > 0 ? 'warn' : undefined;
 }

@@ -1,5 +1,5 @@
 import type { Delivery } from '../../shared/delivery.ts';
-import { statusRowsOf } from '../../shared/delivery.ts';
+import { statusRowsOf, termName } from '../../shared/delivery.ts';
 import { sum } from '../../shared/stats.ts';
 import { oneLine, plural } from '../../shared/text.ts';
 import { paint, table } from './text.ts';
@@ -36,7 +36,8 @@ export function deliveryLines({
       ? [`In the vendor's list, but not compared: ${terms.uncheckedSerials.join(', ')}`]
       : []),
     ...terms.amendments.map(
-      ({ at, by, changes }) => `Amended on ${at.slice(0, 10)} by ${by}: ${changes.map(({ what }) => what).join(', ')}`,
+      ({ at, by, changes }) =>
+        `Amended on ${at.slice(0, 10)} by ${by}: ${changes.map(({ what }) => termName(what)).join(', ')}`,
     ),
     ...substitutions.map(({ node, listed, found }) => `Approved in ${node}: ${found} in place of ${listed}`),
     ...waivers.map(

@@ -24,7 +24,7 @@ const findingRows = (items: RunDiff['newFindings']) =>
   indented(items.map(({ node, finding }) => [node ?? 'fabric', finding.severity, finding.code, finding.message]));
 
 const changeOf = ({ before, after }: { before: string | null; after: string | null }) =>
-  `${before ?? 'none'} -> ${after ?? 'none'}`;
+  `${before || 'none'} -> ${after || 'none'}`;
 
 const driftCells = ({ measure, before, after, unit, percent }: RunDiff['medians'][number]) => [
   measure,

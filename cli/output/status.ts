@@ -1,4 +1,5 @@
 import { groupBy } from '../../shared/collections.ts';
+import type { WrongParts } from '../../shared/delivery.ts';
 import { compressHostlist } from '../../shared/hostlist.ts';
 import { notesOn } from '../../shared/node-notes.ts';
 import { oneLine, shellQuoted } from '../../shared/text.ts';
@@ -11,6 +12,13 @@ export function statusLines(nodes: readonly NodeVerdict[]): string[] {
     ([note, group]) => `${oneLine(note)}: ${compressHostlist(group.map(({ name }) => name))}`,
   );
   return lines.length > 0 ? ['', ...lines] : [];
+}
+
+export function wrongPartLines(wrongParts: WrongParts): string[] {
+  const lines = wrongParts.map(({ node, message }) => `  ${node}: ${oneLine(message, 1000)}`);
+  return lines.length > 0
+    ? ['', "Parts differ from the vendor's list. That holds up a delivery, but no job:", ...lines]
+    : [];
 }
 
 export function retestLines(nodes: readonly NodeVerdict[]): string[] {

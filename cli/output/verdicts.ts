@@ -1,9 +1,11 @@
-import { groupsOf, unique } from '../../shared/collections.ts';
+import { groupBy, groupsOf, unique } from '../../shared/collections.ts';
+import type { WrongParts } from '../../shared/delivery.ts';
 import type { Finding } from '../../shared/finding.ts';
 import { compressHostlist } from '../../shared/hostlist.ts';
+import { markOn } from '../../shared/node-notes.ts';
 import { oneLine, plural } from '../../shared/text.ts';
 import type { NodeVerdict, Run } from '../../shared/verdict.ts';
-import { statusLines } from './status.ts';
+import { statusLines, wrongPartLines } from './status.ts';
 import { paint, table } from './text.ts';
 
 const MAX_HOSTLIST_LENGTH = 32;
@@ -20,17 +22,17 @@ export function findingLines({ severity, code, message, remedy }: Finding, subje
 }
 
 /** Nodes with the same verdict share a row, and those with the same finding an entry, so that the odd one stands out. */
-export function nodesLines(nodes: readonly NodeVerdict[]): string[] {
+export function nodesLines(nodes: readonly NodeVerdict[], wrongParts: WrongParts = []): string[] {
+  const wrongIn = groupBy(wrongParts, ({ node }) => node);
   const names = (group: readonly { name: string }[]) => compressHostlist(group.map(({ name }) => name));
-  const rowOf = ({ status, gate, profile, findings, reason = '' }: NodeVerdict) => {
+  const rowOf = (node: NodeVerdict) => {
+    const { name, status, gate, profile, findings, quarantine, reason = '' } = node;
     const codes = unique(findings.map(({ code }) => code)).join(', ');
     const explained = findings.some(({ severity }) => severity !== 'warn');
-    return [
-      status,
-      gate,
-      profile ?? '-',
-      explained ? codes : [reason.replace(/^[\w.-]+: ([\w-]+\.[\w-]+):.*/, '$1'), codes].filter(Boolean).join('; '),
-    ];
+    const cause = !explained && reason.replace(/^[\w.-]+: ([\w-]+\.[\w-]+):.*/, '$1');
+    const isWrong = markOn(node, wrongIn.has(name)) === 'wrong-parts';
+    const why = [quarantine && 'quarantined', isWrong && 'wrong parts', cause, codes];
+    return [status, gate, profile ?? '-', why.filter(Boolean).join('; ')];
   };
   const rows = groupsOf(nodes, (node) => rowOf(node).join()).flatMap((group) =>
     inShortHostlists(group, names).map((part) => [names(part), ...rowOf(group[0])]),
@@ -41,6 +43,7 @@ export function nodesLines(nodes: readonly NodeVerdict[]): string[] {
     ...table([['NODES', 'STATUS', 'GATE', 'PROFILE', 'WHY'], ...rows]),
     ...inferredLines(nodes),
     ...shared.flatMap((group) => ['', ...findingLines(group[0].finding, names(group))]),
+    ...wrongPartLines(nodes.flatMap(({ name }) => wrongIn.get(name) ?? [])),
     ...statusLines(nodes),
   ];
 }

@@ -1,6 +1,12 @@
 import { createHash } from 'node:crypto';
 import { groupsOf } from '../../shared/collections.ts';
-import { type Condition, DELIVERY_STATUSES, type Delivery, type DeliveryStatus } from '../../shared/delivery.ts';
+import {
+  type Condition,
+  DELIVERY_STATUSES,
+  type Delivery,
+  type DeliveryStatus,
+  mustPassOf,
+} from '../../shared/delivery.ts';
 import { compressHostlist } from '../../shared/hostlist.ts';
 import type { Repair } from '../../shared/operations.ts';
 import { hasExcused } from '../../shared/operations.ts';
@@ -36,7 +42,7 @@ export function assess(given: DeliveryCase): Assessment {
   const having = (status: DeliveryStatus) => nodes.filter((node) => node.standing === status);
   const unreadable = judged.flatMap(({ node, lacksOnlySerials }) => (lacksOnlySerials ? node : []));
   const accepted = having('accepted');
-  const needed = terms.minAccepted ?? nodes.length;
+  const needed = mustPassOf(given);
 
   // Before the first run has ended, agents may still be joining.
   const mayYetPass =

@@ -1,4 +1,5 @@
 import type { Clock } from '../../shared/clock.ts';
+import { groupBy } from '../../shared/collections.ts';
 import { FORMAT_FILES, type ReportFormat } from '../../shared/reports.ts';
 import type { Authority } from '../auth/authority.ts';
 import type { Profile } from '../engine/model/profile.ts';
@@ -9,12 +10,14 @@ import { Refusal } from '../refusal.ts';
 import type { NodeView, ReportSubject } from '../report/build.ts';
 import type { Job } from '../report/jobs.ts';
 import { noSuchRun, sourcesOf } from '../report/load.ts';
+import type { RepairItem } from '../report/model.ts';
 import { fileStemOf } from '../report/renderers.ts';
 import type { Reporter } from '../report/reporter.ts';
 import { shortagesIn } from '../report/sections.ts';
 import type { Store } from '../store/store.ts';
 import type { Deliveries } from './service.ts';
-import { joinedNamesOf } from './terms.ts';
+
+export type ShortagesByNode = ReadonlyMap<string | null, RepairItem[]>;
 
 export interface ReportRequest {
   format: ReportFormat;
@@ -69,23 +72,30 @@ export function createDocuments(
     });
   }
 
-  /** Of the deliveries that are not yet signed, and that list serials for any such node. */
-  async function shortagesOf(isWanted: (node: string) => boolean = () => true) {
-    const open = store.acceptance.deliveries.all().filter(({ signedAt, terms }) => {
-      if (signedAt) return false;
-      const names = joinedNamesOf(
-        terms.nodes.map(({ name }) => name),
-        fleet.names(),
-      );
-      return terms.nodes.some(({ serials }, at) => serials.length > 0 && isWanted(names[at] ?? ''));
-    });
+  let assessed: { key: string; byNode: ShortagesByNode } | undefined;
+
+  /** The wrong serials in deliveries that are not yet signed. Open pages ask often, so the answer is kept until it can differ. */
+  async function shortagesByNode(): Promise<ShortagesByNode> {
+    const open = store.acceptance.deliveries
+      .all()
+      .filter(({ signedAt, terms }) => !signedAt && terms.nodes.some(({ serials }) => serials.length > 0));
+    if (open.length === 0) return new Map();
+    const key = JSON.stringify([
+      open.map(({ name, createdAt, terms }) => [name, createdAt, terms.amendments.length]),
+      index.tally(),
+      store.operations.repairs().length,
+      fleet.names(),
+    ]);
+    if (assessed?.key === key) return assessed.byNode;
     const all = await Promise.all(open.map(({ name }) => deliveries.get(name)));
-    return all.flatMap(shortagesIn).filter(({ node }) => node && fleet.has(node) && isWanted(node));
+    const ofJoined = all.flatMap(shortagesIn).filter(({ node }) => node && fleet.has(node));
+    assessed = { key, byNode: groupBy(ofJoined, ({ node }) => node) };
+    return assessed.byNode;
   }
 
   async function viewOf(name: string): Promise<NodeView> {
     fleet.assertKnown(name);
-    const shortages = await shortagesOf((node) => node === name);
+    const shortages = (await shortagesByNode()).get(name) ?? [];
     const runs = runsBehind(fleet.recordOf(name));
     await reporter.digest(runs);
     const verdict = fleet.verdictOf(name);
@@ -96,7 +106,7 @@ export function createDocuments(
   return {
     endedRun,
     viewOf,
-    shortagesOf,
+    shortagesByNode,
 
     ofNode: async (name: string, format: ReportFormat): Promise<Response> =>
       respond({ kind: 'node', view: await viewOf(name), assessedAt: now() }, name, { format, node: name }),

@@ -1,5 +1,5 @@
 import { unique } from '../../shared/collections.ts';
-import type { Condition, Delivery } from '../../shared/delivery.ts';
+import { type Condition, type Delivery, mustPassOf } from '../../shared/delivery.ts';
 import { plural } from '../../shared/text.ts';
 import { durationText } from '../../shared/units.ts';
 import { CATALOGUE } from '../engine/catalogue.ts';
@@ -26,14 +26,14 @@ function statedIn(limits: readonly MeasureLimit[], lowerIsBetter = false): Measu
 
 export function termResultsOf(sources: Sources): TermResult[] {
   const { delivery, nodes } = sources;
-  const { terms, conditions } = delivery;
+  const { conditions } = delivery;
   const accepted = new Set(delivery.nodes.flatMap(({ name, standing }) => (standing === 'accepted' ? name : [])));
   const stateOf = (id: Condition['id']) => conditions.find((condition) => condition.id === id)?.state;
   const pairs = stateOf('pairs');
   const rows: TermResult[] = [
     {
       term: 'Nodes accepted',
-      required: `${terms.minAccepted ?? delivery.nodes.length}`,
+      required: `${mustPassOf(delivery)}`,
       measured: `${accepted.size}`,
       state: stateOf('nodes') ?? 'open',
     },
@@ -89,7 +89,11 @@ function ofNodes({ delivery, measures }: Sources, accepted: ReadonlySet<string>)
       : delivery.nodes.filter(({ name }) => !Object.hasOwn(values, name) && !accepted.has(name)).length;
     const others = missing.length > 1 ? ` and ${missing.length - 1} more` : '';
     const note =
-      missing.length > 0 ? `, on ${worst.node}${others}` : lacking > 0 ? `, without ${plural(lacking, 'node')}` : '';
+      missing.length > 0
+        ? `, on ${worst.node}${others}`
+        : lacking > 0
+          ? `; ${plural(lacking, 'node')} not measured`
+          : '';
     const isExcused = missing.every((node) => accepted.has(node) && waived.has(node));
     return {
       check,
@@ -137,6 +141,8 @@ function ofGroups(sources: Sources): TermResult[] {
     worst: reached?.worst,
     limits,
   }));
+  const ran = delivery.allNodes?.nodeCount ?? 0;
+  const isWhole = ran > 0 && (hasEnoughNodes(delivery) || ran >= mustPassOf(delivery));
   return [ofAll, ...all].flatMap(({ check, term, unit, worst, lowerIsBetter, limits }) => {
     const limit = statedIn(limits, lowerIsBetter);
     if (!limit) return [];
@@ -146,8 +152,8 @@ function ofGroups(sources: Sources): TermResult[] {
     if (worst === undefined) return { ...row, measured: NOT_YET, state: 'open' };
     return {
       ...row,
-      measured: figure(worst, unit),
-      state: isPast(worst, limit, lowerIsBetter) ? 'failed' : delivery.allNodes ? 'met' : 'open',
+      measured: `${figure(worst, unit)}${isWhole || ran === 0 ? '' : `; only ${plural(ran, 'node')} took part`}`,
+      state: isPast(worst, limit, lowerIsBetter) ? 'failed' : isWhole ? 'met' : 'open',
     };
   });
 }
@@ -155,7 +161,7 @@ function ofGroups(sources: Sources): TermResult[] {
 function ofBurnIn({ terms, burnIn, nodes, accepted }: Delivery): TermResult[] {
   if (!burnIn) return [];
   const { nodeCount, failedCount, leastSeconds, mostErrors, allowedErrors } = burnIn;
-  const isMet = nodeCount >= (terms.minAccepted ?? nodes.length);
+  const isMet = nodeCount >= mustPassOf({ terms, nodes });
   const errors = (count: number) => (count === 0 ? 'no errors' : plural(count, 'error'));
   const reached =
     leastSeconds === null

@@ -70,6 +70,12 @@ export function runIndex(db: Database) {
         { state: state ?? null, node: node ?? null, after: after ?? null, limit },
       ),
 
+    /** Changes whenever a run begins, ends or is removed. */
+    tally: (): string =>
+      JSON.stringify(
+        db.prepare("SELECT max(position), count(*), total(json ->> 'state' = 'running') FROM run_summaries").get(),
+      ),
+
     /** The newest that has finished. A rolling run counts, and its batches do not. */
     latest: (): RunSummary | null =>
       summaries(

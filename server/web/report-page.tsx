@@ -20,6 +20,8 @@ import { ICON, printStyleOf, STYLE } from './style.ts';
 /** The file loads nothing and runs nothing, wherever it is opened. */
 const POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:";
 
+const MAX_GAPS = 3;
+
 function Summary({ report }: { report: Report }) {
   const { delivery, judged, node, accepted } = report;
   const [run] = report.runs;
@@ -51,6 +53,10 @@ function Summary({ report }: { report: Report }) {
       : `${node ? 'it' : tiles.length === 1 ? 'the node' : `all ${countText(tiles.length)} nodes`} passed every check that the profile requires`,
     ...(waived > 0 ? [`${plural(waived, 'verdict')} rest${waived === 1 ? 's' : ''} on a waiver`] : []),
   ];
+  // With no fault to show, what was left out is the reason.
+  const gaps = (isRefused || delivery || node ? [] : report.notTested.filter(({ required }) => required))
+    .slice(0, MAX_GAPS)
+    .map(({ hostlist, reason }) => `not measured on ${oneLine(hostlist, 80)}: ${reason}`);
   // The table of conditions gives these in full.
   const briefs: Partial<Record<Condition['id'], string>> = {
     'all-nodes': 'all nodes have not yet passed together',
@@ -83,7 +89,7 @@ function Summary({ report }: { report: Report }) {
       <Banner
         state={accepted ? 'accepted' : isRefused ? 'refused' : 'pending'}
         title={title}
-        reasons={accepted ? grounds : report.reasons.map(inBrief)}
+        reasons={accepted ? grounds : [...report.reasons.map(inBrief), ...gaps]}
       />
       {report.kind === 'node' && verdict && <NodeNotes node={verdict} />}
       <FactList

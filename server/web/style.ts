@@ -54,6 +54,7 @@ th { color: var(--soft); font-size: 11px; font-weight: 600; text-align: left; bo
 th, td { padding: 5px 16px 5px 0; vertical-align: baseline; }
 td { border-bottom: 1px solid var(--rule); overflow-wrap: break-word; }
 .tight { width: 1%; white-space: nowrap; }
+td.wide { width: 40%; }
 td.hosts { width: 16%; min-width: 130px; overflow-wrap: anywhere; }
 .number { text-align: right; font-variant-numeric: tabular-nums; }
 td.number { white-space: nowrap; }
@@ -127,8 +128,13 @@ svg text { fill: var(--soft); font-size: 10px; }
 @media screen and (max-width: 640px) {
   .cards thead { position: absolute; left: -9999px; }
   .cards tr { display: flex; flex-wrap: wrap; gap: 2px 18px; padding: 8px 0; border-bottom: 1px solid var(--rule); }
-  .cards td, .cards td.tight, .cards td.hosts { width: auto; min-width: 0; padding: 0; border: 0; white-space: normal; overflow-wrap: anywhere; }
+  .cards td, .cards td:is(.tight, .hosts, .wide) { width: auto; min-width: 0; padding: 0; border: 0; white-space: normal; overflow-wrap: anywhere; }
   .cards td:empty { display: none; }
+  .overview tr { display: flex; flex-wrap: wrap; padding: 4px 0; border-bottom: 1px solid var(--rule); }
+  .overview tr :is(th, td) { padding: 0; border: 0; }
+  .overview tr .measure { flex: 1 0 70%; width: 70%; }
+  .overview tr :is(.limits, .hosts) { width: 100%; }
+  .overview tr > :is(:nth-child(2), :nth-child(4), th:nth-child(n + 5)) { display: none; }
   .cards td::before { content: attr(data-title); display: block; color: var(--soft); font: 11px system-ui, sans-serif; }
 }
 

@@ -99,6 +99,9 @@ if (flags.screenshots) {
   const paths = {
     ...pages,
     ...Object.fromEntries(['fabric', 'repairs', 'runs', 'deliveries'].map((name) => [name, `/ui/${name}`])),
+    'held-up': `/ui/nodes/${nodeName(nodeAt(0.28))}`,
+    attempt: `/ui/runs/${STORED_RUN}/attempts/0.0`,
+    ticket: `${pages.node}/report`,
     delivery: '/ui/deliveries/bench',
     report: '/ui/deliveries/bench/report',
   };

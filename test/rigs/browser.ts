@@ -80,7 +80,7 @@ await runCases(
       });
       await post('/v1/deliveries', {
         name: 'po-17',
-        vendorCsv: vendorCsvOf(17),
+        vendorCsv: vendorCsvOf(17).replace(/(gpu0011,\w+,)\w+/, '$11650000000001'),
         profile: 'h800-sxm',
         minAllNodesGBps: 160,
         description: 'Order 17, first shipment',
@@ -150,7 +150,12 @@ await runCases(
 
     async 'filters work with no script, and every status has a sign of its own'() {
       const page = await browser.signedIn(token, { javaScriptEnabled: false });
-      assert.deepEqual(unique((await page.locator('a.tile').allInnerTexts()).map((text) => text[0])), ['✓', '✕', '?']);
+      assert.deepEqual(unique((await page.locator('a.tile').allInnerTexts()).map((text) => text[0])), [
+        '✓',
+        '✕',
+        '≠',
+        '?',
+      ]);
       await page.getByRole('link', { name: '4 fail' }).click();
       await page.waitForURL(/status=fail/);
       await page.getByLabel('Nodes').fill('gpu[0001-0008]');
@@ -257,7 +262,7 @@ await runCases(
             const controls = [...document.querySelectorAll('button, select, input, .button')].filter((each) =>
               each.checkVisibility(),
             );
-            const wide = [document.documentElement, ...document.querySelectorAll('.cards')].filter(
+            const wide = [document.documentElement, ...document.querySelectorAll('.cards, .overview .scroll')].filter(
               (each) => each.scrollWidth > each.clientWidth,
             );
             return innerWidth > 640
@@ -365,7 +370,7 @@ await runCases(
       const server = await fleet.restartServer({ tls: { keyPem, certificatePem } });
       const secure = await openBrowserOn(server.url);
       try {
-        const page = await secure.signedIn(fleet.adminToken, { ignoreHTTPSErrors: true });
+        const page = await secure.signedIn(fleet.adminToken, { ignoreHTTPSErrors: true, timezoneId: 'Asia/Shanghai' });
         assert.deepEqual(
           (await page.context().cookies()).map((cookie) => cookie.secure),
           [true],
@@ -382,6 +387,12 @@ await runCases(
         await fleet.stopAgent(2);
         server.forgetAgent('gpu0002');
         await page.getByText('No agent has joined as gpu0002').waitFor();
+
+        await page.goto('/ui');
+        await page.context().setOffline(true);
+        await page.getByText(/The server does not answer\. This page is from \d\d:\d\d UTC/).waitFor();
+        const [hours] = /\d\d(?=:)/.exec(await page.locator('#stale').innerText());
+        assert.ok((new Date().getUTCHours() - Number(hours) + 24) % 24 <= 1, hours);
         assert.deepEqual(secure.complaints, []);
       } finally {
         await secure.close();

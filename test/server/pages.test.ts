@@ -2,7 +2,7 @@
 
 import { parse } from 'csv-parse/sync';
 import fc from 'fast-check';
-import { expect, test } from 'vitest';
+import { expect, onTestFinished, test } from 'vitest';
 import { nodesLines } from '../../cli/output/verdicts.ts';
 import { FindingCards } from '../../server/web/parts/findings.tsx';
 import { range } from '../../shared/collections.ts';
@@ -11,6 +11,7 @@ import { nodeName } from '../../sim/scenario.ts';
 import { vendorCsvOf } from '../support/deliveries.ts';
 import { fleetOf, pairGate } from '../support/fleet.ts';
 import { liveFleetOf } from '../support/live.ts';
+import { createSandbox } from '../support/processes.ts';
 
 const QUICK = { name: 'quick', extends: 'h800-sxm', plan: 'quick', validForDays: 2 };
 const wordsIn = (html) =>
@@ -125,6 +126,20 @@ test('[long] each fault is shown where it lies, and a waiver wherever it counts'
   expect(await words('/nodes/gpu0004')).toMatch(fitted);
   expect(await words('/nodes/gpu0004/report')).toMatch(/return ticket .* Not accepted .*OTHER123/);
   expect(await words('/deliveries/d')).toMatch(fitted);
+  expect(await words('?code=delivery.serial')).toMatch(fitted);
+  expect((await html('?status=wrong-parts')).match(/(?<=aria-label=")gpu[^"]+/g)).toEqual([
+    'gpu0004: pass, wrong parts',
+  ]);
+  const sandbox = createSandbox();
+  onTestFinished(sandbox.close);
+  const status = (...args) =>
+    sandbox.run(['status', ...args], { GPUGATE_URL: fleet.url, GPUGATE_TOKEN: fleet.adminToken });
+  const printed = await status('gpu[0004-0005]');
+  expect(printed).toMatchObject({ code: 0, stdout: expect.stringMatching(fitted) });
+  expect(printed.stdout).toMatch(/^gpu0004 +pass +allow +\S+ +wrong parts\ngpu0005 +pass +allow +\S+$/m);
+  expect((await status('gpu0005')).stdout).not.toMatch(/OTHER123|vendor/);
+  expect(Object.keys(await fleet.get('/v1/nodes'))).toEqual(['nodes']);
+  expect((await fleet.get('/v1/nodes?include=wrongParts&limit=3')).wrongParts).toEqual([]);
   expect(await words('/deliveries/d')).not.toMatch(/minAccepted|DeliveryStatus/);
   expect(await words('/deliveries')).toMatch(/ d ✕ not accepted/);
 
@@ -154,6 +169,13 @@ test('[long] each fault is shown where it lies, and a waiver wherever it counts'
   );
   expect(await words('/deliveries/d')).toMatch(/A waiver excuses something on gpu0001 /);
   expect((await fleet.get('/v1/deliveries/d')).nodes.filter(({ waived }) => waived)).toHaveLength(1);
+
+  const [, serial] = /has (\w+), which the list does not/.exec(await words('/nodes/gpu0004'));
+  const substitutions = [{ from: 'OTHER123', to: serial }];
+  await fleet.ended((await call('POST', '/v1/nodes/gpu0004/repaired', { note: 'n', substitutions })).body.run.id);
+  for (const text of [await words(''), (await status()).stdout]) expect(text).not.toMatch(/wrong parts|OTHER123/);
+  await call('PATCH', '/v1/deliveries/d', { vendorCsv: vendorCsv.replace('OTHER123', 'OTHER456') });
+  expect(await words('')).toMatch(/1 wrong parts .*OTHER456/);
 });
 
 test('[long] a running run shows its nodes, stages and time left, and once cancelled accepts nobody', async () => {
@@ -180,6 +202,17 @@ test('[long] a running run shows its nodes, stages and time left, and once cance
   expect(await words(`/runs/${id}/report?node=gpu0001`)).toMatch(/Not accepted: no verdict yet The run was cancelled/);
   expect(await words('/nodes/gpu0001/report')).toMatch(/✓ Accepted .* Measurements .* all_reduce/);
   expect(await words('/nodes/gpu0001')).toMatch(/Trends .* 2 runs; the lowest now/);
+});
+
+test('a report with no fault and no verdict says on its first page what was not measured', async () => {
+  const fleet = await fleetOf({ nodes: 1 });
+  const { id } = await fleet.run({
+    nodes: 'gpu0001',
+    profile: { ...QUICK, plan: 'standard', training: { minMfu: 0.1 } },
+  });
+  const report = await (await pagesOf(fleet)).words(`/runs/${id}/report`);
+  expect(report).toMatch(/Not measured on gpu0001: there was no other working node .* Parts to repair/);
+  expect(report).not.toMatch(/Figures against nodes/);
 });
 
 test('a GPU that falls out of a node is named by its slot', async () => {
@@ -232,4 +265,29 @@ test.each([
   const finding = { node: 'n', code: 'c', severity: 'fail', message: 'm', remedy: 'r', evidence: [] };
   const html = FindingCards({ items: [{ ...finding, observed, expected: 10, unit: '%' }] });
   expect(wordsIn(String(html))).toContain(`${word} 10 %`);
+});
+
+test('[long] one fault is one repair, and spoils no other figure', async () => {
+  const faults = [
+    { kind: 'missing-gpu', node: 2, rail: 2 },
+    { kind: 'wrong-data', node: 6 },
+    { kind: 'slow-uplink', leaf: 2, rail: 1, factor: 0.6 },
+  ];
+  const fleet = await fleetOf({ nodes: 12, nodesPerLeaf: 4, faults });
+  const vendorCsv = vendorCsvOf(12).replace('SIM0000040', 'OTHER123');
+  await fleet.call('POST', '/v1/deliveries', { name: 'd', vendorCsv, profile: 'h800-sxm', minAllNodesGBps: 100 });
+  await fleet.ended((await fleet.call('POST', '/v1/deliveries/d/runs', {})).body.id);
+  const { html, words } = await pagesOf(fleet);
+
+  const repairs = parse(await html('/repairs.csv'), { columns: true });
+  expect(repairs.map(({ node, code, serial }) => `${node} ${code} ${serial}`.trim()).sort()).toEqual([
+    'fabric.uplink',
+    'gpu0002 gpu.count SIM0000022',
+    'gpu0004 delivery.serial SIM0000040',
+    'gpu0006 nccl.wrong-data SIMNODE000006',
+  ]);
+  for (const path of ['', '/deliveries/d']) expect(await words(path)).toMatch(/ 1 wrong parts/);
+  const report = await words('/deliveries/d/report');
+  expect(report).toMatch(/All nodes together: .{0,80} GB\/s; only 6 nodes took part \? open/);
+  expect(report).not.toMatch(/gpu0006 rail 1/);
 });

@@ -1,6 +1,6 @@
 import { append, groupBy, isPresent, unique } from '../../../shared/collections.ts';
 import { median, percentile } from '../../../shared/stats.ts';
-import { isGood } from '../locate/symptom.ts';
+import { confirmedSymptom, isGood } from '../locate/symptom.ts';
 import { type Cohort, isBenchmark } from '../model/check.ts';
 import type { MeasureInfo, MeasureLimit, PairMap, Sweep } from '../model/digest.ts';
 import type { Value } from '../model/metric.ts';
@@ -109,7 +109,9 @@ function portsIn(cohort: Cohort, check: string, readings: readonly Reading[]) {
     const failed = cohort
       .outcomesOf(node, check)
       .some((each) => each.result === 'fail' && (each.part.kind !== 'rail' || partName(each.part) === part));
-    const own = all.filter((reading) => isGood(reading) !== failed);
+    // One that failed for wrong data is not to blame for a slow pair either.
+    const isBroken = failed && (confirmedSymptom(all) ?? 'slow') !== 'slow';
+    const own = all.filter((reading) => (isBroken ? !reading.shortfall : isGood(reading) !== failed));
     return { node, part, own: own.length > 0 ? own : all };
   });
 }

@@ -1,6 +1,7 @@
 import { createRoute } from '@hono/zod-openapi';
 import { z } from 'zod';
 import { naturalOrder, pageOf } from '../../../shared/collections.ts';
+import { wrongPartsSchema } from '../../../shared/delivery.ts';
 import { auditRecordSchema } from '../../../shared/reports.ts';
 import { oneLine } from '../../../shared/text.ts';
 import { nodeSchema, runSchema } from '../../../shared/verdict.ts';
@@ -10,23 +11,33 @@ import { BAD_QUERY, limitQuery, nextField, nodeFilterOf, nodeFilterSchema } from
 
 const RECENT = 100;
 
-export function addListRoutes(app: Api, { fleet, store, tokens }: Services): void {
+export function addListRoutes(app: Api, { fleet, store, documents, tokens }: Services): void {
   app.openapi(
     createRoute({
       method: 'get',
       path: '/v1/nodes',
       summary: "Nodes' verdicts; by default, every node's",
       ...needs(tokens, 'read'),
-      request: { query: nodeFilterSchema.extend({ limit: limitQuery.optional(), after: z.string().optional() }) },
+      request: {
+        query: nodeFilterSchema.extend({
+          limit: limitQuery.optional(),
+          after: z.string().optional(),
+          include: z.enum(['wrongParts']).optional().describe('Adds that field, which takes longer to work out'),
+        }),
+      },
       responses: {
-        200: json(z.object({ nodes: z.array(nodeSchema), next: nextField }), 'In name order'),
+        200: json(
+          z.object({ nodes: z.array(nodeSchema), wrongParts: wrongPartsSchema.optional(), next: nextField }),
+          'In name order',
+        ),
         ...BAD_QUERY,
         422: problem('A bad hostlist'),
         ...TOKEN_PROBLEMS,
       },
     }),
-    (c) => {
-      const { limit = Infinity, after, ...filter } = c.req.valid('query');
+    async (c) => {
+      const { limit = Infinity, after, include, ...filter } = c.req.valid('query');
+      const shortages = include && (await documents.shortagesByNode());
       const all = fleet.names();
       // n1 and n01 are equal in that order, so a name that is still listed is found by position.
       const at = after === undefined ? -1 : all.indexOf(after);
@@ -34,7 +45,10 @@ export function addListRoutes(app: Api, { fleet, store, tokens }: Services): voi
         after === undefined || at >= 0 ? all.slice(at + 1) : all.filter((name) => naturalOrder(name, after) > 0);
       const matching = names.map((name) => fleet.verdictOf(name)).filter(nodeFilterOf(filter));
       const { items, next } = pageOf(matching, limit, ({ name }) => name);
-      return c.json({ nodes: items, next }, 200);
+      const wrongParts =
+        shortages &&
+        items.flatMap(({ name }) => shortages.get(name)?.map(({ message }) => ({ node: name, message })) ?? []);
+      return c.json({ nodes: items, wrongParts, next }, 200);
     },
   );
 

@@ -6,7 +6,7 @@ import { isPast } from '../../engine/model/digest.ts';
 import { isPastFirmLimit } from '../../report/figures.ts';
 import { type ReportMeasure, samplesOf } from '../../report/model.ts';
 import { figureText, limitText, unitText } from '../format.ts';
-import { Table } from '../parts/basics.tsx';
+import { breakable, Table } from '../parts/basics.tsx';
 
 const [WIDTH, HEIGHT] = [160, 14];
 const MAX_NAMED = 3;
@@ -49,8 +49,12 @@ export function Overview({ measures }: { measures: readonly ReportMeasure[] }) {
       <Strip measure={measure} values={values} worst={worst} />,
       figureText(worst),
       figureText(median(values)),
-      <span class="note">{limits.map((limit) => limitText(measure, limit)).join(', ') || 'none'}</span>,
-      isPastFirmLimit(measure, worst) ? <strong class="bad-text">✕ {names}</strong> : names && `! ${names}`,
+      <span class="note">{limits.map((limit) => limitText(measure, limit)).join(', ') || 'no limit'}</span>,
+      isPastFirmLimit(measure, worst) ? (
+        <strong class="bad-text">✕&nbsp;{breakable(names)}</strong>
+      ) : (
+        names && `! ${names}`
+      ),
     ];
   });
   return (

@@ -155,7 +155,7 @@ export function Sweeps({ report }: { report: Report }) {
 }
 
 export const Groups = ({ report }: { report: Report }) =>
-  report.groupFigures.length === 0 ? null : (
+  report.groupFigures.every(({ nodeCount }) => nodeCount < 2) ? null : (
     <Section
       id="groups"
       title="Figures against nodes"

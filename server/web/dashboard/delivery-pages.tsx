@@ -7,8 +7,7 @@ import { timeText } from '../format.ts';
 import { Badge, Banner, FactList, Prose, Section, Table } from '../parts/basics.tsx';
 import { Conditions, DeliveryHistory, termsFactsOf } from '../parts/delivery.tsx';
 import { WaiverTable } from '../parts/findings.tsx';
-import { Counts, Grid } from '../parts/grid.tsx';
-import { GridHelp, LINKS, Live, placeOfNode, ReportLinks, type View } from './layout.tsx';
+import { LINKS, Live, NodesSection, placeOfNode, ReportLinks, type View } from './layout.tsx';
 
 export async function deliveriesView({ deliveries }: Services): Promise<View> {
   const rows = await Promise.all(
@@ -92,17 +91,12 @@ export async function deliveryView(services: Services, name: string): Promise<Vi
           </ol>
         </Section>
       )}
-      <Section id="nodes" title="Nodes">
-        <Counts tiles={tiles} />
-        <Grid tiles={tiles} links={LINKS} />
-        <div>
-          <GridHelp />
-        </div>
+      <NodesSection tiles={tiles}>
         <Table
           head={['Nodes|hosts', 'Status|tight', 'Why']}
           rows={against.map(({ hostlist, standing, reason }) => [hostlist, <Badge state={standing} />, reason])}
         />
-      </Section>
+      </NodesSection>
       {waivers.length > 0 && (
         <Section id="waivers" title="Waivers">
           <WaiverTable waivers={waivers} />

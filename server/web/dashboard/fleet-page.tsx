@@ -4,19 +4,20 @@ import { compressHostlist, expandHostlist } from '../../../shared/hostlist.ts';
 import { MARKS, markOn, notesOn } from '../../../shared/node-notes.ts';
 import { oneLine, plural } from '../../../shared/text.ts';
 import type { NodeVerdict, Status } from '../../../shared/verdict.ts';
+import type { ShortagesByNode } from '../../deliveries/documents.ts';
 import type { Outcome } from '../../engine/model/outcome.ts';
 import { partName } from '../../engine/model/part.ts';
 import type { Fleet } from '../../fleet/fleet.ts';
 import type { Services } from '../../http/api.ts';
 import type { RepairItem } from '../../report/model.ts';
 import { countText, sentence, timeText } from '../format.ts';
-import { Badge, Prose, Section, Table } from '../parts/basics.tsx';
+import { Badge, breakable, Prose, Section, Table } from '../parts/basics.tsx';
 import { Grid } from '../parts/grid.tsx';
-import { GridHelp, LINKS, Live, placeOfNode, type View } from './layout.tsx';
+import { GridHelp, LINKS, Live, MAX_GRID_FIRST, placeOfNode, type View } from './layout.tsx';
 
 const MAX_ROWS = 50;
-/** A larger grid would push the faults off the screen. */
-const MAX_GRID_FIRST = 1024;
+/** Servers and proxies refuse much longer addresses. */
+const MAX_FIND_CHARS = 1000;
 const URGENCY: Status[] = ['fail', 'inconclusive', 'expired', 'untested', 'pass'];
 
 interface FleetQuery {
@@ -37,8 +38,12 @@ function nameFilterOf(find: string): { matches(name: string): boolean; mistake?:
   }
 }
 
-export function fleetView(services: Services, query: FleetQuery): View {
+export async function fleetView(services: Services, query: FleetQuery): Promise<View> {
   const { fleet } = services;
+  const wrongParts = await services.documents.shortagesByNode();
+  const markOf = (node: NodeVerdict) => markOn(node, wrongParts.has(node.name));
+  const codesOf = ({ name, findings }: NodeVerdict) =>
+    [...findings, ...(wrongParts.get(name) ?? [])].map((finding) => finding.code);
   const { status = '', find = '', code = '' } = query;
   const nodes = fleet.names().map((name) => fleet.verdictOf(name));
   const hasRacks = nodes.some(({ name }) => placeOfNode(services, name).rack);
@@ -48,19 +53,19 @@ export function fleetView(services: Services, query: FleetQuery): View {
   const heldUp = new Set(fabric.flatMap((finding) => (finding.code === code && finding.nodes) || []));
   const isShown = (node: NodeVerdict) =>
     matches(node.name) &&
-    (!status || node.status === status || markOn(node) === status) &&
-    (!code || heldUp.has(node.name) || node.findings.some((finding) => finding.code === code));
+    (!status || node.status === status || markOf(node) === status) &&
+    (!code || heldUp.has(node.name) || codesOf(node).includes(code));
   const shown = nodes.filter(isShown);
   const tiles = nodes.map((node) => ({
     name: node.name,
     state: node.status,
-    mark: markOn(node),
+    mark: markOf(node),
     reason: node.reason,
     group: placeOfNode(services, node.name)[by],
     hidden: !isShown(node),
   }));
   const codes = unique(
-    [...[...nodes.flatMap(({ findings }) => findings), ...fabric].map((finding) => finding.code), code].filter(Boolean),
+    [...nodes.flatMap(codesOf), ...fabric.map((finding) => finding.code), code].filter(Boolean),
   ).sort();
   const hrefFor = (wanted: string) =>
     `/ui?${new URLSearchParams(Object.entries({ find, code, by: query.by, status: wanted }).filter((entry): entry is [string, string] => Boolean(entry[1])))}`;
@@ -68,7 +73,8 @@ export function fleetView(services: Services, query: FleetQuery): View {
     <Live id="attention">
       <Attention
         fleet={fleet}
-        nodes={shown}
+        nodes={shown.filter((node) => !node.accepted || markOf(node))}
+        wrongParts={wrongParts}
         fabric={fabric.filter((each) => !status && !find && (!code || each.code === code))}
       />
     </Live>
@@ -180,7 +186,9 @@ function Attention({
   nodes,
   fabric,
   fleet,
+  wrongParts,
 }: {
+  wrongParts: ShortagesByNode;
   nodes: readonly NodeVerdict[];
   fabric: readonly RepairItem[];
   fleet: Fleet;
@@ -192,26 +200,33 @@ function Attention({
     const cause = hasOwnCause ? undefined : fleet.recordOf(name).outcomes.find(isGap)?.cause;
     return cause?.kind === 'fabric' ? `held up by ${cause.code}` : reason;
   }
-  const notesOf = (node: NodeVerdict) =>
-    notesOn(node, timeText).flatMap(({ kind, text }) =>
+  const notesOf = (node: NodeVerdict) => [
+    ...notesOn(node, timeText).flatMap(({ kind, text }) =>
       ['quarantined', 'maintenance', 'waived'].includes(kind) ? text : [],
-    );
-  const wanting = nodes
-    .filter((node) => !node.accepted || markOn(node))
-    .sort((a, b) => URGENCY.indexOf(a.status) - URGENCY.indexOf(b.status));
+    ),
+    ...(wrongParts.get(node.name)?.slice(0, 1) ?? []).map(({ code, message }) => `${code}: ${message}`),
+  ];
+  const wanting = nodes.toSorted((a, b) => URGENCY.indexOf(a.status) - URGENCY.indexOf(b.status));
   const groups = groupsOf(wanting, (node) =>
     node.status === 'fail' ? node.name : `${node.status} ${node.gate} ${reasonOf(node)} ${notesOf(node)}`,
   );
   const nodeRows = groups.slice(0, MAX_ROWS).map((group) => {
     const [first] = group;
+    const mark = markOn(first, wrongParts.has(first.name));
     const hostlist = compressHostlist(group.map(({ name }) => name));
-    const href = group.length === 1 ? LINKS.node(first.name) : `/ui?find=${encodeURIComponent(hostlist)}`;
+    const filter =
+      hostlist.length > MAX_FIND_CHARS ? `status=${mark ?? first.status}` : `find=${encodeURIComponent(hostlist)}`;
+    const href = group.length === 1 ? LINKS.node(first.name) : `/ui?${filter}`;
+    const [warning] = first.accepted ? first.findings : [];
     return [
-      <a href={href}>{oneLine(hostlist, 60)}</a>,
-      <Badge state={first.status} />,
+      <a href={href}>{hostlist.length > 60 ? plural(group.length, 'node') : breakable(hostlist)}</a>,
+      <span>
+        <Badge state={first.status} /> {mark && <Badge state={mark} />}
+      </span>,
       first.allowedBy ? `allow (${first.allowedBy})` : first.gate,
       <div>
         {reasonOf(first)}
+        {warning && `${group.length > 1 ? `, such as on ${first.name}` : ''}: ${warning.message}`}
         {notesOf(first).map((text) => (
           <div class="note">{text}</div>
         ))}

@@ -2,6 +2,8 @@ import { raw } from 'hono/html';
 import type { Child } from 'hono/jsx';
 import type { Services } from '../../http/api.ts';
 import { sentence } from '../format.ts';
+import { Section } from '../parts/basics.tsx';
+import { Counts, Grid, type Tile } from '../parts/grid.tsx';
 import { ICON } from '../style.ts';
 
 const part = encodeURIComponent;
@@ -87,6 +89,32 @@ export const GridHelp = () => (
     In the grid, the arrow keys move, N finds the next node that needs attention, and Enter opens one.
   </p>
 );
+
+/** A larger grid would push the faults off the screen. */
+export const MAX_GRID_FIRST = 1024;
+
+export function NodesSection({ tiles, children }: { tiles: readonly Tile[]; children?: Child }) {
+  const grid = (
+    <div>
+      <Grid tiles={tiles} links={LINKS} />
+      <GridHelp />
+    </div>
+  );
+  return (
+    <Section id="nodes" title="Nodes">
+      <Counts tiles={tiles} />
+      {tiles.length > MAX_GRID_FIRST ? (
+        <details>
+          <summary>Every node, by leaf</summary>
+          {grid}
+        </details>
+      ) : (
+        grid
+      )}
+      {children}
+    </Section>
+  );
+}
 
 export function ReportLinks({ path, isOfNode }: { path: string; isOfNode?: boolean }) {
   const names = isOfNode

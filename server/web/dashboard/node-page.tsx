@@ -47,7 +47,7 @@ export async function nodeView(services: Services, name: string, actions: Child)
           <ReportLinks path={LINKS.node(name)} isOfNode />
         </div>
         <Banner
-          state={node.accepted && shortages.length > 0 ? 'wrong-parts' : (node.accepted && markOn(node)) || node.status}
+          state={(node.accepted && markOn(node, shortages.length > 0)) || node.status}
           title={`${headlineOf(node)}${shortages.length > 0 ? ", and its parts differ from the vendor's list" : ''}`}
           reasons={node.reason && node.status !== 'fail' && !node.changes ? [node.reason] : []}
         />

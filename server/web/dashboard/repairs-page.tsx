@@ -3,6 +3,7 @@ import { runsBehind } from '../../engine/verdict/record.ts';
 import type { Services } from '../../http/api.ts';
 import { tableAsCsv } from '../../report/csv.ts';
 import { lastInventoryOf } from '../../report/figures.ts';
+import type { RepairItem } from '../../report/model.ts';
 import { findingsIn, partNamed } from '../../report/sections.ts';
 import { sentence, timeText } from '../format.ts';
 import { Prose, Table } from '../parts/basics.tsx';
@@ -14,7 +15,8 @@ const COLUMNS = ['rack', 'node', 'part', 'slot', 'serial', 'farEnd', 'code', 'me
 /** Every confirmed fault, in the order in which someone would walk to them. */
 async function repairsIn(services: Services) {
   const { fleet, store, changes, documents } = services;
-  const shortages = await documents.shortagesOf();
+  const shortagesByNode = await documents.shortagesByNode();
+  const shortages = [...shortagesByNode.values()].flat();
   const nodes = fleet
     .names()
     .map((name) => fleet.verdictOf(name))
@@ -30,14 +32,22 @@ async function repairsIn(services: Services) {
     fabric: [...changes.fabricFindings()],
     inventory: [...inventories.values()].flat(),
   });
-  return [...found, ...shortages]
+  // A GPU that is missing is one repair, and the vendor's list knows its serial.
+  const lacksGpu = new Set(found.flatMap(({ node, code }) => (code === 'gpu.count' ? node : [])));
+  const isMissingGpu = ({ node, part }: RepairItem) => node !== null && lacksGpu.has(node) && !part;
+  const missingSerialsOf = (name: string | null) =>
+    (shortagesByNode.get(name) ?? []).flatMap((each) => (isMissingGpu(each) && each.serial) || []).join(' ');
+  const fitted = shortages
+    .filter((each) => !isMissingGpu(each))
+    .map((each) => ({ ...each, serial: each.observed?.toString() ?? each.serial }));
+  return [...found, ...fitted]
     .filter(({ severity }) => severity === 'fail')
     .map(({ node, leaf, rail, part, serial, farEnd, code, message, remedy }) => ({
       rack: node && placeOfNode(services, node).rack,
       node,
       part: code === 'gpu.count' ? 'a missing GPU' : (part ?? (node ? undefined : placeText({ leaf, rail }))),
       slot: code === 'gpu.count' ? part : node && part ? partNamed(part, inventories.get(node)?.[0])?.slot : undefined,
-      serial: code === 'gpu.count' ? undefined : serial,
+      serial: code === 'gpu.count' ? missingSerialsOf(node) : serial,
       farEnd,
       code,
       message,

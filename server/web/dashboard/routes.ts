@@ -76,7 +76,7 @@ export function addDashboard(app: Api, services: Services): void {
     return c.redirect(`/ui/sign-in?next=${encodeURIComponent(pathname + search)}`);
   });
 
-  ui.get('/', (c) => show(c, fleetView(services, c.req.query())));
+  ui.get('/', async (c) => show(c, await fleetView(services, c.req.query())));
   ui.get('/fabric', (c) => show(c, fabricView(services)));
   ui.get('/repairs', async (c) => show(c, await repairsView(services)));
   ui.get('/repairs.csv', async (c) =>

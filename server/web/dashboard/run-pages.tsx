@@ -14,8 +14,7 @@ import { countText, timeText, tookText } from '../format.ts';
 import { Banner, FactList, Prose, runStateOf, Section } from '../parts/basics.tsx';
 import { RunTable } from '../parts/delivery.tsx';
 import { FaultTable, OtherFindings } from '../parts/findings.tsx';
-import { Counts, Grid } from '../parts/grid.tsx';
-import { GridHelp, LINKS, Live, placeOfNode, ReportLinks, type View } from './layout.tsx';
+import { LINKS, Live, NodesSection, placeOfNode, ReportLinks, type View } from './layout.tsx';
 
 const RUNS_PER_PAGE = 50;
 const MAX_FAULTS = 100;
@@ -146,13 +145,7 @@ export function runView(
             <OtherFindings items={others} />
           </Section>
         )}
-        <Section id="nodes" title="Nodes">
-          <Counts tiles={tiles} />
-          <Grid tiles={tiles} links={LINKS} />
-          <div>
-            <GridHelp />
-          </div>
-        </Section>
+        <NodesSection tiles={tiles} />
       </Live>
       <Live id="charts">{charts ? raw(charts) : <p class="note">The charts appear as results come in.</p>}</Live>
     </div>

@@ -57,6 +57,7 @@ pre.raw { max-height: 60vh; overflow: auto; white-space: pre; }
   .row.filters { align-items: end; }
   .chip .badge, .named .tile { padding-block: 10px; }
   summary { padding-block: 10px; }
+  .readout { display: none; }
 }
 @media print { .top, .filters, .button, .readout, #actions { display: none; } }
 `;

@@ -77,7 +77,7 @@ export const Section = ({
 );
 
 /** A hostlist breaks after its commas, and not inside a number. */
-const breakable = (hostlist: string) => hostlist.split(/(?<=,)/).flatMap((piece) => [piece, <wbr />]);
+export const breakable = (hostlist: string) => hostlist.split(/(?<=,)/).flatMap((piece) => [piece, <wbr />]);
 
 /** A heading may name its column's classes after a bar, as in "Observed|number". */
 export function Table({ head, rows }: { head: string[]; rows: Child[][] }) {
@@ -101,7 +101,7 @@ export function Table({ head, rows }: { head: string[]; rows: Child[][] }) {
             <tr>
               {row.map((cell, column) => (
                 <td class={columns[column]?.[1]} data-title={isWide ? undefined : columns[column]?.[0]}>
-                  {columns[column]?.[1] === 'hosts' && typeof cell === 'string' ? breakable(cell) : cell}
+                  {columns[column]?.[1] === 'hosts' && typeof cell === 'string' && cell ? breakable(cell) : cell}
                 </td>
               ))}
             </tr>

@@ -1,5 +1,6 @@
 import { unique } from '../../../shared/collections.ts';
 import type { Condition, Delivery } from '../../../shared/delivery.ts';
+import { termName } from '../../../shared/delivery.ts';
 import { sum } from '../../../shared/stats.ts';
 import { oneLine, plural } from '../../../shared/text.ts';
 import { durationText } from '../../../shared/units.ts';
@@ -15,14 +16,6 @@ const CONDITION_NAMES: Record<Condition['id'], string> = {
   limits: 'Agreed limits',
   idle: 'No run under way',
 };
-
-/** An amendment names a term by its key. */
-const TERM_NAMES: Record<string, string> = {
-  minAccepted: 'nodes that must pass',
-  minAllNodesGBps: 'all-node floor in GB/s',
-  durationSeconds: 'burn-in in seconds',
-};
-const termName = (key: string) => TERM_NAMES[key] ?? key;
 
 export const Conditions = ({ delivery }: { delivery: Delivery }) => (
   <Table

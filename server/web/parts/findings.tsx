@@ -1,12 +1,15 @@
-import { groupsOf } from '../../../shared/collections.ts';
+import { groupsOf, unique } from '../../../shared/collections.ts';
 import { bySeverity, type Finding } from '../../../shared/finding.ts';
 import { compressHostlist } from '../../../shared/hostlist.ts';
+import { plural } from '../../../shared/text.ts';
 import { railName } from '../../engine/model/part.ts';
 import type { RepairItem, Report } from '../../report/model.ts';
 import { countText, sentence, timeText, withUnit } from '../format.ts';
-import { Badge, badgeOf, FactList, Linked, type Links, Prose, Table } from './basics.tsx';
+import { Badge, badgeOf, breakable, FactList, Linked, type Links, Prose, Table } from './basics.tsx';
 
 const MAX_EVIDENCE_LINES = 6;
+/** A longer one would make its narrow column a page high. */
+const MAX_HOSTLIST_CHARS = 80;
 
 function Evidence({ item, links, all }: { item: RepairItem; links?: Links; all?: boolean }) {
   const shown = all ? item.evidence : item.evidence.slice(0, MAX_EVIDENCE_LINES);
@@ -80,7 +83,7 @@ export function FindingCards({
           <p>
             <strong>Remedy.</strong> <Prose text={item.remedy} />
           </p>
-          <Evidence item={item} links={links} all={allEvidence} />
+          <Evidence item={item} links={links} all={allEvidence && item.node !== null} />
         </article>
       ))}
     </div>
@@ -109,9 +112,11 @@ export const FaultTable = ({ items, links }: { items: readonly RepairItem[]; lin
 export function OtherFindings({ items }: { items: readonly RepairItem[] }) {
   const rows = groupsOf(items.toSorted(bySeverity), ({ severity, code }) => `${severity} ${code}`).map((group) => {
     const [{ severity, code, message, remedy, node }] = group;
+    const hostlist = compressHostlist(group.flatMap((item) => item.node ?? []));
+    const isLong = hostlist.length > MAX_HOSTLIST_CHARS;
     return [
       <Badge state={severity} />,
-      compressHostlist(group.flatMap((item) => item.node ?? [])) || 'the fabric',
+      isLong ? plural(unique(group.map((item) => item.node)).length, 'node') : hostlist || 'no single node',
       <div>
         <code>{code}</code>{' '}
         {group.every((item) => item.message === message)
@@ -120,6 +125,7 @@ export function OtherFindings({ items }: { items: readonly RepairItem[] }) {
         <div class="note">
           <Prose text={remedy} />
         </div>
+        {isLong && <div class="note">{breakable(hostlist)}</div>}
       </div>,
     ];
   });
@@ -151,7 +157,7 @@ export const WaiverTable = ({ waivers }: { waivers: Report['waivers'] }) => (
 
 export const NotTestedTable = ({ rows }: { rows: Report['notTested'] }) => (
   <Table
-    head={['Nodes|hosts', 'Checks', 'Why', 'Required|tight']}
+    head={['Nodes|hosts', 'Checks', 'Why|wide', 'Required|tight']}
     rows={rows.map(({ hostlist, checks, reason, required }) => [
       hostlist,
       checks.join(', '),
