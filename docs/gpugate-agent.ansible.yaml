@@ -10,9 +10,12 @@
         dest: /var/cache/gpugate-agent.deb
         mode: "0644"
 
+    # The apt module would first download python3-apt, and nodes may have no internet.
     - name: Install it
-      ansible.builtin.apt:
-        deb: /var/cache/gpugate-agent.deb
+      ansible.builtin.command: dpkg --install --skip-same-version /var/cache/gpugate-agent.deb
+      environment: { LC_ALL: C }
+      register: dpkg
+      changed_when: "'Unpacking' in dpkg.stdout"
 
     - name: Copy the join token
       ansible.builtin.copy:

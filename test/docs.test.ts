@@ -56,7 +56,7 @@ describe.each(['README.md', ...PAGES])('%s', (page) => {
     const code = matches(/```sh\n([\s\S]+?)```/g)
       .join('')
       .replaceAll('\\\n', '')
-      .replace(/^(?:helm .*|kubectl .*? -- )/gm, '');
+      .replace(/^ *(?:helm .*|kubectl .*? -- )/gm, '');
     const lines = [
       // "gpugate rolling run" is a drain's reason in Slurm.
       ...matches(/`gpugate (?!rolling run)([^`]+)`/g),

@@ -1,5 +1,6 @@
 import { spawn } from 'node:child_process';
-import { plural } from '../../shared/text.ts';
+import { join } from 'node:path';
+import { plural, shellQuoted } from '../../shared/text.ts';
 import { parseSource } from '../../shared/yaml-file.ts';
 import { startSimFleet } from '../../sim/fleet.ts';
 import { DEMO_SCENARIO, describeFault, nodeName, nodeNumbers, scenarioSchema } from '../../sim/scenario.ts';
@@ -16,6 +17,7 @@ export async function demo(flags: { scenario?: string; json?: boolean }): Promis
     flags.scenario === undefined ? DEMO_SCENARIO : parseSource(readYamlSource(flags.scenario), scenarioSchema);
   const signal = stopSignal();
   const dataDir = scratchFolder('demo');
+  const gpugate = `node ${shellQuoted(process.argv[1] ?? '')}`;
 
   console.error(`Starting a server and ${plural(scenario.nodes, 'agent')}. Only the hardware is simulated.`);
   const fleet = await startSimFleet(scenario, { dataDir, log: daemonLog('warn') });
@@ -48,8 +50,9 @@ export async function demo(flags: { scenario?: string; json?: boolean }): Promis
       `  ${dashboard}`,
       'In another terminal, try:',
       `  curl -H 'Authorization: Bearer ${token}' ${fleet.url}/v1/nodes/${example}`,
-      `  GPUGATE_URL=${fleet.url} GPUGATE_TOKEN=${token} node ${process.argv[1]} status`,
-      `  GPUGATE_URL=${fleet.url} GPUGATE_TOKEN=${token} node ${process.argv[1]} report latest --output report.html`,
+      `  export GPUGATE_URL=${fleet.url} GPUGATE_TOKEN=${token} GPUGATE_CA=${shellQuoted(join(dataDir, 'ca.pem'))}`,
+      `  ${gpugate} status`,
+      `  ${gpugate} report latest --output report.html`,
     ]);
     await stopped(signal);
     return run.state === 'done' ? EXIT.ok : EXIT.noVerdict;

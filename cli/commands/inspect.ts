@@ -68,7 +68,7 @@ function inspectionLines({ file, format, summary, lines, findings }: Inspection)
   const body = [
     ...table(plain),
     ...tables,
-    ...(isWhole ? [] : [`Of its ${lines.total} lines, ${lines.total - lines.understood} were not judged.`]),
+    ...(isWhole ? [] : [`Not judged: ${lines.total - lines.understood} of its ${lines.total} lines.`]),
     ...(findings.length > 0
       ? findings.flatMap((finding) => findingLines(finding))
       : [paint('pass', isWhole ? 'Nothing is wrong.' : 'Nothing is wrong in the rest.')]),

@@ -67,7 +67,7 @@ export async function hostPair(flags: PairFlags): Promise<ExitCode> {
     named ?? profileForPair(openFacts((await createAgent(node).probe({ kinds: ['gpus', 'pci', 'rdma'] })).facts));
   const signal = stopSignal();
   const folder = scratchFolder('pair');
-  const server = await startServer({ dataDir: folder, listen, log: daemonLog('warn') });
+  const server = await startServer({ dataDir: folder, listen, log: daemonLog('error') });
 
   try {
     const caPem = readFileSync(join(folder, 'ca.pem'), 'utf8');

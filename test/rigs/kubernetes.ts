@@ -158,8 +158,7 @@ const WITH_KUBELETS: Cases = {
     );
 
     const beganAtMs = performance.now();
-    await helm(`install gpugate ${CHART} --create-namespace --values ${cluster.write('values.json', values)}`);
-    await serverIsReady();
+    await helm(`install gpugate ${CHART} --create-namespace --wait --values ${cluster.write('values.json', values)}`);
     await until('both have joined', async () => (await marksOf('n1')) && (await marksOf('n2')), SLOW);
     console.log(`  both had joined after ${((performance.now() - beganAtMs) / 1000).toFixed(0)} s`);
     assert.equal(await marksOf('n2'), 'untested Unknown Untested');
