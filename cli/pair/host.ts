@@ -67,6 +67,7 @@ export async function hostPair(flags: PairFlags): Promise<ExitCode> {
     named ?? profileForPair(openFacts((await createAgent(node).probe({ kinds: ['gpus', 'pci', 'rdma'] })).facts));
   const signal = stopSignal();
   const folder = scratchFolder('pair');
+  // At warn, the other machine's leaving at the end would read as a fault. The run itself reports an agent that is lost.
   const server = await startServer({ dataDir: folder, listen, log: daemonLog('error') });
 
   try {
