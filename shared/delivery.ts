@@ -9,10 +9,8 @@ import { planSchema, runSchema } from './verdict.ts';
 
 export const DELIVERY_NAME = /^[A-Za-z0-9][\w.-]{0,62}$/;
 
-const listedSerialSchema = z.object({
-  kind: z.enum(['system', 'gpu', 'adapter', 'any']),
-  value: z.string(),
-});
+export const serialKindSchema = z.enum(['system', 'gpu', 'adapter', 'any']);
+const listedSerialSchema = z.object({ kind: serialKindSchema, value: z.string() });
 
 const amendmentSchema = z.object({
   at: z.iso.datetime(),
@@ -76,7 +74,9 @@ export const deliverySchema = z
         waived: z.boolean().describe('Whether a waiver excuses anything on it'),
         serialsNotFound: z.array(z.string()),
         partsNotListed: z
-          .array(z.object({ name: z.string(), slot: z.string(), serial: z.string() }))
+          .array(
+            z.object({ kind: serialKindSchema.optional(), name: z.string(), slot: z.string(), serial: z.string() }),
+          )
           .optional()
           .describe('What is fitted in their place'),
       }),

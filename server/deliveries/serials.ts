@@ -16,7 +16,7 @@ export interface SerialCheck {
   unreadable: string[];
   substitutions: ApprovedSubstitution[];
   /** Parts of the kinds that were not found, which the list does not have. */
-  unlisted: { name: string; slot: string; serial: string }[];
+  unlisted: { kind: InventoryPart['kind']; name: string; slot: string; serial: string }[];
 }
 
 const keysOf = (parts: readonly InventoryPart[]) =>
@@ -104,9 +104,9 @@ export function checkSerials(
     );
   check.unlisted = present
     .filter((part) => mayBe(part) && !isListed(part))
-    .flatMap(({ name, slot, serial, uuid }) => {
+    .flatMap(({ kind, name, slot, serial, uuid }) => {
       const fitted = (lost.some(({ value }) => isGpuUuid(value)) && uuid) || serial;
-      return fitted ? { name, slot, serial: fitted } : [];
+      return fitted ? { kind, name, slot, serial: fitted } : [];
     });
   return check;
 }

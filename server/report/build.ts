@@ -47,7 +47,7 @@ export function buildReport(store: ReadOnlyStore, subject: ReportSubject, node?:
   const shortages =
     subject.kind === 'node'
       ? subject.view.shortages
-      : shortagesIn(report.delivery).filter((item) => node === undefined || item.node === node);
+      : shortagesIn(whole.delivery).filter((item) => node === undefined || item.node === node);
   return {
     ...report,
     ...(report.delivery && node === undefined && { terms: termResultsOf({ ...report, delivery: report.delivery }) }),

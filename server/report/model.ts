@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { deliverySchema } from '../../shared/delivery.ts';
+import { deliverySchema, serialKindSchema } from '../../shared/delivery.ts';
 import { findingSchema } from '../../shared/finding.ts';
 import { waiverSchema } from '../../shared/operations.ts';
 import { statusChangeSchema } from '../../shared/reports.ts';
@@ -21,6 +21,7 @@ const valuesSchema = z
 const repairItemSchema = z.object({
   ...findingSchema.shape,
   node: z.string().nullable().describe('null for the fabric'),
+  absentKind: serialKindSchema.optional().describe('The kind of a listed part, where none is known to be in its place'),
 });
 
 const termResultSchema = z.object({

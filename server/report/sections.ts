@@ -1,5 +1,5 @@
 import { groupBy, groupsOf, unique } from '../../shared/collections.ts';
-import { type Delivery, type DeliveryStatus, fittedText } from '../../shared/delivery.ts';
+import { type Delivery, type DeliveryStatus, fittedText, type ListedSerial } from '../../shared/delivery.ts';
 import type { Finding } from '../../shared/finding.ts';
 import { compressHostlist, expandHostlist } from '../../shared/hostlist.ts';
 import { hasExcused } from '../../shared/operations.ts';
@@ -32,30 +32,44 @@ export function findingsIn({ nodes, fabric, inventory }: Pick<Report, 'nodes' | 
 
 const SHORTAGES = ['delivery.missing', 'delivery.serial'];
 
-/** What counts against a delivery though no check failed. */
-export function shortagesIn(delivery: Pick<Delivery, 'nodes'> | undefined): RepairItem[] {
-  const failure = { severity: 'fail' as const, evidence: [] };
-  return (delivery?.nodes ?? []).flatMap(({ name: node, standing, serialsNotFound, partsNotListed = [] }) =>
-    standing === 'missing'
-      ? [
-          {
-            ...failure,
-            node,
-            code: 'delivery.missing',
-            message: 'the node never appeared',
-            remedy: 'Have it delivered, and start its agent.',
-          },
-        ]
-      : serialsNotFound.map((serial) => ({
+const mayMatch = (a: ListedSerial['kind'] = 'any', b: ListedSerial['kind'] = 'any') =>
+  a === b || a === 'any' || b === 'any';
+
+/** What counts against a delivery though no check failed. It must be whole: its nodes are in the order of its terms. */
+export function shortagesIn(delivery: Pick<Delivery, 'nodes' | 'terms'> | undefined): RepairItem[] {
+  if (!delivery) return [];
+  return delivery.nodes.flatMap(({ name: node, standing, serialsNotFound, partsNotListed = [] }, at): RepairItem[] => {
+    const failure = { severity: 'fail' as const, evidence: [], node };
+    if (standing === 'missing')
+      return [
+        {
           ...failure,
-          node,
-          code: 'delivery.serial',
-          serial,
-          ...(partsNotListed.length === 1 && { part: partsNotListed[0]?.name, observed: partsNotListed[0]?.serial }),
-          message: `no part of the node has the listed serial ${serial}${fittedText(partsNotListed)}`,
-          remedy: 'Have the listed part fitted, or approve its substitute with `gpugate repaired --replaced`.',
-        })),
-  );
+          code: 'delivery.missing',
+          message: 'the node never appeared',
+          remedy: 'Have it delivered, and start its agent.',
+        },
+      ];
+    const listed = delivery.terms.nodes[at]?.serials;
+    const lost = serialsNotFound.map((serial) => ({
+      serial,
+      kind: listed?.find(({ value }) => value === serial)?.kind ?? 'any',
+    }));
+    return lost.map(({ serial, kind }) => {
+      const fitted = partsNotListed.filter((part) => mayMatch(part.kind, kind));
+      const [part] = fitted;
+      // A part is named only if it can stand for this serial alone, and no other part can.
+      const isSure = part && fitted.length === 1 && lost.filter((each) => mayMatch(each.kind, part.kind)).length === 1;
+      return {
+        ...failure,
+        code: 'delivery.serial',
+        serial,
+        ...(isSure && { part: part.name, observed: part.serial }),
+        ...(!part && { absentKind: kind }),
+        message: `no part of the node has the listed serial ${serial}${fittedText(fitted)}`,
+        remedy: 'Have the listed part fitted, or approve its substitute with `gpugate repaired --replaced`.',
+      };
+    });
+  });
 }
 
 /** A report's findings and shortages, by node. The fabric's are under null. */

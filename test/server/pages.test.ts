@@ -291,3 +291,33 @@ test('[long] one fault is one repair, and spoils no other figure', async () => {
   expect(report).toMatch(/All nodes together: .{0,80} GB\/s; only 6 nodes took part \? open/);
   expect(report).not.toMatch(/gpu0006 rail 1/);
 });
+
+test('[long] beside a missing GPU, each swapped part keeps its own row and serial', async () => {
+  const faults = [1, 2, 3].map((node) => ({ kind: 'missing-gpu', node, rail: 2 }));
+  const fleet = await fleetOf({ nodes: 8, faults });
+  const vendorCsv = vendorCsvOf(8)
+    .replace('SIMNODE000001', 'CHASSIS1')
+    .replace('SIMNODE000002', 'CHASSIS2')
+    .replace('SIM0000025', 'CARD25')
+    .replace('SIM0000035', 'CARD35');
+  await fleet.call('POST', '/v1/deliveries', { name: 'd', vendorCsv, profile: QUICK });
+  await fleet.ended((await fleet.call('POST', '/v1/deliveries/d/runs', {})).body.id);
+  const { html, words } = await pagesOf(fleet);
+
+  const repairs = parse(await html('/repairs.csv'), { columns: true });
+  expect(repairs.map(({ node, part, serial }) => `${node}|${part}|${serial}`)).toEqual([
+    'gpu0001|a missing GPU|SIM0000012',
+    'gpu0001|system|SIMNODE000001',
+    // Nothing says which of two listed GPUs is gone and which was swapped, so neither is pinned on a slot.
+    'gpu0002|a missing GPU|',
+    'gpu0002|system|SIMNODE000002',
+    'gpu0002||SIM0000022',
+    'gpu0002||CARD25',
+    'gpu0003|a missing GPU|',
+    'gpu0003||SIM0000032',
+    'gpu0003||CARD35',
+  ]);
+  expect(await words('/nodes/gpu0001')).not.toMatch(/SIM0000012; system/);
+  for (const path of ['/nodes/gpu0002', '/deliveries/d/report?node=gpu0002'])
+    expect(await words(path), path).toMatch(/CHASSIS2; system has SIMNODE000002, which/);
+});

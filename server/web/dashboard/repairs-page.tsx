@@ -34,7 +34,7 @@ async function repairsIn(services: Services) {
   });
   // A GPU that is missing is one repair, and the vendor's list knows its serial.
   const lacksGpu = new Set(found.flatMap(({ node, code }) => (code === 'gpu.count' ? node : [])));
-  const isMissingGpu = ({ node, part }: RepairItem) => node !== null && lacksGpu.has(node) && !part;
+  const isMissingGpu = ({ node, absentKind }: RepairItem) => absentKind === 'gpu' && lacksGpu.has(node ?? '');
   const missingSerialsOf = (name: string | null) =>
     (shortagesByNode.get(name) ?? []).flatMap((each) => (isMissingGpu(each) && each.serial) || []).join(' ');
   const fitted = shortages
