@@ -59,11 +59,13 @@ export function shortagesIn(delivery: Pick<Delivery, 'nodes' | 'terms'> | undefi
       const [part] = fitted;
       // A part is named only if it can stand for this serial alone, and no other part can.
       const isSure = part && fitted.length === 1 && lost.filter((each) => mayMatch(each.kind, part.kind)).length === 1;
+      // On a failed node, a serial of no stated kind may as well be that of a part that is gone.
+      const mayBeGone = kind === 'any' && standing === 'failed';
       return {
         ...failure,
         code: 'delivery.serial',
         serial,
-        ...(isSure && { part: part.name, observed: part.serial }),
+        ...(isSure && !mayBeGone && { part: part.name, observed: part.serial }),
         ...(!part && { absentKind: kind }),
         message: `no part of the node has the listed serial ${serial}${fittedText(fitted)}`,
         remedy: 'Have the listed part fitted, or approve its substitute with `gpugate repaired --replaced`.',

@@ -321,3 +321,20 @@ test('[long] beside a missing GPU, each swapped part keeps its own row and seria
   for (const path of ['/nodes/gpu0002', '/deliveries/d/report?node=gpu0002'])
     expect(await words(path), path).toMatch(/CHASSIS2; system has SIMNODE000002, which/);
 });
+
+test("[long] where the list states no kinds, a missing GPU's serial is not pinned on the chassis", async () => {
+  const fleet = await fleetOf({ nodes: 4, faults: [{ kind: 'missing-gpu', node: 1, rail: 2 }] });
+  const rows = parse(vendorCsvOf(4), { from: 2 }).flatMap(([node, _chassis, ...gpus]) =>
+    gpus.map((serial) => `${node},${serial}`),
+  );
+  const vendorCsv = ['node,serial', ...rows, 'gpu0002,CHASSIS2'].join('\n');
+  await fleet.call('POST', '/v1/deliveries', { name: 'd', vendorCsv, profile: QUICK });
+  await fleet.ended((await fleet.call('POST', '/v1/deliveries/d/runs', {})).body.id);
+
+  const repairs = parse(await (await pagesOf(fleet)).html('/repairs.csv'), { columns: true });
+  expect(repairs.map(({ node, part, serial }) => `${node}|${part}|${serial}`)).toEqual([
+    'gpu0001|a missing GPU|',
+    'gpu0001||SIM0000012',
+    'gpu0002|system|SIMNODE000002',
+  ]);
+});
